@@ -1,0 +1,33 @@
+name: rankcheck
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.13
+  - pytorch-cpu=2.14.1
+  - libtorch=2.14.1
+  # Building
+  - gxx_linux-64
+  - ccache
+  - cmake
+  - ninja
+  - pip
+  - pybind11
+  - scikit-build-core
+  # Libraries
+  - cli11
+  - fmt
+  - libhwy
+  - nlohmann_json
+  - numpy
+  - rapidcheck
+  - safetensors
+  - tomlplusplus
+  # Tests, linters and benchmark peers
+  - clang-tools=22
+  - gtest
+  - jsonschema
+  - mypy=1.20
+  - openmpi
+  - pytest
+  - ruff=0.16

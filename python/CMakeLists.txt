@@ -1,0 +1,10 @@
+# The importable package is laid out in the build folder, as links beside the compiled modules.
+set(package ${PROJECT_BINARY_DIR}/python/rankcheck)
+file(MAKE_DIRECTORY ${package})
+file(GLOB entries CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/rankcheck rankcheck/*)
+list(FILTER entries EXCLUDE REGEX "__pycache__|_test\\.py$")
+foreach(entry ${entries})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/rankcheck/${entry} ${package}/${entry} SYMBOLIC)
+endforeach()
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/bench ${package}/_bench SYMBOLIC)
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/golden ${package}/_golden SYMBOLIC)

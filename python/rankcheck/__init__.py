@@ -1,0 +1,1 @@
+"""Find out whether distributed-training code is right."""
