@@ -1,0 +1,78 @@
+#include <rankcheck/reference/collectives.h>
+
+#include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
+#include <fmt/format.h>
+
+#include <stdexcept>
+
+namespace rankcheck::reference {
+namespace {
+
+template <typename... Args>
+void require(bool condition, fmt::format_string<Args...> message, Args&&... args) {
+  if (!condition) throw std::invalid_argument(fmt::format(message, std::forward<Args>(args)...));
+}
+
+void require_alike(const std::vector<at::Tensor>& tensors) {
+  require(!tensors.empty(), "there must be at least one rank");
+  const at::Tensor& first = tensors[0];
+  for (size_t rank = 0; rank < tensors.size(); ++rank) {
+    const at::Tensor& x = tensors[rank];
+    require(x.dim() == 1, "rank {} has {} dimensions, not one", rank, x.dim());
+    require(x.numel() == first.numel(), "rank {} has length {} but rank 0 has {}", rank, x.numel(),
+            first.numel());
+    require(x.dtype() == first.dtype(), "rank {} has dtype {} but rank 0 has {}", rank,
+            c10::toString(x.scalar_type()), c10::toString(first.scalar_type()));
+    require(x.device() == first.device(), "rank {} is on another device than rank 0", rank);
+  }
+}
+
+at::Tensor chunk_of(const at::Tensor& x, int64_t index, int64_t world) {
+  require(x.numel() % world == 0, "length {} is not a multiple of the world size, {}", x.numel(),
+          world);
+  const int64_t length = x.numel() / world;
+  return x.narrow(0, index * length, length);
+}
+
+}  // namespace
+
+at::Tensor reduce(const std::vector<at::Tensor>& tensors, std::string_view op) {
+  const at::Tensor all = at::stack(tensors);
+  const at::ScalarType dtype = all.scalar_type();
+  require(dtype != at::kBool, "bool tensors cannot be reduced");
+  if (op == "sum") return all.sum(0).to(dtype);
+  if (op == "max") return all.amax(0);
+  if (op == "min") return all.amin(0);
+  if (op == "product") return all.prod(0).to(dtype);
+  require(op == "avg", "unknown reduce op '{}'; choose sum, avg, max, min or product", op);
+  require(all.is_floating_point(), "avg needs floating-point tensors");
+  return all.mean(0);
+}
+
+std::vector<at::Tensor> simulate(const std::vector<at::Tensor>& rank_tensors,
+                                 std::string_view collective, std::string_view op) {
+  require_alike(rank_tensors);
+  const auto world = std::ssize(rank_tensors);
+  std::vector<at::Tensor> results;
+  for (int64_t rank = 0; rank < world; ++rank) {
+    if (collective == "all_gather") {
+      results.push_back(at::cat(rank_tensors));
+    } else if (collective == "all_reduce") {
+      results.push_back(reduce(rank_tensors, op));
+    } else if (collective == "reduce_scatter") {
+      results.push_back(chunk_of(reduce(rank_tensors, op), rank, world).clone());
+    } else {
+      require(
+          collective == "all_to_all",
+          "unknown collective '{}'; choose all_gather, all_reduce, reduce_scatter or all_to_all",
+          collective);
+      std::vector<at::Tensor> chunks;
+      for (const at::Tensor& x : rank_tensors) chunks.push_back(chunk_of(x, rank, world));
+      results.push_back(at::cat(chunks));
+    }
+  }
+  return results;
+}
+
+}  // namespace rankcheck::reference
