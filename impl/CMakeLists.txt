@@ -1,0 +1,1 @@
+rankcheck_library(impl LINK rankcheck_compat TEST_LINK rankcheck_reference)
