@@ -8,3 +8,29 @@ foreach(entry ${entries})
 endforeach()
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/bench ${package}/_bench SYMBOLIC)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/golden ${package}/_golden SYMBOLIC)
+
+if(NOT RANKCHECK_PYTHON)
+  return()
+endif()
+
+# Process groups cross between torch's modules and ours, so prefer the pybind11 that torch ships.
+find_path(Pybind11_INCLUDE_DIR pybind11/pybind11.h HINTS ${Libtorch_INCLUDE_DIR} REQUIRED)
+if(NOT Libtorch_PYTHON_LIBRARY OR NOT Libtorch_PACKAGE_DIR)
+  message(FATAL_ERROR "${Python_EXECUTABLE} has no torch. Install it, or set RANKCHECK_PYTHON=OFF.")
+endif()
+
+file(GLOB native_sources CONFIGURE_DEPENDS native/*.cc)
+Python_add_library(rankcheck_native MODULE WITH_SOABI ${native_sources})
+set_target_properties(rankcheck_native PROPERTIES
+  OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} DEFINE_SYMBOL ""
+  CXX_VISIBILITY_PRESET hidden)
+target_include_directories(rankcheck_native SYSTEM PRIVATE ${Pybind11_INCLUDE_DIR})
+target_link_libraries(rankcheck_native PRIVATE rankcheck_impl ${Libtorch_PYTHON_LIBRARY})
+rankcheck_precompile(rankcheck_native)
+add_dependencies(rankcheck_product rankcheck_native)
+
+# The loader compares this with the torch that it finds at run time.
+file(STRINGS ${Libtorch_PACKAGE_DIR}/version.py torch_version REGEX "^__version__")
+string(REGEX REPLACE ".*['\"](.+)['\"].*" "\\1" torch_version "${torch_version}")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${Libtorch_PACKAGE_DIR}/version.py)
+file(CONFIGURE OUTPUT ${package}/_native_torch.txt CONTENT "${torch_version}\n")

@@ -1,0 +1,12 @@
+// Internal. The parts of rankcheck._native, one to a file. python/rankcheck/_native.pyi types them.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+namespace rankcheck::native {
+
+namespace py = pybind11;
+
+void bind_gather(py::module_& module);
+
+}  // namespace rankcheck::native

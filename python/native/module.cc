@@ -1,0 +1,7 @@
+#include "bindings.h"
+
+PYBIND11_MODULE(_native, module) {
+  using namespace rankcheck::native;
+  module.doc() = "Internal. Import it as rankcheck._loader.native.";
+  bind_gather(module);
+}
