@@ -6,6 +6,7 @@ endif()
 find_package(Libtorch REQUIRED)
 find_package(Threads REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
+find_package(hwy 1.0 REQUIRED)
 
 # PyPI's torch ships the headers of its own fmt, which no other fmt library can serve.
 add_library(rankcheck_fmt INTERFACE)

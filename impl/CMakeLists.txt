@@ -1,1 +1,1 @@
-rankcheck_library(impl LINK rankcheck_compat TEST_LINK rankcheck_reference)
+rankcheck_library(impl LINK rankcheck_compat hwy::hwy TEST_LINK rankcheck_reference)
