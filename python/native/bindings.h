@@ -8,5 +8,7 @@ namespace rankcheck::native {
 namespace py = pybind11;
 
 void bind_gather(py::module_& module);
+void bind_groups(py::module_& module);
+void bind_samplers(py::module_& module);
 
 }  // namespace rankcheck::native

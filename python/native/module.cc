@@ -4,4 +4,6 @@ PYBIND11_MODULE(_native, module) {
   using namespace rankcheck::native;
   module.doc() = "Internal. Import it as rankcheck._loader.native.";
   bind_gather(module);
+  bind_groups(module);
+  bind_samplers(module);
 }

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 
 # Each public name, and the module that is imported on its first use.
 _HOMES = {
+    "DistributedSampler": "_samplers",
+    "StratifiedBatchSampler": "_samplers",
     "all_gather_no_grad": "_gather",
     "all_gather_with_grad": "_gather",
 }
@@ -15,6 +17,8 @@ _HOMES = {
 if TYPE_CHECKING:
     from rankcheck._gather import all_gather_no_grad as all_gather_no_grad
     from rankcheck._gather import all_gather_with_grad as all_gather_with_grad
+    from rankcheck._samplers import DistributedSampler as DistributedSampler
+    from rankcheck._samplers import StratifiedBatchSampler as StratifiedBatchSampler
 else:
     __all__ = sorted(_HOMES)
 
