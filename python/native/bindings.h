@@ -7,6 +7,7 @@ namespace rankcheck::native {
 
 namespace py = pybind11;
 
+void bind_collectives(py::module_& module);
 void bind_gather(py::module_& module);
 void bind_groups(py::module_& module);
 void bind_samplers(py::module_& module);

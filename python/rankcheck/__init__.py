@@ -12,6 +12,7 @@ _HOMES = {
     "StratifiedBatchSampler": "_samplers",
     "all_gather_no_grad": "_gather",
     "all_gather_with_grad": "_gather",
+    "simulate": "_simulate",
 }
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from rankcheck._gather import all_gather_with_grad as all_gather_with_grad
     from rankcheck._samplers import DistributedSampler as DistributedSampler
     from rankcheck._samplers import StratifiedBatchSampler as StratifiedBatchSampler
+    from rankcheck._simulate import simulate as simulate
 else:
     __all__ = sorted(_HOMES)
 

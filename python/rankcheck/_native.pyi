@@ -1,9 +1,15 @@
 from collections.abc import Callable, Hashable
+from datetime import timedelta
 from typing import Any, ClassVar
 
 from torch import Tensor
-from torch.distributed import ProcessGroup
+from torch._C._distributed_c10d import Backend
+from torch.distributed import ProcessGroup, Store
 from typing_extensions import Buffer
+
+# native/collectives.cc
+def simulate(rank_tensors: list[Tensor], collective: str, op: str, /) -> list[Tensor]: ...
+def make_shm(store: Store, rank: int, world: int, timeout: timedelta, /) -> Backend: ...
 
 # native/gather.cc
 class Gradient:

@@ -1,0 +1,122 @@
+import ctypes
+import multiprocessing
+import os
+import shutil
+import subprocess
+import traceback
+from datetime import timedelta
+
+import pytest
+import rankcheck.shm  # noqa: F401
+import torch
+import torch.distributed as dist
+
+FORK = multiprocessing.get_context("fork")
+PATIENCE = 120
+
+
+class Ranks:
+    """Forked processes that each run `body(rank)` in a new shm group."""
+
+    def __init__(self, store_file, world, body, timeout, prepare):
+        def main(rank, pipe):
+            torch.set_num_threads(1)
+            try:
+                prepare(rank)
+                store = dist.FileStore(str(store_file), world)
+                dist.init_process_group(
+                    "shm", store=store, rank=rank, world_size=world, timeout=timedelta(0, timeout)
+                )
+                pipe.send((True, body(rank)))
+            except BaseException:
+                pipe.send((False, traceback.format_exc()))
+
+        self.processes, self.pipes = [], []
+        for rank in range(world):
+            ours, theirs = FORK.Pipe()
+            self.processes.append(FORK.Process(target=main, args=(rank, theirs)))
+            self.processes[-1].start()
+            self.pipes.append(ours)
+            theirs.close()
+
+    def outcome(self, rank):
+        """Whether the rank returned, and its result or its traceback."""
+        assert self.pipes[rank].poll(PATIENCE), f"rank {rank} hangs"
+        return self.pipes[rank].recv()
+
+    def results(self, ranks=None):
+        outcomes = [self.outcome(rank) for rank in ranks or range(len(self.pipes))]
+        failures = [text for returned, text in outcomes if not returned]
+        assert not failures, "\n".join(failures)
+        return [result for _, result in outcomes]
+
+    def stop(self):
+        for process in self.processes:
+            process.kill()
+            process.join()
+
+
+@pytest.fixture
+def launch(tmp_path):
+    launched = []
+
+    def start(world, body, timeout=PATIENCE / 2, prepare=lambda rank: None):
+        launched.append(Ranks(tmp_path / f"store{len(launched)}", world, body, timeout, prepare))
+        return launched[-1]
+
+    yield start
+    for ranks in launched:
+        ranks.stop()
+
+
+def netns_refusal():
+
+    if not (shutil.which("ip") and shutil.which("unshare")):
+        return "needs the programs ip and unshare"
+    probe = ["unshare", "--net", "ip", "link", "add", "a", "type", "veth", "peer", "name", "b"]
+    made = subprocess.run(probe, capture_output=True, text=True)
+    return made.returncode and f"cannot join network namespaces: {made.stderr.strip()}"
+
+
+@pytest.fixture
+def on_two_hosts():
+    """A `prepare` that puts rank 0 in one new network namespace and the rest in another."""
+
+    if refusal := netns_refusal():
+        pytest.skip(refusal)
+    keep = ["unshare", "--net", "sh", "-c", "echo && read line"]
+    hosts = [subprocess.Popen(keep, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in "ab"]
+
+    def enter(host):
+        with open(f"/proc/{hosts[host].pid}/ns/net") as namespace:
+            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+
+    def ip(host, *commands):
+        script = "\n".join(commands).encode()
+        subprocess.run(
+            ["ip", "-batch", "-"], input=script, preexec_fn=lambda: enter(host), check=True
+        )
+
+    def prepare(rank):
+        enter(min(rank, 1))
+        os.environ["GLOO_SOCKET_IFNAME"] = "wire"
+
+    with hosts[0], hosts[1]:
+        for host in hosts:
+            assert host.stdout.readline() == b"\n"
+        ip(0, f"link add wire type veth peer name wire netns {hosts[1].pid}")
+        for host in 0, 1:
+            ip(
+                host,
+                f"addr add 10.0.0.{host + 1}/24 dev wire",
+                "link set wire up",
+                "link set lo up",
+            )
+        yield prepare
+
+
+@pytest.fixture(params=["one host", "two hosts"])
+def placement(request):
+    if request.param == "one host":
+        return lambda rank: None
+    return request.getfixturevalue("on_two_hosts")
