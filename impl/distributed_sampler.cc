@@ -6,10 +6,10 @@
 
 #include <algorithm>
 #include <fstream>
+#include <functional>
 #include <limits>
 #include <numeric>
 #include <stdexcept>
-#include <utility>
 
 namespace rankcheck::impl {
 namespace {
@@ -98,15 +98,24 @@ DistributedSampler::Pass::Pass(const DistributedSampler& sampler, int64_t start)
     // Only this rank's share of the table is kept through the epoch.
     const internal::Table table = shuffled_table(samples_, options_.order, seed + sampler.epoch());
     shard_ = internal::Table(length_);
-    for (uint32_t& index : shard_.entries()) index = table.entries()[take_position()];
+    deal(shard_.entries(), [&](int64_t position) { return table.entries()[position]; });
   } catch (const std::bad_alloc&) {
     refuse_table(samples_);
   }
 }
 
-int64_t DistributedSampler::Pass::take_position() {
-  if (position_ >= samples_) position_ %= samples_;
-  return std::exchange(position_, position_ + options_.world);
+template <typename Slot, typename Entry>
+void DistributedSampler::Pass::deal(std::span<Slot> slots, Entry entry) {
+  const int64_t samples = samples_;
+  const int64_t world = options_.world;
+  int64_t position = position_;
+  for (Slot& slot : slots) {
+    if (position >= samples) [[unlikely]]
+      position %= samples;
+    slot = entry(position);
+    position += world;
+  }
+  position_ = position;
 }
 
 bool DistributedSampler::Pass::refill() {
@@ -114,7 +123,7 @@ bool DistributedSampler::Pass::refill() {
   if (needs_table(options_)) {
     std::ranges::copy(shard_.entries().subspan(done_, block_.size()), block_.begin());
   } else {
-    for (int64_t& position : block_) position = take_position();
+    deal(std::span(block_), std::identity());
     if (options_.shuffle) internal::Permutation(samples_, key_).apply(block_);
   }
   done_ += std::ssize(block_);

@@ -56,7 +56,10 @@ class DistributedSampler : public Sampler {
 
    private:
     bool refill();
-    int64_t take_position();
+
+    // Fills each slot with the entry at this rank's next position.
+    template <typename Slot, typename Entry>
+    void deal(std::span<Slot> slots, Entry entry);
 
     int64_t samples_;
     DistributedSamplerOptions options_;

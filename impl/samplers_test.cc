@@ -142,7 +142,7 @@ TEST(Samplers, ReadsAStateOfVersionOne) {
                               {"epoch", 2},   {"position", 999'999'999'997}};
   sampler.load_state(state);
   EXPECT_EQ(sampler.state(), state);
-  EXPECT_EQ(collect(sampler), (Indices{695827534023, 844373065785, 120210892806}));
+  EXPECT_EQ(collect(sampler), (Indices{581268713515, 702589525634, 154040249650}));
 }
 
 TEST(Samplers, RefusalsNameTheCause) {

@@ -76,10 +76,10 @@ uint64_t splitmix64(uint64_t& state) {
 }
 
 // A pseudorandom number below `bound`.
-uint64_t round_function(uint64_t value, uint64_t key, uint64_t bound) {
-  uint64_t x = (value ^ key) * 0xbf58476d1ce4e5b9;
-  x = (x ^ x >> 32) * 0x94d049bb133111eb;
-  return (x >> 32) * bound >> 32;
+uint64_t round_function(uint32_t value, uint32_t key, uint64_t bound) {
+  uint32_t x = (value ^ key) * 0x21f0aaad;
+  x = (x ^ x >> 15) * 0x735a2d97;
+  return x * bound >> 32;
 }
 
 // A position is a cell of a grid that is nearly square and has at least `size` cells. Each round

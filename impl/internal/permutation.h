@@ -13,20 +13,20 @@ class Permutation {
  public:
   static constexpr int64_t kMaxSize = int64_t{1} << 62;
 
+  struct Network {
+    uint32_t column_bits;
+    uint32_t rows;
+    std::array<uint32_t, 8> keys;
+  };
+
   Permutation(uint64_t size, uint64_t seed);
 
   // Replaces each position, which is below the size, with the index at that position.
   void apply(std::span<int64_t> positions) const;
 
  private:
-  // Sends kLanes cells through the network together, which hides the multiplications' latency.
-  template <size_t kLanes>
-  void encrypt(int64_t* cells) const;
-
   uint64_t size_;
-  int column_bits_;
-  uint64_t rows_;
-  std::array<uint64_t, 8> keys_{};
+  Network network_{};
 };
 
 }  // namespace rankcheck::impl::internal

@@ -1,5 +1,6 @@
 #include <rankcheck/impl/internal/shuffle.h>
 
+#include <rankcheck/impl/internal/vectorize.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -9,26 +10,38 @@
 namespace rankcheck::impl::internal {
 namespace {
 
-// A swap's target doesn't depend on the table. So a block of targets is drawn first, and each is
-// fetched from memory some swaps before it is needed.
-constexpr size_t kBlock = 2048;
+// A swap's target doesn't depend on the table. So it is drawn, and fetched from memory, this many
+// swaps before it is needed.
 constexpr size_t kAhead = 64;
-using Targets = std::array<uint32_t, kBlock>;
 
 // torch.randperm changes its method at this size.
 constexpr size_t kInsideOutFrom = std::numeric_limits<uint32_t>::max() / 20;
 
-// Swaps entry `first + i * kStep` with entry targets[i], for each i below `count`.
-template <int kStep>
-void swap_block(uint32_t* values, size_t first, const Targets& targets, size_t count) {
-  uint32_t* const run = values + first;
-  const int64_t swaps = count;
-  int64_t i = 0;
-  for (; i + int64_t{kAhead} < swaps; ++i) {
-    __builtin_prefetch(values + targets[i + kAhead], 1);
-    std::swap(run[i * kStep], values[targets[i]]);
+// Swaps entry `first + i * kStep` with entry target(i), for each i below `swaps` in turn.
+template <int kStep, typename Target>
+void swap_all(uint32_t* values, size_t first, size_t swaps, Target target) {
+  std::array<uint32_t, kAhead> ring;
+  const auto draw = [&](size_t i) { __builtin_prefetch(values + (ring[i % kAhead] = target(i))); };
+  for (size_t i = 0; i < std::min(swaps, kAhead); ++i) draw(i);
+  for (size_t i = 0; i < swaps; ++i) {
+    std::swap(values[first + i * kStep], values[ring[i % kAhead]]);
+    if (i + kAhead < swaps) draw(i + kAhead);
   }
-  for (; i < swaps; ++i) std::swap(run[i * kStep], values[targets[i]]);
+}
+
+template <size_t kWords>
+RANKCHECK_VECTORIZE void twist(std::array<uint32_t, 2 * kWords>& state, uint32_t* __restrict out) {
+  for (size_t i = 0; i < kWords; ++i) {
+    const uint32_t joined = (state[i] & 0x80000000) | (state[i + 1] & 0x7fffffff);
+    state[i + kWords] = state[i + 397] ^ joined >> 1 ^ (-(joined & 1) & 0x9908b0df);
+  }
+  for (size_t i = 0; i < kWords; ++i) {
+    uint32_t x = state[i] = state[i + kWords];
+    x ^= x >> 11;
+    x ^= x << 7 & 0x9d2c5680;
+    x ^= x << 15 & 0xefc60000;
+    out[i] = x ^ x >> 18;
+  }
 }
 
 }  // namespace
@@ -63,52 +76,38 @@ Twister Twister::like_python(__int128_t seed) {
 }
 
 void Twister::refill() {
-  for (size_t i = 0; i < kWords; ++i) {
-    const uint32_t joined = (state_[i] & 0x80000000) | (state_[i + 1] & 0x7fffffff);
-    state_[i + kWords] = state_[i + 397] ^ joined >> 1 ^ (-(joined & 1) & 0x9908b0df);
-  }
-  for (size_t i = 0; i < kWords; ++i) {
-    uint32_t x = state_[i] = state_[i + kWords];
-    x ^= x >> 11;
-    x ^= x << 7 & 0x9d2c5680;
-    x ^= x << 15 & 0xefc60000;
-    outputs_[i] = x ^ x >> 18;
-  }
+  twist<kWords>(state_, outputs_.data());
   used_ = 0;
 }
 
 void python_shuffle(std::span<uint32_t> values, Twister& random) {
-  Targets targets;
+  std::array<uint32_t, 2048> targets;
   // `left` entries have no place yet. The last of them swaps with a draw below `left`.
   for (size_t left = values.size(); left > 1;) {
     // A block ends where the number of bits in a draw changes.
     const int shift = 32 - std::bit_width(left);
-    const size_t count = std::min(kBlock, left - std::bit_floor(left) + 1);
+    const size_t count = std::min(targets.size(), left - std::bit_floor(left) + 1);
     // A rejected draw is overwritten by the next: no branch could be predicted here.
     for (size_t drawn = 0; drawn < count;) {
       const uint32_t draw = random() >> shift;
       targets[drawn] = draw;
       drawn += draw + drawn < left;
     }
-    swap_block<-1>(values.data(), left - 1, targets, count);
+    swap_all<-1>(values.data(), left - 1, count, [&](size_t i) { return targets[i]; });
     left -= count;
   }
 }
 
 void torch_shuffle(std::span<uint32_t> values, Twister& random) {
   const size_t size = values.size();
-  if (size < 2) return;
-  const bool inside_out = size >= kInsideOutFrom;
-  const size_t swaps = inside_out ? size : size - 1;
-  Targets targets;
-  for (size_t first = 0; first < swaps; first += kBlock) {
-    const size_t count = std::min(kBlock, swaps - first);
-    for (size_t i = first; i < first + count; ++i) {
-      const uint32_t draw = random();
-      targets[i - first] = inside_out ? (uint64_t{draw} << 32 | random()) % (i + 1)
-                                      : i + draw % static_cast<uint32_t>(size - i);
-    }
-    swap_block<1>(values.data(), first, targets, count);
+  if (size >= kInsideOutFrom) {
+    swap_all<1>(values.data(), 0, size, [&](size_t i) {
+      const uint64_t high = random();
+      return (high << 32 | random()) % (i + 1);
+    });
+  } else if (size > 1) {
+    swap_all<1>(values.data(), 0, size - 1,
+                [&](size_t i) { return i + random() % static_cast<uint32_t>(size - i); });
   }
 }
 

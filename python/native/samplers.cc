@@ -4,11 +4,12 @@
 #include <pybind11/stl.h>
 
 #include "bindings.h"
+#include "indices.h"
 
 namespace rankcheck::native {
 namespace {
 
-// Python takes this many indices at a time, and iterates over them with no call into C++.
+// How many indices are made for each release of the GIL.
 constexpr size_t kChunk = 4096;
 
 impl::Seed to_seed(const py::int_& seed) {
@@ -31,32 +32,43 @@ class Reader {
  public:
   explicit Reader(Sampler sampler) : sampler_(std::move(sampler)) {}
 
-  // The next items, or none at the end.
-  py::list take() {
-    constexpr bool kBatches = !std::integral<std::ranges::range_value_t<Sampler>>;
+  // An iterator over the next items, with an exact length hint. It is empty at the end.
+  py::object take() {
     size_t items = 0;
     {
       const py::gil_scoped_release release;
-      if (!at_) at_.emplace(sampler_.begin());
-      indices_.clear();
-      for (auto& at = *at_; indices_.size() < kChunk && at != sampler_.end(); ++at, ++items) {
-        if constexpr (kBatches) {
-          indices_.insert(indices_.end(), (*at).begin(), (*at).end());
-        } else {
-          indices_.push_back(*at);
-        }
+      items = fill();
+    }
+    if constexpr (kBatches) {
+      py::list batches;
+      for (size_t i = 0; i < items; ++i) {
+        const size_t width = indices_.size() / items;
+        batches.append(to_list(std::span(indices_).subspan(i * width, width)));
       }
+      return py::iter(batches);
+    } else {
+      return iterate(std::span(indices_).first(items));
     }
-    if (!kBatches || items == 0) return to_list(indices_);
-    const size_t width = indices_.size() / items;
-    py::list batches;
-    for (size_t i = 0; i < items; ++i) {
-      batches.append(to_list(std::span(indices_).subspan(i * width, width)));
-    }
-    return batches;
   }
 
  private:
+  static constexpr bool kBatches = !std::integral<std::ranges::range_value_t<Sampler>>;
+
+  size_t fill() {
+    if (!at_) at_.emplace(sampler_.begin());
+    auto& at = *at_;
+    size_t items = 0;
+    indices_.resize(kBatches ? 0 : kChunk);
+    for (; (kBatches ? indices_.size() : items) < kChunk && at != sampler_.end(); ++at, ++items) {
+      if constexpr (kBatches) {
+        indices_.insert(indices_.end(), (*at).begin(), (*at).end());
+      } else {
+        indices_[items] = *at;
+      }
+    }
+    return items;
+  }
+
   Sampler sampler_;
   std::optional<std::ranges::iterator_t<Sampler>> at_;
   std::vector<int64_t> indices_;

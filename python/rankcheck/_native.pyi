@@ -1,4 +1,4 @@
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from datetime import timedelta
 from typing import Any, ClassVar
 
@@ -31,7 +31,7 @@ class Groups:
 # native/samplers.cc
 class Sampler:
     class Reader:
-        def take(self) -> list[Any]: ...
+        def take(self) -> Iterator[Any]: ...
 
     def set_epoch(self, epoch: int, /) -> None: ...
     def state(self, consumed: int, /) -> dict[str, int]: ...

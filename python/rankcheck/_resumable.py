@@ -34,6 +34,9 @@ class _Progress:
     def yielded(self) -> int:
         return self.handed_out - operator.length_hint(self.chunk)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {"origin": self.origin, "handed_out": self.yielded(), "chunk": iter(())}
+
 
 class Resumable(ABC, Generic[Item]):
     """Keeps plain data only, so that a sampler pickles and its attributes can be assigned to."""
@@ -68,9 +71,9 @@ class Resumable(ABC, Generic[Item]):
             self._loaded = None
         self._progress = progress = _Progress(sampler.state(0), 0, iter(()))
         reader = sampler.reader()
-        while chunk := reader.take():
-            progress.handed_out, progress.chunk = progress.handed_out + len(chunk), iter(chunk)
-            yield progress.chunk
+        while length := operator.length_hint(chunk := reader.take()):
+            progress.handed_out, progress.chunk = progress.handed_out + length, chunk
+            yield chunk
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order of later passes. A loaded state is kept if it is of this epoch."""
