@@ -23,42 +23,72 @@ using torch::autograd::variable_list;
 constexpr int64_t kUsualDims = 6;
 constexpr int64_t kSizesAt = 2;
 
-void await(const c10::intrusive_ptr<c10d::Work>& work) {
+// Up to this many bytes sent by a rank, a call costs more than copying its rows for each receiver.
+constexpr int64_t kSmallBytes = 128 << 10;
+
+using Work = c10::intrusive_ptr<c10d::Work>;
+
+void await(const Work& work) {
   if (work) work->wait();
 }
 
-template <typename Group>
-void all_to_all(Group& group, at::Tensor& output, at::Tensor& input, Rows& arriving,
-                Rows& leaving) {
-  // The call was renamed in libtorch 2.14.
-  if constexpr (requires { group.all_to_all_single(output, input, arriving, leaving); }) {
-    await(group.all_to_all_single(output, input, arriving, leaving));
-  } else {
-    await(group.alltoall_base(output, input, arriving, leaving));
-  }
+// We wait before doing anything else, and a backend that knows so can skip its queue.
+template <typename Options>
+Options sync_options() {
+  Options options;
+  if constexpr (requires { options.asyncOp; }) options.asyncOp = false;
+  return options;
 }
 
-template <typename Group>
-at::Tensor exchange_headers(const at::Tensor& tensor, Group& group, int64_t dims) {
-  const int64_t world = group.getSize();
-  at::Tensor mine = at::zeros({world, kSizesAt + dims}, at::kLong);
-  for (int64_t peer = 0; peer < world; ++peer) {
+// What a gather needs of a Backend or a ProcessGroup, which have no base class in common.
+struct Group {
+  template <typename Either>
+  explicit Group(const c10::intrusive_ptr<Either>& group) {
+    if (!group) throw std::runtime_error("all_gather needs a process group, and there is none");
+    rank = group->getRank();
+    world = group->getSize();
+    all_to_all = [group](at::Tensor output, at::Tensor input, Rows arriving, Rows leaving) {
+      const auto options = sync_options<c10d::AllToAllOptions>();
+      // The call was renamed in libtorch 2.14.
+      if constexpr (requires(Either& g) {
+                      g.all_to_all_single(output, input, arriving, leaving);
+                    }) {
+        await(group->all_to_all_single(output, input, arriving, leaving, options));
+      } else {
+        await(group->alltoall_base(output, input, arriving, leaving, options));
+      }
+    };
+    start_broadcast = [group](const at::Tensor& tensor, int64_t root) {
+      std::vector<at::Tensor> buffer{tensor};
+      auto options = sync_options<c10d::BroadcastOptions>();
+      options.rootRank = root;
+      return group->broadcast(buffer, options);
+    };
+  }
+
+  int64_t rank;
+  int64_t world;
+  std::function<void(at::Tensor output, at::Tensor input, Rows arriving, Rows leaving)> all_to_all;
+  std::function<Work(const at::Tensor& tensor, int64_t root)> start_broadcast;
+};
+
+at::Tensor exchange_headers(const at::Tensor& tensor, const Group& group, int64_t dims) {
+  at::Tensor mine = at::zeros({group.world, kSizesAt + dims}, at::kLong);
+  for (int64_t peer = 0; peer < group.world; ++peer) {
     int64_t* header = mine.data_ptr<int64_t>() + peer * (kSizesAt + dims);
     header[0] = static_cast<int64_t>(tensor.scalar_type());
     header[1] = tensor.dim();
     std::copy_n(tensor.sizes().begin(), std::min(dims, tensor.dim()), header + kSizesAt);
   }
   mine = mine.to(tensor.device());
-  at::Tensor all = at::empty_like(mine);
-  Rows even;
-  all_to_all(group, all, mine, even, even);
+  const at::Tensor all = at::empty_like(mine);
+  group.all_to_all(all, mine, {}, {});
   return all.cpu();
 }
 
 // Every rank's row count. All ranks see the same headers, so they all throw or none does.
-template <typename Group>
-Rows exchange_rows(const at::Tensor& tensor, Group& group) {
-  const int64_t world = group.getSize();
+Rows exchange_rows(const at::Tensor& tensor, const Group& group) {
+  const int64_t world = group.world;
   at::Tensor headers = exchange_headers(tensor, group, kUsualDims);
   const auto header = [&](int64_t rank) {
     return headers.const_data_ptr<int64_t>() + rank * headers.size(1);
@@ -91,106 +121,106 @@ Rows exchange_rows(const at::Tensor& tensor, Group& group) {
   return rows;
 }
 
-// Each rank writes its rows into the output, and broadcasts them from there into the same place
-// on the others. That needs neither padding nor a staging buffer, whatever the input's layout.
-template <typename Group>
-at::Tensor gather_rows(const at::Tensor& tensor, Group& group, const Rows& rows) {
-  Rows shape = tensor.sizes().vec();
-  shape[0] = std::reduce(rows.begin(), rows.end());
-  at::Tensor output = at::empty(shape, tensor.options());
-  const std::vector<at::Tensor> slots = output.split_with_sizes(rows);
-  slots[group.getRank()].copy_(tensor);
+at::Tensor empty_rows(int64_t count, const at::Tensor& like) {
+  Rows shape = like.sizes().vec();
+  shape[0] = count;
+  return at::empty(shape, like.options());
+}
 
-  std::vector<c10::intrusive_ptr<c10d::Work>> works;
-  for (int64_t root = 0; root < std::ssize(slots); ++root) {
-    if (slots[root].numel() == 0) continue;
-    std::vector<at::Tensor> buffer{slots[root]};
-    c10d::BroadcastOptions options;
-    options.rootRank = root;
-    works.push_back(group.broadcast(buffer, options));
+at::Tensor gather_rows(const at::Tensor& tensor, const Group& group, const Rows& rows) {
+  at::Tensor output = empty_rows(std::reduce(rows.begin(), rows.end()), tensor);
+  if (output.numel() == 0) return output;
+
+  const auto row_bytes = static_cast<int64_t>(output.nbytes()) / output.size(0);
+  if (std::ranges::max(rows) * row_bytes * group.world <= kSmallBytes) {
+    const int64_t own = rows[group.rank];
+    const at::Tensor copies = empty_rows(group.world * own, tensor);
+    copies.unflatten(0, {group.world, own}).copy_(tensor);
+    group.all_to_all(output, copies, rows, Rows(group.world, own));
+    return output;
   }
-  for (const auto& work : works) await(work);
+
+  // Each rank writes its rows into the output, and sends them from there into the same place on
+  // the others. That needs neither padding nor a staging buffer, whatever the input's layout.
+  const std::vector<at::Tensor> slots = output.split_with_sizes(rows);
+  slots[group.rank].copy_(tensor);
+  std::vector<Work> works;
+  for (int64_t root = 0; root < group.world; ++root) {
+    if (rows[root] > 0) works.push_back(group.start_broadcast(slots[root], root));
+  }
+  for (const Work& work : works) await(work);
   return output;
 }
 
 // Sends each rank its rows of `upstream`, and sums what arrives.
-template <typename Group>
-at::Tensor sum_own_rows(const at::Tensor& upstream, Group& group, Rows rows) {
-  const int64_t world = group.getSize();
-  const int64_t own = rows[group.getRank()];
-  Rows shape = upstream.sizes().vec();
-  shape[0] = world * own;
-  at::Tensor sent = upstream.contiguous();
-  at::Tensor received = at::empty(shape, upstream.options());
-  Rows arriving(world, own);
-  if (sent.numel() > 0) all_to_all(group, received, sent, arriving, rows);
-  return received.unflatten(0, {world, own}).sum(0);
+at::Tensor sum_own_rows(const at::Tensor& upstream, const Group& group, const Rows& rows) {
+  const int64_t own = rows[group.rank];
+  const at::Tensor received = empty_rows(group.world * own, upstream);
+  if (upstream.numel() > 0) {
+    group.all_to_all(received, upstream.resolve_conj().resolve_neg().contiguous(),
+                     Rows(group.world, own), rows);
+  }
+  return received.unflatten(0, {group.world, own}).sum(0);
 }
 
-template <typename Group>
-struct Gather : torch::autograd::Function<Gather<Group>> {
+struct Gather : torch::autograd::Function<Gather> {
   struct State : torch::CustomClassHolder {
-    c10::intrusive_ptr<Group> group;
+    State(Group group, Rows rows, Gradient gradient)
+        : group(std::move(group)), rows(std::move(rows)), gradient(gradient) {}
+    Group group;
     Rows rows;
-    Gradient gradient = Gradient::kLocal;
+    Gradient gradient;
   };
 
   static at::Tensor forward(AutogradContext* context, const at::Tensor& tensor,
                             const c10::intrusive_ptr<State>& state) {
     context->saved_data["state"] = c10::IValue::make_capsule(state);
-    return gather_rows(tensor, *state->group, state->rows);
+    return gather_rows(tensor, state->group, state->rows);
   }
 
   static variable_list backward(AutogradContext* context, const variable_list& upstream) {
     const auto state =
         c10::static_intrusive_pointer_cast<State>(context->saved_data["state"].toCapsule());
+    const Group& group = state->group;
     const Rows& rows = state->rows;
     if (state->gradient == Gradient::kSum) {
-      return {sum_own_rows(upstream[0].detach(), *state->group, rows), {}};
+      return {sum_own_rows(upstream[0].detach(), group, rows), {}};
     }
-    const int rank = state->group->getRank();
-    const at::Tensor own =
-        upstream[0].narrow(0, std::reduce(rows.begin(), rows.begin() + rank), rows[rank]);
-    return {state->gradient == Gradient::kScaled ? own * std::ssize(rows) : own, {}};
+    const at::Tensor own = upstream[0].narrow(
+        0, std::reduce(rows.begin(), rows.begin() + group.rank), rows[group.rank]);
+    return {state->gradient == Gradient::kScaled ? own * group.world : own, {}};
   }
 };
 
-template <typename Group>
-at::Tensor gather(const at::Tensor& tensor, const c10::intrusive_ptr<Group>& group,
-                  std::optional<Gradient> gradient) {
-  if (!group) throw std::runtime_error("all_gather needs a process group, and there is none");
-  if (group->getSize() == 1) return tensor;
-  Rows rows = exchange_rows(tensor, *group);
-  if (!gradient || !tensor.requires_grad()) return gather_rows(tensor.detach(), *group, rows);
-
-  auto state = c10::make_intrusive<typename Gather<Group>::State>();
-  state->group = group;
-  state->rows = std::move(rows);
-  state->gradient = *gradient;
-  return Gather<Group>::apply(tensor, state);
+at::Tensor gather(const at::Tensor& tensor, Group group, std::optional<Gradient> gradient) {
+  if (group.world == 1) return tensor;
+  Rows rows = exchange_rows(tensor, group);
+  if (!gradient || !tensor.requires_grad()) return gather_rows(tensor.detach(), group, rows);
+  return Gather::apply(
+      tensor, c10::make_intrusive<Gather::State>(std::move(group), std::move(rows), *gradient));
 }
 
 }  // namespace
 
 at::Tensor all_gather_with_grad(const at::Tensor& tensor,
                                 const c10::intrusive_ptr<c10d::Backend>& group, Gradient gradient) {
-  return gather(tensor, group, gradient);
+  return gather(tensor, Group(group), gradient);
 }
 
 at::Tensor all_gather_with_grad(const at::Tensor& tensor,
                                 const c10::intrusive_ptr<c10d::ProcessGroup>& group,
                                 Gradient gradient) {
-  return gather(tensor, group, gradient);
+  return gather(tensor, Group(group), gradient);
 }
 
 at::Tensor all_gather_no_grad(const at::Tensor& tensor,
                               const c10::intrusive_ptr<c10d::Backend>& group) {
-  return gather(tensor, group, std::nullopt);
+  return gather(tensor, Group(group), std::nullopt);
 }
 
 at::Tensor all_gather_no_grad(const at::Tensor& tensor,
                               const c10::intrusive_ptr<c10d::ProcessGroup>& group) {
-  return gather(tensor, group, std::nullopt);
+  return gather(tensor, Group(group), std::nullopt);
 }
 
 }  // namespace rankcheck::impl

@@ -26,6 +26,7 @@ struct alignas(128) Channel::Board {
 struct alignas(128) Channel::Seat {
   pthread_mutex_t presence;
   std::atomic<bool> left;
+  std::atomic<int> last_cpu;
   cpu_set_t cpus;
 };
 
@@ -97,6 +98,9 @@ void Channel::meet(Timeout timeout) {
   // rank that completes it sees the sleeper's bell.
   round_of(slot(rank_, round_)).store(round_);
   if (!all_arrived() && !spin()) sleep(timeout);
+  // Written only on a change, so that it stays in the others' caches.
+  std::atomic<int>& last_cpu = seats_[rank_].last_cpu;
+  if (const int cpu = sched_getcpu(); cpu != last_cpu) last_cpu = cpu;
   ring(board_->bells[round_ % 2]);
   if (round_ == 1) spins_ = has_a_cpu_for_each_rank();
 }
@@ -107,7 +111,8 @@ bool Channel::all_arrived() {
 }
 
 bool Channel::spin() {
-  if (!spins_) return false;
+  // On a busy host the awaited rank may be queued behind this one.
+  if (!spins_ || seats_[awaited_].last_cpu == sched_getcpu()) return false;
   const Clock::time_point end = Clock::now() + kSpinTime;
   do {
     for (int i = 0; i < 64; ++i) {

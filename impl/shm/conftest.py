@@ -73,7 +73,7 @@ def netns_refusal():
 
     if not (shutil.which("ip") and shutil.which("unshare")):
         return "needs the programs ip and unshare"
-    probe = ["unshare", "--net", "ip", "link", "add", "a", "type", "veth", "peer", "name", "b"]
+    probe = ["unshare", "--net", "ip", "link", "add", "type", "veth"]
     made = subprocess.run(probe, capture_output=True, text=True)
     return made.returncode and f"cannot join network namespaces: {made.stderr.strip()}"
 
