@@ -60,9 +60,12 @@ void Queue::abort() {
 }
 
 void Queue::close() {
-  const Turn turn(*this);
+  {
+    const Turn turn(*this);
+    const Lock lock(mutex_);
+    transport_.reset();
+  }
   Lock lock(mutex_);
-  transport_.reset();
   stop(lock, /*join=*/!serving_ && pending_.empty());
 }
 

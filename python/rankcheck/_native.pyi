@@ -3,8 +3,8 @@ from datetime import timedelta
 from typing import Any, ClassVar
 
 from torch import Tensor
-from torch._C._distributed_c10d import Backend
-from torch.distributed import ProcessGroup, Store
+from torch._C._distributed_c10d import Backend, Store
+from torch.distributed import ProcessGroup
 from typing_extensions import Buffer
 
 # native/collectives.cc

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import rankcheck.shm
 import torch
@@ -132,7 +133,7 @@ def run(part: Part, world: int, sizes: Sequence[int], seconds: float) -> list[Ti
         timeout = timedelta(minutes=2)
         dist.init_process_group("shm", store.as_uri(), timeout, world, rank)
         groups = {name: dist.new_group(backend=name, timeout=timeout) for name in ("shm", "gloo")}
-        timings = list(part(groups, sizes, seconds))
+        timings = list(part(cast(Groups, groups), sizes, seconds))
         dist.barrier()
         if rank == 0:
             results.put(timings)
