@@ -1,7 +1,6 @@
 #include <rankcheck/reference/collectives.h>
 
 #include <ATen/ops/cat.h>
-#include <ATen/ops/stack.h>
 #include <fmt/format.h>
 
 #include <stdexcept>
@@ -38,16 +37,22 @@ at::Tensor chunk_of(const at::Tensor& x, int64_t index, int64_t world) {
 }  // namespace
 
 at::Tensor reduce(const std::vector<at::Tensor>& tensors, std::string_view op) {
-  const at::Tensor all = at::stack(tensors);
-  const at::ScalarType dtype = all.scalar_type();
+  const at::ScalarType dtype = tensors.at(0).scalar_type();
   require(dtype != at::kBool, "bool tensors cannot be reduced");
-  if (op == "sum") return all.sum(0).to(dtype);
-  if (op == "max") return all.amax(0);
-  if (op == "min") return all.amin(0);
-  if (op == "product") return all.prod(0).to(dtype);
-  require(op == "avg", "unknown reduce op '{}'; choose sum, avg, max, min or product", op);
-  require(all.is_floating_point(), "avg needs floating-point tensors");
-  return all.mean(0);
+  require(op == "sum" || op == "avg" || op == "max" || op == "min" || op == "product",
+          "unknown reduce op '{}'; choose sum, avg, max, min or product", op);
+  require(op != "avg" || at::isFloatingType(dtype), "avg needs floating-point tensors");
+  const at::ScalarType working = at::isReducedFloatingType(dtype) ? at::kFloat : dtype;
+  at::Tensor result = tensors[0].to(working).clone();
+  for (size_t rank = 1; rank < tensors.size(); ++rank) {
+    const at::Tensor x = tensors[rank].to(working);
+    if (op == "sum" || op == "avg") result = result.add(x);
+    if (op == "max") result = result.maximum(x);
+    if (op == "min") result = result.minimum(x);
+    if (op == "product") result = result.mul(x);
+  }
+  if (op == "avg") result = result.div(std::ssize(tensors));
+  return result.to(dtype);
 }
 
 std::vector<at::Tensor> simulate(const std::vector<at::Tensor>& rank_tensors,

@@ -9,6 +9,7 @@
 namespace rankcheck::reference {
 
 // The elementwise "sum", "avg", "max", "min" or "product" of the tensors, in their own dtype.
+// It is taken in rank order, and for half-precision tensors in float32.
 at::Tensor reduce(const std::vector<at::Tensor>& tensors, std::string_view op);
 
 // What each rank gets from "all_gather", "all_reduce", "reduce_scatter" or "all_to_all" when rank r
