@@ -1,0 +1,198 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/check.h>
+#include <rankcheck/harness/search/cases.h>
+#include <rankcheck/harness/search/infer.h>
+#include <rankcheck/harness/search/tally.h>
+
+namespace rankcheck::harness {
+namespace {
+
+// How many passing cases real processes run again: spread over the search, and for each sort of
+// call whose result the backend decides.
+constexpr int64_t kSpread = 32;
+constexpr int kPerSort = 4;
+constexpr int kMaxTimeouts = 2;
+constexpr int kMaxCrashes = 5;
+
+class Search {
+ public:
+  Search(Examiner& examiner, const CheckOptions& options, bool replaying, Report& report)
+      : examiner_(examiner),
+        options_(options),
+        replaying_(replaying),
+        report_(report),
+        tally_(examiner.kind()),
+        triage_(examiner, options, replaying),
+        group_(options.groups == Groups::kGloo || examiner.kind().is_backend() ? Group::kGloo
+                                                                               : Group::kSim) {}
+
+  void run() {
+    const Scope& scope = examiner_.scope();
+    if (group_ == Group::kGloo && scope.pinned("world", scope.max_world) > kMaxRealWorld) {
+      throw UsageError(fmt::format("real processes are limited to {} ranks", kMaxRealWorld));
+    }
+    infer_contract(examiner_, group_);
+    for (const Json& saved : options_.first) {
+      std::string reason;
+      if (const auto data = examiner_.admit(saved, &reason)) {
+        if (!is_too_costly()) take(*data, true);
+      } else if (replaying_) {
+        throw UsageError("the saved case cannot run on this subject: " + reason);
+      }
+    }
+    const int64_t total =
+        replaying_ ? 0 : options_.cases.value_or(examiner_.kind().default_cases(scope));
+    std::optional<Cases> cases;
+    if (total > 0) cases.emplace(examiner_, options_.seed);
+    // Where there are few cases, each is a large one, and few are run again.
+    const int64_t spread = std::clamp<int64_t>(total / 4, 1, kSpread);
+    for (int64_t done = 0; done < total && !is_too_costly(); ++done) {
+      tell(done, total, group_);
+      const auto start = Clock::now();
+      const Json data = cases->next();
+      report_.search_seconds += seconds_since(start);
+      take(data, (done + 1) * spread / total > done * spread / total);
+    }
+    std::ranges::stable_sort(for_gloo_, {},
+                             [](const Json& data) { return data["world"].get<int>(); });
+    for (int64_t done = 0; done < std::ssize(for_gloo_) && !is_too_costly(); ++done) {
+      tell(done, std::ssize(for_gloo_), Group::kGloo);
+      examine(for_gloo_[done], Group::kGloo, true);
+    }
+  }
+
+  void conclude() { tally_.conclude(triage_.faults(), examiner_.scope(), options_, report_); }
+
+ private:
+  void tell(int64_t done, int64_t total, Group group) const {
+    if (!options_.progress) return;
+    options_.progress(
+        fmt::format("case {} of {} on {}", done + 1, total, group == Group::kSim ? "sim" : "Gloo"));
+  }
+
+  bool is_too_costly() {
+    if (timeouts_ >= kMaxTimeouts) report_.stopped = "after " + counted(timeouts_, "time-out");
+    if (crashes_ >= kMaxCrashes) report_.stopped = fmt::format("after {} crashes", crashes_);
+    return !report_.stopped.empty();
+  }
+
+  Examined examine(const Json& data, Group group, bool again) {
+    const auto start = Clock::now();
+    const double starting_before = examiner_.starting_seconds();
+    Examined examined = examiner_.examine(data, group);
+    // A slow machine is no fault: the first time-out counts only if twice the time is too short
+    // too.
+    if (examined.timed_out() && timeouts_ == 0) {
+      examined = examiner_.examine(data, group,
+                                   {.timeout = 2 * options_.timeout, .fresh = true, .trace = true});
+    }
+    report_.search_seconds +=
+        seconds_since(start) - (examiner_.starting_seconds() - starting_before);
+    timeouts_ += examined.timed_out() ? 1 : 0;
+    crashes_ += examined.crashed() ? 1 : 0;
+    ++number_;
+    try {
+      if (examined.failure()) examined = triage_.consider(examined, number_);
+    } catch (...) {
+      tally_.count(examined, again);
+      throw;
+    }
+    tally_.count(examined, again);
+    return examined;
+  }
+
+  void take(const Json& data, bool in_spread) {
+    const Examined examined = examine(data, group_, false);
+    const bool is_users_own = replaying_ || !options_.fixed.empty();
+    if (is_users_own && !remarked_ && examined.outcomes[0].state == Outcome::kHolds) {
+      report_.notes =
+          examiner_.kind().remarks({examiner_.scope(), data, examined.jobs, examined.observation});
+      remarked_ = true;
+    }
+    // A failing case hands its turn on real processes to the next that passes.
+    spread_due_ = spread_due_ || in_spread;
+    if (options_.groups != Groups::kBoth || examined.group != Group::kSim || examined.failure() ||
+        data["world"] > kMaxRealWorld) {
+      return;
+    }
+    bool wanted = std::exchange(spread_due_, false);
+    for (const Run& run : examined.observation) {
+      for (const std::string& sort : run.backend_decides)
+        wanted = ++sorts_[sort] <= kPerSort || wanted;
+    }
+    if (wanted) for_gloo_.push_back(data);
+  }
+
+  Examiner& examiner_;
+  const CheckOptions& options_;
+  bool replaying_;
+  Report& report_;
+  Tally tally_;
+  Triage triage_;
+  Group group_;
+  int64_t number_ = 0;
+  int timeouts_ = 0;
+  int crashes_ = 0;
+  bool remarked_ = false;
+  bool spread_due_ = false;
+  std::map<std::string, int64_t> sorts_;
+  std::vector<Json> for_gloo_;
+};
+
+Report conduct(const Kind& kind, const Subject& subject, const CheckOptions& options,
+               bool replaying) {
+  if (options.cases && *options.cases < 1) throw UsageError("a check needs at least one case");
+  if (!(options.timeout > 0 && options.timeout <= 1e6)) {
+    throw UsageError("the time-out must be more than 0 and at most a million seconds");
+  }
+  Report report{.kind = kind.name(),
+                .subject = subject.name,
+                .seed = options.seed,
+                .contract = Contract(kind.contract_keys(), options.contract),
+                .replayed = replaying};
+  std::optional<Examiner> examiner;
+  std::optional<Search> search;
+  try {
+    if (options.progress) options.progress("loading " + subject.name);
+    examiner.emplace(kind, subject, Scope{report.contract, {}, options.fixed, options.max_world},
+                     options.timeout);
+    search.emplace(*examiner, options, replaying, report);
+    search->run();
+  } catch (const Interrupted&) {
+    report.stopped = "by an interrupt";
+  } catch (const HarnessError& error) {
+    report.stopped = fmt::format("because {}", error.what());
+  } catch (const ProtocolError& error) {
+    throw UsageError(fmt::format("{} broke the worker protocol: {}", subject.name, error.what()));
+  }
+  if (!search) return report;
+  const Scope& scope = examiner->scope();
+  report.contract = scope.contract;
+  report.versions = scope.subject.value("versions", Json::object());
+  for (std::string& note : kind.notes(scope)) report.notes.push_back(std::move(note));
+  if (scope.pinned("world", scope.max_world) == 1) {
+    report.warnings.emplace_back("Only one rank was tried, and most faults need two.");
+  }
+  search->conclude();
+  return report;
+}
+
+}  // namespace
+
+Report check(const Kind& kind, const Subject& subject, const CheckOptions& options) {
+  return conduct(kind, subject, options, false);
+}
+
+Report replay(const Kind& kind, const Subject& subject, const CheckOptions& options) {
+  return conduct(kind, subject, options, true);
+}
+
+std::vector<PropertyInfo> all_properties(const Kind& kind) {
+  std::vector<PropertyInfo> properties = kind.properties();
+  properties.insert(
+      properties.begin(),
+      {"completes", "No rank raises, crashes or hangs, and the ranks' collectives match."});
+  return properties;
+}
+
+}  // namespace rankcheck::harness

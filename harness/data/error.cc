@@ -1,0 +1,57 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <rankcheck/harness/data/error.h>
+
+#include <algorithm>
+#include <numeric>
+
+namespace rankcheck::harness {
+namespace {
+
+size_t edit_distance(std::string_view a, std::string_view b) {
+  std::vector<size_t> row(b.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (size_t i = 0; i < a.size(); ++i) {
+    size_t diagonal = row[0]++;
+    for (size_t j = 0; j < b.size(); ++j) {
+      const size_t replaced = diagonal + (a[i] == b[j] ? 0 : 1);
+      diagonal = row[j + 1];
+      row[j + 1] = std::min({replaced, row[j] + 1, row[j + 1] + 1});
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string unknown(std::string_view what, std::string_view given, const Names& choices) {
+  const std::string shown = excerpt(given, 80);
+  if (choices.empty()) return fmt::format("unknown {} '{}'; there are none here", what, shown);
+  const auto distance = [&](const std::string& choice) {
+    return choice.starts_with(shown) ? 0 : edit_distance(shown, choice);
+  };
+  return fmt::format("unknown {} '{}'; did you mean '{}'? The choices are: {}", what, shown,
+                     *std::ranges::min_element(choices, {}, distance), fmt::join(choices, ", "));
+}
+
+void require_choice(std::string_view what, std::string_view given, const Names& choices) {
+  if (!contains(choices, given)) throw UsageError(unknown(what, given, choices));
+}
+
+bool contains(const Names& names, std::string_view name) {
+  return std::ranges::find(names, name) != names.end();
+}
+
+std::string counted(int64_t count, std::string_view noun) {
+  std::string digits = std::to_string(count);
+  for (auto at = std::ssize(digits) - 3; at > (count < 0 ? 1 : 0); at -= 3) digits.insert(at, ",");
+  return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
+}
+
+std::string excerpt(std::string_view text, size_t limit) {
+  if (text.size() <= limit) return std::string(text);
+  while (limit > 0 && (text[limit] & 0xC0) == 0x80) --limit;
+  return std::string(text.substr(0, limit)) + "...";
+}
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,32 @@
+// Internal. Errors that are the user's to mend, and their wording.
+#pragma once
+
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rankcheck::harness {
+
+using Names = std::vector<std::string>;
+
+// Wrong usage, bad input, or a subject that cannot be loaded or bound: exit code 2.
+struct UsageError : std::invalid_argument {
+  using std::invalid_argument::invalid_argument;
+};
+
+// "unknown WHAT 'given'; did you mean 'nearest'? ..." with all the choices.
+std::string unknown(std::string_view what, std::string_view given, const Names& choices);
+
+// Throws the message above unless `given` is one of `choices`.
+void require_choice(std::string_view what, std::string_view given, const Names& choices);
+
+bool contains(const Names& names, std::string_view name);
+
+// "1 rank", "2,048 ranks".
+std::string counted(int64_t count, std::string_view noun);
+
+// The start of `text`, cut at a whole character, with "..." if anything was cut.
+std::string excerpt(std::string_view text, size_t limit = 200);
+
+}  // namespace rankcheck::harness

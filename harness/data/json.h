@@ -1,0 +1,52 @@
+// Internal. JSON is the plain data that cases, tasks, results and reports are made of.
+#pragma once
+
+#include <rankcheck/harness/data/error.h>
+
+#include <nlohmann/json.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace rankcheck::harness {
+
+using Json = nlohmann::ordered_json;
+using Ints = std::vector<int64_t>;
+
+constexpr int kMaxNesting = 64;
+
+// Throws UsageError with the line, column and cause. A byte-order mark is skipped.
+Json parse_json(std::string_view text);
+
+// Text that is not valid UTF-8 is written with replacement characters.
+std::string to_text(const Json& json, int indent = -1);
+
+// Indented, but with every list of numbers or strings on one line.
+std::string to_readable_text(const Json& json);
+
+// Reads the fields of an object that a user may have written. Each reader throws a UsageError that
+// names the field. Without a fallback, the field is required.
+class Fields {
+ public:
+  Fields(const Json& object, const Names& allowed);
+
+  bool has(const char* name) const;
+  const Json& at(const char* name) const;
+  int64_t integer(const char* name, int64_t low, int64_t high,
+                  std::optional<int64_t> fallback = {}) const;
+  Ints integers(const char* name, int64_t low, int64_t high,
+                std::optional<Ints> fallback = {}) const;
+  bool boolean(const char* name, std::optional<bool> fallback = {}) const;
+  std::string text(const char* name, std::optional<std::string> fallback = {}) const;
+  std::string choice(const char* name, const Names& choices,
+                     std::optional<std::string> fallback = {}) const;
+  // A list of `count` choices, or one choice that stands for all. The first is the default.
+  Names choices(const char* name, const Names& choices, size_t count) const;
+  // A list; an absent one is empty.
+  const Json& list(const char* name) const;
+
+ private:
+  const Json& object_;
+};
+
+}  // namespace rankcheck::harness

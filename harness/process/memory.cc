@@ -1,0 +1,29 @@
+#include <rankcheck/harness/process/memory.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <fstream>
+#include <string>
+
+namespace rankcheck::harness {
+
+int64_t resident_bytes(pid_t pid) {
+  int64_t mapped = 0;
+  int64_t resident = 0;
+  std::ifstream("/proc/" + std::to_string(pid) + "/statm") >> mapped >> resident;
+  return resident * ::sysconf(_SC_PAGESIZE);
+}
+
+int64_t memory_limit(int64_t world) {
+  if (const char* setting = std::getenv("RANKCHECK_MEMORY_MIB")) {
+    const int64_t mebibytes = std::strtoll(setting, nullptr, 10);
+    if (mebibytes > 0) return std::min<int64_t>(mebibytes, INT32_MAX) << 20;
+  }
+  int64_t total = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  if (int64_t allowed = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> allowed) {
+    total = std::min(total, allowed);
+  }
+  return std::min((2048 + 256 * world) << 20, total / 2);
+}
+
+}  // namespace rankcheck::harness

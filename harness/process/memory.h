@@ -1,0 +1,17 @@
+// Internal. What it takes to stop a subject before it exhausts the machine's memory.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+
+namespace rankcheck::harness {
+
+// Zero if there is no such process.
+int64_t resident_bytes(pid_t pid);
+
+// How much the ranks of one group may grow by, together: 2 GiB and 256 MiB a rank, but at most half
+// of what the machine or its control group has. RANKCHECK_MEMORY_MIB overrides it.
+int64_t memory_limit(int64_t world);
+
+}  // namespace rankcheck::harness

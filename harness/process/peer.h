@@ -1,0 +1,61 @@
+// Internal. Listening to other processes, with a deadline.
+#pragma once
+
+#include <rankcheck/harness/process/channel.h>
+
+#include <chrono>
+
+namespace rankcheck::harness {
+
+using Clock = std::chrono::steady_clock;
+
+inline Clock::time_point after(double seconds) {
+  return Clock::now() +
+         std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
+}
+
+inline double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+// Thrown by any wait once interrupt() has been called.
+struct Interrupted {};
+
+// Safe in a signal handler.
+void interrupt();
+bool is_interrupted();
+
+// The harness's view of another process: its messages, and the last of what it printed.
+class Peer {
+ public:
+  // The ends that the other process gets.
+  struct Ends {
+    Descriptor channel;
+    Descriptor output;
+  };
+  static std::pair<Peer, Ends> make();
+
+  Channel& channel() { return channel_; }
+  // Reads what has been printed so far, and returns the last few kilobytes.
+  const std::string& output();
+  void forget_output() { tail_.clear(); }
+
+  struct Event {
+    size_t index;                 // of the peer
+    std::optional<Json> message;  // none: it closed its channel
+  };
+  // The next event from any of `peers`, skipping null ones; none at the deadline.
+  static std::optional<Event> wait(const std::vector<Peer*>& peers, Clock::time_point deadline);
+
+ private:
+  Peer(Descriptor channel, Descriptor output)
+      : channel_(std::move(channel)), output_(std::move(output)) {}
+  bool read_output();
+
+  Channel channel_;
+  bool closed_ = false;
+  Descriptor output_;
+  std::string tail_;
+};
+
+}  // namespace rankcheck::harness

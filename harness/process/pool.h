@@ -1,0 +1,52 @@
+// Internal. The processes of one group. Each keeps its rank and world size for life, as real ones
+// do, so a subject may cache them.
+#pragma once
+
+#include <rankcheck/harness/observation.h>
+#include <rankcheck/harness/process/host.h>
+
+namespace rankcheck::harness {
+
+struct RunOptions {
+  double timeout = 10;
+  bool fresh = false;  // on processes that have run nothing yet
+  bool trace = false;  // record calls and source lines, which is slow
+  bool poison = true;  // spoil the outputs of an async call until its wait
+};
+
+class Hub;
+
+class Pool {
+ public:
+  // Rank r is a fork of hosts[r]. `group` is "sim", "none", or a real backend such as "gloo".
+  Pool(std::vector<Host*> hosts, const std::string& group);
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool();
+
+  Run run(const Job& job, const RunOptions& options);
+
+  // False once a run has left the processes unfit for another.
+  bool usable() const { return usable_; }
+  size_t size() const { return hosts_.size(); }
+
+ private:
+  using Peers = std::vector<Peer*>;
+
+  void await_ready();
+  bool listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline);
+  void record_crash(size_t rank, Run& run, std::string error = "");
+  bool stop_memory_hog(Run& run);
+  void locate_hangs(Peers running, Run& run);
+  void abandon(Run& run);
+  void stop();
+
+  std::vector<Host*> hosts_;
+  std::vector<RankProcess> ranks_;
+  std::vector<int64_t> bytes_at_start_;
+  std::filesystem::path store_;
+  bool simulated_;
+  bool usable_ = true;
+};
+
+}  // namespace rankcheck::harness

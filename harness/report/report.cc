@@ -1,0 +1,111 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/report/report.h>
+
+namespace rankcheck::harness {
+namespace {
+
+constexpr int kReportFormat = 1;
+
+void add_finding(const Finding& finding, Json& json) {
+  json["counterexample"] = finding.counterexample;
+  json["summary"] = finding.summary;
+  if (!finding.fixture.empty()) json["fixture"] = finding.fixture;
+  if (!finding.replay.empty()) json["replay"] = finding.replay;
+  if (!finding.on_gloo.empty()) json["on_gloo"] = finding.on_gloo;
+  json["flaky"] = finding.flaky;
+  json["found_after"] = finding.found_after;
+  json["hints"] = finding.hints;
+  json["also"] = finding.also;
+  Json ranks = Json::array();
+  for (const RankStory& rank : finding.ranks) {
+    Json calls = Json::array();
+    for (const CallRecord& call : rank.calls) {
+      calls.push_back({{"call", call.text}, {"where", call.where}, {"met", call.met}});
+    }
+    ranks.push_back({{"ending", rank.ending}, {"where", rank.where}, {"calls", calls}});
+  }
+  json["ranks"] = ranks;
+}
+
+Json check_to_json(const Report& report) {
+  Names inferred;
+  for (const Contract::Term& term : report.contract.terms()) {
+    if (term.source == Contract::Source::kInferred) inferred.push_back(term.key);
+  }
+  Json properties = Json::array();
+  for (const PropertyReport& property : report.properties) {
+    Json json = {
+        {"name", property.name}, {"verdict", name_of(property.verdict)}, {"cases", property.cases}};
+    if (!property.message.empty()) json["message"] = property.message;
+    if (property.finding) add_finding(*property.finding, json);
+    properties.push_back(std::move(json));
+  }
+  Json json = {{"kind", report.kind},
+               {"subject", report.subject},
+               {"verdict", name_of(report.verdict)},
+               {"contract", report.contract.to_json()},
+               {"inferred", inferred},
+               {"versions", report.versions},
+               {"cases", {{"sim", report.sim_cases}, {"gloo", report.gloo_cases}}},
+               {"search_seconds", report.search_seconds},
+               {"properties", properties},
+               {"notes", report.notes},
+               {"warnings", report.warnings}};
+  if (!report.stopped.empty()) json["stopped"] = report.stopped;
+  return json;
+}
+
+}  // namespace
+
+const char* name_of(Verdict verdict) {
+  constexpr const char* kNames[] = {"pass", "fail", "inconclusive", "skipped"};
+  return kNames[static_cast<int>(verdict)];
+}
+
+Verdict overall(const std::vector<Report>& reports) {
+  const auto count = [&](Verdict verdict) {
+    return std::ranges::count(reports, verdict, &Report::verdict);
+  };
+  if (count(Verdict::kFail) > 0) return Verdict::kFail;
+  return !reports.empty() && count(Verdict::kPass) == std::ssize(reports) ? Verdict::kPass
+                                                                          : Verdict::kInconclusive;
+}
+
+Json to_json(const std::vector<Report>& reports, uint64_t seed) {
+  Json checks = Json::array();
+  for (const Report& report : reports) checks.push_back(check_to_json(report));
+  return {{"format", kReportFormat},
+          {"verdict", name_of(overall(reports))},
+          {"seed", seed},
+          {"checks", checks}};
+}
+
+std::string printable(std::string_view text) {
+  // A round trip through JSON replaces whatever is not UTF-8.
+  const std::string valid = Json::parse(to_text(Json(text)));
+  std::string shown;
+  for (size_t at = 0; at < valid.size(); ++at) {
+    const auto byte = static_cast<uint8_t>(valid[at]);
+    if (byte == 0xC2 && static_cast<uint8_t>(valid[at + 1]) < 0xA0) {
+      shown += fmt::format("\\x{:02x}", static_cast<uint8_t>(valid[++at]));
+    } else if ((byte < 0x20 && byte != '\n') || byte == 0x7F) {
+      shown += fmt::format("\\x{:02x}", byte);
+    } else {
+      shown += valid[at];
+    }
+  }
+  return shown;
+}
+
+std::string shell_word(std::string_view word) {
+  const auto is_safe = [](char c) {
+    return std::isalnum(static_cast<uint8_t>(c)) != 0 ||
+           std::string_view("_-./:=,+@%").find(c) != std::string::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, is_safe)) return std::string(word);
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? "'\\''" : std::string(1, c);
+  return quoted + "'";
+}
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,161 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <rankcheck/harness/report/report.h>
+
+#include <sstream>
+
+namespace rankcheck::harness {
+namespace {
+
+constexpr size_t kWidth = 100;
+constexpr size_t kMaxRanksShown = 8;
+constexpr std::string_view kMargin = "      ";
+
+enum Style { kPlain = 0, kBold = 1, kRed = 31, kGreen = 32, kYellow = 33, kCyan = 36 };
+
+// Everything is written through here, so a subject's text cannot start a line of its own or reach
+// the terminal as anything but text.
+class Page {
+ public:
+  explicit Page(bool colour) : colour_(colour) {}
+
+  void block(std::string_view label, Style style, const std::string& text) {
+    text_ += colour_ && style != kPlain
+                 ? fmt::format("\x1b[{}m{}\x1b[0m", static_cast<int>(style), label)
+                 : std::string(label);
+    text_.append(label.size() + 2 > kMargin.size() ? 2 : kMargin.size() - label.size(), ' ');
+    for (const char c : printable(text)) {
+      text_ += c;
+      if (c == '\n') text_ += kMargin;
+    }
+    text_ += '\n';
+  }
+  void line(const std::string& text) { block("", kPlain, text); }
+  void gap() { text_ += '\n'; }
+  const std::string& text() const { return text_; }
+
+ private:
+  bool colour_;
+  std::string text_;
+};
+
+std::string wrapped(const std::string& text) {
+  if (text.find('\n') != std::string::npos) return text;  // already laid out
+  std::istringstream words(text);
+  std::string lines;
+  size_t start = 0;
+  for (std::string word; words >> word; lines += word) {
+    if (lines.empty()) continue;
+    const bool fits = kMargin.size() + lines.size() - start + 1 + word.size() <= kWidth;
+    lines += fits ? ' ' : '\n';
+    if (!fits) start = lines.size();
+  }
+  return lines;
+}
+
+void write_heading(const Report& report, Page& page) {
+  std::string heading = report.subject;
+  for (const auto& [name, version] : report.versions.items()) {
+    heading += fmt::format("   {} {}", name,
+                           version.is_string() ? version.get<std::string>() : to_text(version));
+  }
+  if (!report.replayed) heading += fmt::format("   seed {}", report.seed);
+  page.block(report.kind, kBold, heading);
+  Names terms;
+  for (const Contract::Term& term : report.contract.terms()) {
+    // A kind lists its weightiest keys first; the other defaults are left to `rankcheck list`.
+    const bool is_default = term.is_default && term.source != Contract::Source::kInferred;
+    if (is_default && terms.size() >= 3) continue;
+    terms.push_back(fmt::format("{}={}{}", term.key, term.value,
+                                term.source == Contract::Source::kInferred ? " (inferred)" : ""));
+  }
+  page.block("contract", kPlain, fmt::to_string(fmt::join(terms, "  ")));
+  page.gap();
+}
+
+void write_ranks(const Finding& finding, Page& page) {
+  size_t width = 0;
+  for (const RankStory& rank : finding.ranks) width = std::max(width, rank.ending.size());
+  for (size_t index = 0; index < std::min(finding.ranks.size(), kMaxRanksShown); ++index) {
+    const RankStory& rank = finding.ranks[index];
+    page.line(rank.where.empty()
+                  ? fmt::format("  rank {}  {}", index, rank.ending)
+                  : fmt::format("  rank {}  {:{}}    {}", index, rank.ending, width, rank.where));
+  }
+  if (finding.ranks.size() > kMaxRanksShown) {
+    page.line(fmt::format("  and {} more", finding.ranks.size() - kMaxRanksShown));
+  }
+}
+
+void write_problem(const Report& report, const PropertyReport& property, Page& page) {
+  const bool failed = property.verdict == Verdict::kFail;
+  page.block(failed ? "FAIL" : "INCONCLUSIVE", failed ? kRed : kYellow,
+             property.name + ": " + property.message);
+  if (const auto& finding = property.finding) {
+    page.line((report.replayed || finding->flaky ? "case: " : "smallest case: ") +
+              finding->summary);
+    if (property.name == "completes") write_ranks(*finding, page);
+    for (const auto& [name, headline] : finding->also)
+      page.line(fmt::format("also breaks {}: {}", name, headline));
+    if (!finding->on_gloo.empty()) page.line("on Gloo: " + finding->on_gloo);
+    for (const std::string& hint : finding->hints) page.line(hint);
+    if (!finding->replay.empty()) {
+      page.line("replay: " + finding->replay);
+    } else if (!finding->fixture.empty()) {
+      page.line("saved: " + finding->fixture);
+    }
+  }
+  page.gap();
+}
+
+void write_summary(const Report& report, Page& page) {
+  Names held;
+  Names skipped;
+  for (const PropertyReport& property : report.properties) {
+    if (property.verdict == Verdict::kPass) held.push_back(property.name);
+    if (property.verdict == Verdict::kSkipped && property.message.empty())
+      skipped.push_back(property.name);
+  }
+  std::string where = report.sim_cases == 0 ? "on Gloo" : "sim only";
+  if (report.sim_cases > 0 && report.gloo_cases > 0) {
+    where = fmt::format("{} {}on Gloo", report.gloo_cases,
+                        report.sim_cases == report.cases ? "also " : "");
+  }
+  if (!held.empty()) {
+    page.block("ok", kGreen,
+               wrapped(fmt::format("{} on {} ({})", fmt::join(held, ", "),
+                                   counted(report.cases, "case"), where)));
+  }
+  if (!skipped.empty())
+    page.block("skip", kPlain,
+               wrapped(fmt::format("{}: no case applied", fmt::join(skipped, ", "))));
+  if (!report.stopped.empty()) {
+    page.block(
+        "stop", kYellow,
+        fmt::format("The search ended {}, at {}.", report.stopped, counted(report.cases, "case")));
+  }
+  for (const std::string& warning : report.warnings) page.block("warn", kYellow, wrapped(warning));
+  for (const std::string& note : report.notes) page.block("note", kCyan, wrapped(note));
+  std::string pins;
+  for (const Contract::Term& term : report.contract.terms()) {
+    if (term.source == Contract::Source::kInferred)
+      pins += fmt::format(" --contract {}={}", term.key, term.value);
+  }
+  if (!pins.empty()) page.block("note", kCyan, "To pin what was inferred:" + pins);
+}
+
+}  // namespace
+
+std::string render_text(const Report& report, bool colour) {
+  Page page(colour);
+  write_heading(report, page);
+  for (const PropertyReport& property : report.properties) {
+    if (property.verdict == Verdict::kFail || property.verdict == Verdict::kInconclusive) {
+      write_problem(report, property, page);
+    }
+  }
+  write_summary(report, page);
+  return page.text();
+}
+
+}  // namespace rankcheck::harness

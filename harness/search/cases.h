@@ -1,0 +1,22 @@
+// Internal. The cases of a search, in order: every small one, then random ones without end.
+#pragma once
+
+#include <rankcheck/harness/search/examiner.h>
+
+namespace rankcheck::harness {
+
+class Cases {
+ public:
+  Cases(const Examiner& examiner, uint64_t seed);
+
+  // Throws UsageError if the pinned fields and the contract allow no case.
+  Json next();
+
+ private:
+  const Examiner& examiner_;
+  Draw draw_;
+  std::vector<Json> small_;  // the next one is last
+  bool any_ = false;
+};
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,73 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/search/completes.h>
+#include <rankcheck/harness/search/examiner.h>
+
+namespace rankcheck::harness {
+
+std::optional<Signature> Examined::failure() const {
+  const auto broken = std::ranges::find(outcomes, Outcome::kBroken, &Outcome::state);
+  if (broken == outcomes.end()) return std::nullopt;
+  return Signature{static_cast<size_t>(broken - outcomes.begin()), broken->tag};
+}
+
+Examiner::Examiner(const Kind& kind, const Subject& subject, Scope scope, double timeout)
+    : kind_(kind),
+      scope_(std::move(scope)),
+      timeout_(timeout),
+      property_count_(1 + kind.properties().size()),
+      runner_(subject, kind.driver(), timeout) {
+  const int64_t world = scope_.pinned("world", scope_.max_world);
+  if (world < 1 || world > runner_.world_limit()) {
+    throw UsageError(
+        fmt::format("a world of {} is outside the limits for this subject, 1 to {} ranks", world,
+                    runner_.world_limit()));
+  }
+  scope_.subject = runner_.description();
+  kind_.settle(scope_);
+}
+
+std::optional<Json> Examiner::admit(Json data, std::string* reason) const {
+  std::string why;
+  try {
+    if (!scope_.fixed.empty()) data.update(scope_.fixed);
+    data = kind_.read(data);
+    why = data["world"] > runner_.world_limit()
+              ? fmt::format("the limit for this subject is {} ranks", runner_.world_limit())
+              : kind_.outside(data, scope_);
+  } catch (const UsageError& error) {
+    why = error.what();
+  }
+  if (why.empty()) return data;
+  if (reason != nullptr) *reason = why;
+  return std::nullopt;
+}
+
+Examined Examiner::examine(const Json& data, Group group, const RunOptions& options) {
+  Examined examined{data, group, kind_.jobs(data, scope_)};
+  examined.outcomes.resize(property_count_);
+  Outcome& completed = examined.outcomes[0];
+  for (const Job& job : examined.jobs) {
+    if (group != Group::kSim && std::ssize(job.tasks) > kMaxRealWorld) {
+      completed = {
+          Outcome::kUnknown,
+          fmt::format("the case needs real processes, whose limit is {} ranks", kMaxRealWorld)};
+      return examined;
+    }
+    Run run = runner_.run(job, group, options);
+    if (distrusted_.contains(run.refusal)) run.unmodelled = "a call that another Gloo refuses";
+    if (!run.unmodelled.empty()) {
+      examined = examine(data, Group::kGloo, options);
+      examined.unmodelled = run.unmodelled;
+      return examined;
+    }
+    completed = completes(job, run);
+    examined.observation.push_back(std::move(run));
+    if (completed.state == Outcome::kBroken) return examined;
+  }
+  std::ranges::move(kind_.judge({scope_, data, examined.jobs, examined.observation}),
+                    examined.outcomes.begin() + 1);
+  if (group != Group::kSim && examined.failure()) runner_.retire(group, data["world"]);
+  return examined;
+}
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,194 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/search/completes.h>
+#include <rankcheck/harness/search/shrink.h>
+#include <rankcheck/harness/search/triage.h>
+
+namespace rankcheck::harness {
+namespace {
+
+constexpr size_t kMaxFaults = 8;
+constexpr int kMaxFruitless = 4;
+// A subject with stale state fails many cases only because of those before. The search looks
+// through this many for one that shows the fault by itself.
+constexpr int kMaxUnrepeated = 120;
+constexpr int kMaxUnrepeatedBesideAFault = 8;
+constexpr double kProvenDeadlockSeconds = 1;
+
+bool includes_traits(const std::vector<Trait>& all, const std::vector<Trait>& some) {
+  return std::ranges::all_of(some, [&](const Trait& trait) {
+    return std::ranges::find(all, trait.name, &Trait::name) != all.end();
+  });
+}
+
+std::string headline(const std::string& message) { return message.substr(0, message.find('\n')); }
+
+bool shows_as(const Fault& fault, const Signature& signature) {
+  return fault.signature == signature || fault.also.contains(signature);
+}
+
+// In words that do not depend on which real process was quickest.
+std::string real_outcome(const Examined& real, const Signature& expected,
+                         const std::vector<PropertyInfo>& properties) {
+  const auto failure = real.failure();
+  if (!failure) return "passes";
+  if (failure->property == expected.property && (expected.property > 0 || failure == expected)) {
+    return "the same";
+  }
+  if (failure->property > 0) return "no error, but it breaks " + properties[failure->property].name;
+  const Run& run = real.observation.back();
+  if (real.timed_out()) {
+    const auto hung = std::ranges::find(run.ranks, Ending::kHung, &RankRecord::ending);
+    return fmt::format("rank {} hangs", hung - run.ranks.begin());
+  }
+  const RankRecord& culprit = run.ranks[run.culprit.value_or(0)];
+  return culprit.error == "SIGABRT" ? "a rank aborts" : "a rank " + describe_ending(culprit);
+}
+
+}  // namespace
+
+Triage::Triage(Examiner& examiner, const CheckOptions& options, bool as_is)
+    : examiner_(examiner), options_(options), as_is_(as_is) {}
+
+// A known fault explains a case that fails the same way and has all that the fault needs.
+bool Triage::is_explained(const Examined& failing) const {
+  const Signature signature = *failing.failure();
+  const auto traits = examiner_.kind().traits(failing.data, examiner_.scope());
+  const bool has_solid =
+      std::ranges::any_of(faults_, [](const Fault& fault) { return !fault.flaky; });
+  const bool keep_looking = unrepeated_ < (has_solid ? kMaxUnrepeatedBesideAFault : kMaxUnrepeated);
+  const auto spent = fruitless_.find(signature);
+  return std::ranges::any_of(faults_, [&](const Fault& fault) {
+    if (fault.flaky) return !keep_looking && fault.signature == signature;
+    // An inconclusive fault must not hide a failure on real processes.
+    if (!fault.certain && failing.group != Group::kSim) return false;
+    if (faults_.size() >= kMaxFaults && fault.certain) return true;
+    return shows_as(fault, signature) &&
+           (includes_traits(traits, fault.traits) || failing.timed_out() ||
+            (spent != fruitless_.end() && spent->second >= kMaxFruitless));
+  });
+}
+
+// The processes of a search have run other cases, and a counterexample must not need those.
+Fault Triage::isolate(const Examined& failing) {
+  Fault fault{*failing.failure(), failing};
+  RunOptions options = examiner_.usual();
+  RunOptions final = {.timeout = options.timeout, .fresh = true, .trace = true};
+  const auto repeats = [&](const Json& data) {
+    // Races on real processes deserve a few tries.
+    for (int tries = failing.group == Group::kSim || failing.timed_out() ? 1 : 3; tries > 0;
+         --tries) {
+      Examined again = examiner_.examine(data, failing.group, final);
+      if (again.failure() != fault.signature) continue;
+      fault.smallest = std::move(again);
+      return true;
+    }
+    return false;
+  };
+  // A time-out has been seen twice already, the second time on fresh processes.
+  fault.flaky = !failing.timed_out() && !repeats(failing.data);
+  if (!fault.flaky && !as_is_) {
+    if (failing.timed_out()) final.timeout *= 2;
+    const Json warm = shrink(examiner_, fault.smallest, options).data;
+    if (warm != failing.data && !repeats(warm) && !failing.timed_out()) {
+      options.fresh = true;
+      repeats(shrink(examiner_, fault.smallest, options).data);
+    }
+  }
+  fault.traits = examiner_.kind().traits(fault.smallest.data, examiner_.scope());
+  const auto& outcomes = fault.smallest.outcomes;
+  for (size_t property = fault.signature.property + 1; property < outcomes.size(); ++property) {
+    if (outcomes[property].state != Outcome::kBroken) continue;
+    fault.also[{property, outcomes[property].tag}] = headline(outcomes[property].message);
+  }
+  return fault;
+}
+
+// Merges `fault` into a known one, if it is that one again: it needs all that the known one needs,
+// and either fails the same way or lies where the known one has already spoilt things.
+bool Triage::absorb(const Fault& fault) {
+  for (Fault& known : faults_) {
+    const bool alike = shows_as(known, fault.signature);
+    if (fault.flaky) {
+      if (alike) return true;
+      continue;
+    }
+    if (known.flaky || (!known.certain && !alike) ||
+        (!known.certain && fault.smallest.group != Group::kSim)) {
+      continue;
+    }
+    const bool within = includes_traits(fault.traits, known.traits);
+    if (within && (alike || !known.traits.empty())) {
+      if (!alike)
+        known.also[fault.signature] =
+            headline(fault.smallest.outcomes[fault.signature.property].message);
+      return true;
+    }
+  }
+  return false;
+}
+
+// The poison makes a difference only to a subject that reads a result before its wait.
+bool Triage::reads_early(const Examined& failing) {
+  const auto message = [&](bool poison) {
+    const Examined examined = examiner_.examine(
+        failing.data, Group::kSim, {.timeout = options_.timeout, .fresh = true, .poison = poison});
+    const auto failure = examined.failure();
+    return failure ? examined.outcomes[failure->property].message : "";
+  };
+  const std::string& poisoned = failing.outcomes[failing.failure()->property].message;
+  return failing.observation.back().poisoned && message(false) != poisoned &&
+         message(true) == poisoned;
+}
+
+void Triage::confirm(Fault& fault) {
+  const Examined& simulated = fault.smallest;
+  if (simulated.group != Group::kSim) {
+    fault.on_gloo = "found there";
+    return;
+  }
+  const Run& run = simulated.observation.back();
+  const bool mismatched =
+      fault.signature.property == 0 && fault.signature.tag.starts_with("mismatch");
+  fault.early_read = !fault.flaky && !simulated.timed_out() && reads_early(simulated);
+  if (options_.groups == Groups::kSim || simulated.data["world"] > kMaxRealWorld) return;
+
+  RunOptions options = {.timeout = options_.timeout, .fresh = true};
+  if (mismatched) options.timeout = std::min(options.timeout, kProvenDeadlockSeconds);
+  const Examined real = examiner_.examine(simulated.data, Group::kGloo, options);
+  fault.on_gloo = real_outcome(real, fault.signature, all_properties(examiner_.kind()));
+  if (fault.early_read || fault.signature.tag == "mismatch race") {
+    fault.on_gloo = real.failure() ? "fails too" : "passes, by luck";
+  } else if (!real.failure()) {
+    fault.certain = mismatched && !fault.flaky && run.refusal.empty();
+    if (fault.certain) fault.on_gloo = "passes, by luck";
+  }
+}
+
+Examined Triage::consider(Examined failing, int64_t number) {
+  if (is_explained(failing)) return failing;
+  if (options_.progress) options_.progress("shrinking a failure");
+  Fault fault = isolate(failing);
+  fault.found_after = number;
+  unrepeated_ += fault.flaky ? 1 : 0;
+  if (absorb(fault)) {
+    ++fruitless_[fault.signature];
+    return failing;
+  }
+  // It is listed before it is confirmed, so that an interrupt does not lose it.
+  std::erase_if(faults_, [&](const Fault& known) {
+    return known.signature == fault.signature && !fault.flaky &&
+           (known.flaky || includes_traits(known.traits, fault.traits));
+  });
+  Fault& added = faults_.emplace_back(std::move(fault));
+  confirm(added);
+  if (const std::string refusal = added.smallest.observation.back().refusal;
+      !added.certain && !refusal.empty()) {
+    faults_.pop_back();
+    examiner_.distrust(refusal);
+    Examined real = examiner_.examine(failing.data, Group::kGloo);
+    return real.failure() ? consider(std::move(real), number) : real;
+  }
+  return failing;
+}
+
+}  // namespace rankcheck::harness

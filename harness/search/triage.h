@@ -1,0 +1,50 @@
+// Internal. Turns failing cases into distinct faults: shrunk, repeated on fresh processes, and
+// confirmed on real ones.
+#pragma once
+
+#include <rankcheck/harness/check.h>
+#include <rankcheck/harness/search/examiner.h>
+
+namespace rankcheck::harness {
+
+struct Fault {
+  Signature signature;
+  Examined smallest;
+  std::vector<Trait> traits;
+  // Other ways in which this fault shows, with a headline for each.
+  std::map<Signature, std::string> also;
+  int64_t found_after = 0;  // cases
+  bool flaky = false;
+  bool early_read = false;  // of an async result
+  // False if real processes do not share it, and it is not one of those that count even so.
+  bool certain = true;
+  std::string on_gloo;
+};
+
+class Triage {
+ public:
+  // With `as_is`, cases are not shrunk.
+  Triage(Examiner& examiner, const CheckOptions& options, bool as_is);
+
+  // Takes a case that failed, the `number`th of the search. Returns its examination, which is a new
+  // one if the failure turned out to be sim's own.
+  Examined consider(Examined failing, int64_t number);
+
+  const std::vector<Fault>& faults() const { return faults_; }
+
+ private:
+  bool is_explained(const Examined& failing) const;
+  Fault isolate(const Examined& failing);
+  bool absorb(const Fault& fault);
+  void confirm(Fault& fault);
+  bool reads_early(const Examined& failing);
+
+  Examiner& examiner_;
+  const CheckOptions& options_;
+  bool as_is_;
+  std::vector<Fault> faults_;
+  std::map<Signature, int> fruitless_;  // shrinks that led to no new fault
+  int unrepeated_ = 0;                  // failures that fresh processes did not repeat
+};
+
+}  // namespace rankcheck::harness

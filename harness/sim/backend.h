@@ -1,0 +1,12 @@
+// Internal. The c10d backend "sim", which hands each call to the hub.
+#pragma once
+
+#include <rankcheck/harness/sim/link.h>
+#include <rankcheck/harness/subject.h>
+
+namespace rankcheck::harness {
+
+// `members` is empty for the group of all ranks. `link` must outlive the backend.
+BackendPtr make_sim_backend(SimLink& link, int rank, int size, const Ints& members);
+
+}  // namespace rankcheck::harness
