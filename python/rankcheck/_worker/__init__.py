@@ -1,0 +1,5 @@
+"""Hosts Python subjects for the harness.
+
+It runs in the user's interpreter, so it needs only the standard library and torch 2, and imports
+nothing else of rankcheck's.
+"""

@@ -1,0 +1,169 @@
+"""Calls a function of one tensor, or of every rank's, and then its backward pass."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from .. import tensors
+from ..binding import ALIASES, Binding
+from ..channel import Message
+from ..groups import Place
+from ..loading import load
+
+_OFFERS = {
+    **ALIASES,
+    "dim": ("dim", "gather_dim"),
+    "collective": ("collective",),
+    "op": ("op", "reduce_op"),
+}
+# A result past these is wrong whatever it holds, so only its shape is sent.
+_MAX_SLOTS = 2048
+_MAX_ELEMENTS = 1 << 24
+
+
+class _View:
+    """A tensor in the layout that the harness chose, and the memory around it."""
+
+    def __init__(self, view: Message, place: Place) -> None:
+        self.original = place.channel.part(view)
+        dtype = tensors.DTYPES[view["dtype"]]
+        if "stride" in view:
+            self.storage = tensors.make(self.original, dtype, (view["storage"],))
+            self.tensor = self.storage.as_strided(view["shape"], view["stride"], view["offset"])
+        else:
+            self.storage = self.tensor = tensors.make(self.original, dtype, view["shape"])
+        # The subject may reshape the tensor that it gets in place, but not this one.
+        self.tensor = self.tensor.detach()
+        self.before = self._placement()
+        self.leaf: torch.Tensor | None = None
+
+    def _placement(self) -> tuple[Any, ...]:
+        return self.tensor.shape, self.tensor.stride(), self.tensor.data_ptr(), self.tensor.dtype
+
+    def track(self) -> None:
+        """Makes the tensor the output of an earlier step, as it is in training."""
+        self.leaf = tensors.make(tensors.read(self.tensor), self.tensor.dtype, self.tensor.shape)
+        self.tensor.copy_(self.leaf.requires_grad_())
+
+    def describe(self) -> Message:
+        described: Message = {"address": self.before[2]}
+        if (now := tensors.read(self.storage)) != self.original:
+            described["bytes"] = now
+        if self._placement() != self.before:
+            described["reshaped"] = True
+        return described
+
+
+def _describe_slot(slot: torch.Tensor, inputs: list[_View]) -> Message:
+    plain = slot
+    if slot.layout is not torch.strided:
+        plain = slot.detach().to_dense()
+    elif type(slot) is not torch.Tensor:  # It may hold no memory of its own.
+        plain = torch.empty(slot.shape, dtype=slot.dtype).copy_(slot.detach())
+    described = tensors.describe(plain, plain.numel() <= _MAX_ELEMENTS and not plain.is_meta)
+    described["address"] = plain.data_ptr() if plain is slot else 0
+    if slot.device != inputs[0].storage.device:
+        described["device"] = str(slot.device)
+    if slot.requires_grad:
+        described["tracked"] = True
+    if slot is inputs[0].tensor:
+        described["is_input"] = True
+    return described
+
+
+def _slots(result: Any, inputs: list[_View]) -> tuple[str, list[torch.Tensor]]:
+    """The form of a result, and its tensors."""
+    if isinstance(result, torch.Tensor):
+        return "tensor", [result]
+    if result is None:
+        return "None", [view.tensor for view in inputs]
+    if not isinstance(result, (list, tuple)):
+        return f"a {type(result).__name__}", []
+    for item in result:
+        if not isinstance(item, torch.Tensor):
+            return f"a list that holds a {type(item).__name__}", []
+    return ("list", list(result)) if len(result) <= _MAX_SLOTS else ("a very long list", [])
+
+
+def _backward(slots: list[torch.Tensor], upstream: torch.Tensor, call: Message) -> None:
+    pieces = [upstream]
+    if "split" in call:
+        pieces = list(upstream.split_with_sizes(call["split"], call["dim"]))
+        if call["dense"]:
+            pieces = [piece if piece.is_contiguous() else piece.clone() for piece in pieces]
+    outputs, gradients = [], []
+    for index, slot in enumerate(slots):
+        if not slot.requires_grad:
+            continue
+        piece = pieces[min(index, len(pieces) - 1)]
+        # A result of the wrong shape is reported as that, and not as a missing backward pass.
+        if piece.shape != slot.shape:
+            fits = piece.numel() == slot.numel()
+            piece = piece.reshape(slot.shape) if fits else torch.ones_like(slot)
+        outputs.append(slot)
+        gradients.append(piece)
+    if outputs:
+        # torch.autograd.backward would import sympy in every rank, to check the shapes.
+        engine: Any = torch.autograd.Variable._execution_engine
+        engine.run_backward(
+            tuple(outputs), tuple(gradients), False, False, (),
+            allow_unreachable=True, accumulate_grad=True,
+        )  # fmt: skip
+
+
+def _reduce_op(name: str, binding: Binding) -> Any:
+    """The op as a string where the parameter's default or type is one, else as a ReduceOp."""
+    parameter = binding.parameter("op")
+    assert parameter is not None
+    wants_text = isinstance(parameter.default, str) or parameter.annotation in (str, "str")
+    return name if wants_text else getattr(dist.ReduceOp, name.upper())
+
+
+class Driver:
+    def __init__(self, name: str, arguments: Message) -> None:
+        self._binding = Binding(load(name), 1, _OFFERS, arguments, "tensor, group=None")
+        self.description = {"takes": self._binding.takes}
+
+    def _offers(self, task: Message, group: Any, place: Place) -> Message:
+        members = task.get("group")
+        offered = dict(task["options"])
+        offered["world"] = len(members) if members else task.get("world", place.world)
+        offered["rank"] = members.index(place.rank) if members else place.rank
+        if members or "group" in self._binding.requires:
+            offered["group"] = group
+        if "op" in offered and "op" in self._binding.takes:
+            offered["op"] = _reduce_op(offered["op"], self._binding)
+        return offered
+
+    def run(self, task: Message, place: Place) -> Message:
+        # The views come first: their bytes are valid only until the next message.
+        inputs = [[_View(view, place) for view in call["inputs"]] for call in task["calls"]]
+        upstreams = [
+            _View(call["upstream"], place).tensor if "upstream" in call else None
+            for call in task["calls"]
+        ]
+        group = place.group(task.get("group"))
+        offered = self._offers(task, group, place) if inputs else {}
+
+        answers: list[Message] = []
+        results = []
+        for index, call in enumerate(task["calls"]):
+            views = inputs[index]
+            if call.get("track"):
+                views[0].track()
+            argument = [view.tensor for view in views] if "world" in task else views[0].tensor
+            form, slots = _slots(self._binding((argument,), offered), views)
+            results.append(slots)
+            answers.append({"form": form, "slots": [_describe_slot(slot, views) for slot in slots]})
+        # Backward passes come after all the forward ones, so that state shared by calls shows.
+        for index, call in enumerate(task["calls"]):
+            upstream, leaf = upstreams[index], inputs[index][0].leaf
+            if upstream is not None and leaf is not None:
+                _backward(results[index], upstream, call)
+                if leaf.grad is not None:
+                    answers[index]["gradient"] = tensors.describe(leaf.grad)
+            answers[index]["inputs"] = [view.describe() for view in inputs[index]]
+        return {"calls": answers}

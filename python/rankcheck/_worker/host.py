@@ -1,0 +1,124 @@
+"""Loads the subject once, and forks a rank whenever the harness asks."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import functools
+import gc
+import importlib
+import json
+import os
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from . import where
+from .channel import CHANNEL_FD, Channel, Message
+from .loading import LoadError
+
+
+def _import_torch() -> Any:
+    try:
+        import torch
+    except ImportError as error:
+        raise LoadError(
+            f"{sys.executable} cannot import torch ({error}); --python chooses another interpreter"
+        ) from None
+    if not torch.distributed.is_available():
+        raise LoadError(f"the torch of {sys.executable} was built without torch.distributed")
+    torch.set_num_threads(1)
+    return torch
+
+
+def _load(request: Message) -> tuple[Callable[[], Any], Message]:
+    """How a rank gets its driver, and the subject's description."""
+    # The collector would only walk torch's many lasting objects, again and again.
+    gc.disable()
+    torch = _import_torch()
+    gc.freeze()
+    gc.enable()
+    from . import groups, rank  # noqa: F401  (so that no rank has to import them)
+
+    module = importlib.import_module(f"{__package__}.drivers.{request['driver']}")
+    make = functools.partial(module.Driver, request["subject"], json.loads(request["arguments"]))
+    with groups.stand_in() as asked_for_group:
+        modules, threads = set(sys.modules), threading.active_count()
+        driver = make()
+    versions = {"torch": str(torch.__version__)}
+    description = {**driver.description, "versions": versions}
+    if not asked_for_group and threading.active_count() <= threads:
+        return lambda: driver, description
+
+    # Neither threads nor a group survive a fork, so each rank imports such a subject anew.
+    @functools.cache
+    def load_again() -> Any:
+        for name in set(sys.modules) - modules:
+            if where.is_beside_subject(getattr(sys.modules[name], "__file__", None)):
+                del sys.modules[name]
+        return make()
+
+    return load_again, description
+
+
+def _fork(control: Channel, join: Message, get_driver: Callable[[], Any]) -> int:
+    from . import rank
+
+    channel, output = control.descriptors
+    del control.descriptors[:]
+    sys.stdout.flush()
+    try:
+        pid = os.fork()
+    except OSError:
+        pid = -1
+    if pid == 0:
+        try:
+            os.setpgid(0, 0)
+            control.close()
+            for source, target in ((output, 1), (output, 2), (channel, CHANNEL_FD)):
+                os.dup2(source, target)
+            os.close(channel)
+            os.close(output)
+            rank.serve(join, get_driver)
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+    with contextlib.suppress(OSError):
+        os.setpgid(pid, pid)
+    os.close(channel)
+    os.close(output)
+    return pid
+
+
+def _reap(pid: int) -> int:
+    for kill in (os.killpg, os.kill):
+        with contextlib.suppress(OSError):
+            kill(pid, signal.SIGKILL)
+    return os.waitpid(pid, 0)[1]
+
+
+def serve() -> NoReturn:
+    faulthandler.enable()
+    control = Channel(CHANNEL_FD)
+    try:
+        get_driver, description = _load(control.receive())
+    except LoadError as error:
+        control.send({"type": "refused", "message": str(error).encode(errors="replace").decode()})
+        os._exit(0)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    gc.freeze()  # A collection in a rank would otherwise copy all our pages.
+    control.send({"type": "loaded", "description": description})
+    while True:
+        request = control.receive()
+        if request["type"] == "fork":
+            control.send({"type": "forked", "pid": _fork(control, request["join"], get_driver)})
+        elif request["type"] == "reap":
+            control.send({"type": "reaped", "status": _reap(request["pid"])})
+        elif request["type"] == "dismiss":
+            _reap(request["pid"])
+        else:
+            control.send({"type": "located", "where": where.printed(request["output"])})

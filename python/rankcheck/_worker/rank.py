@@ -1,0 +1,69 @@
+"""One rank: joins its group, then does task after task."""
+
+from __future__ import annotations
+
+import faulthandler
+import random
+import re
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import torch
+
+from . import where
+from .channel import CHANNEL_FD, Channel, Message
+from .groups import Place
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    torch.default_generator.manual_seed(seed)
+    if numpy_random := sys.modules.get("numpy.random"):
+        numpy_random.seed(seed % 2**32)
+
+
+def _describe(error: BaseException) -> Message:
+    try:
+        text = str(error)[:2000].encode(errors="replace").decode()
+    except Exception:
+        text = ""
+    # Addresses would make two runs' reports differ.
+    text = re.sub(r" at 0x[0-9a-f]+>", ">", text)
+    ending = {"type": "raised", "error": type(error).__name__, "message": text.strip()}
+    return {**ending, "where": where.raised(error)}
+
+
+def _attempt(get_driver: Callable[[], Any], request: Message, place: Place) -> Message:
+    tracer = where.LastReturn() if request["trace"] else None
+    ending: Message
+    try:
+        driver = get_driver()
+        sys.setprofile(tracer)
+        ending = {"type": "returned", "result": driver.run(request["task"], place)}
+    except BaseException as error:
+        ending = _describe(error)
+        # What torch says of any method that SimGroup does not override.
+        if place.backend == "sim" and "No backend type associated" in ending["message"]:
+            ending["unmodelled"] = "one of the subject's calls"
+    sys.setprofile(None)
+    if tracer and ending["type"] == "returned":
+        ending["where"] = tracer.line
+    return ending
+
+
+def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
+    faulthandler.enable(2)
+    faulthandler.register(signal.SIGUSR1, 2)
+    channel = Channel(CHANNEL_FD)
+    place = Place(join, channel)
+    channel.send({"type": "ready"})
+    while True:
+        request = channel.receive()
+        _seed(request["seed"])
+        place.link.begin(request["trace"], request["poison"])
+        ending = place.link.finish(_attempt(get_driver, request, place))
+        if place.is_worn_out():
+            ending["retire"] = True
+        channel.send(ending)

@@ -1,0 +1,52 @@
+"""Tensors to and from raw bytes, quickly and unseen by autograd."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Sequence
+
+import torch
+
+from .channel import Message
+
+_NAMES = {d: str(d)[6:] for d in vars(torch).values() if isinstance(d, torch.dtype)}
+DTYPES = {name: dtype for dtype, name in _NAMES.items()}
+
+
+def size_in_bytes(tensor: torch.Tensor) -> int:
+    return tensor.numel() * tensor.element_size()
+
+
+def read(tensor: torch.Tensor) -> bytes:
+    if not (tensor.is_contiguous() and tensor.is_cpu) or tensor.is_neg():
+        tensor = tensor.detach().cpu().resolve_neg().contiguous()
+    return ctypes.string_at(tensor.data_ptr(), size_in_bytes(tensor))
+
+
+def make(data: bytes, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
+    tensor = torch.empty(shape, dtype=dtype, device="cpu")
+    if len(data) != size_in_bytes(tensor):
+        raise ValueError("the bytes do not fit the shape")
+    ctypes.memmove(tensor.data_ptr(), data, len(data))
+    return tensor
+
+
+def write(tensor: torch.Tensor, data: bytes) -> None:
+    """`tensor` is on the CPU, and `data` has its size."""
+    if tensor.is_contiguous():
+        ctypes.memmove(tensor.data_ptr(), data, len(data))
+        return
+    source, target = make(data, tensor.dtype, tensor.shape), tensor.data
+    for dim, stride in enumerate(tensor.stride()):
+        if stride == 0:
+            source, target = source.narrow(dim, 0, 1), target.narrow(dim, 0, 1)
+    target.copy_(source)
+
+
+def describe(tensor: torch.Tensor, values: bool = True) -> Message:
+    described: Message = {"dtype": _NAMES[tensor.dtype], "shape": tensor.shape}
+    if values:
+        described["bytes"] = read(tensor)
+    if not tensor.is_contiguous():
+        described["stride"] = tensor.stride()
+    return described

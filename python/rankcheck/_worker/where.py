@@ -1,0 +1,77 @@
+"""Picks the subject's own source line out of a stack."""
+
+from __future__ import annotations
+
+import functools
+import os
+import re
+import sys
+import traceback
+from collections.abc import Iterable
+from types import FrameType
+
+_own_files: set[str] = set()
+_WORKER = os.path.dirname(os.path.realpath(__file__)) + os.sep
+_STANDARD = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
+
+
+def own(path: str | None) -> None:
+    """Counts this file as the subject's, even if it is part of torch."""
+    if path:
+        _own_files.add(os.path.realpath(path))
+        _shown.cache_clear()
+
+
+def is_beside_subject(path: str | None) -> bool:
+    """Whether this is the subject's file, or other code of the user's that is not installed."""
+    if not path or not path.endswith(".py"):
+        return False
+    path = os.path.realpath(path)
+    return path in _own_files or (_shown(path) is not None and "-packages" not in path)
+
+
+@functools.cache
+def _shown(filename: str) -> str | None:
+    """The file's name in a report, or None if it is not the subject's."""
+    path = os.path.realpath(filename)
+    torch_folder = os.path.dirname(os.path.realpath(sys.modules["torch"].__file__ or "")) + os.sep
+    is_standard = path.startswith(_STANDARD) and "-packages" not in path
+    is_library = is_standard or path.startswith((_WORKER, torch_folder)) or filename[:1] == "<"
+    if is_library and path not in _own_files:
+        return None
+    inside = os.path.relpath(path)
+    return re.sub(r".*(site|dist)-packages/", "", path if inside.startswith("..") else inside)
+
+
+def _first_own(lines: Iterable[tuple[str, int | None]]) -> str:
+    return next((f"{shown}:{line}" for name, line in lines if (shown := _shown(name))), "")
+
+
+def here() -> str:
+    stack = traceback.walk_stack(sys._getframe())
+    return _first_own((frame.f_code.co_filename, line) for frame, line in stack)
+
+
+def raised(error: BaseException) -> str:
+    stack = reversed(list(traceback.walk_tb(error.__traceback__)))
+    return _first_own((frame.f_code.co_filename, line) for frame, line in stack)
+
+
+def printed(output: str) -> str:
+    """For the stacks that faulthandler wrote, in which the main thread comes last."""
+    for stack in reversed(output.split("(most recent call first)")[1:]):
+        lines = re.findall(r'File "(.*)", line (\d+)', stack)
+        if found := _first_own((name, int(line)) for name, line in lines):
+            return found
+    return ""
+
+
+class LastReturn:
+    """A profile function that remembers the last line at which the subject's code returned."""
+
+    def __init__(self) -> None:
+        self.line = ""
+
+    def __call__(self, frame: FrameType, event: str, _: object) -> None:
+        if event == "return" and (shown := _shown(frame.f_code.co_filename)):
+            self.line = f"{shown}:{frame.f_lineno}"
