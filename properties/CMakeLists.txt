@@ -1,0 +1,1 @@
+rankcheck_library(properties LINK rankcheck_harness)

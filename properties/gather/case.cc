@@ -1,0 +1,240 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <rankcheck/properties/gather/case.h>
+#include <rankcheck/properties/tensors/view.h>
+
+#include <numeric>
+#include <span>
+
+namespace rankcheck::properties {
+namespace {
+
+using namespace harness;
+
+constexpr size_t kMaxCalls = 8;
+// Every member gets the whole result, so this bounds the members times its elements.
+constexpr double kMaxMoved = 1 << 24;
+
+int64_t total_of(const Ints& rows) { return std::reduce(rows.begin(), rows.end()); }
+
+Ints with_rows(Ints shape, int64_t dim, int64_t rows) {
+  shape.insert(shape.begin() + dim, rows);
+  return shape;
+}
+
+GatherCall read_call(const Fields& fields, int64_t members) {
+  GatherCall call{fields.integers("rows", 0, kMaxElements),
+                  fields.integers("shape", 1, kMaxElements, Ints()),
+                  fields.choice("dtype", dtype_names(), "float32")};
+  if (std::ssize(call.rows) != members) {
+    throw UsageError(fmt::format("'rows' must have an entry for each of the group's {}",
+                                 counted(members, "rank")));
+  }
+  if (call.shape.size() > 3)
+    throw UsageError("'shape' may have at most 3 dimensions beside the rows");
+  auto moved = static_cast<double>(members * std::max<int64_t>(total_of(call.rows), 1));
+  for (const int64_t size : call.shape) moved *= static_cast<double>(size);
+  if (moved > kMaxMoved) {
+    throw UsageError(fmt::format(
+        "the ranks' results would hold {:.0f} elements in all, past the limit of {:.0f}", moved,
+        kMaxMoved));
+  }
+  call.inputs = read_tensors(fields, "inputs", members, call.dtype);
+  call.upstream = read_tensors(fields, "upstream", members, call.dtype);
+  return call;
+}
+
+void write_values(const GatherCall& call, Json& data) {
+  write_tensors(call.inputs, "inputs", data);
+  write_tensors(call.upstream, "upstream", data);
+}
+
+void write_sizes(const GatherCall& call, Json& data) {
+  data["rows"] = call.rows;
+  if (!call.shape.empty()) data["shape"] = call.shape;
+  data["dtype"] = call.dtype;
+}
+
+std::string rows_outside(const Ints& rows, const std::string& domain) {
+  if (domain != "any" && std::ranges::count(rows, 0) > 0)
+    return "a rank is empty, and rows=" + domain;
+  if (domain == "equal" && std::ranges::count(rows, rows[0]) < std::ssize(rows))
+    return "its rows differ, and rows=equal";
+  return "";
+}
+
+}  // namespace
+
+GatherCase GatherCase::read(const Json& data) {
+  static const Names call_fields = {"rows",     "shape",  "dtype", "inputs",
+                                    "upstream", "repeat", "keep"};
+  static const Names case_fields = with_setting_fields(
+      {"rows", "shape", "dtype", "inputs", "upstream", "then", "scalar", "initialized"});
+  const Fields fields(data, case_fields);
+  GatherCase c{read_setting(fields, value_styles()),
+               {},
+               fields.boolean("scalar", false),
+               fields.boolean("initialized", true)};
+  const int64_t members = c.setting.members();
+  c.calls.push_back(read_call(fields, members));
+  if (fields.list("then").size() >= kMaxCalls)
+    throw UsageError(fmt::format("a case may make at most {} calls", kMaxCalls));
+  for (const Json& json : fields.list("then")) {
+    const Fields later(json, call_fields);
+    if (!later.boolean("repeat", false) && !later.has("keep")) {
+      c.calls.push_back(read_call(later, members));
+      continue;
+    }
+    GatherCall call{c.calls[0].rows, c.calls[0].shape, c.calls[0].dtype};
+    call.repeat = !later.has("keep");
+    if (!call.repeat) call.keep = later.integer("keep", 0, members - 1);
+    c.calls.push_back(std::move(call));
+  }
+  for (const GatherCall& call : c.calls) {
+    if (c.scalar && (!call.shape.empty() || std::ranges::count(call.rows, 1) < members)) {
+      throw UsageError("a scalar has one row and no 'shape'");
+    }
+  }
+  if (!c.initialized && (c.setting.world > 1 || !c.setting.group.empty())) {
+    throw UsageError("a case without a process group has a world of 1 and no 'group'");
+  }
+  return c;
+}
+
+Json GatherCase::write() const {
+  Json data;
+  data.emplace("world", setting.world);
+  write_sizes(calls[0], data);
+  write_setting(setting, data);
+  if (scalar) data["scalar"] = true;
+  if (!initialized) data["initialized"] = false;
+  write_values(calls[0], data);
+  for (const GatherCall& call : std::span(calls).subspan(1)) {
+    Json later;
+    if (call.repeat) {
+      later["repeat"] = true;
+    } else if (call.keep) {
+      later["keep"] = *call.keep;
+    } else {
+      write_sizes(call, later);
+      write_values(call, later);
+    }
+    data["then"].push_back(std::move(later));
+  }
+  return data;
+}
+
+int64_t GatherCase::dim(const GatherCall& call, const Contract& contract) const {
+  const int64_t dim = scalar ? 0 : contract.integer("dim");
+  return dim < 0 ? dim + std::ssize(call.shape) + 1 : dim;
+}
+
+std::string GatherCase::outside(const Scope& scope) const {
+  const Contract& contract = scope.contract;
+  if (scalar && contract["scalars"] == "no") return "its inputs are scalars, and scalars=no";
+  if (!initialized && contract["raises-uninitialized"] == "no")
+    return "it has no process group, and raises-uninitialized=no";
+  for (const GatherCall& call : calls) {
+    if (std::string why = rows_outside(call.rows, contract["rows"]); !why.empty()) return why;
+    if (!contains(contract.list("dtypes"), call.dtype))
+      return call.dtype + " is not among the contract's dtypes";
+    if ((scope.fixed.contains("dtype") && call.dtype != calls[0].dtype) ||
+        (scope.fixed.contains("rows") && call.rows != calls[0].rows) ||
+        (scope.fixed.contains("shape") && call.shape != calls[0].shape)) {
+      return "a later call differs in a pinned field";
+    }
+    const int64_t along = dim(call, contract);
+    if (along < 0 || along > std::ssize(call.shape))
+      return "its inputs have no dimension " + contract["dim"];
+    for (size_t member = 0; member < call.rows.size(); ++member) {
+      const Ints own = scalar ? Ints() : with_rows(call.shape, along, call.rows[member]);
+      if ((!call.inputs.empty() && call.inputs[member].sizes() != own) ||
+          (!call.upstream.empty() &&
+           call.upstream[member].sizes() != with_rows(call.shape, along, total_of(call.rows)))) {
+        return fmt::format(
+            "the tensors given for member {} do not have the case's rows and shape along dimension "
+            "{}",
+            member, along);
+      }
+    }
+  }
+  return setting_outside(setting, scope);
+}
+
+GatherCase GatherCase::with_values(const Contract& contract) const {
+  GatherCase full = *this;
+  const int64_t members = setting.members();
+  for (int64_t index = 0; index < std::ssize(calls); ++index) {
+    GatherCall& call = full.calls[index];
+    const GatherCall& first = full.calls[0];
+    if (call.repeat) {
+      call.inputs = first.inputs;
+      call.upstream = first.upstream;
+      continue;
+    }
+    const at::ScalarType dtype = dtype_named(call.dtype);
+    const int64_t along = dim(call, contract);
+    const bool has_backward = at::isFloatingType(dtype) && contract["gradient"] != "none";
+    for (int64_t member = 0; member < members; ++member) {
+      const Recipe recipe{setting.values, setting.seed, index, member};
+      if (std::ssize(call.inputs) == member) {
+        call.inputs.push_back(any_values(
+            scalar ? Ints() : with_rows(call.shape, along, call.rows[member]), dtype, recipe));
+      }
+      if (has_backward && std::ssize(call.upstream) == member) {
+        call.upstream.push_back(summable_values(with_rows(call.shape, along, total_of(call.rows)),
+                                                dtype, recipe, members));
+      }
+    }
+    if (!call.keep) continue;
+    const int64_t kept = *call.keep;
+    call.inputs[kept] = first.inputs[kept];
+    if (!has_backward) continue;
+    const auto own_rows = [&](const GatherCall& of) {
+      return of.upstream[kept].split_with_sizes(of.rows, along)[kept];
+    };
+    own_rows(call).copy_(own_rows(first));
+  }
+  return full;
+}
+
+Job GatherCase::job(const Contract& contract) const {
+  const int64_t members = setting.members();
+  // A lone rank that gets its input back gets no list or stack.
+  const bool is_identity = members == 1 && contract["single-rank-identity"] == "yes";
+  const std::string result = is_identity ? "concat" : contract["result"];
+  std::vector<Json> tasks(members);
+  const GatherCase full = with_values(contract);
+  for (const GatherCall& call : full.calls) {
+    const int64_t along = dim(call, contract);
+    const bool is_float = at::isFloatingType(dtype_named(call.dtype));
+    const bool stacks =
+        result == "stack" && !scalar && std::ranges::count(call.rows, call.rows[0]) == members;
+    for (int64_t member = 0; member < members; ++member) {
+      Json json;
+      json["inputs"].push_back(make_view(call.inputs[member], setting.layout_of(member)));
+      if (is_float) json.emplace("track", true);
+      if (is_float && contract["gradient"] != "none") {
+        const std::string& layout = setting.upstream_layout_of(member);
+        const at::Tensor& upstream = call.upstream[member];
+        json.emplace(
+            "upstream",
+            make_view(stacks ? upstream.unflatten(along, {members, call.rows[0]}) : upstream,
+                      layout));
+        if (result == "list") {
+          json.emplace("split", call.rows);
+          json.emplace("dim", along);
+          json.emplace("dense", layout == "contiguous" || layout == "transposed" ||
+                                    layout == "channels-last");
+        }
+      }
+      tasks[member].push_back(std::move(json));
+    }
+  }
+  Job job = make_job(setting, {{"dim", contract.integer("dim")}}, std::move(tasks));
+  job.grouped = initialized;
+  job.may_raise = !initialized;
+  return job;
+}
+
+}  // namespace rankcheck::properties

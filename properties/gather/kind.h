@@ -1,0 +1,10 @@
+// Internal. The kind `gather`.
+#pragma once
+
+#include <rankcheck/harness/kind.h>
+
+namespace rankcheck::properties {
+
+const harness::Kind& gather_kind();
+
+}  // namespace rankcheck::properties

@@ -1,0 +1,249 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <rankcheck/properties/gather/case.h>
+#include <rankcheck/properties/gather/properties.h>
+#include <rankcheck/properties/tensors/answer.h>
+#include <rankcheck/reference/gather.h>
+
+namespace rankcheck::properties {
+namespace {
+
+using namespace harness;
+using TensorList = std::vector<at::Tensor>;
+
+struct Gathered {
+  explicit Gathered(const Trial& trial)
+      : contract(trial.scope.contract), c(GatherCase::read(trial.data)), run(trial.observation[0]) {
+    if (!c.initialized) return;
+    answers = read_answers(trial.jobs[0], run);
+    is_identity = c.setting.members() == 1 && contract["single-rank-identity"] == "yes";
+    form = contract["result"] == "list" && !is_identity ? "list" : "tensor";
+    for (size_t call = 0; call < answers.size(); ++call) due.push_back(due_slots(call));
+  }
+
+  // Empty where no result could be right.
+  TensorList due_slots(size_t call) const {
+    TensorList inputs;
+    for (const Answer& answer : answers[call]) inputs.push_back(answer.inputs[0].values);
+    if (form == "list" || is_identity) return inputs;
+    const Ints& rows = c.calls[call].rows;
+    const int64_t dim = c.dim(c.calls[call], contract);
+    if (contract["result"] == "stack" || c.scalar) {
+      if (std::ranges::count(rows, rows[0]) < std::ssize(rows)) return {};
+      for (at::Tensor& input : inputs) input = input.unsqueeze(dim);
+    }
+    return {reference::gather(inputs, dim).contiguous()};
+  }
+
+  bool is_well_shaped(const Answer& answer, size_t call) const {
+    return answer.form == form && !due[call].empty() &&
+           std::ranges::equal(answer.slots, due[call],
+                              [](const Slot& slot, const at::Tensor& tensor) {
+                                return tensor.sizes() == slot.placement.shape;
+                              });
+  }
+
+  // The upstream gradient in the shape of the joined rows.
+  at::Tensor joined_upstream(const Answer& answer, size_t call) const {
+    const int64_t dim = c.dim(c.calls[call], contract);
+    const bool stacked = answer.upstream.dim() > std::ssize(c.calls[call].shape) + 1;
+    return stacked ? answer.upstream.flatten(dim, dim + 1) : answer.upstream;
+  }
+
+  TensorList due_gradients(size_t call, std::string_view rule) const {
+    TensorList upstream;
+    for (const Answer& answer : answers[call]) upstream.push_back(joined_upstream(answer, call));
+    return reference::gather_gradients(upstream, c.calls[call].rows, rule,
+                                       c.dim(c.calls[call], contract));
+  }
+
+  // The first failure of `check` on any call and member. It holds if it held on any.
+  template <typename Check>
+  Outcome on_each(Check check) const {
+    Outcome outcome = Outcome::skipped();
+    for (size_t call = 0; call < answers.size(); ++call) {
+      for (size_t member = 0; member < answers[call].size(); ++member) {
+        Outcome each = check(answers[call][member], call, member);
+        if (each.state == Outcome::kBroken) return each;
+        if (each.state == Outcome::kHolds) outcome = std::move(each);
+      }
+    }
+    return outcome;
+  }
+
+  const Contract& contract;
+  GatherCase c;
+  const Run& run;
+  Answers answers;
+  bool is_identity = false;
+  std::string form;
+  std::vector<TensorList> due;
+};
+
+Outcome size_invariant(const Gathered& g) {
+  return g.on_each([&](const Answer& answer, size_t call, size_t) {
+    if (g.is_well_shaped(answer, call)) return Outcome::holds();
+    const TensorList& due = g.due[call];
+    if (due.empty())
+      return Outcome::broken(answer.who + " got a stack, which cannot hold uneven rows", "shape");
+    if (answer.form != g.form || answer.slots.size() != due.size()) {
+      const bool got_input =
+          g.c.setting.members() == 1 && answer.form == "tensor" && answer.slots[0].is_input;
+      return Outcome::broken(
+          fmt::format(
+              "{} got {}, where {} is due{}", answer.who, describe_result(answer),
+              g.form == "list" ? "a list of " + counted(std::ssize(due), "tensor") : "a tensor",
+              got_input ? "\nIf a lone rank gets its input back, say so: --contract "
+                          "single-rank-identity=yes"
+                        : ""),
+          "form");
+    }
+    size_t slot = 0;
+    while (due[slot].sizes() == answer.slots[slot].placement.shape) ++slot;
+    return Outcome::broken(fmt::format("{} got the shape {}{}, where {} is due", answer.who,
+                                       answer.slots[slot].placement.shape,
+                                       g.form == "list" ? fmt::format(" in slot {}", slot) : "",
+                                       due[slot].sizes().vec()),
+                           "shape");
+  });
+}
+
+Outcome dtype_device(const Gathered& g) {
+  return g.answers.empty() ? Outcome::skipped() : check_dtype_and_device(g.answers);
+}
+
+Outcome values(const Gathered& g) {
+  return g.on_each([&](const Answer& answer, size_t call, size_t) {
+    if (!g.is_well_shaped(answer, call)) return Outcome::skipped();
+    for (size_t slot = 0; slot < answer.slots.size(); ++slot) {
+      const at::Tensor& got = answer.slots[slot].values;
+      const at::Tensor& due = g.due[call][slot];
+      if (!got.defined() || got.dtype() != due.dtype()) return Outcome::skipped();
+      if (same_bits(got, due)) continue;
+      return differing(answer.who + " got wrong values" +
+                           (g.form == "list" ? fmt::format(" in slot {}", slot) : ""),
+                       got, due);
+    }
+    return Outcome::holds();
+  });
+}
+
+// Under gradient=none. A rank's own input is beyond the subject's say.
+Outcome detached(const Answer& answer) {
+  const auto is_tracked = [](const Slot& slot) { return slot.tracked && !slot.is_input; };
+  if (std::ranges::none_of(answer.slots, is_tracked)) return Outcome::holds();
+  return Outcome::broken(answer.who + " got a result that is not detached, though gradient=none");
+}
+
+Outcome gradient_value(const Gathered& g) {
+  const std::string& rule = g.contract["gradient"];
+  TensorList due;
+  return g.on_each([&](const Answer& answer, size_t call, size_t member) {
+    const auto is_shaped = [&](const Answer& each) { return g.is_well_shaped(each, call); };
+    if (member == 0) {
+      const bool applies =
+          answer.upstream.defined() && std::ranges::all_of(g.answers[call], is_shaped);
+      due = applies ? g.due_gradients(call, rule) : TensorList();
+    }
+    if (rule == "none" && answer.tracked) return detached(answer);
+    if (due.empty() || due[member].numel() == 0) return Outcome::skipped();
+    if (!answer.gradient.defined()) {
+      return Outcome::broken(answer.who +
+                                 " got no gradient: the result is cut off from the input\n"
+                                 "If it is meant to be, say so: --contract gradient=none",
+                             "cut");
+    }
+    const at::Tensor got = answer.gradient.view(due[member].sizes());
+    if (same_values(got, due[member])) return Outcome::holds();
+    Outcome outcome = differing(
+        fmt::format("{} got a wrong gradient for gradient={}", answer.who, rule), got, due[member]);
+    for (const char* other : {"local", "scaled", "sum"}) {
+      if (same_values(got, g.due_gradients(call, other)[member])) {
+        outcome.message += fmt::format("\nThat is what gradient={} gives.", other);
+        break;
+      }
+    }
+    return outcome;
+  });
+}
+
+Outcome gradient_locality(const Gathered& g) {
+  if (g.contract["gradient"] == "sum" || g.c.setting.members() < 2) return Outcome::skipped();
+  return g.on_each([&](const Answer& answer, size_t call, size_t member) {
+    const Answer& first = g.answers[0][member];
+    if (g.c.calls[call].keep != std::ptrdiff_t(member) || !answer.gradient.defined() ||
+        !first.gradient.defined() ||
+        // An expanded upstream gradient cannot change in some rows only.
+        !same_bits(g.due_gradients(call, "local")[member], g.due_gradients(0, "local")[member])) {
+      return Outcome::skipped();
+    }
+    if (same_values(answer.gradient, first.gradient)) return Outcome::holds();
+    return differing(
+        answer.who +
+            " got another gradient when only other ranks' rows and upstream gradients changed",
+        answer.gradient, first.gradient);
+  });
+}
+
+Outcome input_untouched(const Gathered& g) {
+  return g.answers.empty() ? Outcome::skipped() : check_inputs_untouched(g.answers, false);
+}
+
+Outcome no_aliasing(const Gathered& g) {
+  if (g.answers.empty()) return Outcome::skipped();
+  // A joined result can be the input only where the other ranks have no rows, or `values` breaks.
+  return check_no_aliasing(g.answers, [&](size_t member, size_t slot, size_t) {
+    return g.form != "list" || slot == member;
+  });
+}
+
+Outcome repeatable(const Gathered& g) {
+  const auto again = std::ranges::find_if(g.c.calls, &GatherCall::repeat);
+  if (g.answers.empty() || again == g.c.calls.end()) return Outcome::skipped();
+  return check_repeated(g.answers, again - g.c.calls.begin());
+}
+
+Outcome single_rank_identity(const Gathered& g) {
+  if (!g.is_identity) return Outcome::skipped();
+  return g.on_each([](const Answer& answer, size_t, size_t) {
+    if (answer.form == "tensor" && answer.slots[0].is_input) return Outcome::holds();
+    return Outcome::broken(answer.who + " is alone, and did not get its input itself back");
+  });
+}
+
+Outcome raises_uninitialized(const Gathered& g) {
+  if (g.c.initialized) return Outcome::skipped();
+  if (g.run.ranks[0].ending == Ending::kRaised) return Outcome::holds();
+  return Outcome::broken("it returned, though there is no process group");
+}
+
+constexpr Property<Gathered> kGatherProperties[] = {
+    {"size-invariant", "The result has the contract's form, and every rank's rows and no others.",
+     size_invariant},
+    {"dtype-device", "The result has the input's dtype and device.", dtype_device},
+    {"values", "Every rank gets all ranks' rows, in rank order, bit for bit.", values},
+    {"gradient-locality",
+     "Under local and scaled, other ranks' rows and upstream gradients have no effect.",
+     gradient_locality},
+    {"gradient-value", "The input's gradient is what the contract's rule gives.", gradient_value},
+    {"input-untouched", "The input, and the memory around a view, stay as they were.",
+     input_untouched},
+    {"no-aliasing",
+     "No slots share memory, nor do two calls' results. A rank's own slot may be its input.",
+     no_aliasing},
+    {"repeatable", "The same inputs give the same result and gradient again.", repeatable},
+    {"single-rank-identity", "Where promised, a lone rank gets its input itself.",
+     single_rank_identity},
+    {"raises-uninitialized", "Where promised, it raises if there is no process group.",
+     raises_uninitialized},
+};
+
+}  // namespace
+
+std::vector<PropertyInfo> gather_properties() { return list_properties(kGatherProperties); }
+
+std::vector<Outcome> judge_gather(const Trial& trial) {
+  return check_properties(kGatherProperties, Gathered(trial));
+}
+
+}  // namespace rankcheck::properties

@@ -1,0 +1,22 @@
+#include <rankcheck/properties/gather/kind.h>
+#include <rankcheck/properties/registry.h>
+
+namespace rankcheck::properties {
+
+const std::vector<const harness::Kind*>& kinds() {
+  static const std::vector<const harness::Kind*> all = {
+      &gather_kind(),
+  };
+  return all;
+}
+
+const harness::Kind& kind_named(std::string_view name) {
+  harness::Names names;
+  for (const harness::Kind* kind : kinds()) {
+    if (kind->name() == name) return *kind;
+    names.push_back(kind->name());
+  }
+  throw harness::UsageError(harness::unknown("kind", name, names));
+}
+
+}  // namespace rankcheck::properties
