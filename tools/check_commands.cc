@@ -1,0 +1,100 @@
+// selfcheck, check and replay.
+#include <fmt/format.h>
+#include <rankcheck/properties/registry.h>
+#include <rankcheck/properties/run.h>
+#include <rankcheck/tools/builtins/builtins.h>
+#include <rankcheck/tools/reporter.h>
+
+namespace rankcheck::tools {
+namespace {
+
+using namespace harness;
+
+std::vector<Flag> joined(std::initializer_list<std::vector<Flag>> lists) {
+  std::vector<Flag> flags;
+  for (const auto& list : lists) flags.insert(flags.end(), list.begin(), list.end());
+  return flags;
+}
+
+ExitCode run_selfcheck(const Invocation& invocation) {
+  Request request = read_request(invocation);
+  const auto cases = request.options.cases;
+  const Kind* only =
+      invocation.operands.empty() ? nullptr : &properties::kind_named(invocation.operands[0]);
+  Reporter reporter(invocation);
+  for (const Kind* kind : properties::kinds()) {
+    if (only != nullptr && kind != only) continue;
+    for (const Selfcheck& each : selfchecks(*kind)) {
+      request.kind = kind;
+      request.subject = each.subject;
+      request.arguments = each.arguments;
+      request.options.contract = each.contract;
+      request.options.cases = cases ? cases : each.cases;
+      reporter.check(request);
+    }
+  }
+  return reporter.finish();
+}
+
+ExitCode run_check(const Invocation& invocation) {
+  Request request = read_request(invocation);
+  request.kind = &properties::kind_named(invocation.operands[0]);
+  request.subject = invocation.operands[1];
+  Reporter reporter(invocation);
+  reporter.check(request);
+  return reporter.finish();
+}
+
+ExitCode run_replay(const Invocation& invocation) {
+  const std::string& path = invocation.operands[0];
+  const Fixture fixture = read_fixture(path);
+  Request request = read_request(invocation);
+  request.subject = invocation.operands[1];
+  std::vector<CheckOptions> replays;
+  try {
+    request.kind = &properties::kind_named(fixture.kind);
+    for (const SavedCase& saved : fixture.cases) {
+      replays.push_back(properties::replaying(*request.kind, saved, request.options));
+    }
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("{} is not a valid fixture: {}", path, error.what()));
+  }
+  Reporter reporter(invocation);
+  for (const CheckOptions& options : replays) {
+    request.options = options;
+    reporter.replay(request);
+  }
+  return reporter.finish();
+}
+
+}  // namespace
+
+Command selfcheck_command() {
+  std::vector<Flag> flags = joined({subject_flags(), search_flags(), report_flags()});
+  std::erase_if(flags, [](const Flag& flag) {
+    return contains({"--contract", "--arg", "--python"}, flag.names);
+  });
+  return {"selfcheck",
+          {"[KIND]"},
+          "holds impl to reference: every kind, both groups",
+          flags,
+          run_selfcheck};
+}
+
+Command check_command() {
+  return {"check",
+          {"KIND", "SUBJECT"},
+          "searches for faults in a subject",
+          joined({subject_flags(), search_flags(), report_flags()}),
+          run_check};
+}
+
+Command replay_command() {
+  return {"replay",
+          {"FIXTURE", "SUBJECT"},
+          "runs a saved case again",
+          joined({subject_flags(), report_flags()}),
+          run_replay};
+}
+
+}  // namespace rankcheck::tools

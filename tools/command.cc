@@ -1,0 +1,16 @@
+#include <rankcheck/tools/command.h>
+
+namespace rankcheck::tools {
+
+std::vector<Command> commands() {
+  return {
+      selfcheck_command(),  //
+      check_command(),      //
+      replay_command(),     //
+      simulate_command(),   //
+      list_command(),       //
+      bench_command(),      //
+  };
+}
+
+}  // namespace rankcheck::tools

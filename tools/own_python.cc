@@ -1,0 +1,65 @@
+#include <fmt/format.h>
+#include <rankcheck/tools/own_python.h>
+#include <unistd.h>
+
+#include <cstring>
+
+namespace rankcheck::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A bare environment, such as conda's base, is often active without being meant.
+bool may_have_torch(const fs::path& prefix) {
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator(prefix / "lib", ignored)) {
+    if (fs::exists(entry.path() / "site-packages" / "torch", ignored)) return true;
+  }
+  // A venv may see torch elsewhere, and was surely made on purpose.
+  return fs::exists(prefix / "pyvenv.cfg", ignored);
+}
+
+}  // namespace
+
+fs::path package_folder() {
+  const fs::path above = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+  // In a build folder, in an installed prefix, and inside the package itself.
+  for (const fs::path& folder :
+       {above / "python/rankcheck", above / "lib/rankcheck/python/rankcheck", above}) {
+    if (fs::exists(folder / "_worker/start.py")) return folder;
+  }
+  throw harness::UsageError(fmt::format(
+      "rankcheck's Python files are missing from {}; install it again", above.string()));
+}
+
+std::string own_python() {
+  return fs::exists(RANKCHECK_BUILD_PYTHON) ? RANKCHECK_BUILD_PYTHON : "python3";
+}
+
+std::string default_python() {
+  for (const char* variable : {"VIRTUAL_ENV", "CONDA_PREFIX"}) {
+    const char* prefix = std::getenv(variable);
+    if (prefix == nullptr || *prefix == '\0') continue;
+    const fs::path python = fs::path(prefix) / "bin/python";
+    if (fs::exists(python) && may_have_torch(prefix)) return python;
+  }
+  return own_python();
+}
+
+void become_module(const std::string& module, const harness::Names& arguments) {
+  const char* before = std::getenv("PYTHONPATH");
+  const std::string path = package_folder().parent_path().string() +
+                           (before != nullptr ? std::string(":") + before : "");
+  ::setenv("PYTHONPATH", path.c_str(), 1);
+  ::setenv("RANKCHECK_PROGRAM", fs::read_symlink("/proc/self/exe").c_str(), 1);
+  harness::Names words = {own_python(), "-m", module};
+  words.insert(words.end(), arguments.begin(), arguments.end());
+  std::vector<char*> argv;
+  for (std::string& word : words) argv.push_back(word.data());
+  argv.push_back(nullptr);
+  std::fflush(nullptr);
+  ::execvp(argv[0], argv.data());
+  throw harness::UsageError(fmt::format("cannot run {}: {}", words[0], std::strerror(errno)));
+}
+
+}  // namespace rankcheck::tools

@@ -1,0 +1,91 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/data/file.h>
+#include <rankcheck/harness/process/peer.h>
+#include <rankcheck/tools/reporter.h>
+#include <unistd.h>
+
+namespace rankcheck::tools {
+namespace {
+
+using namespace harness;
+
+bool is_terminal(int fd) {
+  const char* term = std::getenv("TERM");
+  return ::isatty(fd) != 0 && (term == nullptr || std::string_view(term) != "dumb");
+}
+
+bool wants_colour() {
+  const char* refusal = std::getenv("NO_COLOR");
+  return is_terminal(STDOUT_FILENO) && (refusal == nullptr || *refusal == '\0');
+}
+
+// One line on a terminal, rewritten in place and gone at the end.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() {
+    if (shown_) std::fputs("\r\x1b[K", stderr);
+  }
+
+  void show(const std::string& text) {
+    if (!shown_ || (text.starts_with("case") && Clock::now() < next_)) return;
+    next_ = after(0.1);
+    fmt::print(stderr, "\r\x1b[K{}", printable(excerpt(text, 72)));
+  }
+
+ private:
+  bool shown_ = is_terminal(STDERR_FILENO);
+  Clock::time_point next_;
+};
+
+}  // namespace
+
+std::vector<Flag> report_flags() {
+  return {
+      {"--json", "FILE", "also writes the report as JSON"},
+  };
+}
+
+Reporter::Reporter(const Invocation& invocation) : invocation_(invocation) {}
+
+void Reporter::check(const Request& request) { run(request, harness::check); }
+
+void Reporter::replay(const Request& request) { run(request, harness::replay); }
+
+void Reporter::run(Request request,
+                   Report (*how)(const Kind&, const Subject&, const CheckOptions&)) {
+  if (!reports_.empty() && is_interrupted()) return;
+  {
+    ProgressLine progress;
+    request.options.progress = [&](const std::string& text) { progress.show(text); };
+    reports_.push_back(how(*request.kind, resolve_subject(request), request.options));
+  }
+  for (PropertyReport& property : reports_.back().properties) {
+    auto& finding = property.finding;
+    if (finding && !finding->fixture.empty())
+      finding->replay = replay_line(request, finding->fixture);
+  }
+  fmt::print("{}{}", reports_.size() > 1 ? "\n" : "", render_text(reports_.back(), wants_colour()));
+  std::fflush(stdout);
+}
+
+ExitCode Reporter::finish() {
+  Verdict verdict = overall(reports_);
+  if (is_interrupted() && verdict == Verdict::kPass) verdict = Verdict::kInconclusive;
+  if (reports_.size() > 1) {
+    fmt::print("\n{} of {} passed\n",
+               std::ranges::count(reports_, Verdict::kPass, &Report::verdict),
+               counted(std::ssize(reports_), "check"));
+    std::fflush(stdout);
+  }
+  if (const auto path = invocation_.last("--json")) {
+    Json json = to_json(reports_, reports_.empty() ? 0 : reports_[0].seed);
+    json["verdict"] = name_of(verdict);
+    write_file(*path, to_readable_text(json) + "\n");
+  }
+  return verdict == Verdict::kPass ? kPassed : verdict == Verdict::kFail ? kFailed : kInconclusive;
+}
+
+}  // namespace rankcheck::tools

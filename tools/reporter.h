@@ -1,0 +1,29 @@
+// Internal. Runs a command's checks, and shows and saves their reports.
+#pragma once
+
+#include <rankcheck/tools/request.h>
+
+namespace rankcheck::tools {
+
+std::vector<Flag> report_flags();
+
+class Reporter {
+ public:
+  explicit Reporter(const Invocation& invocation);
+
+  // Each prints its report as soon as it is done.
+  void check(const Request& request);
+  void replay(const Request& request);
+
+  // Writes the report files.
+  ExitCode finish();
+
+ private:
+  void run(Request request, harness::Report (*how)(const harness::Kind&, const harness::Subject&,
+                                                   const harness::CheckOptions&));
+
+  const Invocation& invocation_;
+  std::vector<harness::Report> reports_;
+};
+
+}  // namespace rankcheck::tools
