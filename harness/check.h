@@ -17,6 +17,7 @@ struct CheckOptions {
   int64_t max_world = 8;
   uint64_t seed = 0;
   double timeout = 10;
+  bool fail_fast = false;  // ends the search at its first fault
   // Cases to run before any others, such as saved counterexamples. Those outside the contract are
   // left out.
   std::vector<Json> first;
@@ -29,6 +30,10 @@ struct CheckOptions {
 // Both throw UsageError for bad options, and for a subject that cannot be loaded or bound. After an
 // interrupt they report what was found until then.
 Report check(const Kind& kind, const Subject& subject, const CheckOptions& options);
+
+// A search for each of `count` seeds from `options.seed` up, with the subject loaded once.
+std::vector<Report> check_seeds(const Kind& kind, const Subject& subject,
+                                const CheckOptions& options, int64_t count);
 
 // Runs only `options.first`, as they are: nothing is generated or shrunk.
 Report replay(const Kind& kind, const Subject& subject, const CheckOptions& options);

@@ -17,6 +17,8 @@ struct Job {
   Ints hash_seeds;
   // Rank r seeds its global generators with rng_seed + r.
   int64_t rng_seed = 0;
+  // The backend of real processes.
+  std::string backend = "gloo";
   // False: the ranks have no process group.
   bool grouped = true;
   // True: a rank that raises is for the kind's own properties to judge.

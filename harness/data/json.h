@@ -10,7 +10,14 @@
 
 namespace rankcheck::harness {
 
-using Json = nlohmann::ordered_json;
+// Keeps its keys in order. Growing such a map copies all its values, deeply, so it starts with room.
+template <typename... Parameters>
+struct RoomyMap : nlohmann::ordered_map<Parameters...> {
+  using nlohmann::ordered_map<Parameters...>::ordered_map;
+  RoomyMap() { this->reserve(8); }
+};
+
+using Json = nlohmann::basic_json<RoomyMap>;
 using Ints = std::vector<int64_t>;
 
 constexpr int kMaxNesting = 64;

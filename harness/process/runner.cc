@@ -38,7 +38,7 @@ std::unique_ptr<Pool> Runner::start(const std::string& group, const Ints& hash_s
 }
 
 Run Runner::run(const Job& job, Group group, const RunOptions& options) {
-  const std::string name = !job.grouped ? "none" : group == Group::kSim ? "sim" : "gloo";
+  const std::string name = !job.grouped ? "none" : group == Group::kSim ? "sim" : job.backend;
   const Ints seeds = job.hash_seeds.empty() ? Ints(job.tasks.size(), 1) : job.hash_seeds;
   const auto fits = [&](const Kept& kept) {
     return kept.group == name && kept.hash_seeds == seeds;

@@ -18,7 +18,8 @@ constexpr double kMaxMoved = 1 << 24;
 int64_t total_of(const Ints& rows) { return std::reduce(rows.begin(), rows.end()); }
 
 Ints with_rows(Ints shape, int64_t dim, int64_t rows) {
-  shape.insert(shape.begin() + dim, rows);
+  shape.push_back(rows);
+  std::rotate(shape.begin() + dim, shape.end() - 1, shape.end());
   return shape;
 }
 
