@@ -36,6 +36,7 @@ struct PropertyReport {
   int64_t cases = 0;  // that it applied to
   std::string message;
   std::optional<Finding> finding;
+  std::string known;  // the user's reason for letting this failure stand
 };
 
 struct Report {
@@ -54,6 +55,8 @@ struct Report {
   std::string stopped;  // why the search ended early: "after 2 time-outs"
   Names notes;
   Names warnings;
+  std::string name;   // the user's own for this check, if any
+  std::string error;  // why the check could not be run at all
 };
 
 const char* name_of(Verdict verdict);
