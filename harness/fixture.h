@@ -15,6 +15,11 @@ struct SavedCase {
   std::string catches;
   Declarations contract;
   Json data;  // not yet read by its kind
+
+  // Golden cases and recordings have `expected` or `refused`; counterexamples have neither.
+  Json expected;        // for each rank, an object of results, or null
+  Names by_value;       // the results in which -0 equals 0, and any NaN another
+  std::string refused;  // why, or with which exception
 };
 
 struct Fixture {

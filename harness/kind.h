@@ -72,6 +72,8 @@ struct Trait {
   std::string hint;  // may be empty
 };
 
+class Recorder;
+
 // A case is a JSON object with "world" and the kind's own fields.
 class Kind {
  public:
@@ -116,6 +118,8 @@ class Kind {
   virtual Names remarks(const Trial& /*trial*/) const { return {}; }
   // The case as it is saved: with any generated values written out.
   virtual Json spell_out(const Json& data, const Scope& /*scope*/) const { return data; }
+  // Null if the kind has no golden fixtures and no recordings.
+  virtual const Recorder* recorder() const { return nullptr; }
   // How many cases to run when the user does not say.
   virtual int64_t default_cases(const Scope& /*scope*/) const { return 1000; }
   // True if the subject is itself a backend: it then runs on real processes only.

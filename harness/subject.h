@@ -39,9 +39,22 @@ struct PythonSubject {
   Json arguments = Json::object();
 };
 
+// A program in any language, which speaks the protocol of docs/protocol.md. Each rank is a native
+// one that starts its own copy.
+struct ExecSubject {
+  // Sends a request's fields, and gives `read` the result's. A UsageError from `read` is a breach
+  // of the protocol. Throws if the program answers with an error.
+  using Ask = std::function<void(Json request, const std::function<void(const Json&)>& read)>;
+
+  std::string command;
+  double greeting_timeout = 20;
+  // Makes the driver for a program that takes these options.
+  std::function<NativeSubject(const Names& takes, const Ask& ask)> adapt;
+};
+
 struct Subject {
   std::string name;
-  std::variant<NativeSubject, PythonSubject> form;
+  std::variant<NativeSubject, PythonSubject, ExecSubject> form;
 };
 
 }  // namespace rankcheck::harness

@@ -47,6 +47,9 @@ Command selfcheck_command();
 Command check_command();
 Command replay_command();
 Command simulate_command();
+Command golden_generate_command();
+Command golden_record_command();
+Command golden_verify_command();
 Command list_command();
 Command bench_command();
 
