@@ -7,12 +7,15 @@
 
 namespace rankcheck::harness {
 
+class Cluster;
+
 enum class Groups { kSim, kGloo, kBoth };
 
 struct CheckOptions {
   Declarations contract;
   Json fixed = Json::object();
   Groups groups = Groups::kBoth;
+  Cluster* cluster = nullptr;    // with kGloo: the real ranks are a launcher's
   std::optional<int64_t> cases;  // none: the kind's default
   int64_t max_world = 8;
   uint64_t seed = 0;

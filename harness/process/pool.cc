@@ -29,14 +29,17 @@ std::string last_output(const std::string& output) {
 
 }  // namespace
 
-Pool::Pool(std::vector<Host*> hosts, const std::string& group)
-    : hosts_(std::move(hosts)), simulated_(group == "sim" || group == "none") {
+Pool::Pool(std::vector<Host*> hosts, const std::string& group, Share share)
+    : hosts_(std::move(hosts)),
+      share_(std::move(share)),
+      simulated_(group == "sim" || group == "none") {
   static int64_t stores = 0;
   store_ = hosts_[0]->scratch() / fmt::format("store-{}", stores++);
   try {
     for (size_t rank = 0; rank < size(); ++rank) {
-      ranks_.push_back(hosts_[rank]->fork(
-          {{"rank", rank}, {"world", size()}, {"group", group}, {"store", store_.string()}}));
+      Json join = {{"rank", rank}, {"world", size()}, {"group", group}, {"store", store_.string()}};
+      join.update(share_.join);
+      ranks_.push_back(hosts_[rank]->fork(join));
     }
     await_ready();
   } catch (...) {
@@ -51,11 +54,17 @@ void Pool::await_ready() {
   Peers starting;
   for (RankProcess& rank : ranks_) starting.push_back(&rank.peer);
   for (const auto deadline = after(kStartSeconds); !none_left(starting);) {
-    const auto event = Peer::wait(starting, deadline);
-    if (!event)
+    const auto event = Peer::wait(starting, after(kMemoryCheckSeconds));
+    if (!event) {
+      if (Clock::now() < deadline && !share_.is_called_off()) continue;
       throw HarnessError(fmt::format("the ranks did not start within {} s", kStartSeconds));
+    }
+    if (event->message && (*event->message)["type"] == "refused") {
+      throw UsageError(event->message->value("message", "a rank refused its place"));
+    }
     if (!event->message || (*event->message)["type"] != "ready") {
-      throw HarnessError(fmt::format("rank {} could not start: {}", event->index,
+      throw HarnessError(fmt::format("rank {} could not start: {}",
+                                     share_.join.value("rank", event->index),
                                      last_output(starting[event->index]->output())));
     }
     starting[event->index] = nullptr;
@@ -111,7 +120,7 @@ bool Pool::listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline
   for (auto next_check = after(kMemoryCheckSeconds); !none_left(running);) {
     auto event = Peer::wait(running, std::min(deadline, next_check));
     if (!event) {
-      if (stop_memory_hog(run) || Clock::now() >= deadline) return false;
+      if (stop_memory_hog(run) || Clock::now() >= deadline || share_.is_called_off()) return false;
       next_check = after(kMemoryCheckSeconds);
       continue;
     }

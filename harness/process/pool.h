@@ -14,12 +14,19 @@ struct RunOptions {
   bool poison = true;  // spoil the outputs of an async call until its wait
 };
 
+// Makes a pool one rank of a group whose other ranks are in other processes' pools.
+struct Share {
+  Json join = Json::object();  // written over what the rank is told of its place
+  // Asked now and then while the pool waits. True ends the wait, as a time-out would.
+  std::function<bool()> is_called_off = [] { return false; };
+};
+
 class Hub;
 
 class Pool {
  public:
   // Rank r is a fork of hosts[r]. `group` is "sim", "none", or a real backend such as "gloo".
-  Pool(std::vector<Host*> hosts, const std::string& group);
+  Pool(std::vector<Host*> hosts, const std::string& group, Share share = {});
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
@@ -42,6 +49,7 @@ class Pool {
   void stop();
 
   std::vector<Host*> hosts_;
+  Share share_;
   std::vector<RankProcess> ranks_;
   std::vector<int64_t> bytes_at_start_;
   std::filesystem::path store_;

@@ -11,6 +11,8 @@ namespace rankcheck::harness {
 // Past this many ranks a case runs on sim alone: Gloo connects every pair of them.
 constexpr int64_t kMaxRealWorld = 64;
 
+class Cluster;
+
 class Runner {
  public:
   // `subject` must outlive the runner.
@@ -18,6 +20,13 @@ class Runner {
 
   const Json& description() { return host(1).description(); }
 
+  Host& host(int64_t hash_seed);
+
+  // From now on, real runs go to the launcher's ranks if there are enough of them.
+  void use(Cluster* cluster) { cluster_ = cluster; }
+
+  // The most real ranks in one run.
+  int64_t real_limit() const { return cluster_ != nullptr ? world_limit() : kMaxRealWorld; }
   // The most ranks that this subject's processes allow.
   int64_t world_limit() const;
 
@@ -37,13 +46,13 @@ class Runner {
     std::unique_ptr<Pool> pool;
   };
 
-  Host& host(int64_t hash_seed);
   std::unique_ptr<Pool> start(const std::string& group, const Ints& hash_seeds);
 
   const Subject& subject_;
   std::string driver_;
   double load_timeout_;
   double starting_seconds_ = 0;
+  Cluster* cluster_ = nullptr;
   std::map<int64_t, std::unique_ptr<Host>> hosts_;
   std::list<Kept> pools_;  // the last used comes first
 };

@@ -49,7 +49,9 @@ struct Report {
   Verdict verdict = Verdict::kInconclusive;
   int64_t cases = 0;  // each counted once, on whichever groups it ran
   int64_t sim_cases = 0;
-  int64_t gloo_cases = 0;
+  int64_t gloo_cases = 0;  // on real ranks
+  // If those were a launcher's: the "world", and the "hosts", "backend" and "device".
+  Json launched;
   double search_seconds = 0;  // without starting processes, and without shrinking
   std::vector<PropertyReport> properties;
   std::string stopped;  // why the search ended early: "after 2 time-outs"

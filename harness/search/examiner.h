@@ -45,6 +45,7 @@ class Examiner {
 
   double starting_seconds() const { return runner_.starting_seconds(); }
   RunOptions usual() const { return {.timeout = timeout_}; }
+  Runner& runner() { return runner_; }
   const Kind& kind() const { return kind_; }
   Scope& scope() { return scope_; }
   const Scope& scope() const { return scope_; }
