@@ -23,6 +23,8 @@ struct Job {
   bool grouped = true;
   // True: a rank that raises is for the kind's own properties to judge.
   bool may_raise = false;
+  // How many times the usual time-out it gets, for a job that is large by the user's own choice.
+  int64_t patience = 1;
 };
 
 enum class Ending { kReturned, kRaised, kCrashed, kHung, kWaiting };

@@ -1,11 +1,15 @@
 #include <rankcheck/properties/gather/kind.h>
 #include <rankcheck/properties/registry.h>
+#include <rankcheck/properties/sampler/kind.h>
+#include <rankcheck/properties/stratified/kind.h>
 
 namespace rankcheck::properties {
 
 const std::vector<const harness::Kind*>& kinds() {
   static const std::vector<const harness::Kind*> all = {
       &gather_kind(),
+      &sampler_kind(),
+      &stratified_kind(),
   };
   return all;
 }

@@ -3,6 +3,7 @@
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/run.h>
 #include <rankcheck/tools/builtins/builtins.h>
+#include <rankcheck/tools/labels_flags.h>
 #include <rankcheck/tools/reporter.h>
 
 namespace rankcheck::tools {
@@ -40,6 +41,7 @@ ExitCode run_check(const Invocation& invocation) {
   Request request = read_request(invocation);
   request.kind = &properties::kind_named(invocation.operands[0]);
   request.subject = invocation.operands[1];
+  pin_labels(invocation, request);
   Reporter reporter(invocation);
   reporter.check(request);
   return reporter.finish();
@@ -85,7 +87,7 @@ Command check_command() {
   return {"check",
           {"KIND", "SUBJECT"},
           "searches for faults in a subject",
-          joined({subject_flags(), search_flags(), report_flags()}),
+          joined({subject_flags(), search_flags(), labels_flags(), report_flags()}),
           run_check};
 }
 

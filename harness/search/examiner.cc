@@ -53,7 +53,9 @@ Examined Examiner::examine(const Json& data, Group group, const RunOptions& opti
           fmt::format("the case needs real processes, whose limit is {} ranks", kMaxRealWorld)};
       return examined;
     }
-    Run run = runner_.run(job, group, options);
+    RunOptions patient = options;
+    patient.timeout *= static_cast<double>(job.patience);
+    Run run = runner_.run(job, group, patient);
     if (distrusted_.contains(run.refusal)) run.unmodelled = "a call that another Gloo refuses";
     if (!run.unmodelled.empty()) {
       examined = examine(data, Group::kGloo, options);

@@ -9,6 +9,8 @@ using namespace harness;
 Builtins builtins_of(const Kind& kind) {
   const std::vector<Builtins> all = {
       gather_builtins(),
+      sampler_builtins(),
+      stratified_builtins(),
   };
   const auto found = std::ranges::find(all, kind.name(), &Builtins::kind);
   return found == all.end() ? Builtins() : *found;

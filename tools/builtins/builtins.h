@@ -21,6 +21,8 @@ struct Builtins {
 };
 
 Builtins gather_builtins();
+Builtins sampler_builtins();
+Builtins stratified_builtins();
 
 // Throws UsageError if the request's kind has no such subject.
 harness::Subject builtin_subject(const Request& request);

@@ -59,7 +59,7 @@ class Binding:
         self._arguments = dict(arguments)
         leading = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD][:positional]
         if len(leading) < positional and all(p.kind != p.VAR_POSITIONAL for p in parameters):
-            raise self._misfit(f"it must take {positional} argument(s) by position")
+            raise self.misfit(f"it must take {positional} argument(s) by position")
         variadic = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
         self._named = [p for p in parameters[len(leading) :] if p.kind not in variadic]
         self._by_position |= any(p.kind == p.POSITIONAL_ONLY for p in self._named)
@@ -73,14 +73,14 @@ class Binding:
         required = [p.name for p in self._named if p.default is _EMPTY]
         for name in required:
             if name not in self._offers and name not in arguments:
-                raise self._misfit(
+                raise self.misfit(
                     f"rankcheck has no value for its parameter '{name}'{suggest(name, offers) or '.'} "
                     f"Give one with --arg {name}=JSON"
                 )
         self.takes = sorted(set(self._offers.values()))
         self.requires = {offer for name, offer in self._offers.items() if name in required}
 
-    def _misfit(self, cause: str) -> LoadError:
+    def misfit(self, cause: str) -> LoadError:
         return LoadError(
             f"{cause}; or check a wrapper, such as\n\n"
             f"    def subject({self._wrapper}):\n        return {self._name}(...)\n"

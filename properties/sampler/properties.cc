@@ -1,0 +1,184 @@
+#include <fmt/format.h>
+#include <rankcheck/properties/sampler/epochs.h>
+#include <rankcheck/properties/sampler/properties.h>
+#include <rankcheck/reference/samplers.h>
+
+namespace rankcheck::properties::sampler {
+namespace {
+
+using harness::counted;
+
+struct Facts {
+  explicit Facts(const harness::Trial& trial)
+      : c(Case::read(trial.data)),
+        epochs(trial, c.plan, c.size),
+        remainder(trial.scope.contract["remainder"]),
+        order(trial.scope.contract["order"]),
+        batch_size(c.batch_size.value_or(1)) {
+    if (c.drop_last && remainder != "replacement") remainder = "drop";
+    // A subject may have a batch size that it doesn't take as an argument.
+    const auto& batches = epochs.all[0].ranks[0].batches;
+    if (!c.batch_size && batches && !batches->empty())
+      batch_size = std::max<int64_t>(1, std::ranges::max(*batches));
+  }
+
+  int64_t step() const { return c.plan.world * batch_size; }
+  int64_t may_repeat() const {
+    return remainder == "pad" ? (step() - c.size % step()) % step() : 0;
+  }
+  int64_t may_lose() const { return remainder == "drop" ? c.size % step() : 0; }
+
+  Case c;
+  Epochs epochs;
+  std::string remainder;
+  std::string order;
+  int64_t batch_size;
+};
+
+struct Census {
+  Census(const Epoch& epoch, int64_t size) {
+    const auto draws = epoch.draws(size);
+    for (int64_t sample = 0; sample < size; ++sample) {
+      if (draws[sample] == 0) lost.push_back(sample);
+      if (draws[sample] > 1) repeated.push_back(sample);
+      repeats += std::max(0, draws[sample] - 1);
+    }
+  }
+
+  Ints lost;
+  Ints repeated;
+  int64_t repeats = 0;
+};
+
+Outcome check_in_range(const Facts& f) {
+  const Outcome outcome = in_range(f.epochs);
+  const auto& observation = f.epochs.observation;
+  if (outcome.state == Outcome::kHolds && observation.size() > 2 &&
+      !f.epochs.result(2, 0).contains("refused")) {
+    return {Outcome::kWarns,
+            "It accepts a rank that is outside the world, so a wrong launch would go unnoticed."};
+  }
+  return outcome;
+}
+
+Outcome check_equal_lengths(const Facts& f) {
+  const int64_t one_step = f.epochs.all[0].ranks[0].batches ? 1 : f.batch_size;
+  Outcome outcome = equal_lengths(f.epochs, f.remainder == "exact" ? one_step : 0);
+  if (outcome.state == Outcome::kBroken && !f.c.drop_last &&
+      equal_lengths(f.epochs, one_step).state == Outcome::kHolds) {
+    const Census census(f.epochs.all[0], f.c.size);
+    if (census.lost.empty() && census.repeats == 0) {
+      outcome.message +=
+          "\nIf it is for evaluation and lengths may differ, say so: --contract remainder=exact";
+    }
+  }
+  return outcome;
+}
+
+Outcome disjoint(const Facts& f) {
+  if (f.remainder == "replacement") return Outcome::skipped();
+  return f.epochs.each([&](const Epoch& epoch) {
+    const Census census(epoch, f.c.size);
+    if (census.repeats <= f.may_repeat()) return Outcome::holds();
+    return Outcome::broken(
+        fmt::format("the ranks make {}, and remainder={} allows {}{}\n  repeated: {}{}\n"
+                    "All ranks must cut up the same order. If it draws with replacement, say so: "
+                    "--contract remainder=replacement",
+                    counted(census.repeats, "repeated draw"), f.remainder, f.may_repeat(),
+                    epoch.when, brief(census.repeated), epoch.listing()));
+  });
+}
+
+Outcome coverage(const Facts& f) {
+  if (f.remainder == "replacement") return Outcome::skipped();
+  return f.epochs.each([&](const Epoch& epoch) {
+    if (epoch.cut()) return Outcome::skipped();
+    const Census census(epoch, f.c.size);
+    if (std::ssize(census.lost) <= f.may_lose()) return Outcome::holds();
+    return Outcome::broken(
+        fmt::format("no rank gets {} of {}, and remainder={} allows {}{}\n  lost: {}{}",
+                    census.lost.size(), counted(f.c.size, "sample"), f.remainder, f.may_lose(),
+                    epoch.when, brief(census.lost), epoch.listing()));
+  });
+}
+
+// Some samplers shuffle only whole batches, or only inside a rank's share.
+Outcome check_reshuffles(const Facts& f) {
+  if (!f.c.shuffle) return Outcome::skipped();
+  int64_t steps = f.c.size / f.step();
+  for (const Pass& pass : f.epochs.all[0].ranks)
+    steps = std::min(steps, std::ssize(pass.indices) / f.batch_size);
+  return reshuffles(f.epochs, steps);
+}
+
+Outcome check_no_starvation(const Facts& f) {
+  return f.c.shuffle ? no_starvation(f.epochs, std::vector<int32_t>(f.c.size)) : Outcome::skipped();
+}
+
+// How many entries a rank takes is for the other properties to judge.
+Outcome matches_order(const Facts& f) {
+  if (f.order == "any") return Outcome::skipped();
+  return f.epochs.each([&](const Epoch& epoch) {
+    const Ints order = reference::sharded_indices({.size = f.c.size,
+                                                   .shuffle = f.c.shuffle,
+                                                   .seed = epoch.seed,
+                                                   .epoch = epoch.number,
+                                                   .order = f.order},
+                                                  0);
+    for (int64_t rank = 0; rank < f.c.plan.world; ++rank) {
+      const Ints& got = epoch.ranks[rank].indices;
+      Ints due;
+      for (int64_t i = 0; i < std::ssize(got); ++i)
+        due.push_back(order[(rank + i * f.c.plan.world) % f.c.size]);
+      if (got == due) continue;
+      return Outcome::broken(fmt::format(
+          "rank {} leaves the {} order at its entry {}{}\n  due       {}\n  it yields {}", rank,
+          f.order, std::ranges::mismatch(got, due).in1 - got.begin(), epoch.when, brief(due),
+          brief(got)));
+    }
+    return Outcome::holds();
+  });
+}
+
+constexpr harness::Property<Facts> kProperties[] = {
+    {"in-range", "Every index is one of the dataset's.", check_in_range},
+    {"equal-lengths", "Every rank yields as many items; under remainder=exact, within one.",
+     check_equal_lengths},
+    {"len-matches", "len() is the number of items yielded.",
+     [](const Facts& f) { return len_matches(f.epochs); }},
+    {"disjoint", "No sample is drawn twice, beyond the padding needed.", disjoint},
+    {"coverage", "No sample is lost, beyond the remainder.", coverage},
+    {"repeatable",
+     "A fresh instance yields the same, whatever the global generators and the hash seed.",
+     [](const Facts& f) { return repeatable(f.epochs); }},
+    {"reshuffles", "With shuffling, another epoch or seed gives another order.", check_reshuffles},
+    {"no-starvation", "With shuffling, no sample is dropped in every epoch.", check_no_starvation},
+    {"resumes", "A fresh instance, given the epoch and a saved state, yields the rest.",
+     [](const Facts& f) { return resumes(f.epochs); }},
+    {"matches-order", "The order is the declared one, bit for bit.", matches_order},
+};
+
+}  // namespace
+
+std::vector<harness::PropertyInfo> list_properties() {
+  return harness::list_properties(kProperties);
+}
+
+std::vector<Outcome> judge(const harness::Trial& trial) {
+  return harness::check_properties(kProperties, Facts(trial));
+}
+
+Names count_remainder(const harness::Trial& trial) {
+  const Facts f(trial);
+  const Epoch& epoch = f.epochs.all[0];
+  if (epoch.cut()) return {};
+  const Census census(epoch, f.c.size);
+  const auto [fewest, most] = std::ranges::minmax_element(epoch.ranks, {}, &Pass::items);
+  return {fmt::format(
+      "With {}: {} padded (drawn again) and {} lost in an epoch. Each rank yields {}{}.",
+      f.c.describe(), counted(census.repeats, "sample"), counted(std::ssize(census.lost), "sample"),
+      fewest->items() == most->items() ? "" : fmt::format("from {} to ", fewest->items()),
+      most->counted(most->items()))};
+}
+
+}  // namespace rankcheck::properties::sampler
