@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/check.h>
+#include <rankcheck/harness/launched/leader.h>
+#include <rankcheck/harness/launched/search.h>
 #include <rankcheck/harness/search/cases.h>
 #include <rankcheck/harness/search/infer.h>
 #include <rankcheck/harness/search/tally.h>
@@ -28,7 +30,8 @@ class Search {
 
   void run() {
     const Scope& scope = examiner_.scope();
-    if (group_ == Group::kGloo && scope.pinned("world", scope.max_world) > kMaxRealWorld) {
+    if (group_ == Group::kGloo &&
+        scope.pinned("world", scope.max_world) > examiner_.runner().real_limit()) {
       throw UsageError(fmt::format("real processes are limited to {} ranks", kMaxRealWorld));
     }
     infer_contract(examiner_, group_);
@@ -43,13 +46,13 @@ class Search {
     const int64_t total =
         replaying_ ? 0 : options_.cases.value_or(examiner_.kind().default_cases(scope));
     std::optional<Cases> cases;
-    if (total > 0) cases.emplace(examiner_, options_.seed);
+    if (const AllRanks all(examiner_, options_); total > 0) cases.emplace(examiner_, options_.seed);
     // Where there are few cases, each is a large one, and few are run again.
     const int64_t spread = std::clamp<int64_t>(total / 4, 1, kSpread);
     for (int64_t done = 0; done < total && !is_too_costly(); ++done) {
       tell(done, total, group_);
       const auto start = Clock::now();
-      const Json data = cases->next();
+      const Json data = next(*cases);
       report_.search_seconds += seconds_since(start);
       take(data, (done + 1) * spread / total > done * spread / total);
     }
@@ -64,6 +67,11 @@ class Search {
   void conclude() { tally_.conclude(triage_.faults(), examiner_.scope(), options_, report_); }
 
  private:
+  Json next(Cases& cases) {
+    const AllRanks all(examiner_, options_);
+    return cases.next();
+  }
+
   void tell(int64_t done, int64_t total, Group group) const {
     if (!options_.progress) return;
     options_.progress(
@@ -76,13 +84,18 @@ class Search {
     return !report_.stopped.empty();
   }
 
+  bool is_explained_on_sim(const Examined& failing) {
+    return options_.cluster != nullptr && explain_on_sim(examiner_, triage_, failing, number_);
+  }
+
   Examined examine(const Json& data, Group group, bool again) {
+    ++number_;
     const auto start = Clock::now();
     const double starting_before = examiner_.starting_seconds();
     Examined examined = examiner_.examine(data, group);
     // A slow machine is no fault: the first time-out counts only if twice the time is too short
     // too.
-    if (examined.timed_out() && timeouts_ == 0) {
+    if (examined.timed_out() && timeouts_ == 0 && !is_explained_on_sim(examined)) {
       examined = examiner_.examine(data, group,
                                    {.timeout = 2 * options_.timeout, .fresh = true, .trace = true});
     }
@@ -90,9 +103,9 @@ class Search {
         seconds_since(start) - (examiner_.starting_seconds() - starting_before);
     timeouts_ += examined.timed_out() ? 1 : 0;
     crashes_ += examined.crashed() ? 1 : 0;
-    ++number_;
     try {
-      if (examined.failure()) examined = triage_.consider(examined, number_);
+      if (examined.failure() && !is_explained_on_sim(examined))
+        examined = triage_.consider(examined, number_);
     } catch (...) {
       tally_.count(examined, again);
       throw;
@@ -152,10 +165,17 @@ Report conduct(const Kind& kind, const Subject& subject, const CheckOptions& opt
                 .replayed = replaying};
   std::optional<Examiner> examiner;
   std::optional<Search> search;
+  std::optional<Leader> leader;
+  if (options.cluster != nullptr) leader.emplace(*options.cluster);
   try {
     if (options.progress) options.progress("loading " + subject.name);
-    examiner.emplace(kind, subject, Scope{report.contract, {}, options.fixed, options.max_world},
+    const int64_t max_world = leader ? launched_world(options, replaying) : options.max_world;
+    examiner.emplace(kind, subject, Scope{report.contract, {}, options.fixed, max_world},
                      options.timeout);
+    if (leader) {
+      report.launched = leader->begin(kind, subject, examiner->runner());
+      examiner->runner().use(&*leader);
+    }
     search.emplace(*examiner, options, replaying, report);
     search->run();
   } catch (const Interrupted&) {

@@ -4,6 +4,7 @@
 #include <rankcheck/harness/report/report.h>
 #include <rankcheck/tools/command.h>
 #include <rankcheck/tools/command_line.h>
+#include <rankcheck/tools/launched.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -123,7 +124,7 @@ ExitCode dispatch(Names words) {
     return kPassed;
   }
   handle_signals();
-  return command.run(parse(command, words));
+  return in_step([&] { return command.run(parse(command, words)); });
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/data/file.h>
 #include <rankcheck/harness/process/peer.h>
+#include <rankcheck/tools/launched.h>
 #include <rankcheck/tools/reporter.h>
 #include <unistd.h>
 
@@ -56,6 +57,7 @@ void Reporter::replay(const Request& request) { run(request, harness::replay); }
 
 void Reporter::run(Request request,
                    Report (*how)(const Kind&, const Subject&, const CheckOptions&)) {
+  if (is_follower()) return follow(request);
   if (!reports_.empty() && is_interrupted()) return;
   {
     ProgressLine progress;
@@ -65,13 +67,16 @@ void Reporter::run(Request request,
   for (PropertyReport& property : reports_.back().properties) {
     auto& finding = property.finding;
     if (finding && !finding->fixture.empty())
-      finding->replay = replay_line(request, finding->fixture);
+      finding->replay = request.options.cluster != nullptr
+                            ? launched_replay_line(request, reports_.back(), *finding)
+                            : replay_line(request, finding->fixture);
   }
   fmt::print("{}{}", reports_.size() > 1 ? "\n" : "", render_text(reports_.back(), wants_colour()));
   std::fflush(stdout);
 }
 
 ExitCode Reporter::finish() {
+  if (is_follower()) return kInconclusive;  // until rank 0 tells its own
   Verdict verdict = overall(reports_);
   if (is_interrupted() && verdict == Verdict::kPass) verdict = Verdict::kInconclusive;
   if (reports_.size() > 1) {

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/run.h>
 #include <rankcheck/tools/builtins/builtins.h>
+#include <rankcheck/tools/launched.h>
 #include <rankcheck/tools/own_python.h>
 #include <rankcheck/tools/request.h>
 
@@ -45,7 +46,10 @@ std::vector<Flag> subject_flags() {
       {"--arg", "NAME=JSON", "an argument for the subject (repeatable)"},
       {"--python", "PATH",
        "the interpreter for Python subjects (default: the active environment's)"},
-      {"--group", "sim|gloo|both", "simulated ranks, real processes, or both (default)"},
+      {"--group", "NAME",
+       "sim, gloo, both (default), or launched: the ranks that torchrun started"},
+      {"--device", "cpu|cuda", "with --group launched: where the inputs are (default cpu)"},
+      {"--backend", "NAME", "with --group launched: its backend (default gloo; nccl for cuda)"},
       {"--timeout", "SECONDS", "for one case (default 10)"},
   };
 }
@@ -63,6 +67,9 @@ Request read_request(const Invocation& invocation) {
   Options options{.contract = read_pairs(invocation, "--contract"),
                   .fix = read_pairs(invocation, "--fix")};
   options.group = invocation.last("--group").value_or(options.group);
+  require_choice("group", options.group, {"sim", "gloo", "both", "launched"});
+  if (options.group == "launched")
+    options.group = "gloo";  // real ranks, in request.options.cluster
   options.cases = read_number<int64_t>(invocation, "--cases");
   options.max_world = read_number<int64_t>(invocation, "--max-world").value_or(options.max_world);
   options.seed = read_number<uint64_t>(invocation, "--seed");
@@ -78,6 +85,7 @@ Request read_request(const Invocation& invocation) {
     }
     request.arguments[name] = parse_json(text);
   }
+  request.options.cluster = cluster_for(invocation, options.timeout);
   return request;
 }
 

@@ -13,6 +13,7 @@
 #include <csignal>
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
+#include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 namespace rankcheck::harness {
 namespace {
@@ -22,10 +23,34 @@ constexpr std::chrono::hours kGlooTimeout{24};
 // Each real group holds threads and sockets.
 constexpr size_t kMaxRealGroups = 24;
 
+// The store in which the ranks of a real group meet: a file, or a part of the launcher's.
+c10::intrusive_ptr<c10d::Store> open_store(const Json& join) {
+  if (!join.contains("launcher")) {
+    return c10::make_intrusive<c10d::FileStore>(join.at("store").get<std::string>(), -1);
+  }
+  const Json& launcher = join["launcher"];
+  c10d::TCPStoreOptions options;
+  options.port = launcher.at("port");
+  options.waitWorkers = false;
+  options.timeout = kGlooTimeout;
+  return c10::make_intrusive<c10d::PrefixStore>(
+      launcher.at("prefix").get<std::string>(),
+      c10::make_intrusive<c10d::TCPStore>(launcher.at("address").get<std::string>(), options));
+}
+
+// A launched rank gets the launcher's variables back, such as the interface for Gloo.
+void set_environment(const Json& variables) {
+  for (const auto& [name, value] : variables.items()) {
+    ::unsetenv(name.c_str());
+    if (value.is_string()) ::setenv(name.c_str(), value.get<std::string>().c_str(), 1);
+  }
+}
+
 class NativeRank {
  public:
   NativeRank(const NativeSubject& subject, const Json& join)
-      : subject_(subject), kind_(join.at("group")), store_(join.at("store")) {
+      : subject_(subject), kind_(join.at("group")), join_(join) {
+    set_environment(join.value("environment", Json::object()));
     place_.rank = join.at("rank");
     place_.world = join.at("world");
     place_.group = [this](const Ints& members) -> const BackendPtr& { return group(members); };
@@ -75,17 +100,17 @@ class NativeRank {
     if (kind_ == "sim") {
       entry->second = make_sim_backend(link_, rank, size, entry->first);
     } else {
-      const auto store =
-          c10::make_intrusive<c10d::PrefixStore>(fmt::to_string(fmt::join(entry->first, ",")),
-                                                 c10::make_intrusive<c10d::FileStore>(store_, -1));
-      entry->second = compat::make_gloo(store, rank, size, kGlooTimeout, "lo");
+      const auto store = c10::make_intrusive<c10d::PrefixStore>(
+          fmt::to_string(fmt::join(entry->first, ",")), open_store(join_));
+      entry->second = compat::make_gloo(store, rank, size, kGlooTimeout,
+                                        join_.contains("launcher") ? "" : "lo");
     }
     return entry->second;
   }
 
   const NativeSubject& subject_;
   std::string kind_;
-  std::string store_;
+  const Json& join_;
   Rank place_;
   Channel channel_{Descriptor(kChannelFd)};
   SimLink link_{channel_};

@@ -1,3 +1,4 @@
+#include <rankcheck/harness/launched/leader.h>
 #include <rankcheck/harness/process/runner.h>
 
 namespace rankcheck::harness {
@@ -38,6 +39,12 @@ std::unique_ptr<Pool> Runner::start(const std::string& group, const Ints& hash_s
 }
 
 Run Runner::run(const Job& job, Group group, const RunOptions& options) {
+  if (leader_ != nullptr && group != Group::kSim && job.tasks.size() <= leader_->world()) {
+    const auto before = Clock::now();
+    const int64_t pool = leader_->prepare(job, options.fresh);
+    starting_seconds_ += seconds_since(before);
+    return leader_->run(pool, job, options);
+  }
   const std::string name = !job.grouped ? "none" : group == Group::kSim ? "sim" : job.backend;
   const Ints seeds = job.hash_seeds.empty() ? Ints(job.tasks.size(), 1) : job.hash_seeds;
   const auto fits = [&](const Kept& kept) {
@@ -62,6 +69,7 @@ Run Runner::run(const Job& job, Group group, const RunOptions& options) {
 }
 
 void Runner::retire(Group group, size_t world) {
+  if (leader_ != nullptr && group != Group::kSim) leader_->retire(world);
   pools_.remove_if([&](const Kept& kept) {
     return kept.pool->size() == world && (kept.group == "sim") == (group == Group::kSim);
   });

@@ -11,7 +11,7 @@ namespace rankcheck::harness {
 // Past this many ranks a case runs on sim alone: Gloo connects every pair of them.
 constexpr int64_t kMaxRealWorld = 64;
 
-class Cluster;
+class Leader;
 
 class Runner {
  public:
@@ -23,10 +23,10 @@ class Runner {
   Host& host(int64_t hash_seed);
 
   // From now on, real runs go to the launcher's ranks if there are enough of them.
-  void use(Cluster* cluster) { cluster_ = cluster; }
+  void use(Leader* leader) { leader_ = leader; }
 
   // The most real ranks in one run.
-  int64_t real_limit() const { return cluster_ != nullptr ? world_limit() : kMaxRealWorld; }
+  int64_t real_limit() const { return leader_ != nullptr ? world_limit() : kMaxRealWorld; }
   // The most ranks that this subject's processes allow.
   int64_t world_limit() const;
 
@@ -52,7 +52,7 @@ class Runner {
   std::string driver_;
   double load_timeout_;
   double starting_seconds_ = 0;
-  Cluster* cluster_ = nullptr;
+  Leader* leader_ = nullptr;
   std::map<int64_t, std::unique_ptr<Host>> hosts_;
   std::list<Kept> pools_;  // the last used comes first
 };

@@ -51,6 +51,10 @@ Json check_to_json(const Report& report) {
                {"properties", properties},
                {"notes", report.notes},
                {"warnings", report.warnings}};
+  if (!report.launched.is_null()) {
+    json["cases"].update({{"gloo", 0}, {"launched", report.gloo_cases}});
+    json["launched"] = report.launched;
+  }
   if (!report.stopped.empty()) json["stopped"] = report.stopped;
   return json;
 }

@@ -97,7 +97,10 @@ void write_problem(const Report& report, const PropertyReport& property, Page& p
     if (property.name == "completes") write_ranks(*finding, page);
     for (const auto& [name, headline] : finding->also)
       page.line(fmt::format("also breaks {}: {}", name, headline));
-    if (!finding->on_gloo.empty()) page.line("on Gloo: " + finding->on_gloo);
+    if (!finding->on_gloo.empty()) {
+      page.line((report.launched.is_null() ? "on Gloo: " : "on the launched ranks: ") +
+                finding->on_gloo);
+    }
     for (const std::string& hint : finding->hints) page.line(hint);
     if (!finding->replay.empty()) {
       page.line("replay: " + finding->replay);
@@ -120,6 +123,11 @@ void write_summary(const Report& report, Page& page) {
   if (report.sim_cases > 0 && report.gloo_cases > 0) {
     where = fmt::format("{} {}on Gloo", report.gloo_cases,
                         report.sim_cases == report.cases ? "also " : "");
+  }
+  if (const Json& launched = report.launched; !launched.is_null()) {
+    where = fmt::format("{} on {}, {}, {}", counted(launched.at("world"), "launched rank"),
+                        counted(launched.at("hosts"), "host"), launched.value("backend", ""),
+                        launched.value("device", ""));
   }
   if (!held.empty()) {
     page.block("ok", kGreen,

@@ -47,7 +47,7 @@ Examined Examiner::examine(const Json& data, Group group, const RunOptions& opti
   examined.outcomes.resize(property_count_);
   Outcome& completed = examined.outcomes[0];
   for (const Job& job : examined.jobs) {
-    if (group != Group::kSim && std::ssize(job.tasks) > kMaxRealWorld) {
+    if (group != Group::kSim && std::ssize(job.tasks) > runner_.real_limit()) {
       completed = {
           Outcome::kUnknown,
           fmt::format("the case needs real processes, whose limit is {} ranks", kMaxRealWorld)};

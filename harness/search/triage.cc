@@ -94,6 +94,8 @@ Fault Triage::isolate(const Examined& failing) {
       repeats(shrink(examiner_, fault.smallest, options).data);
     }
   }
+  // Between hosts, an error that does not repeat may well be the network's.
+  fault.certain = !(options_.cluster != nullptr && fault.flaky && fault.signature.property == 0);
   fault.traits = examiner_.kind().traits(fault.smallest.data, examiner_.scope());
   const auto& outcomes = fault.smallest.outcomes;
   for (size_t property = fault.signature.property + 1; property < outcomes.size(); ++property) {
@@ -150,7 +152,10 @@ void Triage::confirm(Fault& fault) {
   const bool mismatched =
       fault.signature.property == 0 && fault.signature.tag.starts_with("mismatch");
   fault.early_read = !fault.flaky && !simulated.timed_out() && reads_early(simulated);
-  if (options_.groups == Groups::kSim || simulated.data["world"] > kMaxRealWorld) return;
+  if (options_.groups == Groups::kSim ||
+      simulated.data["world"] > examiner_.runner().real_limit()) {
+    return;
+  }
 
   RunOptions options = {.timeout = options_.timeout, .fresh = true};
   if (mismatched) options.timeout = std::min(options.timeout, kProvenDeadlockSeconds);

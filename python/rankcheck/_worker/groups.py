@@ -9,9 +9,11 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
+from . import launched
 from .channel import Channel, Message
 from .link import Link
 from .sim import SimGroup
@@ -61,14 +63,21 @@ class Place:
         self.link = Link(channel)
         self._groups: dict[tuple[int, ...], Any] = {}
         self._ours = True  # whether the group being made is the harness's
+        self.device = torch.device("cpu")  # for the subject's inputs
         if self.backend == "none":
             return
         # What torchrun would set.
         os.environ.update(RANK=str(self.rank), LOCAL_RANK=str(self.rank), MASTER_ADDR="127.0.0.1")
         os.environ.update(WORLD_SIZE=str(self.world), LOCAL_WORLD_SIZE=str(self.world))
+        store: dist.Store
         if self.backend == "sim":
             self._simulate()
-        store = dist.HashStore() if self.backend == "sim" else dist.FileStore(join["store"], -1)
+            store = dist.HashStore()
+        elif "launcher" in join:
+            self.device = launched.settle_in(join)
+            store = launched.store(join, _TIMEOUT)
+        else:
+            store = dist.FileStore(join["store"], -1)
         _init_process_group(
             self.backend, store=store, rank=self.rank, world_size=self.world, timeout=_TIMEOUT
         )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import os
 import random
 import re
 import signal
@@ -15,6 +16,7 @@ import torch
 from . import where
 from .channel import CHANNEL_FD, Channel, Message
 from .groups import Place
+from .loading import LoadError
 
 
 def _seed(seed: int) -> None:
@@ -57,7 +59,11 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
     faulthandler.enable(2)
     faulthandler.register(signal.SIGUSR1, 2)
     channel = Channel(CHANNEL_FD)
-    place = Place(join, channel)
+    try:
+        place = Place(join, channel)
+    except LoadError as error:
+        channel.send({"type": "refused", "message": str(error)})
+        os._exit(0)
     channel.send({"type": "ready"})
     while True:
         request = channel.receive()

@@ -9,6 +9,7 @@ import torch
 
 from .channel import Message
 
+_CPU = torch.device("cpu")
 _NAMES = {d: str(d)[6:] for d in vars(torch).values() if isinstance(d, torch.dtype)}
 DTYPES = {name: dtype for dtype, name in _NAMES.items()}
 
@@ -23,12 +24,14 @@ def read(tensor: torch.Tensor) -> bytes:
     return ctypes.string_at(tensor.data_ptr(), size_in_bytes(tensor))
 
 
-def make(data: bytes, dtype: torch.dtype, shape: Sequence[int]) -> torch.Tensor:
+def make(
+    data: bytes, dtype: torch.dtype, shape: Sequence[int], device: torch.device = _CPU
+) -> torch.Tensor:
     tensor = torch.empty(shape, dtype=dtype, device="cpu")
     if len(data) != size_in_bytes(tensor):
         raise ValueError("the bytes do not fit the shape")
     ctypes.memmove(tensor.data_ptr(), data, len(data))
-    return tensor
+    return tensor if device == _CPU else tensor.to(device)
 
 
 def write(tensor: torch.Tensor, data: bytes) -> None:

@@ -31,10 +31,12 @@ class _View:
         self.original = place.channel.part(view)
         dtype = tensors.DTYPES[view["dtype"]]
         if "stride" in view:
-            self.storage = tensors.make(self.original, dtype, (view["storage"],))
+            self.storage = tensors.make(self.original, dtype, (view["storage"],), place.device)
             self.tensor = self.storage.as_strided(view["shape"], view["stride"], view["offset"])
         else:
-            self.storage = self.tensor = tensors.make(self.original, dtype, view["shape"])
+            self.storage = self.tensor = tensors.make(
+                self.original, dtype, view["shape"], place.device
+            )
         # The subject may reshape the tensor that it gets in place, but not this one.
         self.tensor = self.tensor.detach()
         self.before = self._placement()
@@ -45,7 +47,9 @@ class _View:
 
     def track(self) -> None:
         """Makes the tensor the output of an earlier step, as it is in training."""
-        self.leaf = tensors.make(tensors.read(self.tensor), self.tensor.dtype, self.tensor.shape)
+        self.leaf = tensors.make(
+            tensors.read(self.tensor), self.tensor.dtype, self.tensor.shape, self.tensor.device
+        )
         self.tensor.copy_(self.leaf.requires_grad_())
 
     def describe(self) -> Message:
@@ -125,7 +129,7 @@ def _reduce_op(name: str, binding: Binding) -> Any:
 class Driver:
     def __init__(self, name: str, arguments: Message) -> None:
         self._binding = Binding(load(name), 1, _OFFERS, arguments, "tensor, group=None")
-        self.description = {"takes": self._binding.takes}
+        self.description = {"takes": self._binding.takes, "any_device": True}
 
     def _offers(self, task: Message, group: Any, place: Place) -> Message:
         members = task.get("group")
