@@ -1,8 +1,4 @@
-import ctypes
 import multiprocessing
-import os
-import shutil
-import subprocess
 import traceback
 from datetime import timedelta
 
@@ -69,50 +65,10 @@ def launch(tmp_path):
         ranks.stop()
 
 
-def netns_refusal():
-
-    if not (shutil.which("ip") and shutil.which("unshare")):
-        return "needs the programs ip and unshare"
-    probe = ["unshare", "--net", "ip", "link", "add", "type", "veth"]
-    made = subprocess.run(probe, capture_output=True, text=True)
-    return made.returncode and f"cannot join network namespaces: {made.stderr.strip()}"
-
-
 @pytest.fixture
-def on_two_hosts():
-    """A `prepare` that puts rank 0 in one new network namespace and the rest in another."""
-
-    if refusal := netns_refusal():
-        pytest.skip(refusal)
-    keep = ["unshare", "--net", "sh", "-c", "echo && read line"]
-    hosts = [subprocess.Popen(keep, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in "ab"]
-
-    def enter(host):
-        with open(f"/proc/{hosts[host].pid}/ns/net") as namespace:
-            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
-
-    def ip(host, *commands):
-        script = "\n".join(commands).encode()
-        subprocess.run(
-            ["ip", "-batch", "-"], input=script, preexec_fn=lambda: enter(host), check=True
-        )
-
-    def prepare(rank):
-        enter(min(rank, 1))
-        os.environ["GLOO_SOCKET_IFNAME"] = "wire"
-
-    with hosts[0], hosts[1]:
-        for host in hosts:
-            assert host.stdout.readline() == b"\n"
-        ip(0, f"link add wire type veth peer name wire netns {hosts[1].pid}")
-        for host in 0, 1:
-            ip(
-                host,
-                f"addr add 10.0.0.{host + 1}/24 dev wire",
-                "link set wire up",
-                "link set lo up",
-            )
-        yield prepare
+def on_two_hosts(two_hosts):
+    """A `prepare` that puts rank 0 on one host and the rest on the other."""
+    return lambda rank: two_hosts.enter(min(rank, 1))
 
 
 @pytest.fixture(params=["one host", "two hosts"])

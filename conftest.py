@@ -1,0 +1,50 @@
+"""Two hosts for any test: network namespaces, joined by one wire."""
+
+import ctypes
+import os
+import shutil
+import subprocess
+
+import pytest
+
+
+class TwoHosts:
+    addresses = ("10.0.0.1", "10.0.0.2")
+
+    def __init__(self, holders):
+        self._holders = holders
+        self._ip(0, f"link add wire type veth peer name wire netns {holders[1].pid}")
+        for host, address in enumerate(self.addresses):
+            self._ip(host, f"addr add {address}/24 dev wire", "link set wire up", "link set lo up")
+
+    def enter(self, host):
+        """Moves this process, which must be a child of the test's, to a host."""
+        with open(f"/proc/{self._holders[host].pid}/ns/net") as namespace:
+            assert ctypes.CDLL(None).setns(namespace.fileno(), 0) == 0
+        os.environ["GLOO_SOCKET_IFNAME"] = "wire"
+
+    def unplug(self):
+        """No connection is closed or reset: each host just stops hearing the other."""
+        self._ip(1, "link set wire down")
+
+    def _ip(self, host, *commands):
+        script = "\n".join(commands).encode()
+        subprocess.run(
+            ["ip", "-batch", "-"], input=script, preexec_fn=lambda: self.enter(host), check=True
+        )
+
+
+@pytest.fixture
+def two_hosts():
+    if not (shutil.which("ip") and shutil.which("unshare")):
+        pytest.skip("needs the programs ip and unshare")
+    probe = ["unshare", "--net", "ip", "link", "add", "type", "veth"]
+    made = subprocess.run(probe, capture_output=True, text=True)
+    if made.returncode != 0:
+        pytest.skip(f"cannot join network namespaces: {made.stderr.strip()}")
+    hold = ["unshare", "--net", "sh", "-c", "echo && read line"]
+    holders = [subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in "ab"]
+    with holders[0], holders[1]:
+        for holder in holders:
+            assert holder.stdout.readline() == b"\n"
+        yield TwoHosts(holders)
