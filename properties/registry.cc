@@ -1,4 +1,5 @@
 #include <rankcheck/properties/gather/kind.h>
+#include <rankcheck/properties/loss/kind.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/sampler/kind.h>
 #include <rankcheck/properties/stratified/kind.h>
@@ -10,6 +11,7 @@ const std::vector<const harness::Kind*>& kinds() {
       &gather_kind(),
       &sampler_kind(),
       &stratified_kind(),
+      &loss_kind(),
   };
   return all;
 }

@@ -11,6 +11,7 @@ Builtins builtins_of(const Kind& kind) {
       gather_builtins(),
       sampler_builtins(),
       stratified_builtins(),
+      loss_builtins(),
   };
   const auto found = std::ranges::find(all, kind.name(), &Builtins::kind);
   return found == all.end() ? Builtins() : *found;

@@ -23,6 +23,7 @@ struct Builtins {
 Builtins gather_builtins();
 Builtins sampler_builtins();
 Builtins stratified_builtins();
+Builtins loss_builtins();
 
 // Throws UsageError if the request's kind has no such subject.
 harness::Subject builtin_subject(const Request& request);

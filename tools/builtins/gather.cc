@@ -2,6 +2,7 @@
 #include <rankcheck/properties/tensors/driver.h>
 #include <rankcheck/reference/gather.h>
 #include <rankcheck/tools/builtins/builtins.h>
+#include <rankcheck/tools/builtins/gather.h>
 #include <rankcheck/tools/builtins/on_ranks.h>
 
 namespace rankcheck::tools {
@@ -37,12 +38,14 @@ RankFunction reference_gather(const std::string& rule) {
 harness::Subject make_gather(const Request& request) {
   allow_arguments(request, {"gradient"});
   const std::string rule = builtin_option(request, "gradient", {"local", "sum", "scaled", "none"});
-  return {request.subject,
-          properties::tensor_subject(request.subject == "impl" ? optimized_gather(rule)
-                                                               : reference_gather(rule))};
+  return {request.subject, properties::tensor_subject(builtin_gather(request.subject, rule))};
 }
 
 }  // namespace
+
+RankFunction builtin_gather(const std::string& subject, const std::string& rule) {
+  return subject == "impl" ? optimized_gather(rule) : reference_gather(rule);
+}
 
 Builtins gather_builtins() {
   Builtins builtins{"gather", {"impl", "reference"}, make_gather};

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from .loading import LoadError, suggest
+from .signatures import constructor_parameters
 
 # What the harness offers, and the names that libraries give it.
 ALIASES = {
@@ -31,11 +32,17 @@ def _callable_and_parameters(
             usual = getattr(torch.autograd.Function, "setup_context", None)
             takes_context = getattr(owner, "setup_context", None) is usual
             return owner.apply, parameters[1:] if takes_context else parameters, True
+    if isinstance(subject, type) and (inherited := constructor_parameters(subject)):
+        return subject, inherited, False
     try:
         signed = subject.forward if isinstance(subject, torch.nn.Module) else subject
         return subject, list(inspect.signature(signed).parameters.values()), False
     except (TypeError, ValueError):  # a compiled function with no signature
         return subject, [inspect.Parameter("args", inspect.Parameter.VAR_POSITIONAL)], False
+
+
+def parameters_of(subject: Any) -> list[inspect.Parameter]:
+    return _callable_and_parameters(subject)[1]
 
 
 class Binding:

@@ -19,7 +19,7 @@ from .groups import Place
 from .loading import LoadError
 
 
-def _seed(seed: int) -> None:
+def seed_generators(seed: int) -> None:
     random.seed(seed)
     torch.default_generator.manual_seed(seed)
     if numpy_random := sys.modules.get("numpy.random"):
@@ -67,7 +67,7 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
     channel.send({"type": "ready"})
     while True:
         request = channel.receive()
-        _seed(request["seed"])
+        seed_generators(request["seed"])
         place.link.begin(request["trace"], request["poison"])
         ending = place.link.finish(_attempt(get_driver, request, place))
         if place.is_worn_out():

@@ -135,7 +135,9 @@ class SimGroup(dist.ProcessGroup):
         return f"<simulated group {self._address.get('members', 'of all ranks')}>"
 
     def getBackendName(self) -> str:
-        return "gloo"
+        # DDP's logger takes a group of that name for Gloo's own C++ class.
+        is_ddp = sys._getframe(1).f_globals.get("__name__") == "torch.nn.parallel.distributed"
+        return "sim" if is_ddp else "gloo"
 
     def getGroupName(self) -> str:
         return self._name

@@ -122,6 +122,8 @@ def _reduce_op(name: str, binding: Binding) -> Any:
     """The op as a string where the parameter's default or type is one, else as a ReduceOp."""
     parameter = binding.parameter("op")
     assert parameter is not None
+    if isinstance(parameter.default, str) and parameter.default.isupper():
+        return name.upper()
     wants_text = isinstance(parameter.default, str) or parameter.annotation in (str, "str")
     return name if wants_text else getattr(dist.ReduceOp, name.upper())
 

@@ -1,0 +1,118 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/data/tensor.h>
+#include <rankcheck/properties/loss/case.h>
+
+#include <cmath>
+#include <numeric>
+#include <random>
+
+namespace rankcheck::properties {
+namespace {
+
+using namespace harness;
+
+constexpr int64_t kMaxRows = 1 << 14;
+constexpr int64_t kMaxWidth = 256;
+constexpr int64_t kOrdinaryRows = 3;
+
+int64_t total_of(const Ints& rows) { return std::reduce(rows.begin(), rows.end()); }
+
+// The engine's output is fixed by the standard; that of the distributions is not.
+class Values {
+ public:
+  Values(int64_t seed, int64_t stream) : engine_(seed * 64 + stream) {}
+
+  at::Tensor reals(int64_t rows, int64_t columns, double bound) {
+    return filled<double>({rows, columns}, at::kDouble, [&] {
+      return bound * (std::ldexp(static_cast<double>(engine_() >> 11), -52) - 1);
+    });
+  }
+
+  at::Tensor whole(at::IntArrayRef shape, int64_t limit) {
+    return filled<int64_t>(shape, at::kLong,
+                           [&] { return static_cast<int64_t>((engine_() >> 11) % limit); });
+  }
+
+ private:
+  template <typename T>
+  static at::Tensor filled(at::IntArrayRef shape, at::ScalarType dtype, auto next) {
+    at::Tensor tensor = empty_tensor(shape, dtype);
+    std::generate_n(tensor.data_ptr<T>(), tensor.numel(), next);
+    return tensor;
+  }
+
+  std::mt19937_64 engine_;
+};
+
+// The model has more inputs than features, so that a large batch of features has full rank.
+int64_t model_inputs(const LossCase& c) { return c.width + 2; }
+
+// What feeds each of the loss's inputs, for the whole batch.
+std::vector<at::Tensor> batch_of(const LossCase& c, int64_t rows, const Contract& contract) {
+  const at::ScalarType dtype = dtype_named(contract["dtype"]);
+  std::vector<at::Tensor> batch;
+  for (const std::string& role : contract.list("inputs")) {
+    Values values(c.seed, 2 + std::ssize(batch));
+    batch.push_back(role == "features" ? values.reals(rows, model_inputs(c), 1).to(dtype)
+                    : role == "labels" ? values.whole({rows}, c.width)
+                                       : values.whole({rows, c.width}, 2).to(dtype));
+  }
+  return batch;
+}
+
+}  // namespace
+
+LossCase LossCase::read(const Json& data) {
+  static const Names names = {"world", "rows", "width", "seed"};
+  const Fields fields(data, names);
+  const int64_t world = fields.integer("world", 1, kMaxWorld);
+  LossCase c{fields.integers("rows", 0, kMaxRows), fields.integer("width", 2, kMaxWidth, 3),
+             fields.integer("seed", 0, INT32_MAX, 0)};
+  if (c.world() != world)
+    throw UsageError(
+        fmt::format("'rows' must have an entry for each of {}", counted(world, "rank")));
+  if (total_of(c.rows) < 2 || total_of(c.rows) > kMaxRows)
+    throw UsageError(fmt::format("the whole batch must have 2 to {}", counted(kMaxRows, "row")));
+  return c;
+}
+
+Json LossCase::write() const {
+  Json data = {{"world", world()}, {"rows", rows}, {"width", width}};
+  if (seed != 0) data["seed"] = seed;
+  return data;
+}
+
+std::vector<Ints> LossCase::steps() const {
+  if (world() == 1 || (has_equal_rows() && rows[0] >= kOrdinaryRows)) return {rows};
+  return {rows, Ints(world(), kOrdinaryRows)};
+}
+
+std::vector<Job> LossCase::jobs(const Contract& contract) const {
+  // Features come out near 1 in size, where few losses saturate.
+  const double bound = 2 / std::sqrt(static_cast<double>(model_inputs(*this)));
+  const at::Tensor weight = Values(seed, 0).reals(width, model_inputs(*this), bound);
+  const Json task = {{"weight", with_bytes(weight.to(dtype_named(contract["dtype"])))},
+                     {"inputs", contract.list("inputs")},
+                     {"seed", seed},
+                     {"steps", Json::array()}};
+  Job alone{.tasks = {task}, .rng_seed = seed};
+  Job spread{.tasks = std::vector<Json>(world(), task), .rng_seed = seed};
+  alone.tasks[0]["nudge"] = with_bytes(Values(seed, 1).reals(width, model_inputs(*this), 2));
+  for (const Ints& step : steps()) {
+    for (Job* job : {&alone, &spread}) {
+      for (Json& each : job->tasks) each["steps"].push_back(Json::array());
+    }
+    for (const at::Tensor& input : batch_of(*this, total_of(step), contract)) {
+      alone.tasks[0]["steps"].back().push_back(with_bytes(input));
+      const std::vector<at::Tensor> parts = input.split_with_sizes(step);
+      for (int64_t rank = 0; rank < world(); ++rank)
+        spread.tasks[rank]["steps"].back().push_back(with_bytes(parts[rank]));
+    }
+  }
+  std::vector<Job> jobs;
+  jobs.push_back(std::move(alone));
+  if (world() > 1) jobs.push_back(std::move(spread));
+  return jobs;
+}
+
+}  // namespace rankcheck::properties

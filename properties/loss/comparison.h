@@ -1,0 +1,47 @@
+// Internal. One step's gradient on the ranks beside that of one process, and how far rounding alone
+// may part them.
+#pragma once
+
+#include <rankcheck/harness/kind.h>
+
+namespace rankcheck::properties {
+
+// The gradient of one parameter.
+struct Gradients {
+  std::string name;
+  std::vector<double> got;    // the mean of the ranks'
+  std::vector<double> alone;  // that of one process
+
+  double ratio() const;  // of their lengths
+  double cosine() const;
+  // From `got` to `factor` times `alone`.
+  double distance(double factor) const;
+};
+
+struct Comparison {
+  enum State {
+    kComparable,
+    kNotFinite,        // on one process
+    kRandom,           // one process does not repeat itself
+    kOtherParameters,  // the loss's own parameters depend on the world size
+  } state = kComparable;
+  std::vector<Gradients> parameters;  // the model's first
+  // The coarsest dtype that the loss works in, and one that only the ranks use.
+  std::string precision;
+  std::string ranks_precision;
+  // The distance that rounding explains: at `precision`, and if all were float64.
+  double allowed = 0;
+  double allowed_in_float64 = 0;
+  // The loss draws random numbers, though they were not seen to matter.
+  bool draws = false;
+
+  double length() const;  // of the whole one-process gradient
+  double distance(double factor) const;
+};
+
+// One for each step of the case.
+std::vector<Comparison> compare_steps(const harness::Observation& observation);
+
+double length_of(const std::vector<double>& values);
+
+}  // namespace rankcheck::properties

@@ -1,0 +1,10 @@
+// Internal. The kind `loss`.
+#pragma once
+
+#include <rankcheck/harness/kind.h>
+
+namespace rankcheck::properties {
+
+const harness::Kind& loss_kind();
+
+}  // namespace rankcheck::properties
