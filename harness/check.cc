@@ -38,7 +38,7 @@ class Search {
     for (const Json& saved : options_.first) {
       std::string reason;
       if (const auto data = examiner_.admit(saved, &reason)) {
-        if (!is_too_costly()) take(*data, true);
+        if (!must_stop()) take(*data, true);
       } else if (replaying_) {
         throw UsageError("the saved case cannot run on this subject: " + reason);
       }
@@ -49,7 +49,7 @@ class Search {
     if (const AllRanks all(examiner_, options_); total > 0) cases.emplace(examiner_, options_.seed);
     // Where there are few cases, each is a large one, and few are run again.
     const int64_t spread = std::clamp<int64_t>(total / 4, 1, kSpread);
-    for (int64_t done = 0; done < total && !is_too_costly(); ++done) {
+    for (int64_t done = 0; done < total && !must_stop(); ++done) {
       tell(done, total, group_);
       const auto start = Clock::now();
       const Json data = next(*cases);
@@ -58,7 +58,7 @@ class Search {
     }
     std::ranges::stable_sort(for_gloo_, {},
                              [](const Json& data) { return data["world"].get<int>(); });
-    for (int64_t done = 0; done < std::ssize(for_gloo_) && !is_too_costly(); ++done) {
+    for (int64_t done = 0; done < std::ssize(for_gloo_) && !must_stop(); ++done) {
       tell(done, std::ssize(for_gloo_), Group::kGloo);
       examine(for_gloo_[done], Group::kGloo, true);
     }
@@ -78,9 +78,13 @@ class Search {
         fmt::format("case {} of {} on {}", done + 1, total, group == Group::kSim ? "sim" : "Gloo"));
   }
 
-  bool is_too_costly() {
+  bool must_stop() {
     if (timeouts_ >= kMaxTimeouts) report_.stopped = "after " + counted(timeouts_, "time-out");
     if (crashes_ >= kMaxCrashes) report_.stopped = fmt::format("after {} crashes", crashes_);
+    const auto is_solid = [](const Fault& fault) { return fault.certain && !fault.flaky; };
+    if (options_.fail_fast && std::ranges::any_of(triage_.faults(), is_solid)) {
+      report_.stopped = "with its first fault";
+    }
     return !report_.stopped.empty();
   }
 
@@ -152,8 +156,9 @@ class Search {
   std::vector<Json> for_gloo_;
 };
 
+// `examiner` is made here unless an earlier search left one.
 Report conduct(const Kind& kind, const Subject& subject, const CheckOptions& options,
-               bool replaying) {
+               bool replaying, std::optional<Examiner>& examiner) {
   if (options.cases && *options.cases < 1) throw UsageError("a check needs at least one case");
   if (!(options.timeout > 0 && options.timeout <= 1e6)) {
     throw UsageError("the time-out must be more than 0 and at most a million seconds");
@@ -163,15 +168,16 @@ Report conduct(const Kind& kind, const Subject& subject, const CheckOptions& opt
                 .seed = options.seed,
                 .contract = Contract(kind.contract_keys(), options.contract),
                 .replayed = replaying};
-  std::optional<Examiner> examiner;
   std::optional<Search> search;
   std::optional<Leader> leader;
   if (options.cluster != nullptr) leader.emplace(*options.cluster);
   try {
     if (options.progress) options.progress("loading " + subject.name);
     const int64_t max_world = leader ? launched_world(options, replaying) : options.max_world;
-    examiner.emplace(kind, subject, Scope{report.contract, {}, options.fixed, max_world},
-                     options.timeout);
+    if (!examiner || leader) {
+      examiner.emplace(kind, subject, Scope{report.contract, {}, options.fixed, max_world},
+                       options.timeout);
+    }
     if (leader) {
       report.launched = leader->begin(kind, subject, examiner->runner());
       examiner->runner().use(&*leader);
@@ -200,11 +206,24 @@ Report conduct(const Kind& kind, const Subject& subject, const CheckOptions& opt
 }  // namespace
 
 Report check(const Kind& kind, const Subject& subject, const CheckOptions& options) {
-  return conduct(kind, subject, options, false);
+  return check_seeds(kind, subject, options, 1).at(0);
+}
+
+std::vector<Report> check_seeds(const Kind& kind, const Subject& subject,
+                                const CheckOptions& options, int64_t count) {
+  std::optional<Examiner> examiner;
+  std::vector<Report> reports;
+  CheckOptions each = options;
+  do {
+    reports.push_back(conduct(kind, subject, each, false, examiner));
+    ++each.seed;
+  } while (std::ssize(reports) < count && !is_interrupted());
+  return reports;
 }
 
 Report replay(const Kind& kind, const Subject& subject, const CheckOptions& options) {
-  return conduct(kind, subject, options, true);
+  std::optional<Examiner> examiner;
+  return conduct(kind, subject, options, true, examiner);
 }
 
 std::vector<PropertyInfo> all_properties(const Kind& kind) {

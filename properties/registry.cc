@@ -1,3 +1,5 @@
+#include <rankcheck/properties/backend/kind.h>
+#include <rankcheck/properties/collective/kind.h>
 #include <rankcheck/properties/gather/kind.h>
 #include <rankcheck/properties/loss/kind.h>
 #include <rankcheck/properties/registry.h>
@@ -8,7 +10,12 @@ namespace rankcheck::properties {
 
 const std::vector<const harness::Kind*>& kinds() {
   static const std::vector<const harness::Kind*> all = {
-      &gather_kind(),
+      &gather_kind(),                      //
+      &collective_kind("all_gather"),      //
+      &collective_kind("all_reduce"),      //
+      &collective_kind("reduce_scatter"),  //
+      &collective_kind("all_to_all"),      //
+      &backend_kind(),                     //
       &sampler_kind(),
       &stratified_kind(),
       &loss_kind(),

@@ -59,6 +59,7 @@ std::vector<Flag> search_flags() {
       {"--fix", "FIELD=VALUE", "pins a field of the case, such as world=64 (repeatable)"},
       {"--cases", "N", "how many cases to try (default 1,000)"},
       {"--max-world", "N", "the most ranks in a case (default 8)"},
+      {"--fail-fast", "", "ends the search at its first fault"},
       {"--seed", "N", "repeats a search (default: a fresh one)"},
   };
 }
@@ -76,6 +77,7 @@ Request read_request(const Invocation& invocation) {
   options.timeout = read_number<double>(invocation, "--timeout").value_or(options.timeout);
   Request request{.python = invocation.last("--python").value_or(""),
                   .options = properties::check_options(options)};
+  request.options.fail_fast = invocation.has("--fail-fast");
   for (const auto& [name, text] : read_pairs(invocation, "--arg")) {
     if (!Json::accept(text)) {
       throw UsageError(

@@ -119,7 +119,7 @@ void write_summary(const Report& report, Page& page) {
     if (property.verdict == Verdict::kSkipped && property.message.empty())
       skipped.push_back(property.name);
   }
-  std::string where = report.sim_cases == 0 ? "on Gloo" : "sim only";
+  std::string where = report.sim_cases == 0 ? "on real processes" : "sim only";
   if (report.sim_cases > 0 && report.gloo_cases > 0) {
     where = fmt::format("{} {}on Gloo", report.gloo_cases,
                         report.sim_cases == report.cases ? "also " : "");

@@ -145,7 +145,7 @@ bool Triage::reads_early(const Examined& failing) {
 void Triage::confirm(Fault& fault) {
   const Examined& simulated = fault.smallest;
   if (simulated.group != Group::kSim) {
-    fault.on_gloo = "found there";
+    if (!examiner_.kind().is_backend()) fault.on_gloo = "fails, and was found there";
     return;
   }
   const Run& run = simulated.observation.back();

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/properties/gather/case.h>
+#include <rankcheck/properties/tensors/calls.h>
 #include <rankcheck/properties/tensors/view.h>
 
 #include <numeric>
@@ -11,7 +12,6 @@ namespace {
 
 using namespace harness;
 
-constexpr size_t kMaxCalls = 8;
 // Every member gets the whole result, so this bounds the members times its elements.
 constexpr double kMaxMoved = 1 << 24;
 
@@ -78,9 +78,7 @@ GatherCase GatherCase::read(const Json& data) {
                fields.boolean("initialized", true)};
   const int64_t members = c.setting.members();
   c.calls.push_back(read_call(fields, members));
-  if (fields.list("then").size() >= kMaxCalls)
-    throw UsageError(fmt::format("a case may make at most {} calls", kMaxCalls));
-  for (const Json& json : fields.list("then")) {
+  for (const Json& json : later_calls(fields)) {
     const Fields later(json, call_fields);
     if (!later.boolean("repeat", false) && !later.has("keep")) {
       c.calls.push_back(read_call(later, members));

@@ -5,21 +5,13 @@
 #include <rankcheck/properties/gather/properties.h>
 #include <rankcheck/properties/gather/search.h>
 #include <rankcheck/properties/run.h>
+#include <rankcheck/properties/tensors/calls.h>
 #include <rankcheck/properties/tensors/driver.h>
 
 namespace rankcheck::properties {
 namespace {
 
 using namespace harness;
-
-// Larger cases are saved by their recipe alone.
-constexpr int64_t kMaxSpeltOut = 4096;
-
-std::vector<Json> written(const std::vector<GatherCase>& cases) {
-  std::vector<Json> all;
-  for (const GatherCase& c : cases) all.push_back(c.write());
-  return all;
-}
 
 std::string describe_call(const GatherCall& call) {
   if (call.repeat) return "the same again";
@@ -80,10 +72,7 @@ class GatherKind : public Kind {
     return random_gather(draw, scope).write();
   }
   std::vector<Json> shrinks(const Json& data) const override {
-    GatherCase c = GatherCase::read(data);
-    // Given values fit only the sizes that they came with.
-    for (GatherCall& call : c.calls) call.inputs = call.upstream = {};
-    return written(simpler_gathers(c));
+    return written(simpler_gathers(without_values(GatherCase::read(data))));
   }
   std::vector<Json> probes(const Scope& scope) const override {
     return written(gather_probes(scope));
@@ -139,11 +128,7 @@ class GatherKind : public Kind {
 
   Json spell_out(const Json& data, const Scope& scope) const override {
     const GatherCase full = GatherCase::read(data).with_values(scope.contract);
-    int64_t elements = 0;
-    for (const GatherCall& call : full.calls) {
-      for (const at::Tensor& input : call.inputs) elements += input.numel() * std::ssize(call.rows);
-    }
-    return elements <= kMaxSpeltOut ? full.write() : data;
+    return is_small_enough_to_spell(full) ? full.write() : data;
   }
 };
 

@@ -1,4 +1,5 @@
 #include <rankcheck/properties/gather/search.h>
+#include <rankcheck/properties/tensors/calls.h>
 #include <rankcheck/properties/tensors/view.h>
 
 namespace rankcheck::properties {
@@ -178,11 +179,7 @@ GatherCase random_gather(Draw& draw, const Scope& scope) {
 }
 
 std::vector<GatherCase> simpler_gathers(const GatherCase& c) {
-  std::vector<GatherCase> all;
-  for (size_t index = c.calls.size(); c.calls.size() > 1 && index-- > 0;) {
-    auto& calls = all.emplace_back(c).calls;
-    calls.erase(calls.begin() + std::ptrdiff_t(index));
-  }
+  std::vector<GatherCase> all = with_a_call_less(c);
   for (const Shrunk& shrunk : fewer_ranks(c.setting)) {
     GatherCase& smaller = all.emplace_back(c);
     smaller.setting = shrunk.setting;

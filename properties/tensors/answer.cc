@@ -55,6 +55,8 @@ Slot read_slot(const Json& json) {
   return slot;
 }
 
+}  // namespace
+
 Input read_input(const Json& view, const Json& after) {
   const OpenView before = open_view(view);
   Input input{before.tensor, placement_of(view, after, before.tensor)};
@@ -69,8 +71,6 @@ Input read_input(const Json& view, const Json& after) {
   }
   return input;
 }
-
-}  // namespace
 
 bool overlap(const Placement& a, const Placement& b) {
   if (a.address == 0 || b.address == 0 || a.address >= end_of(b) || b.address >= end_of(a) ||

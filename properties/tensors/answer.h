@@ -36,6 +36,9 @@ struct Input {
   at::Tensor values_after;
 };
 
+// From the view in a task, and what the driver said of it afterwards.
+Input read_input(const harness::Json& view, const harness::Json& after);
+
 struct Answer {
   Answer(const harness::Json& call, const harness::Json& answer, std::string who);
 

@@ -9,6 +9,11 @@ using namespace harness;
 Builtins builtins_of(const Kind& kind) {
   const std::vector<Builtins> all = {
       gather_builtins(),
+      collective_builtins("all_gather"),
+      collective_builtins("all_reduce"),
+      collective_builtins("reduce_scatter"),
+      collective_builtins("all_to_all"),
+      backend_builtins(),
       sampler_builtins(),
       stratified_builtins(),
       loss_builtins(),

@@ -21,6 +21,8 @@ struct Builtins {
 };
 
 Builtins gather_builtins();
+Builtins collective_builtins(const std::string& kind);
+Builtins backend_builtins();
 Builtins sampler_builtins();
 Builtins stratified_builtins();
 Builtins loss_builtins();

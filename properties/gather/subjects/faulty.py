@@ -34,6 +34,7 @@ def gradient_cut(x: Tensor) -> Tensor:
 
 
 no_reduction = with_backward(own)
+reduces_though_local = with_backward(lambda g, rows, group: own(summed(g, group), rows, group))
 slices_then_reduces = with_backward(lambda g, rows, group: summed(own(g, rows, group), group))
 averages = with_backward(lambda g, rows, group: own(summed(g, group), rows, group) / len(rows))
 offset_as_if_equal = with_backward(

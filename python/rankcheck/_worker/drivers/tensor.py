@@ -24,7 +24,7 @@ _MAX_SLOTS = 2048
 _MAX_ELEMENTS = 1 << 24
 
 
-class _View:
+class View:
     """A tensor in the layout that the harness chose, and the memory around it."""
 
     def __init__(self, view: Message, place: Place) -> None:
@@ -61,7 +61,7 @@ class _View:
         return described
 
 
-def _describe_slot(slot: torch.Tensor, inputs: list[_View]) -> Message:
+def _describe_slot(slot: torch.Tensor, inputs: list[View]) -> Message:
     plain = slot
     if slot.layout is not torch.strided:
         plain = slot.detach().to_dense()
@@ -78,7 +78,7 @@ def _describe_slot(slot: torch.Tensor, inputs: list[_View]) -> Message:
     return described
 
 
-def _slots(result: Any, inputs: list[_View]) -> tuple[str, list[torch.Tensor]]:
+def _slots(result: Any, inputs: list[View]) -> tuple[str, list[torch.Tensor]]:
     """The form of a result, and its tensors."""
     if isinstance(result, torch.Tensor):
         return "tensor", [result]
@@ -146,9 +146,9 @@ class Driver:
 
     def run(self, task: Message, place: Place) -> Message:
         # The views come first: their bytes are valid only until the next message.
-        inputs = [[_View(view, place) for view in call["inputs"]] for call in task["calls"]]
+        inputs = [[View(view, place) for view in call["inputs"]] for call in task["calls"]]
         upstreams = [
-            _View(call["upstream"], place).tensor if "upstream" in call else None
+            View(call["upstream"], place).tensor if "upstream" in call else None
             for call in task["calls"]
         ]
         group = place.group(task.get("group"))

@@ -1,0 +1,11 @@
+// Internal. What a backend is held to.
+#pragma once
+
+#include <rankcheck/harness/kind.h>
+
+namespace rankcheck::properties {
+
+std::vector<harness::PropertyInfo> backend_properties();
+std::vector<harness::Outcome> judge_backend(const harness::Trial& trial);
+
+}  // namespace rankcheck::properties

@@ -1,0 +1,5 @@
+"""A backend that keeps its contract."""
+
+from wrapping import OverGloo, register
+
+register("passes_on", OverGloo)

@@ -1,0 +1,33 @@
+"""`rankcheck bench NAME ARGS...` runs the module of that name here."""
+
+import os
+import subprocess
+import sys
+from difflib import get_close_matches
+from pathlib import Path
+
+TIMED = ("search", "samplers", "collectives")
+
+
+def main(name: str = "all", *arguments: str) -> int:
+    names = ["all"] + sorted(
+        path.stem
+        for path in Path(__file__).parent.glob("[a-z]*.py")
+        if '__name__ == "__main__"' in path.read_text()
+    )
+    if name not in names:
+        nearest = get_close_matches(name, names, n=1, cutoff=0)[0]
+        print(
+            f"rankcheck: unknown benchmark '{name}'; did you mean '{nearest}'? "
+            f"The choices are: {', '.join(names)}",
+            file=sys.stderr,
+        )
+        return 2
+    command = [sys.executable, "-m"]
+    if name != "all":
+        os.execv(sys.executable, [*command, f"{__package__}.{name}", *arguments])
+    return max(subprocess.call([*command, f"{__package__}.{each}", *arguments]) for each in TIMED)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))

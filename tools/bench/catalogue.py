@@ -1,0 +1,81 @@
+"""Our faulty and sound subjects, as properties/*/subjects/catalogue.toml lists them."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomllib
+
+Check = dict[str, Any]  # one entry of a JSON report's "checks"
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+
+
+@dataclass(frozen=True)
+class Entry:
+    folder: Path
+    name: str
+    is_faulty: bool
+    settings: dict[str, Any]
+
+    @property
+    def kind(self) -> str:
+        return str(self.settings["kind"])
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+    @property
+    def subject(self) -> str:
+        return f"{self.folder / ('faulty.py' if self.is_faulty else 'sound.py')}:{self.name}"
+
+    @property
+    def flags(self) -> list[str]:
+        contract, arguments = self.settings.get("contract", {}), self.settings.get("args", {})
+        return [f"--contract={key}={value}" for key, value in contract.items()] + [
+            f"--arg={name}={json.dumps(value)}" for name, value in arguments.items()
+        ]
+
+    def check(self, *flags: str) -> list[Check]:
+        return run_check(self.kind, self.subject, *self.flags, *flags)
+
+    def finding(self, check: Check) -> dict[str, Any] | None:
+        """The failure under the property that this subject is meant to break."""
+        wanted = (self.settings["property"], "fail")
+        return next((p for p in check["properties"] if (p["name"], p["verdict"]) == wanted), None)
+
+    def is_smallest(self, finding: dict[str, Any]) -> bool:
+        case = finding["counterexample"]
+        return all(case.get(field) == due for field, due in self.settings["smallest"].items())
+
+
+def run_check(*words: str) -> list[Check]:
+    """Raises RuntimeError if the command gives no verdict."""
+    program = os.environ.get("RANKCHECK_PROGRAM", "rankcheck")
+    with tempfile.TemporaryDirectory() as folder:
+        command = [program, "check", *words, "--python", sys.executable, "--json", "report.json"]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+        report = Path(folder, "report.json")
+        if done.returncode == 2 or not report.exists():
+            raise RuntimeError(done.stderr)
+        checks: list[Check] = json.loads(report.read_text())["checks"]
+        return checks
+
+
+def entries() -> list[Entry]:
+    found = []
+    for path in sorted(CHECKOUT.glob("properties/*/subjects/catalogue.toml")):
+        catalogue = tomllib.loads(path.read_text())
+        for table in ("faulty", "sound"):
+            for name, settings in catalogue[table].items():
+                settings = {"kind": catalogue["kind"], **settings}
+                found.append(Entry(path.parent, name, table == "faulty", settings))
+    if not found:
+        sys.exit("this needs a checkout of rankcheck, which has the subjects")
+    return found

@@ -1,0 +1,130 @@
+"""Times the search beside a bare random loop over PyTorch's threaded process group."""
+
+import argparse
+import inspect
+import random
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+
+import torch
+import torch.distributed as dist
+from rankcheck._bench.catalogue import run_check
+
+WORLD = 4
+
+
+def gather(x: torch.Tensor) -> torch.Tensor:
+    """The usual pad-and-trim gather, with the local gradient."""
+    world = dist.get_world_size()
+    counts = [torch.zeros(1, dtype=torch.int64) for _ in range(world)]
+    dist.all_gather(counts, torch.tensor([len(x)]))
+    rows = [int(count) for count in counts]
+    padded = x.new_zeros((max(rows), *x.shape[1:]))
+    padded[: len(x)] = x.detach()
+    parts = [torch.empty_like(padded) for _ in range(world)]
+    dist.all_gather(parts, padded)
+    parts[dist.get_rank()] = x
+    return torch.cat([part[:count] for part, count in zip(parts, rows, strict=True)])
+
+
+def deadlocking(x: torch.Tensor) -> torch.Tensor:
+    return gather(x) if len(x) else x
+
+
+def bare_loop(cases: int) -> float:
+    """Cases a second: random rows of float32, with values and gradient checked, on lasting threads."""
+    from torch.testing._internal.distributed import multi_threaded_pg as threaded
+
+    draw = random.Random(0)
+    inputs = [[torch.randn(draw.randint(0, 9), 3) for _ in range(WORLD)] for _ in range(cases)]
+    store, ready, done = dist.HashStore(), threading.Barrier(WORLD + 1), []
+
+    def run(rank: int) -> None:
+        dist.init_process_group("threaded", rank=rank, world_size=WORLD, store=store)
+        torch.ones(1, requires_grad=True).mul(1).backward(torch.ones(1))  # Its first use is slow.
+        ready.wait()
+        for tensors in inputs:
+            x = tensors[rank].clone().requires_grad_()
+            result = gather(x)
+            upstream = torch.randn(result.shape)
+            result.backward(upstream)  # type: ignore[no-untyped-call, unused-ignore]
+            assert torch.equal(result, torch.cat(tensors)) and x.grad is not None
+            assert torch.equal(x.grad, upstream.split([len(each) for each in tensors])[rank])
+        done.append(rank)
+
+    torch._C._distributed_c10d._set_thread_isolation_mode(True)
+    threaded._install_threaded_pg()
+    threads = [threading.Thread(target=run, args=(rank,), daemon=True) for rank in range(WORLD)]
+    for thread in threads:
+        thread.start()
+    ready.wait()
+    start = time.perf_counter()
+    for thread in threads:
+        thread.join(timeout=300)
+    seconds = time.perf_counter() - start
+    threaded._uninstall_threaded_pg()
+    assert len(done) == WORLD, "the bare loop failed"
+    return cases / seconds
+
+
+def search_rate(subject: str, cases: int, seed: int) -> float:
+    flags = [f"--fix=world={WORLD}", "--group=sim", f"--cases={cases}", f"--seed={seed}"]
+    (check,) = run_check("gather", subject, *flags)
+    assert check["verdict"] == "pass", check
+    return float(check["cases"]["sim"] / check["search_seconds"])
+
+
+def verdict_seconds(subject: str, verdict: str, seed: int) -> float:
+    start = time.perf_counter()
+    (check,) = run_check("gather", subject, f"--seed={seed}")
+    assert check["verdict"] == verdict, check
+    return time.perf_counter() - start
+
+
+def import_seconds() -> float:
+    start = time.perf_counter()
+    subprocess.run([sys.executable, "-c", "import torch"], check=True)
+    return time.perf_counter() - start
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("rankcheck bench search", description=__doc__)
+    parser.add_argument("--cases", type=int, default=2000)
+    parser.add_argument("--repeats", type=int, default=3, help="medians of this many (default 3)")
+    options = parser.parse_args()
+    torch.set_num_threads(1)
+    with tempfile.TemporaryDirectory() as folder:
+        # The subjects alone, so that loading them costs no more than a user's would.
+        file = Path(folder, "subjects.py")
+        sources = [inspect.getsource(subject) for subject in (gather, deadlocking)]
+        file.write_text("\n".join(["import torch", "import torch.distributed as dist", *sources]))
+        rounds = [
+            (
+                bare_loop(options.cases // 2),
+                search_rate(f"{file}:gather", options.cases, seed),
+                search_rate("impl", options.cases, seed),
+                import_seconds(),
+                verdict_seconds(f"{file}:gather", "pass", seed),
+                verdict_seconds(f"{file}:deadlocking", "fail", seed),
+            )
+            for seed in range(options.repeats)
+        ]
+    bare, python, native, importing, sound, stuck = map(
+        statistics.median, zip(*rounds, strict=True)
+    )
+    print(f"| {WORLD} ranks | cases a second | times the bare loop |\n|---|---|---|")
+    for name, rate in {"bare loop": bare, "Python subject": python, "C++ subject": native}.items():
+        print(f"| {name} | {rate:,.0f} | {rate / bare:.1f} |")
+    print("\n| whole command | seconds | times the import |\n|---|---|---|")
+    times = {"import torch": importing, "check, sound": sound, "check, deadlock": stuck}
+    for name, seconds in times.items():
+        print(f"| {name} | {seconds:.1f} | {seconds / importing:.1f} |")
+
+
+if __name__ == "__main__":
+    main()
