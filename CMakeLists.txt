@@ -4,9 +4,15 @@ project(rankcheck VERSION 0.1.0 LANGUAGES CXX)
 option(RANKCHECK_TESTS "Build rankcheck's own tests" ${PROJECT_IS_TOP_LEVEL})
 option(RANKCHECK_PYTHON "Build the compiled part of the Python package" ${PROJECT_IS_TOP_LEVEL})
 
-list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+
+# In front, because a project that fetches this one may have modules of the same names.
+list(PREPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Dependencies)
 include(Targets)
+include(RankcheckAddCheck)
 
 add_subdirectory(compat)
 add_subdirectory(reference)
@@ -16,6 +22,9 @@ add_subdirectory(properties)
 add_subdirectory(python)
 add_subdirectory(tools)
 
+if(PROJECT_IS_TOP_LEVEL)
+  include(Install)
+endif()
 if(RANKCHECK_TESTS)
   rankcheck_python_tests()
 endif()

@@ -3,30 +3,39 @@ if(RANKCHECK_PYTHON)
 else()
   find_package(Python 3.10 COMPONENTS Interpreter)
 endif()
-find_package(Libtorch REQUIRED)
+set(Libtorch_ADVICE "rankcheck builds against torch 2.14 or later. Set Python_EXECUTABLE to a \
+Python that has it, or Libtorch_ROOT to a libtorch. To check code under an older torch, install \
+rankcheck in an environment of its own and name the older one with --python.")
+find_package(Libtorch 2.14 REQUIRED)
 find_package(Threads REQUIRED)
-find_package(nlohmann_json 3.11 REQUIRED)
-find_package(hwy 1.0 REQUIRED)
+
+include(RankcheckLibraries)
+list(APPEND CMAKE_PREFIX_PATH ${Libtorch_PREFIX})  # In conda, the other libraries are there too.
+rankcheck_need(CLI11 libcli11-dev cli11 2.1)
+rankcheck_need(hwy libhwy-dev libhwy 1.0)
+rankcheck_need(nlohmann_json nlohmann-json3-dev nlohmann_json 3.11)
+rankcheck_need(RapidCheck librapidcheck-dev rapidcheck)
+rankcheck_need(tomlplusplus libtomlplusplus-dev tomlplusplus 3.3)
 
 # PyPI's torch ships the headers of its own fmt, which no other fmt library can serve.
 add_library(rankcheck_fmt INTERFACE)
-if(EXISTS ${Libtorch_INCLUDE_DIR}/fmt/format.h AND NOT EXISTS ${Libtorch_INCLUDE_DIR}/../lib/libfmt.so)
+if(EXISTS ${Libtorch_INCLUDE_DIR}/fmt/format.h AND NOT EXISTS ${Libtorch_LIBRARY_DIR}/libfmt.so)
+  set(rankcheck_links_fmt OFF)
   target_compile_definitions(rankcheck_fmt INTERFACE FMT_HEADER_ONLY)
 else()
-  find_package(fmt REQUIRED)
+  set(rankcheck_links_fmt ON)
+  rankcheck_need(fmt libfmt-dev fmt)
   target_link_libraries(rankcheck_fmt INTERFACE fmt::fmt)
 endif()
 
-# Distributions disagree on RapidCheck's CMake package; its files are the same everywhere.
-find_path(RapidCheck_INCLUDE_DIR rapidcheck.h REQUIRED)
-find_library(RapidCheck_LIBRARY rapidcheck REQUIRED)
-add_library(RapidCheck::rapidcheck UNKNOWN IMPORTED GLOBAL)
-set_target_properties(RapidCheck::rapidcheck PROPERTIES
-  IMPORTED_LOCATION ${RapidCheck_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${RapidCheck_INCLUDE_DIR})
-
 if(RANKCHECK_TESTS)
-  find_package(GTest REQUIRED)
+  rankcheck_need(GTest "libgtest-dev libgmock-dev" gtest)
   enable_testing()
+endif()
+
+rankcheck_describe_missing(missing)
+if(missing)
+  message(FATAL_ERROR "${missing}")
 endif()
 
 find_program(RANKCHECK_CCACHE ccache)

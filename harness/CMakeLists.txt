@@ -1,2 +1,3 @@
 rankcheck_library(harness
-  LINK rankcheck_reference rankcheck_compat nlohmann_json::nlohmann_json RapidCheck::rapidcheck)
+  LINK rankcheck_reference rankcheck_compat RapidCheck::rapidcheck
+       $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

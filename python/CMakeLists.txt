@@ -8,6 +8,7 @@ foreach(entry ${entries})
 endforeach()
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/bench ${package}/_bench SYMBOLIC)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/golden ${package}/_golden SYMBOLIC)
+file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
 
 if(NOT RANKCHECK_PYTHON)
   return()

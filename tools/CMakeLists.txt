@@ -1,5 +1,3 @@
-find_package(CLI11 2.1 REQUIRED)
-
 rankcheck_library(tools LINK rankcheck_properties rankcheck_impl CLI11::CLI11)
 set_source_files_properties(command_line.cc PROPERTIES
   COMPILE_DEFINITIONS RANKCHECK_VERSION="${PROJECT_VERSION}")
@@ -9,7 +7,7 @@ set_source_files_properties(own_python.cc PROPERTIES
 add_executable(rankcheck_command rankcheck_main.cc)
 add_executable(rankcheck::command ALIAS rankcheck_command)
 set_target_properties(rankcheck_command PROPERTIES
-  OUTPUT_NAME rankcheck EXPORT_NAME command RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+  OUTPUT_NAME rankcheck RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_link_libraries(rankcheck_command PRIVATE rankcheck_tools)
 add_dependencies(rankcheck_product rankcheck_command)
 

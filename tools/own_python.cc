@@ -19,13 +19,18 @@ bool may_have_torch(const fs::path& prefix) {
   return fs::exists(prefix / "pyvenv.cfg", ignored);
 }
 
+void prepend(const char* variable, const fs::path& folder) {
+  const char* before = std::getenv(variable);
+  const bool is_empty = before == nullptr || *before == '\0';
+  ::setenv(variable, (is_empty ? folder.string() : folder.string() + ":" + before).c_str(), 1);
+}
+
 }  // namespace
 
 fs::path package_folder() {
   const fs::path above = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
-  // In a build folder, in an installed prefix, and inside the package itself.
-  for (const fs::path& folder :
-       {above / "python/rankcheck", above / "lib/rankcheck/python/rankcheck", above}) {
+  // In a build folder, and once installed, when this program is in the package's libexec/.
+  for (const fs::path& folder : {above / "python/rankcheck", above}) {
     if (fs::exists(folder / "_worker/start.py")) return folder;
   }
   throw harness::UsageError(fmt::format(
@@ -33,7 +38,10 @@ fs::path package_folder() {
 }
 
 std::string own_python() {
-  return fs::exists(RANKCHECK_BUILD_PYTHON) ? RANKCHECK_BUILD_PYTHON : "python3";
+  // A wheel may have been built by another Python than the one that it is installed in.
+  if (const char* python = std::getenv("RANKCHECK_OWN_PYTHON")) return python;
+  std::error_code ignored;
+  return fs::exists(RANKCHECK_BUILD_PYTHON, ignored) ? RANKCHECK_BUILD_PYTHON : "python3";
 }
 
 std::string default_python() {
@@ -47,11 +55,12 @@ std::string default_python() {
 }
 
 void become_module(const std::string& module, const harness::Names& arguments) {
-  const char* before = std::getenv("PYTHONPATH");
-  const std::string path = package_folder().parent_path().string() +
-                           (before != nullptr ? std::string(":") + before : "");
-  ::setenv("PYTHONPATH", path.c_str(), 1);
-  ::setenv("RANKCHECK_PROGRAM", fs::read_symlink("/proc/self/exe").c_str(), 1);
+  const fs::path program = fs::read_symlink("/proc/self/exe");
+  const fs::path packages = package_folder().parent_path();
+  // On PYTHONPATH, site-packages would come before the standard library.
+  if (!packages.string().ends_with("-packages")) prepend("PYTHONPATH", packages);
+  prepend("PATH", program.parent_path());  // for the rankcheck-bench-* programs
+  ::setenv("RANKCHECK_PROGRAM", program.c_str(), 1);
   harness::Names words = {own_python(), "-m", module};
   words.insert(words.end(), arguments.begin(), arguments.end());
   std::vector<char*> argv;
