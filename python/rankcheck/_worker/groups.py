@@ -6,6 +6,7 @@ import contextlib
 import datetime
 import inspect
 import os
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -117,6 +118,9 @@ class Place:
         dist.Backend.register_backend("sim", create, **options)
         replace_in_torch("_new_process_group_helper", make_simulated)
         replace_in_torch("_store_based_barrier", lambda *_, **__: None)
+        # Newer torches hook these on each group's C++ backend, and ours has none.
+        replace_in_torch("_maybe_attach_flight_recorder", lambda *_, **__: None)
+        replace_in_torch("HealthCheckHook", types.SimpleNamespace(attach=lambda _: None))
 
     def group(self, members: list[int] | None) -> Any:
         """The group of these ranks, or of all. Every rank must ask, and gets None if no member."""

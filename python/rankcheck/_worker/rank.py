@@ -18,6 +18,10 @@ from .channel import CHANNEL_FD, Channel, Message
 from .groups import Place
 from .loading import LoadError
 
+# What torch says when it looks past SimGroup for a C++ backend: in any method that SimGroup does
+# not override, and in DDP as older versions build it.
+_NO_BACKEND = re.compile("No backend type associated|Could not find (the default )?backend type")
+
 
 def seed_generators(seed: int) -> None:
     random.seed(seed)
@@ -46,8 +50,7 @@ def _attempt(get_driver: Callable[[], Any], request: Message, place: Place) -> M
         ending = {"type": "returned", "result": driver.run(request["task"], place)}
     except BaseException as error:
         ending = _describe(error)
-        # What torch says of any method that SimGroup does not override.
-        if place.backend == "sim" and "No backend type associated" in ending["message"]:
+        if place.backend == "sim" and _NO_BACKEND.search(ending["message"]):
             ending["unmodelled"] = "one of the subject's calls"
     sys.setprofile(None)
     if tracer and ending["type"] == "returned":

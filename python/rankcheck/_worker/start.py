@@ -8,6 +8,9 @@ import sys
 
 
 def main() -> None:
+    if sys.version_info < (3, 10):  # noqa: UP036
+        version = sys.version.split()[0]
+        sys.exit(f"rankcheck needs Python 3.10 or later, and {sys.executable} is {version}")
     folder = os.path.dirname(os.path.realpath(__file__))
     # As under `python -m`, subjects are found in the working folder.
     sys.path[:] = [os.getcwd(), *(entry for entry in sys.path if os.path.realpath(entry) != folder)]
