@@ -1,4 +1,8 @@
+# Only its headers are used: config/toml.cc says why.
+find_path(TomlPlusPlus_INCLUDE_DIR toml++/toml.h REQUIRED)
+
 rankcheck_library(tools LINK rankcheck_properties rankcheck_impl CLI11::CLI11)
+target_include_directories(rankcheck_tools SYSTEM PRIVATE ${TomlPlusPlus_INCLUDE_DIR})
 set_source_files_properties(command_line.cc PROPERTIES
   COMPILE_DEFINITIONS RANKCHECK_VERSION="${PROJECT_VERSION}")
 set_source_files_properties(own_python.cc PROPERTIES

@@ -3,6 +3,7 @@
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/run.h>
 #include <rankcheck/tools/builtins/builtins.h>
+#include <rankcheck/tools/config/project.h>
 #include <rankcheck/tools/labels_flags.h>
 #include <rankcheck/tools/reporter.h>
 
@@ -38,6 +39,14 @@ ExitCode run_selfcheck(const Invocation& invocation) {
 }
 
 ExitCode run_check(const Invocation& invocation) {
+  if (invocation.operands.empty()) return run_configured(invocation);
+  if (invocation.operands.size() == 1) {
+    throw UsageError("SUBJECT is missing; the usage is: rankcheck check KIND SUBJECT");
+  }
+  for (const Flag& flag : config_flags()) {
+    if (!invocation.has(flag.names)) continue;
+    throw UsageError(flag.names + " is for configured checks; leave out KIND and SUBJECT");
+  }
   Request request = read_request(invocation);
   request.kind = &properties::kind_named(invocation.operands[0]);
   request.subject = invocation.operands[1];
@@ -85,9 +94,9 @@ Command selfcheck_command() {
 
 Command check_command() {
   return {"check",
-          {"KIND", "SUBJECT"},
-          "searches for faults in a subject",
-          joined({subject_flags(), search_flags(), labels_flags(), report_flags()}),
+          {"[KIND]", "[SUBJECT]"},
+          "searches for faults in a subject, or in each in rankcheck.toml",
+          joined({subject_flags(), search_flags(), labels_flags(), config_flags(), report_flags()}),
           run_check};
 }
 

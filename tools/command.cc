@@ -8,6 +8,7 @@ std::vector<Command> commands() {
       check_command(),      //
       replay_command(),     //
       simulate_command(),   //
+      init_command(),       //
       list_command(),       //
       bench_command(),      //
   };

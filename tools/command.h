@@ -50,6 +50,7 @@ Command simulate_command();
 Command golden_generate_command();
 Command golden_record_command();
 Command golden_verify_command();
+Command init_command();
 Command list_command();
 Command bench_command();
 

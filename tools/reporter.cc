@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/data/file.h>
 #include <rankcheck/harness/process/peer.h>
+#include <rankcheck/harness/report/markup.h>
 #include <rankcheck/tools/launched.h>
 #include <rankcheck/tools/reporter.h>
 #include <unistd.h>
@@ -41,11 +42,24 @@ class ProgressLine {
   Clock::time_point next_;
 };
 
+Report check_or_excuse(const Request& request, const std::function<Report()>& run) {
+  try {
+    return run();
+  } catch (const UsageError& error) {
+    return {.kind = request.kind->name(),
+            .subject = request.subject,
+            .seed = request.options.seed,
+            .error = error.what()};
+  }
+}
+
 }  // namespace
 
 std::vector<Flag> report_flags() {
   return {
       {"--json", "FILE", "also writes the report as JSON"},
+      {"--junit", "FILE", "also writes it as JUnit XML"},
+      {"--html", "FILE", "also writes it as one web page, which draws each counterexample"},
   };
 }
 
@@ -55,14 +69,23 @@ void Reporter::check(const Request& request) { run(request, harness::check); }
 
 void Reporter::replay(const Request& request) { run(request, harness::replay); }
 
-void Reporter::run(Request request,
-                   Report (*how)(const Kind&, const Subject&, const CheckOptions&)) {
+void Reporter::check_among_others(const Request& request, const Amend& amend) {
+  run(request, harness::check, amend);
+}
+
+void Reporter::run(Request request, Report (*how)(const Kind&, const Subject&, const CheckOptions&),
+                   const Amend& amend) {
   if (is_follower()) return follow(request);
   if (!reports_.empty() && is_interrupted()) return;
   {
     ProgressLine progress;
     request.options.progress = [&](const std::string& text) { progress.show(text); };
-    reports_.push_back(how(*request.kind, resolve_subject(request), request.options));
+    const auto conduct = [&] {
+      return how(*request.kind, resolve_subject(request), request.options);
+    };
+    // Launched ranks must end together, so there the first error is the last.
+    const bool may_go_on = amend && request.options.cluster == nullptr;
+    reports_.push_back(may_go_on ? check_or_excuse(request, conduct) : conduct());
   }
   for (PropertyReport& property : reports_.back().properties) {
     auto& finding = property.finding;
@@ -71,6 +94,7 @@ void Reporter::run(Request request,
                             ? launched_replay_line(request, reports_.back(), *finding)
                             : replay_line(request, finding->fixture);
   }
+  if (amend) amend(reports_.back());
   fmt::print("{}{}", reports_.size() > 1 ? "\n" : "", render_text(reports_.back(), wants_colour()));
   std::fflush(stdout);
 }
@@ -78,7 +102,10 @@ void Reporter::run(Request request,
 ExitCode Reporter::finish() {
   if (is_follower()) return kInconclusive;  // until rank 0 tells its own
   Verdict verdict = overall(reports_);
-  if (is_interrupted() && verdict == Verdict::kPass) verdict = Verdict::kInconclusive;
+  if (is_interrupted() && verdict == Verdict::kPass) {
+    verdict = reports_.back().verdict = Verdict::kInconclusive;
+    reports_.back().stopped = "by an interrupt";
+  }
   if (reports_.size() > 1) {
     fmt::print("\n{} of {} passed\n",
                std::ranges::count(reports_, Verdict::kPass, &Report::verdict),
@@ -90,6 +117,9 @@ ExitCode Reporter::finish() {
     json["verdict"] = name_of(verdict);
     write_file(*path, to_readable_text(json) + "\n");
   }
+  if (const auto path = invocation_.last("--junit")) write_file(*path, render_junit(reports_));
+  if (const auto path = invocation_.last("--html")) write_file(*path, render_html(reports_));
+  if (!std::ranges::all_of(reports_, &std::string::empty, &Report::error)) return kWrongUsage;
   return verdict == Verdict::kPass ? kPassed : verdict == Verdict::kFail ? kFailed : kInconclusive;
 }
 

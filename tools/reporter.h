@@ -15,12 +15,19 @@ class Reporter {
   void check(const Request& request);
   void replay(const Request& request);
 
+  // Here a subject that cannot be loaded is the report's `error`, so that other checks still run.
+  // `amend` may change the report before it is printed.
+  using Amend = std::function<void(harness::Report&)>;
+  void check_among_others(const Request& request, const Amend& amend);
+
   // Writes the report files.
   ExitCode finish();
 
  private:
-  void run(Request request, harness::Report (*how)(const harness::Kind&, const harness::Subject&,
-                                                   const harness::CheckOptions&));
+  void run(Request request,
+           harness::Report (*how)(const harness::Kind&, const harness::Subject&,
+                                  const harness::CheckOptions&),
+           const Amend& amend = {});
 
   const Invocation& invocation_;
   std::vector<harness::Report> reports_;

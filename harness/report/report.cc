@@ -37,12 +37,14 @@ Json check_to_json(const Report& report) {
     Json json = {
         {"name", property.name}, {"verdict", name_of(property.verdict)}, {"cases", property.cases}};
     if (!property.message.empty()) json["message"] = property.message;
+    if (!property.known.empty()) json["known"] = property.known;
     if (property.finding) add_finding(*property.finding, json);
     properties.push_back(std::move(json));
   }
   Json json = {{"kind", report.kind},
                {"subject", report.subject},
                {"verdict", name_of(report.verdict)},
+               {"seed", report.seed},
                {"contract", report.contract.to_json()},
                {"inferred", inferred},
                {"versions", report.versions},
@@ -55,8 +57,19 @@ Json check_to_json(const Report& report) {
     json["cases"].update({{"gloo", 0}, {"launched", report.gloo_cases}});
     json["launched"] = report.launched;
   }
+  if (!report.name.empty()) json["name"] = report.name;
+  if (!report.error.empty()) json["error"] = report.error;
   if (!report.stopped.empty()) json["stopped"] = report.stopped;
   return json;
+}
+
+// The character at the start of valid UTF-8, if it reorders or breaks lines or XML forbids it.
+std::optional<uint32_t> unruly_character(std::string_view text) {
+  if ((text[0] & 0xF0) != 0xE0) return std::nullopt;
+  const uint32_t code = (text[0] & 0x0F) << 12 | (text[1] & 0x3F) << 6 | (text[2] & 0x3F);
+  const bool is_unruly =
+      (code >= 0x2028 && code <= 0x202E) || (code >= 0x2066 && code <= 0x2069) || code >= 0xFFFE;
+  return is_unruly ? std::optional(code) : std::nullopt;
 }
 
 }  // namespace
@@ -94,6 +107,9 @@ std::string printable(std::string_view text) {
       shown += fmt::format("\\x{:02x}", static_cast<uint8_t>(valid[++at]));
     } else if ((byte < 0x20 && byte != '\n') || byte == 0x7F) {
       shown += fmt::format("\\x{:02x}", byte);
+    } else if (const auto code = unruly_character(std::string_view(valid).substr(at))) {
+      shown += fmt::format("\\u{:04x}", *code);
+      at += 2;
     } else {
       shown += valid[at];
     }
@@ -107,6 +123,14 @@ std::string shell_word(std::string_view word) {
            std::string_view("_-./:=,+@%").find(c) != std::string::npos;
   };
   if (!word.empty() && std::ranges::all_of(word, is_safe)) return std::string(word);
+  // Shown in plain quotes, such a word would no longer be itself.
+  if (printable(word) != word || word.find('\n') != std::string::npos) {
+    std::string spelled = "$'";
+    for (const char c : word) {
+      spelled += is_safe(c) ? std::string(1, c) : fmt::format("\\{:03o}", static_cast<uint8_t>(c));
+    }
+    return spelled + "'";
+  }
   std::string quoted = "'";
   for (const char c : word) quoted += c == '\'' ? "'\\''" : std::string(1, c);
   return quoted + "'";

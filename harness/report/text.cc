@@ -60,7 +60,11 @@ void write_heading(const Report& report, Page& page) {
                            version.is_string() ? version.get<std::string>() : to_text(version));
   }
   if (!report.replayed) heading += fmt::format("   seed {}", report.seed);
+  if (!report.name.empty() && report.name != report.kind + "[" + report.subject + "]") {
+    page.block("check", kBold, report.name);
+  }
   page.block(report.kind, kBold, heading);
+  if (!report.error.empty()) return;
   Names terms;
   for (const Contract::Term& term : report.contract.terms()) {
     // A kind lists its weightiest keys first; the other defaults are left to `rankcheck list`.
@@ -89,8 +93,12 @@ void write_ranks(const Finding& finding, Page& page) {
 
 void write_problem(const Report& report, const PropertyReport& property, Page& page) {
   const bool failed = property.verdict == Verdict::kFail;
-  page.block(failed ? "FAIL" : "INCONCLUSIVE", failed ? kRed : kYellow,
-             property.name + ": " + property.message);
+  const bool is_known = !property.known.empty();
+  page.block(is_known ? "KNOWN"
+             : failed ? "FAIL"
+                      : "INCONCLUSIVE",
+             failed && !is_known ? kRed : kYellow, property.name + ": " + property.message);
+  if (is_known) page.line("known because: " + property.known);
   if (const auto& finding = property.finding) {
     page.line((report.replayed || finding->flaky ? "case: " : "smallest case: ") +
               finding->summary);
@@ -157,6 +165,7 @@ void write_summary(const Report& report, Page& page) {
 std::string render_text(const Report& report, bool colour) {
   Page page(colour);
   write_heading(report, page);
+  if (!report.error.empty()) page.block("ERROR", kRed, report.error);
   for (const PropertyReport& property : report.properties) {
     if (property.verdict == Verdict::kFail || property.verdict == Verdict::kInconclusive) {
       write_problem(report, property, page);

@@ -1,0 +1,196 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <rankcheck/harness/report/drawings.h>
+#include <rankcheck/harness/report/markup.h>
+
+namespace rankcheck::harness {
+namespace {
+
+constexpr size_t kMaxLanes = 64;
+constexpr size_t kMaxCalls = 12;
+constexpr size_t kMaxChips = 200;
+constexpr int64_t kMaxColumns = 8;
+
+std::string more(size_t count, std::string_view noun) {
+  return fmt::format("<span class=quiet>{}</span>", counted(static_cast<int64_t>(count), noun));
+}
+
+std::string lane(std::string_view label, std::string_view cells) {
+  return fmt::format("<tr><th scope=row>{}</th>{}</tr>\n", label, cells);
+}
+
+// `draw` gives the cells of one rank's lane.
+template <typename Draw>
+std::string rank_lanes(size_t ranks, Draw draw) {
+  std::string lanes;
+  for (size_t rank = 0; rank < std::min(ranks, kMaxLanes); ++rank) {
+    lanes += lane(fmt::format("rank {}", rank), draw(rank));
+  }
+  if (ranks > kMaxLanes) lanes += lane(more(ranks - kMaxLanes, "more rank"), "");
+  return lanes;
+}
+
+std::string figure(std::string_view sort, std::string_view content, std::string_view caption) {
+  return fmt::format(
+      "<figure class={}><div class=scroll>{}</div><figcaption>{}</figcaption></figure>\n", sort,
+      content, caption);
+}
+
+std::string step(std::string_view classes, const std::string& text, const std::string& where) {
+  return fmt::format("<td><div class=\"{}\">{}<small>{}</small></div></td>", classes, escaped(text),
+                     escaped(where));
+}
+
+std::string element_text(const Json& item, const Json& dtype) {
+  if (!item.is_number_float()) return item.is_string() ? item.get<std::string>() : to_text(item);
+  return dtype == "float64" ? fmt::to_string(item.get<double>())
+                            : fmt::to_string(item.get<float>());
+}
+
+// "[1, 0, :]", for the row that starts at this element.
+std::string row_index(int64_t element, const Ints& shape) {
+  Names parts = {":"};
+  for (auto dim = std::ssize(shape) - 1; dim > 0; --dim) {
+    element /= shape[dim];
+    parts.insert(parts.begin(), std::to_string(element % shape[dim - 1]));
+  }
+  return fmt::format("[{}]", fmt::join(parts, ", "));
+}
+
+std::string draw_tensor(const char* role, const Json& tensor, const Json& other, int64_t start) {
+  const Ints shape = tensor.at("shape");
+  const Json& data = tensor.at("data");
+  const Json& others = other.at("data");
+  const bool by_rows = shape.size() > 1 && shape.back() <= kMaxColumns;
+  const int64_t columns = by_rows ? shape.back() : kMaxColumns;
+  std::string rows;
+  for (int64_t first = 0; first < std::ssize(data); first += columns) {
+    const int64_t end = std::min(first + columns, std::ssize(data));
+    std::string cells;
+    for (int64_t at = first; at < end; ++at) {
+      const std::string text = escaped(element_text(data[at], tensor.at("dtype")));
+      const bool same = at < std::ssize(others) && others[at] == data[at];
+      cells += same ? "<td>" + text + "</td>" : "<td><mark>" + text + "</mark></td>";
+    }
+    rows +=
+        lane(by_rows ? row_index(first, shape) : fmt::format("[{}:{}]", start + first, start + end),
+             cells);
+  }
+  return fmt::format(
+      "<table class={0}><caption>{0} <span class=quiet>{1}[{2}]</span></caption>\n{3}</table>",
+      role, escaped(tensor.value("dtype", "")), fmt::join(shape, ", "), rows);
+}
+
+std::string draw_values(const Json& evidence) {
+  const int64_t start = evidence.value("start", int64_t{0});
+  const Json& got = evidence.at("got");
+  const Json& due = evidence.at("due");
+  return figure("values", draw_tensor("got", got, due, start) + draw_tensor("due", due, got, start),
+                "Elements that differ are marked. Of a large tensor, only a stretch is shown.");
+}
+
+class Chips {
+ public:
+  explicit Chips(const Json& evidence) : size_(evidence.at("size")) {
+    for (const Json& index : evidence.at("doubled")) doubled_.insert(index.get<int64_t>());
+  }
+
+  // `items` are indices, or batches of them.
+  std::string drawn(const Json& items) const {
+    std::string chips;
+    size_t shown = 0;
+    size_t item = 0;
+    for (; item < items.size() && shown < kMaxChips; ++item) {
+      const bool is_batch = items[item].is_array();
+      chips += is_batch ? "<span class=batch>" + drawn(items[item]) + "</span>" : one(items[item]);
+      shown += std::max<size_t>(items[item].size(), 1);
+    }
+    if (item < items.size()) chips += more(items.size() - item, "more item");
+    return items.empty() ? "<span class=quiet>nothing</span>" : chips;
+  }
+
+  static std::string listed(const char* sort, const Json& indices) {
+    std::string chips;
+    for (size_t at = 0; at < std::min(indices.size(), kMaxChips); ++at) {
+      chips += chip(sort, indices[at]);
+    }
+    if (indices.size() > kMaxChips) chips += more(indices.size() - kMaxChips, "more sample");
+    return indices.empty() ? "" : lane(sort, cell(chips));
+  }
+
+  static std::string cell(const std::string& chips) {
+    return "<td><div class=chips>" + chips + "</div></td>";
+  }
+
+ private:
+  static std::string chip(const char* sort, const Json& index) {
+    return fmt::format("<span class=\"chip {}\">{}</span>", sort, escaped(to_text(index)));
+  }
+
+  std::string one(const Json& index) const {
+    if (!index.is_number_integer() || index < 0 || index >= size_) return chip("stray", index);
+    return chip(doubled_.contains(index.get<int64_t>()) ? "doubled" : "once", index);
+  }
+
+  int64_t size_;
+  std::set<int64_t> doubled_;
+};
+
+std::string draw_draws(const Json& evidence) {
+  const Chips chips(evidence);
+  const Json& ranks = evidence.at("ranks");
+  const std::string lanes =
+      rank_lanes(ranks.size(), [&](size_t rank) { return Chips::cell(chips.drawn(ranks[rank])); });
+  return figure(
+      "draws",
+      fmt::format("<table><tbody>\n{}</tbody><tfoot>{}{}</tfoot></table>", lanes,
+                  Chips::listed("doubled", evidence.at("doubled")),
+                  Chips::listed("lost", evidence.at("lost"))),
+      fmt::format("What each rank drew from {}, in order. A doubled one was drawn more than once, "
+                  "as padding may be, and a lost one never. One that is struck out is no index.",
+                  counted(evidence.at("size"), "sample")));
+}
+
+}  // namespace
+
+std::string draw_timeline(const std::vector<RankStory>& ranks) {
+  size_t longest = 0;
+  size_t first_unmet = SIZE_MAX;
+  for (const RankStory& rank : ranks) {
+    longest = std::max(longest, rank.calls.size());
+    const auto unmet = std::ranges::find(rank.calls, false, &CallRecord::met);
+    if (unmet == rank.calls.end()) continue;
+    first_unmet = std::min<size_t>(first_unmet, unmet - rank.calls.begin());
+  }
+  // What leads up to the mismatch, or else to the end.
+  const size_t focus = std::min(first_unmet, longest);
+  const size_t begin = longest <= kMaxCalls ? 0 : focus - std::min(focus, kMaxCalls / 3);
+  const std::string lanes = rank_lanes(ranks.size(), [&](size_t index) {
+    const RankStory& rank = ranks[index];
+    const size_t count = rank.calls.size();
+    std::string cells;
+    if (begin > 0) cells += "<td>" + more(std::min(begin, count), "earlier call") + "</td>";
+    for (size_t at = begin; at < std::min(count, begin + kMaxCalls); ++at) {
+      const CallRecord& call = rank.calls[at];
+      cells += step(call.met ? "call" : "call unmet", call.text, call.where);
+    }
+    if (count > begin + kMaxCalls) {
+      cells += "<td>" + more(count - begin - kMaxCalls, "later call") + "</td>";
+    }
+    return cells + step(rank.ending == "returned" ? "end" : "end stuck", rank.ending, rank.where);
+  });
+  const char* caption = longest == 0 ? "How each rank ended."
+                        : first_unmet == SIZE_MAX
+                            ? "Each rank's calls, from left to right."
+                            : "Each rank's calls, from left to right. A call marked ✗ was never "
+                              "matched by the other ranks.";
+  return figure("timeline", "<table>\n" + lanes + "</table>", caption);
+}
+
+std::string draw_evidence(const Json& evidence) {
+  const std::string type = evidence.is_object() ? evidence.value("type", "") : "";
+  if (type == "values") return draw_values(evidence);
+  return type == "draws" ? draw_draws(evidence) : "";
+}
+
+}  // namespace rankcheck::harness

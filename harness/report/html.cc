@@ -1,0 +1,146 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <rankcheck/harness/report/drawings.h>
+#include <rankcheck/harness/report/markup.h>
+#include <rankcheck/harness/report/page_style.h>
+
+namespace rankcheck::harness {
+namespace {
+
+constexpr size_t kMaxCaseBytes = 8000;
+
+std::string badge(std::string_view word) {
+  return fmt::format("<span class=\"verdict {0}\">{0}</span>", word);
+}
+
+std::string badge(const Report& report) {
+  return badge(report.error.empty() ? name_of(report.verdict) : "error");
+}
+
+std::string badge(const PropertyReport& property) {
+  return badge(property.known.empty() ? name_of(property.verdict) : "known");
+}
+
+std::string fact(std::string_view term, const std::string& text) {
+  return text.empty() ? "" : fmt::format("<dt>{}</dt><dd>{}</dd>\n", term, escaped(text));
+}
+
+std::string folded(std::string_view summary, const std::string& content) {
+  return fmt::format("<details><summary>{}</summary>{}</details>\n", summary, content);
+}
+
+std::string finding_html(const Report& report, const PropertyReport& property,
+                         const Finding& finding) {
+  std::string html;
+  const bool has_calls =
+      std::ranges::any_of(finding.ranks, [](const RankStory& rank) { return !rank.calls.empty(); });
+  if (property.name == "completes") html += draw_timeline(finding.ranks);
+  html += draw_evidence(finding.evidence) + "<dl>";
+  html += fact(report.replayed || finding.flaky ? "case" : "smallest case", finding.summary);
+  for (const auto& [name, headline] : finding.also) {
+    html += fact("also breaks", fmt::format("{}: {}", name, headline));
+  }
+  html += fact(report.launched.is_null() ? "on Gloo" : "launched", finding.on_gloo);
+  for (const std::string& hint : finding.hints) html += fact("hint", hint);
+  if (finding.replay.empty()) html += fact("saved", finding.fixture);
+  html += "</dl>\n";
+  if (!finding.replay.empty()) html += "<pre class=command>" + escaped(finding.replay) + "</pre>\n";
+  if (property.name != "completes" && has_calls) {
+    html += folded("The ranks' calls", draw_timeline(finding.ranks));
+  }
+  const std::string data = excerpt(to_readable_text(finding.counterexample), kMaxCaseBytes);
+  return html + folded("The case as JSON", "<pre>" + escaped(data) + "</pre>");
+}
+
+std::string problem_html(const Report& report, const PropertyReport& property) {
+  const size_t end = property.message.find('\n');
+  std::string html = fmt::format("<article><h3>{} {}: {}</h3>\n", badge(property),
+                                 escaped(property.name), escaped(property.message.substr(0, end)));
+  if (!property.known.empty()) html += "<dl>" + fact("known because", property.known) + "</dl>";
+  if (end != std::string::npos) {
+    html += "<pre>" + escaped(property.message.substr(end + 1)) + "</pre>\n";
+  }
+  if (property.finding) html += finding_html(report, property, *property.finding);
+  return html + "</article>\n";
+}
+
+std::string facts_html(const Report& report) {
+  Names terms;
+  for (const Contract::Term& term : report.contract.terms()) {
+    terms.push_back(fmt::format("{}={}{}", term.key, term.value,
+                                term.source == Contract::Source::kInferred ? " (inferred)" : ""));
+  }
+  Names versions;
+  for (const auto& [name, version] : report.versions.items()) {
+    versions.push_back(fmt::format(
+        "{} {}", name, version.is_string() ? version.get<std::string>() : to_text(version)));
+  }
+  std::string html = fact("subject", fmt::format("{} ({})", report.subject, report.kind));
+  if (!report.error.empty()) return "<dl>" + html + "</dl>\n";
+  html += fact("contract", fmt::to_string(fmt::join(terms, " · ")));
+  html += fact("ran", fmt::format("{} on sim and {} on real ranks{}",
+                                  counted(report.sim_cases, "case"), report.gloo_cases,
+                                  report.replayed ? "" : fmt::format(", seed {}", report.seed)));
+  html += fact("with", fmt::to_string(fmt::join(versions, ", ")));
+  html += fact("stopped", report.stopped);
+  for (const std::string& warning : report.warnings) html += fact("warning", warning);
+  return "<dl>" + html + "</dl>\n";
+}
+
+std::string check_html(const Report& report, size_t number) {
+  std::string html = fmt::format("<section id=check-{}><h2>{} {}</h2>\n{}", number, badge(report),
+                                 escaped(title_of(report)), facts_html(report));
+  if (!report.error.empty()) html += "<article><pre>" + escaped(report.error) + "</pre></article>";
+  std::string rows;
+  for (const PropertyReport& property : report.properties) {
+    if (property.verdict == Verdict::kFail || property.verdict == Verdict::kInconclusive) {
+      html += problem_html(report, property);
+    }
+    std::string extent = counted(property.cases, "case");
+    if (property.verdict == Verdict::kSkipped) {
+      extent = property.message.empty() ? "no case applied" : property.message;
+    }
+    rows += fmt::format("<tr><td>{}</td><th scope=row>{}</th><td class=quiet>{}</td></tr>\n",
+                        badge(property), escaped(property.name), escaped(extent));
+  }
+  if (!rows.empty()) html += "<table class=properties>\n" + rows + "</table>\n";
+  for (const std::string& note : report.notes)
+    html += "<pre class=quiet>" + escaped(note) + "</pre>\n";
+  return html + "</section>\n";
+}
+
+}  // namespace
+
+std::string render_html(const std::vector<Report>& reports) {
+  std::string contents;
+  std::string checks;
+  for (size_t index = 0; index < reports.size(); ++index) {
+    contents += fmt::format("<li>{} <a href=\"#check-{}\">{}</a></li>\n", badge(reports[index]),
+                            index + 1, escaped(title_of(reports[index])));
+    checks += check_html(reports[index], index + 1);
+  }
+  const std::string tally =
+      fmt::format("{} of {} passed", std::ranges::count(reports, Verdict::kPass, &Report::verdict),
+                  counted(std::ssize(reports), "check"));
+  return fmt::format(
+      R"(<!doctype html>
+<html lang=en>
+<head>
+<meta charset=utf-8>
+<meta http-equiv=Content-Security-Policy content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name=viewport content="width=device-width, initial-scale=1">
+<title>rankcheck: {0}</title>
+<style>{1}</style>
+</head>
+<body>
+<h1>{2} rankcheck: {0}</h1>
+{3}<main>
+{4}</main>
+</body>
+</html>
+)",
+      tally, kPageStyle, badge(name_of(overall(reports))),
+      reports.size() > 1 ? "<nav><ul>\n" + contents + "</ul></nav>\n" : "", checks);
+}
+
+}  // namespace rankcheck::harness
