@@ -46,8 +46,7 @@ Outcome all_differ(const std::vector<const Epoch*>& varied, const char* what,
       std::ranges::sort(alike);
       return Outcome::broken(
           fmt::format("rank {} yields the same order for the {}s {}\n  each time {}", rank, what,
-                      brief(alike), brief(pass.indices)),
-          what);
+                      brief(alike), brief(pass.indices)));
     }
   }
   return Outcome::holds();
@@ -85,7 +84,9 @@ Outcome repeatable(const Epochs& epochs) {
                         "it too, and may then be alike on all ranks.",
                         name)};
   }
-  if (epochs.run_length > 1 && epochs.all.size() > epochs.second_job + 1 &&
+  // A short pass may have come out the same by luck.
+  const bool is_sure = std::ssize(first.ranks[0].indices) >= kFreeEnough;
+  if (is_sure && epochs.run_length > 1 && epochs.all.size() > epochs.second_job + 1 &&
       differing_rank(epochs.all[1], epochs.all.back())) {
     return {Outcome::kWarns,
             "An epoch's order depends on the epochs that the instance ran before, so a restarted "
@@ -110,8 +111,7 @@ Outcome resumes(const Epochs& epochs) {
             fmt::format("rank {}, resumed {}after {}, {}\n  the rest is {}\n  it yields   {}", rank,
                         again ? "a second time " : "", whole.counted(after),
                         got.yields_as(whole) ? "starts the epoch again" : "does not yield the rest",
-                        brief(due.indices), brief(got.indices)),
-            again ? "again" : "");
+                        brief(due.indices), brief(got.indices)));
       }
       again = true;
     }

@@ -15,7 +15,9 @@ Json forced(const Scope& scope) {
 Json make(const Scope& scope, int64_t world, int64_t size, const Json& more = Json::object()) {
   const Json plain = {
       {"world", world}, {"size", size}, {"batch_size", 1}, {"epochs", usual_epochs(size)}};
-  return with(with(plain, more), forced(scope));
+  Json data = with(with(plain, more), forced(scope));
+  if (scope.fixed.contains("size")) data.erase("epochs");  // as many as that size can afford
+  return data;
 }
 
 // A fault of the shuffle shows on one rank too, but is best told by what it does to several.

@@ -49,6 +49,8 @@ Plan Plan::read(const harness::Fields& fields, int64_t size) {
             .stop_after = fields.integer("stop_after", 0, kMaxSize, 1),
             .rng_seed = fields.integer("rng_seed", 0, INT32_MAX, 0),
             .hash_seeds = fields.integers("hash_seeds", 0, UINT32_MAX, Ints{1, 2})};
+  // Most samplers shuffle the whole dataset on every rank.
+  if (size * plan.world > kMaxSize && !fields.has("epochs")) plan.epochs = 1;
   if (plan.hash_seeds.size() != 2) throw harness::UsageError("'hash_seeds' must be two integers");
   return plan;
 }

@@ -78,6 +78,13 @@ Names tabulate_draws(const harness::Trial& trial) {
     const sampler::Epochs epochs(trial, c.plan, c.size());
     if (!epochs.all[0].cut()) notes.push_back(draw_table(c, epochs.all[0]));
   }
+  const auto smallest = std::ranges::min_element(c.sizes);
+  if (trial.scope.fixed.contains("labels") && !trial.scope.fixed.contains("world") &&
+      *smallest < trial.scope.max_world) {
+    notes.push_back(
+        fmt::format("The group {} has {}, so no more ranks than that can be served or were tried.",
+                    c.name(smallest - c.sizes.begin()), harness::counted(*smallest, "sample")));
+  }
   if (std::string note = look_alikes(c); !note.empty()) notes.push_back(std::move(note));
   return notes;
 }

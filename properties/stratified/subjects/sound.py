@@ -90,7 +90,7 @@ class FillsAtRandom(RoundRobin):
     """One of each group, then any of the rank's samples. Needs balance=any and strategy=any."""
 
     def __iter__(self) -> Iterator[list[int]]:
-        shards, generator = self.shards(), self.generator()
+        shards, generator = self.shards(), random.Random(f"{self.seed} {self.epoch}")
         everything = [sample for shard in shards for sample in shard]
         for _ in range(len(self)):
             rest = generator.choices(everything, k=self.batch_size - len(shards))
