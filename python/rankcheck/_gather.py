@@ -15,7 +15,7 @@ def _resolve(group: dist.ProcessGroup | None) -> dist.ProcessGroup:
         raise RuntimeError(
             "all_gather needs a process group: call torch.distributed.init_process_group first"
         )
-    if group == dist.GroupMember.NON_GROUP_MEMBER:
+    if isinstance(group, int):  # what new_group returns to the other ranks
         raise RuntimeError("all_gather was given a group that this rank is not a member of")
     return group
 

@@ -91,9 +91,9 @@ class AcceptsASmallBatch(RoundRobin):
             raise ValueError("a group is smaller than the world")
 
 
-class IgnoresTheEpoch(RoundRobin):
+class IgnoresTheSeed(RoundRobin):
     def generator(self) -> random.Random:
-        return random.Random(self.seed)
+        return random.Random(self.epoch)
 
 
 class YieldsAnExtraBatch(RoundRobin):

@@ -53,7 +53,8 @@ def read(sampler: Any, limit: int, length: int | None = None) -> Message:
         indices = head + list(islice(items, max(limit, most_items)))
         return {**found, "indices": _indices(indices), "cut": len(indices) > max(limit, most_items)}
 
-    indices, sizes = [], []
+    indices = []
+    sizes: list[int] = []
     while head and (max(len(indices), len(sizes)) <= limit or len(sizes) <= most_items):
         if not _is_batch(head[0]):
             raise TypeError("the sampler yields both batches and single indices")
@@ -66,4 +67,4 @@ def read(sampler: Any, limit: int, length: int | None = None) -> Message:
 
 
 def count(found: Message) -> int:
-    return len(found.get("batches", found["indices"]))
+    return len(found["batches" if "batches" in found else "indices"])
