@@ -10,6 +10,14 @@ file(CREATE_LINK ${PROJECT_SOURCE_DIR}/tools/bench ${package}/_bench SYMBOLIC)
 file(CREATE_LINK ${PROJECT_SOURCE_DIR}/golden ${package}/_golden SYMBOLIC)
 file(CREATE_LINK ${PROJECT_BINARY_DIR}/bin ${package}/bin SYMBOLIC)
 
+# pytest finds its plugins in the metadata on the path. This has a name of its own, or pip would take
+# rankcheck to be installed.
+set(metadata ${PROJECT_BINARY_DIR}/python/rankcheck_checkout-0.dist-info)
+file(CONFIGURE OUTPUT ${metadata}/METADATA
+     CONTENT "Metadata-Version: 2.1\nName: rankcheck-checkout\nVersion: 0\n")
+file(CONFIGURE OUTPUT ${metadata}/entry_points.txt
+     CONTENT "[pytest11]\nrankcheck = rankcheck._pytest_plugin\n")
+
 if(NOT RANKCHECK_PYTHON)
   return()
 endif()

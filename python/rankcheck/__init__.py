@@ -12,10 +12,12 @@ _HOMES = {
     "StratifiedBatchSampler": "_samplers",
     "all_gather_no_grad": "_gather",
     "all_gather_with_grad": "_gather",
+    "check": "_check",
     "simulate": "_simulate",
 }
 
 if TYPE_CHECKING:
+    from rankcheck._check import check as check
     from rankcheck._gather import all_gather_no_grad as all_gather_no_grad
     from rankcheck._gather import all_gather_with_grad as all_gather_with_grad
     from rankcheck._samplers import DistributedSampler as DistributedSampler

@@ -1,0 +1,1 @@
+"""A small library whose distributed code is checked by `pytest`."""

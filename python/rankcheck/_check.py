@@ -1,0 +1,111 @@
+"""`rankcheck.check`: the command, called from a test."""
+
+import functools
+import json
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+from rankcheck import _command
+
+
+def _name_of(subject: Callable[..., Any]) -> str:
+    """The name under which another process can import this very object."""
+    owner = getattr(subject, "__self__", None)
+    if isinstance(owner, type):  # a class method, such as an autograd function's `apply`
+        home, name = owner.__module__, f"{owner.__qualname__}.{subject.__name__}"
+    else:
+        home, name = getattr(subject, "__module__", ""), getattr(subject, "__qualname__", "")
+    module = sys.modules.get(home)
+    file = getattr(module, "__file__", None)
+    try:
+        is_found = functools.reduce(getattr, name.split("."), module) == subject
+    except AttributeError:
+        is_found = False
+    if not is_found or (home == "__main__" and not (file and os.path.isfile(file))):
+        raise ValueError(
+            f"each rank imports the subject by name, and {subject!r} has none to be imported by. "
+            "Define it at the top level of a file, or pass 'module:name'; fix its arguments with "
+            "args={...}"
+        )
+    if not file or not file.endswith(".py") or "-packages" in file:
+        return f"{home}:{name}"
+    # A test module may have no name that imports, and a path makes the replay command work too.
+    relative = os.path.relpath(file)
+    return f"{file if relative.startswith('..') else relative}:{name}"
+
+
+def _contract_value(value: object) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return ",".join(map(_contract_value, value))
+    return str(value).removeprefix("torch.")  # for dtypes
+
+
+def _pairs(flag: str, values: Mapping[str, Any] | None) -> Iterable[str]:
+    for name, value in (values or {}).items():
+        try:
+            yield f"{flag}={name}={json.dumps(value, allow_nan=False)}"
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"'{name}' must be plain data, as in JSON ({error}); check a wrapper that passes it"
+            ) from None
+
+
+def check(
+    kind: str,
+    subject: str | Callable[..., Any],
+    *,
+    args: Mapping[str, Any] | None = None,
+    fix: Mapping[str, Any] | None = None,
+    cases: int | None = None,
+    max_world: int | None = None,
+    seed: int | None = None,
+    timeout: float | None = None,
+    group: str | None = None,
+    labels_file: str | os.PathLike[str] | None = None,
+    column: str | int | None = None,
+    **contract: object,
+) -> dict[str, Any]:
+    """Searches for faults in `subject`, as `rankcheck check KIND SUBJECT` does.
+
+    `subject` is a name such as "mylib.dist:gather", or a function or class from the top level of a
+    module. The ranks import it afresh in this interpreter, so they do not see patches made here.
+    The named options are the command's flags. Other keywords are contract keys, with `_` for `-`.
+
+    Returns the check's entry in the JSON report if it passes. Raises AssertionError, with the
+    command's report, if it fails or is inconclusive; and ValueError for wrong usage or a subject
+    that cannot be loaded.
+    """
+    __tracebackhide__ = True
+    options = {
+        "python": sys.executable,
+        "cases": cases,
+        "max-world": max_world,
+        "seed": seed,
+        "timeout": timeout,
+        "group": group,
+        "labels": labels_file and os.fspath(labels_file),
+        "column": column,
+    }
+    outcome = _command.run_check(
+        [
+            kind,
+            subject if isinstance(subject, str) else _name_of(subject),
+            *(f"--{flag}={value}" for flag, value in options.items() if value is not None),
+            *(
+                f"--contract={k.replace('_', '-')}={_contract_value(v)}"
+                for k, v in contract.items()
+            ),
+            *_pairs("--arg", args),
+            *_pairs("--fix", fix),
+        ]
+    )
+    if outcome.code == _command.WRONG_USAGE:
+        raise ValueError(outcome.text.removeprefix("rankcheck: "))
+    if outcome.report is None or not outcome.passed:
+        verdict = "failed" if outcome.code == 1 else "is inconclusive"
+        raise AssertionError(f"the check {verdict}\n{outcome.text}")
+    return outcome.report
