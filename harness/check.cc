@@ -13,6 +13,7 @@ namespace {
 // call whose result the backend decides.
 constexpr int64_t kSpread = 32;
 constexpr int kPerSort = 4;
+constexpr int64_t kMaxWorldToRunAgain = 16;
 constexpr int kMaxTimeouts = 2;
 constexpr int kMaxCrashes = 5;
 
@@ -132,7 +133,9 @@ class Search {
         data["world"] > kMaxRealWorld) {
       return;
     }
-    bool wanted = std::exchange(spread_due_, false);
+    // Connecting dozens of real ranks would take longer than the whole search of a large set-up.
+    const bool is_huge = data["world"] > kMaxWorldToRunAgain && examined.jobs[0].patience > 1;
+    bool wanted = std::exchange(spread_due_, false) && !is_huge;
     for (const Run& run : examined.observation) {
       for (const std::string& sort : run.backend_decides)
         wanted = ++sorts_[sort] <= kPerSort || wanted;
