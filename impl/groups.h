@@ -4,6 +4,7 @@
 #include <rankcheck/impl/internal/shuffle.h>
 
 #include <algorithm>
+#include <cmath>
 #include <concepts>
 #include <ranges>
 #include <stdexcept>
@@ -39,7 +40,7 @@ class Groups {
           continue;
         }
       } else if constexpr (std::floating_point<Label>) {
-        if (label != label) throw std::invalid_argument("a label is NaN");
+        if (std::isnan(label)) throw std::invalid_argument("a label is NaN");
       }
       *number++ = look_up(label);
     }
