@@ -99,9 +99,10 @@ void Tally::conclude(const std::vector<Fault>& faults, const Scope& scope,
       entry.finding = explain(*fault, kind_, properties_);
       try {
         if (!options.fixtures.empty()) {
-          entry.finding->fixture =
-              save_counterexample(options.fixtures, kind_, scope, fault->smallest.data, entry.name,
-                                  properties_[property].promise);
+          // Spelled out first, so that a saved case that fails again keeps its name.
+          const Json data = kind_.spell_out(fault->smallest.data, scope);
+          entry.finding->fixture = save_counterexample(options.fixtures, kind_, scope, data,
+                                                       entry.name, properties_[property].promise);
         }
       } catch (const UsageError& error) {
         report.warnings.push_back(
