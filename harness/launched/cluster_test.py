@@ -17,9 +17,18 @@ def test_rank_0_alone_reports(job, launch):
     assert job.output(1) == job.output(2) == ""
 
 
-@pytest.mark.parametrize("kind", ["all_reduce", "sampler", "stratified"])
-def test_other_kinds(job, launch, kind):
-    launch(*2 * [job.check(kind, "impl")])
+@pytest.mark.parametrize(
+    ("kind", "subject"),
+    [
+        ("all_to_all", "impl"),
+        ("backend", "gloo"),
+        ("sampler", "impl"),
+        ("stratified", "impl"),
+        ("loss", "impl"),
+    ],
+)
+def test_other_kinds(job, launch, kind, subject):
+    launch(*2 * [job.check(kind, subject)])
     assert job.codes() == [0, 0], job.output(0)
     assert job.report()["cases"]["launched"] == 20
 

@@ -11,7 +11,7 @@ def test_two_ranks_on_each_host(job, torchrun):
 
 
 def test_a_host_that_is_lost_half_way(job, torchrun, two_hosts):
-    torchrun(1, "--no-python", "rankcheck", *job.gather("sound", "--cases=1000000", "--timeout=4"))
+    torchrun(1, "-m", "rankcheck", *job.gather("sound", "--cases=1000000", "--timeout=4"))
     job.await_half_way()
     two_hosts.unplug()
     job.codes()

@@ -26,6 +26,8 @@ _NO_BACKEND = re.compile("No backend type associated|Could not find (the default
 def seed_generators(seed: int) -> None:
     random.seed(seed)
     torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(seed)
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed(seed % 2**32)
 

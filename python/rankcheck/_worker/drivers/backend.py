@@ -47,7 +47,7 @@ class Driver:
             raise LoadError(f"torch has no backend '{backend}'{suggest(backend, known)}")
         if not getattr(dist, f"is_{backend}_available", lambda: True)():
             raise LoadError(f"this torch was built without the backend '{backend}'")
-        self.description = {"takes": ["group"], "backend": backend}
+        self.description = {"takes": ["group"], "backend": backend, "any_device": True}
 
     def run(self, task: Message, place: Place) -> Message:
         views = [

@@ -48,7 +48,8 @@ class _DtypeWatch(torch.overrides.TorchFunctionMode):
 def _generator_states() -> tuple[Any, ...]:
     numpy_random = sys.modules.get("numpy.random")
     _, keys, *rest = numpy_random.get_state() if numpy_random else (None, b"")
-    return random.getstate(), tensors.read(torch.get_rng_state()), bytes(keys), rest
+    on_gpu = tensors.read(torch.cuda.get_rng_state()) if torch.cuda.is_initialized() else b""
+    return random.getstate(), tensors.read(torch.get_rng_state()), on_gpu, bytes(keys), rest
 
 
 class _Model(torch.nn.Module):
@@ -61,7 +62,7 @@ class _Model(torch.nn.Module):
         self.weight = torch.nn.Parameter(weight.clone())
         self.own: dict[str, torch.nn.Parameter] = {}
         if isinstance(loss, torch.nn.Module):
-            self.loss = loss.to(weight.dtype)
+            self.loss = loss.to(weight.device, weight.dtype)
             self.own = {name: each for name, each in loss.named_parameters() if each.requires_grad}
         self.call = call
         self.watch = _DtypeWatch()
@@ -95,7 +96,7 @@ class _Step:
 class Driver:
     def __init__(self, name: str, arguments: Message) -> None:
         self._binding = LossBinding(load(name), arguments)
-        self.description = self._binding.description
+        self.description = {**self._binding.description, "any_device": True}
         self._steps = 0
         self._varies = False
         gc.disable()
@@ -153,7 +154,7 @@ class Driver:
     def run(self, task: Message, place: Place) -> Message:
         def make(sent: Message) -> torch.Tensor:
             dtype = tensors.DTYPES[sent["dtype"]]
-            return tensors.make(place.channel.part(sent), dtype, sent["shape"])
+            return tensors.make(place.channel.part(sent), dtype, sent["shape"], place.device)
 
         # The tensors come first: their bytes are valid only until the next message.
         weight = make(task["weight"])
