@@ -123,7 +123,7 @@ ExitCode run_init(const Invocation& invocation) {
     if (term.source != Contract::Source::kDefault) {
       entry["contract"][key.name] = term.value;
     } else if (!key.inferable.empty()) {
-      doubts += fmt::format("No value of '{}' fits the probes, so it is not pinned.\n", key.name);
+      doubts += fmt::format("'{}' was not inferred, so it is not pinned.\n", key.name);
     }
   }
   // The file is read again, as the user may have edited it meanwhile.
