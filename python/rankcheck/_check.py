@@ -17,7 +17,7 @@ def _name_of(subject: Callable[..., Any]) -> str:
         home, name = owner.__module__, f"{owner.__qualname__}.{subject.__name__}"
     else:
         home, name = getattr(subject, "__module__", ""), getattr(subject, "__qualname__", "")
-    module = sys.modules.get(home)
+    module: object = sys.modules.get(home)
     file = getattr(module, "__file__", None)
     try:
         is_found = functools.reduce(getattr, name.split("."), module) == subject
