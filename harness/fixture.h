@@ -35,6 +35,9 @@ Fixture read_fixture(const std::filesystem::path& path);
 
 std::string format_fixture(const Fixture& fixture);
 
+// A name that follows from the case's content.
+std::string case_id(const std::string& prefix, const Json& contract, const Json& data);
+
 // Writes the case into `folder`, under a name that follows from its content, and returns the path.
 std::filesystem::path save_counterexample(const std::filesystem::path& folder, const Kind& kind,
                                           const Scope& scope, const Json& data,

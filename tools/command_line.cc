@@ -27,7 +27,7 @@ void print_help() {
   for (const Command& command : commands())
     fmt::print("  {:42} {}\n", usage_of(command), command.summary);
   fmt::print(
-      "\nA SUBJECT is package.module:name, path/file.py:name, impl or reference.\n"
+      "\nA SUBJECT is package.module:name, path/file.py:name, exec:COMMAND, impl or reference.\n"
       "`rankcheck list` shows the kinds, and `rankcheck COMMAND --help` a command's flags.\n"
       "Exit codes: 0 passed; 1 a property failed; 2 wrong usage, or the subject could not be\n"
       "loaded; 3 inconclusive.\n");

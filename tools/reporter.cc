@@ -65,6 +65,12 @@ std::vector<Flag> report_flags() {
 
 Reporter::Reporter(const Invocation& invocation) : invocation_(invocation) {}
 
+void Reporter::add(const Report& report, const Report& shown) {
+  reports_.push_back(report);
+  fmt::print("{}", render_text(shown, wants_colour()));
+  std::fflush(stdout);
+}
+
 void Reporter::check(const Request& request) { run(request, harness::check); }
 
 void Reporter::replay(const Request& request) { run(request, harness::replay); }

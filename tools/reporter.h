@@ -11,6 +11,9 @@ class Reporter {
  public:
   explicit Reporter(const Invocation& invocation);
 
+  // A report that was made elsewhere, and what to print of it.
+  void add(const harness::Report& report, const harness::Report& shown);
+
   // Each prints its report as soon as it is done.
   void check(const Request& request);
   void replay(const Request& request);

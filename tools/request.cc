@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/run.h>
 #include <rankcheck/tools/builtins/builtins.h>
+#include <rankcheck/tools/exec_subject.h>
 #include <rankcheck/tools/launched.h>
 #include <rankcheck/tools/own_python.h>
 #include <rankcheck/tools/request.h>
@@ -93,6 +94,7 @@ Request read_request(const Invocation& invocation) {
 
 Subject resolve_subject(const Request& request) {
   const std::string& name = request.subject;
+  if (name.starts_with("exec:")) return exec_subject(request);
   if (name.find(':') == std::string::npos) return builtin_subject(request);
   if (name.starts_with(':') || name.ends_with(':')) {
     throw UsageError(

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/process/host.h>
 #include <rankcheck/harness/process/native_host.h>
+#include <rankcheck/harness/process/program.h>
 
 #include <sys/wait.h>
 
@@ -24,6 +25,7 @@ void become_host(const Subject& subject, int64_t hash_seed) {
     ::execlp(python->python.c_str(), python->python.c_str(), entry.c_str(), nullptr);
     throw UsageError(fmt::format("cannot run {}: {}", python->python, std::strerror(errno)));
   }
+  if (const auto* program = std::get_if<ExecSubject>(&subject.form)) return serve_program(*program);
   serve_native(std::get<NativeSubject>(subject.form));
 }
 
@@ -66,6 +68,7 @@ const Json& Host::description() {
   }
   if (!event->message) throw refuse("its process ended" + last_words(peer_.output()));
   const Json& reply = *event->message;
+  if (reply["type"] == "broken") throw ProtocolError(reply.value("message", ""));
   if (reply["type"] != "loaded") throw refuse(reply.value("message", to_text(reply)));
   description_ = reply.at("description");
   return description_;

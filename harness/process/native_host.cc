@@ -141,7 +141,7 @@ void serve_native(const NativeSubject& subject) {
     const std::string type = request->at("type");
     if (type == "load") {
       Json description = subject.description;
-      description["versions"] = {{"torch", TORCH_VERSION}};
+      if (!description.contains("versions")) description["versions"] = {{"torch", TORCH_VERSION}};
       control.send({{"type", "loaded"}, {"description", description}});
     } else if (type == "fork") {
       const pid_t pid = fork_rank(subject, request->at("join"), control.take_descriptors());

@@ -132,6 +132,7 @@ bool Pool::listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline
     } else {
       Json& message = *event->message;
       const auto& type = message["type"].get_ref<const std::string&>();
+      if (type == "broken") throw ProtocolError(message.value("message", ""));
       if (hub != nullptr) hub->receive(rank, message);
       if (type == "wait") {
         record.ending = Ending::kWaiting;

@@ -11,6 +11,7 @@ class Cases {
 
   // Throws UsageError if the pinned fields and the contract allow no case.
   Json next();
+  int64_t small_left() const { return std::ssize(small_); }
 
  private:
   const Examiner& examiner_;

@@ -2,6 +2,7 @@
 #include <rankcheck/properties/collective.h>
 #include <rankcheck/properties/collective/kind.h>
 #include <rankcheck/properties/collective/properties.h>
+#include <rankcheck/properties/collective/recorder.h>
 #include <rankcheck/properties/collective/search.h>
 #include <rankcheck/properties/run.h>
 #include <rankcheck/properties/tensors/calls.h>
@@ -86,6 +87,8 @@ class CollectiveKind : public Kind {
   std::vector<Outcome> judge(const Trial& trial) const override {
     return judge_collective(collective_, trial);
   }
+
+  const Recorder* recorder() const override { return &collective_recorder(name()); }
 
   std::string describe(const Json& data) const override {
     const CollectiveCase c = parse(data);

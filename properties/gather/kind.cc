@@ -3,6 +3,7 @@
 #include <rankcheck/properties/gather.h>
 #include <rankcheck/properties/gather/kind.h>
 #include <rankcheck/properties/gather/properties.h>
+#include <rankcheck/properties/gather/recorder.h>
 #include <rankcheck/properties/gather/search.h>
 #include <rankcheck/properties/run.h>
 #include <rankcheck/properties/tensors/calls.h>
@@ -84,6 +85,8 @@ class GatherKind : public Kind {
     return jobs;
   }
   std::vector<Outcome> judge(const Trial& trial) const override { return judge_gather(trial); }
+
+  const Recorder* recorder() const override { return &gather_recorder(); }
 
   std::string describe(const Json& data) const override {
     const GatherCase c = GatherCase::read(data);

@@ -2,6 +2,7 @@
 #include <rankcheck/properties/sampler/driver.h>
 #include <rankcheck/properties/sampler/kind.h>
 #include <rankcheck/properties/sampler/properties.h>
+#include <rankcheck/properties/sampler/recorder.h>
 
 namespace rankcheck::properties {
 namespace {
@@ -62,6 +63,8 @@ class SamplerKind : public Kind {
     return jobs;
   }
   std::vector<Outcome> judge(const Trial& trial) const override { return sampler::judge(trial); }
+
+  const Recorder* recorder() const override { return &sampler_recorder(); }
 
   std::string describe(const Json& data) const override { return Case::read(data).describe(); }
 

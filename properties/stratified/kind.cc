@@ -1,5 +1,6 @@
 #include <rankcheck/properties/run.h>
 #include <rankcheck/properties/sampler/driver.h>
+#include <rankcheck/properties/sampler/recorder.h>
 #include <rankcheck/properties/stratified/kind.h>
 #include <rankcheck/properties/stratified/properties.h>
 
@@ -71,6 +72,8 @@ class StratifiedKind : public Kind {
     return sampler::plan_jobs(c.plan, task, c.size(), c.share(), scope);
   }
   std::vector<Outcome> judge(const Trial& trial) const override { return stratified::judge(trial); }
+
+  const Recorder* recorder() const override { return &stratified_recorder(); }
 
   std::string describe(const Json& data) const override { return Case::read(data).describe(); }
 

@@ -20,10 +20,17 @@ at::Tensor from_root(const at::Tensor& tensor, int root, const Group& group) {
 TensorList everyones(const at::Tensor& tensor, const Group& group) {
   TensorList all;
   for (int root = 0; root < group->getSize(); ++root) {
+    // Ranks may differ in anything; it is for the function to refuse that.
+    const auto roots = [&](int64_t own) {
+      return from_root(at::full({1}, own, at::kLong), root, group).item<int64_t>();
+    };
+    const auto dtype =
+        static_cast<at::ScalarType>(roots(static_cast<int64_t>(tensor.scalar_type())));
     std::vector<int64_t> shape = tensor.sizes().vec();
-    shape.at(0) = from_root(at::full({1}, tensor.size(0), at::kLong), root, group).item<int64_t>();
+    shape.resize(roots(tensor.dim()));
+    for (int64_t& size : shape) size = roots(size);
     all.push_back(
-        from_root(root == group->getRank() ? tensor : tensor.new_zeros(shape), root, group));
+        from_root(root == group->getRank() ? tensor : tensor.new_zeros(shape, dtype), root, group));
   }
   return all;
 }

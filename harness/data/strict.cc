@@ -1,0 +1,90 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/data/json.h>
+#include <rankcheck/harness/data/strict.h>
+
+namespace rankcheck::harness {
+namespace {
+
+// Objects keep their order, so reading one takes time with the square of its keys.
+constexpr size_t kMaxKeys = 64;
+
+class Inspector : public nlohmann::json_sax<Json> {
+ public:
+  bool null() override { return value(); }
+  bool boolean(bool /*value*/) override { return value(); }
+  bool number_unsigned(uint64_t /*value*/) override { return value(); }
+  bool number_float(double /*value*/, const std::string& /*text*/) override { return value(); }
+  bool string(std::string& /*value*/) override { return value(); }
+  bool binary(Json::binary_t& /*value*/) override { return value(); }
+  // Only a number with a minus sign comes here.
+  bool number_integer(int64_t number) override {
+    if (number == 0) refuse("-0 loses its sign in most parsers; write 0, or \"-0\" in quotes");
+    return value();
+  }
+
+  bool start_object(size_t /*size*/) override { return enter(); }
+  bool start_array(size_t /*size*/) override { return enter(); }
+  bool end_object() override { return leave(); }
+  bool end_array() override { return leave(); }
+  bool key(std::string& name) override {
+    Names& keys = levels_.back().keys;
+    const bool repeated = contains(keys, name);
+    keys.push_back(name);
+    if (repeated) refuse("this key is given twice");
+    if (keys.size() > kMaxKeys) refuse(fmt::format("an object may have {} keys", kMaxKeys));
+    return true;
+  }
+
+  bool parse_error(size_t /*position*/, const std::string& /*token*/,
+                   const Json::exception& /*error*/) override {
+    return false;
+  }
+
+ private:
+  struct Level {
+    Names keys;
+    size_t index = 0;
+  };
+
+  bool enter() {
+    levels_.emplace_back();
+    return levels_.size() <= kMaxNesting;
+  }
+  bool leave() {
+    levels_.pop_back();
+    return value();
+  }
+  bool value() {
+    if (!levels_.empty()) ++levels_.back().index;
+    return true;
+  }
+
+  [[noreturn]] void refuse(const std::string& cause) const {
+    std::string place;
+    for (const Level& level : levels_) {
+      place += level.keys.empty() ? fmt::format("[{}]", level.index)
+                                  : (place.empty() ? "" : ".") + excerpt(level.keys.back(), 40);
+    }
+    throw UsageError(place.empty() ? cause : place + ": " + cause);
+  }
+
+  std::vector<Level> levels_;
+};
+
+}  // namespace
+
+void require_unambiguous(std::string_view text) {
+  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
+      text.substr(0, 4).find('\0') != std::string_view::npos) {
+    throw UsageError("it is UTF-16, or not text; save it as UTF-8");
+  }
+  // The parser takes a zero byte for the end.
+  if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
+    throw UsageError(fmt::format("line {} holds a zero byte",
+                                 1 + std::ranges::count(text.substr(0, zero), '\n')));
+  }
+  Inspector inspector;
+  Json::sax_parse(text, &inspector);
+}
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,12 @@
+// Internal. Catches what a JSON parser would silently misread in a file that was edited by hand.
+#pragma once
+
+#include <string_view>
+
+namespace rankcheck::harness {
+
+// Throws a UsageError with the place for UTF-16, a repeated key, the number -0 (which parsers read
+// as 0), and an object with very many keys. Faults of syntax are left to parse_json.
+void require_unambiguous(std::string_view text);
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,61 @@
+#include <rankcheck/properties/collective/case.h>
+#include <rankcheck/properties/collective/recorder.h>
+#include <rankcheck/properties/tensors/results.h>
+
+namespace rankcheck::properties {
+namespace {
+
+using namespace harness;
+
+class CollectiveRecorder : public Recorder {
+ public:
+  explicit CollectiveRecorder(std::string name) : collective_{std::move(name)} {}
+
+  const std::string& name() const { return collective_.name; }
+
+  Json results(const Trial& trial) const override {
+    const Setting setting = CollectiveCase::read(collective_, trial.data).setting;
+    const bool is_local = trial.scope.contract["form"] == "world";
+    return results_by_rank(setting, read_answers(trial.jobs[0], trial.observation[0]),
+                           [&](const Answer& answer, size_t, size_t member) {
+                             return is_local && std::ssize(answer.slots) == setting.world
+                                        ? output_of(answer.slots[member])
+                                        : output_of(answer);
+                           });
+  }
+  Names result_names() const override { return {"output", "gradient", "then"}; }
+  Names by_value() const override {
+    return collective_.reduces() ? Names{"output", "gradient"} : Names{"gradient"};
+  }
+
+  // How general floats round depends on the order of a sum, which is the backend's to choose.
+  Json trimmed(const Json& data) const override {
+    Json exact = data;
+    if (exact.value("values", "") == "rounding") exact.erase("values");
+    return exact;
+  }
+
+  Job refusal_job(const Json& data) const override {
+    const Fields fields(data, {"world", "inputs"});
+    Json calls;
+    calls[0]["inputs"] = unchecked_inputs(fields);
+    Job job = make_job({.world = 1}, Json::object(), std::vector<Json>(1, calls));
+    job.tasks[0]["world"] = fields.at("world");
+    job.grouped = false;
+    return job;
+  }
+
+ private:
+  Collective collective_;
+};
+
+}  // namespace
+
+const Recorder& collective_recorder(const std::string& name) {
+  static const CollectiveRecorder all[] = {
+      CollectiveRecorder("all_gather"), CollectiveRecorder("all_reduce"),
+      CollectiveRecorder("reduce_scatter"), CollectiveRecorder("all_to_all")};
+  return *std::ranges::find(all, name, &CollectiveRecorder::name);
+}
+
+}  // namespace rankcheck::properties

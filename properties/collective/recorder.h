@@ -1,0 +1,10 @@
+// Internal. A collective's results, as fixtures keep them.
+#pragma once
+
+#include <rankcheck/harness/golden/recorder.h>
+
+namespace rankcheck::properties {
+
+const harness::Recorder& collective_recorder(const std::string& name);
+
+}  // namespace rankcheck::properties

@@ -1,0 +1,68 @@
+#include <rankcheck/properties/gather/case.h>
+#include <rankcheck/properties/gather/recorder.h>
+#include <rankcheck/properties/tensors/results.h>
+#include <rankcheck/reference/gather.h>
+
+namespace rankcheck::properties {
+namespace {
+
+using namespace harness;
+
+// A list or a stack of the due shapes, joined as result=concat has it; otherwise undefined.
+at::Tensor joined(const Answer& answer, const std::vector<Answer>& members, int64_t dim,
+                  bool scalar) {
+  std::vector<at::Tensor> parts;
+  for (const Slot& slot : answer.slots) {
+    if (!slot.values.defined()) return {};
+    parts.push_back(slot.values);
+  }
+  if (answer.form == "tensor") {
+    if (parts[0].dim() != answer.inputs[0].values.dim() + 1) return {};
+    parts = parts[0].unbind(dim);
+  }
+  const auto fits = [](const at::Tensor& part, const Answer& member) {
+    const at::Tensor& input = member.inputs[0].values;
+    return part.sizes() == input.sizes() && part.dtype() == input.dtype();
+  };
+  if (answer.form == "None" || !std::ranges::equal(parts, members, fits)) return {};
+  for (at::Tensor& part : parts) part = scalar ? part.unsqueeze(0) : part;
+  return reference::gather(parts, dim);
+}
+
+class GatherRecorder : public Recorder {
+ public:
+  Json results(const Trial& trial) const override {
+    const GatherCase c = GatherCase::read(trial.data);
+    const Answers answers = read_answers(trial.jobs[0], trial.observation[0]);
+    return results_by_rank(c.setting, answers, [&](const Answer& answer, size_t call, size_t) {
+      const int64_t dim = c.dim(c.calls[call], trial.scope.contract);
+      const at::Tensor whole = trial.scope.contract["result"] == "concat"
+                                   ? at::Tensor()
+                                   : joined(answer, answers[call], dim, c.scalar);
+      return whole.defined() ? with_data(whole) : output_of(answer);
+    });
+  }
+  Names result_names() const override { return {"output", "gradient", "then"}; }
+  Names by_value() const override { return {"gradient"}; }
+
+  Job refusal_job(const Json& data) const override {
+    const Fields fields(data, {"world", "inputs", "initialized"});
+    const Setting setting{fields.integer("world", 1, kMaxWorld)};
+    std::vector<Json> calls;
+    for (const Json& input : unchecked_inputs(fields)) {
+      calls.emplace_back()[0]["inputs"].push_back(input);
+    }
+    Job job = make_job(setting, Json::object(), std::move(calls));
+    job.grouped = fields.boolean("initialized", true);
+    return job;
+  }
+};
+
+}  // namespace
+
+const Recorder& gather_recorder() {
+  static const GatherRecorder recorder;
+  return recorder;
+}
+
+}  // namespace rankcheck::properties

@@ -1,0 +1,10 @@
+// Internal. A gather's results, as fixtures keep them.
+#pragma once
+
+#include <rankcheck/harness/golden/recorder.h>
+
+namespace rankcheck::properties {
+
+const harness::Recorder& gather_recorder();
+
+}  // namespace rankcheck::properties
