@@ -70,7 +70,7 @@ class Place:
         # What torchrun would set.
         os.environ.update(RANK=str(self.rank), LOCAL_RANK=str(self.rank), MASTER_ADDR="127.0.0.1")
         os.environ.update(WORLD_SIZE=str(self.world), LOCAL_WORLD_SIZE=str(self.world))
-        store: dist.Store
+        store: Any
         if self.backend == "sim":
             self._simulate()
             store = dist.HashStore()

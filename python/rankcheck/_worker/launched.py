@@ -9,6 +9,7 @@ import sys
 
 import torch
 import torch.distributed as dist
+from torch._C._distributed_c10d import PrefixStore, Store, TCPStore
 
 from .channel import Message
 from .loading import LoadError, suggest
@@ -66,7 +67,7 @@ def settle_in(join: Message) -> torch.device:
     return device
 
 
-def store(join: Message, timeout: datetime.timedelta) -> dist.Store:
+def store(join: Message, timeout: datetime.timedelta) -> Store:
     launcher = join["launcher"]
-    client = dist.TCPStore(launcher["address"], launcher["port"], is_master=False, timeout=timeout)
-    return dist.PrefixStore(launcher["prefix"], client)
+    client = TCPStore(launcher["address"], launcher["port"], is_master=False, timeout=timeout)
+    return PrefixStore(launcher["prefix"], client)
