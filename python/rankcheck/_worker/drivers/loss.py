@@ -10,6 +10,7 @@ import dataclasses
 import functools
 import gc
 import importlib
+import inspect
 import random
 import sys
 from collections.abc import Callable, Sequence
@@ -30,6 +31,7 @@ _LAZY_IMPORTS = ("torch._dynamo", "torch.distributed._functional_collectives")
 # One process repeats a step this often for its first few steps, and for a loss that may be random.
 _WARY_REPEATS = 16
 _WARY_STEPS = 4
+_HAS_INIT_SYNC = "init_sync" in inspect.signature(DistributedDataParallel).parameters
 _FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
 
@@ -85,6 +87,13 @@ class _Model(torch.nn.Module):
         return sum((each.flatten()[:0].sum() for each in self.own.values()), loss.sum())
 
 
+def _distributed(model: _Model) -> DistributedDataParallel:
+    # The weight is the same on all ranks, and most of a step's collectives would go to ensure it.
+    has_only_weight = len([*model.parameters(), *model.buffers()]) == 1
+    options: Message = {"init_sync": False} if has_only_weight and _HAS_INIT_SYNC else {}
+    return DistributedDataParallel(model, **options)
+
+
 @dataclasses.dataclass
 class _Step:
     answer: Message
@@ -112,9 +121,10 @@ class Driver:
         seed_generators(task["seed"] + place.rank)
         offered = {"world": place.world, "rank": place.rank, "width": len(weight)}
         model = _Model(weight, *self._binding.fresh(len(batch), offered, place.group(None)))
-        stepped = model if "nudge" in task else DistributedDataParallel(model)
+        is_alone = "nudge" in task
+        stepped = model if is_alone else _distributed(model)
         seed_generators(task["seed"] + place.rank + (repeat + 1) * 1_000_003)
-        before = _generator_states()
+        before = is_alone and _generator_states()
         loss = stepped(task["inputs"], batch)
         # The engine keeps the watch on for backward functions that are written in Python.
         with model.watch:
@@ -132,7 +142,8 @@ class Driver:
             "dtypes": [str(dtype).removeprefix("torch.") for dtype in dtypes],
         }
         epsilon = torch.finfo(dtypes[-1]).eps
-        return _Step(answer, epsilon, bool(loss.isfinite()), _generator_states() != before)
+        drew = is_alone and _generator_states() != before
+        return _Step(answer, epsilon, bool(loss.isfinite()), drew)
 
     def _study(self, take: Callable[..., _Step], weight: torch.Tensor, nudge: Any) -> Message:
         """The answer of the one process, with what tells chance and rounding from a fault."""
