@@ -1,1 +1,1 @@
-rankcheck_library(properties LINK rankcheck_harness)
+rankcheck_library(properties LINK rankcheck_harness TEST_LINK rankcheck_impl)

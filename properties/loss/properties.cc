@@ -25,7 +25,8 @@ struct Facts {
   std::vector<Comparison> steps;  // the case's own, and then perhaps an ordinary batch
 };
 
-// A way for a gradient to be wrong, and what usually mends it.
+// A way for a gradient to be wrong, and what usually mends it. Sorts that shade into one another
+// from case to case share a tag.
 struct Sort {
   const char* tag;
   const char* headline;
@@ -45,10 +46,11 @@ constexpr Sort kWorld = {
 constexpr Sort kUnscaled = {"1", "the gradient is that of one process, and scale=1/world",
                             "The loss needs no such allowance: leave out scale=1/world."};
 constexpr Sort kConstant = {
-    "constant", "the gradient is off by a constant that is neither 1/W nor W",
-    "Look at what the loss is divided by: the rows of the whole batch, and not of one rank."};
+    "other", "the gradient is off by a constant that is neither 1/W nor W",
+    "Look at what the loss is divided by: the rows of the whole batch, and not of one rank. Also\n"
+    "look for rows that are gathered twice."};
 constexpr Sort kDirection = {
-    "direction", "the gradient points in another direction",
+    "other", "the gradient points in another direction",
     "No learning rate makes up for that. If a rank's loss covers only its own rows but uses the\n"
     "others', their gradient must go back to them: use a gather whose backward sums over the "
     "ranks\n(gradient=\"sum\"). Also look for labels that lack the rank's offset, and for "
@@ -95,7 +97,9 @@ const Sort& sort_of(const Comparison& step, const Facts& facts) {
   if (is_times(1)) return kUnscaled;
   if (model.distance(facts.scale) < kSlight * facts.scale * length_of(model.alone))
     return kSlightly;
-  return is_times(model.ratio() * model.cosine()) ? kConstant : kDirection;
+  const double factor = model.ratio() * model.cosine();
+  const bool is_parallel = model.distance(factor) < kSlight * length_of(model.got);
+  return is_parallel || is_times(factor) ? kConstant : kDirection;
 }
 
 std::string figures(const Gradients& gradients) {
@@ -103,7 +107,7 @@ std::string figures(const Gradients& gradients) {
   if (!std::isfinite(got)) return "not finite";
   if (length_of(gradients.alone) == 0) return fmt::format("length {:.4g}, where 0 is due", got);
   if (got == 0) return "ratio 0";
-  return fmt::format("ratio {:.4g}, cosine {:.4g}", gradients.ratio(), gradients.cosine());
+  return fmt::format("ratio {:.4g}, cosine {:.7g}", gradients.ratio(), gradients.cosine());
 }
 
 Json first_values(const std::vector<double>& values, double factor) {
