@@ -1,0 +1,59 @@
+"""Shows each finding of the survey in plain torch, on real Gloo processes, without rankcheck.
+
+python confirm.py ["CHECK NAME" ...]
+"""
+
+import datetime
+import importlib
+import multiprocessing
+import os
+import sys
+import tempfile
+import warnings
+
+import torch
+import torch.distributed as dist
+from findings import FINDINGS, Finding
+
+
+def run_rank(finding: Finding, rank: int, store: str) -> None:
+    os.environ.update(GLOO_SOCKET_IFNAME="lo")
+    limit = datetime.timedelta(seconds=120)
+    dist.init_process_group(
+        "gloo", f"file://{store}", world_size=finding.world, rank=rank, timeout=limit
+    )
+    finding.show(sys.modules[finding.module], rank)
+    dist.barrier()
+
+
+def holds(finding: Finding) -> bool:
+    importlib.import_module(finding.module)
+    with tempfile.TemporaryDirectory() as folder:
+        fork = multiprocessing.get_context("fork")
+        ranks = [
+            fork.Process(target=run_rank, args=(finding, rank, f"{folder}/store"), daemon=True)
+            for rank in range(finding.world)
+        ]
+        for process in ranks:
+            process.start()
+        for process in ranks:
+            process.join()
+    return all(process.exitcode == 0 for process in ranks)
+
+
+def main() -> int:
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    importlib.import_module("torch._dynamo")  # DDP would, on every rank
+    failed = False
+    for name in sys.argv[1:] or FINDINGS:
+        if name in FINDINGS:
+            # A list, so that one check's findings all run.
+            held = all([holds(finding) for finding in FINDINGS[name]])
+            print(f"{'confirmed' if held else 'NOT CONFIRMED'}\t{name}", flush=True)
+            failed |= not held
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,160 @@
+"""Checks published libraries, confirms each failure without rankcheck, and prints the table.
+
+    ./run --exec python examples/libraries/survey.py
+
+It installs requirements.txt from PyPI into your cache folder, beside the torch that runs it. The
+exit code is 0 if every verdict is the one in rankcheck.toml and every failure is confirmed.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import shutil
+import site
+import subprocess
+import sys
+import venv
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import tomllib
+
+HERE = Path(__file__).resolve().parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rankcheck"
+# A known failure's reason starts with one of these.
+SORTS = ("breaks its docs", "outside its promise")
+
+Check = dict[str, Any]
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def digest(*parts: str) -> str:
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12]
+
+
+def packages_of(environment: Path) -> Path:
+    return next(environment.glob("lib/python*/site-packages"))
+
+
+def install() -> Path:
+    """An environment that holds the libraries, and sees this one's torch."""
+    requirements, torch = HERE / "requirements.txt", f"torch=={metadata.version('torch')}"
+    environment = CACHE / f"libraries-{digest(requirements.read_text(), sys.prefix, torch)}"
+    if (environment / ".complete").exists():
+        return environment
+    say(f"installing the libraries in {environment} (about 400 MB, once)")
+    venv.create(environment, clear=True, symlinks=True)
+    python, packages = environment / "bin/python", packages_of(environment)
+    (packages / "outer.pth").write_text("".join(f"{each}\n" for each in site.getsitepackages()))
+    pip = [str(python), "-m", "pip", "install", "--quiet", "--no-compile"]
+    if subprocess.run([*pip, torch, "--requirement", str(requirements)], stdout=2).returncode:
+        shutil.rmtree(environment)
+        sys.exit("pip could not install the libraries; the cause is above")
+    if subprocess.run([python, "-c", "import torchvision"], capture_output=True).returncode:
+        shutil.copy(HERE / "torchvision_without_cuda.py", packages)
+        (packages / "without_cuda.pth").write_text("import torchvision_without_cuda\n")
+    (environment / ".complete").touch()
+    return environment
+
+
+def report_on(check: Check, settings: Check, environment: Path, resume: bool) -> Check:
+    """The check's entry in the JSON report. Known failures do not change what is found."""
+    searched = {key: value for key, value in check.items() if key != "known"}
+    path = environment / f"reports/{digest(json.dumps([searched, settings]))}.json"
+    if not (resume and path.exists()):
+        path.parent.mkdir(exist_ok=True)
+        path.unlink(missing_ok=True)
+        options = ["--only", check["name"], "--python", f"{environment}/bin/python"]
+        subprocess.run(["rankcheck", "check", *options, "--json", path], cwd=HERE, stdout=2)
+        if not path.exists():
+            sys.exit(f"rankcheck wrote no report on {check['name']}; the cause is above")
+    report: Check = json.loads(path.read_text())["checks"][0]
+    return report
+
+
+def confirmed(names: list[str], environment: Path) -> set[str]:
+    """The checks whose verdict confirm.py reaches too."""
+    command = [f"{environment}/bin/python", "confirm.py", *names]
+    lines = subprocess.run(command, cwd=HERE, stdout=subprocess.PIPE, text=True).stdout.splitlines()
+    say("\n".join(lines))
+    return {line.split("\t")[1] for line in lines if line.startswith("confirmed\t")}
+
+
+def explanation(check: Check, fault: Check) -> str | None:
+    """The reason that rankcheck.toml gives for this fault."""
+    for known in check.get("known", []):
+        shown = f"{fault['message']}\n{fault['summary']}"
+        if known["property"] == fault["name"] and known.get("matches", "") in shown:
+            return str(known["reason"]) if known["reason"].startswith(SORTS) else None
+    return None
+
+
+def faults_in(report: Check) -> list[Check]:
+    return [entry for entry in report["properties"] if entry["verdict"] == "fail"]
+
+
+def surprises(check: Check, report: Check, is_confirmed: bool) -> list[str]:
+    faults = faults_in(report)
+    found = [f"{fault['name']} fails anew" for fault in faults if not explanation(check, fault)]
+    if len(faults) < len(check.get("known", [])):
+        found.append("a known failure did not happen")
+    if not faults and report["verdict"] != "pass":
+        found.append(report.get("error", "it is inconclusive"))
+    if faults and not is_confirmed:
+        found.append("confirm.py does not confirm it")
+    return [f"{check['name']}: {surprise}" for surprise in found]
+
+
+def row(check: Check, report: Check, version: str) -> list[str]:
+    package, _, subject = check["name"].partition(": ")
+    terms = [
+        f"`{key}={','.join(value) if isinstance(value, list) else value}`"
+        for key, value in check.get("contract", {}).items()
+    ]
+    verdicts, cases = [], []
+    for fault in faults_in(report):
+        sort, _, reason = (explanation(check, fault) or f"fails: {fault['name']}").partition(": ")
+        verdicts.append(f"**{sort}**: {reason}")
+        cases.append(fault["summary"])
+    cells = [f"{package} {version}", subject, check["kind"], " ".join(terms)]
+    return [*cells, "<br>".join(verdicts) or report["verdict"], "<br>".join(cases)]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("words", nargs="*", help="run only checks with one of these in their name")
+    parser.add_argument("--resume", action="store_true", help="keep the reports of an earlier run")
+    options = parser.parse_args()
+    settings = tomllib.loads((HERE / "rankcheck.toml").read_text())
+    words = options.words or [""]
+    checks = [each for each in settings.pop("check") if any(w in each["name"] for w in words)]
+    if not checks:
+        parser.error(f"no check has {' or '.join(words)} in its name")
+    if not shutil.which("rankcheck"):
+        parser.error("rankcheck is not on the path; run this under ./run --exec")
+
+    environment = install()
+    reports = [report_on(check, settings, environment, options.resume) for check in checks]
+    sure = confirmed([check["name"] for check in checks], environment)
+    path = [str(packages_of(environment)), *sys.path]
+    print("| package | subject | kind | declared contract | verdict | smallest case |")
+    print("|---|---|---|---|---|---|")
+    problems = []
+    for check, report in zip(checks, reports, strict=True):
+        package = next(iter(metadata.distributions(name=check["name"].split(":")[0], path=path)))
+        print(f"| {' | '.join(row(check, report, package.version))} |")
+        problems += surprises(check, report, check["name"] in sure)
+    for problem in problems:
+        say(problem)
+    return 1 if problems else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

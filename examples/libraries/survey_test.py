@@ -1,0 +1,42 @@
+"""What can be tested of the survey without the libraries."""
+
+import json
+import runpy
+import subprocess
+from pathlib import Path
+
+import tomllib
+
+HERE = Path(__file__).parent
+CHECKS = tomllib.loads((HERE / "rankcheck.toml").read_text())["check"]
+surprises = runpy.run_path(str(HERE / "survey.py"))["surprises"]
+
+
+def test_the_configuration_is_valid_and_the_docs_have_a_row_for_each_check():
+    listed = json.loads(subprocess.check_output(["rankcheck", "check", "--list"], cwd=HERE))
+    assert len(listed) == len(CHECKS) > 0
+    table = (HERE / "../../docs/libraries.md").read_text()
+    pins = (HERE / "requirements.txt").read_text().splitlines()[1:]
+    versions = dict(pin.split("==") for pin in pins) | {"torch": "2.14.1"}
+    for check in CHECKS:
+        package, subject = check["name"].split(": ")
+        assert f"| {package} {versions[package]} | {subject} | {check['kind']} |" in table
+        for known in check.get("known", []):
+            assert known["reason"].partition(": ")[2] in table
+
+
+def test_every_known_failure_has_a_finding_in_plain_torch():
+    findings = runpy.run_path(str(HERE / "findings.py"))["FINDINGS"]
+    for check in CHECKS:
+        assert len(findings[check["name"]]) >= len(check.get("known", [])), check["name"]
+
+
+def test_only_a_known_and_confirmed_failure_is_no_surprise():
+    fault = {"name": "values", "verdict": "fail", "message": "wrong", "summary": "2 ranks"}
+    failed = {"verdict": "fail", "properties": [fault]}
+    known = {"name": "a", "known": [{"property": "values", "reason": "breaks its docs: so"}]}
+    assert surprises(known, failed, True) == []
+    assert surprises(known, failed, False) == ["a: confirm.py does not confirm it"]
+    assert surprises({"name": "a"}, failed, True) == ["a: values fails anew"]
+    assert surprises(known, {"verdict": "pass", "properties": []}, True) != []
+    assert surprises({"name": "a"}, {"verdict": "inconclusive", "properties": []}, True) != []

@@ -1,0 +1,4 @@
+from pytorch_metric_learning.distributed import DistributedLossWrapper
+from pytorch_metric_learning.losses import ContrastiveLoss
+
+over_all_rows = DistributedLossWrapper(ContrastiveLoss())
