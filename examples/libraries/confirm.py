@@ -13,7 +13,7 @@ import warnings
 
 import torch
 import torch.distributed as dist
-from findings import FINDINGS, Finding
+from findings import FINDINGS, Finding  # type: ignore[import-not-found]
 
 
 def run_rank(finding: Finding, rank: int, store: str) -> None:

@@ -31,7 +31,7 @@ class LossBinding:
         self._state = State(subject)
         self._construct: Binding | None = None
         self._arguments = arguments
-        called = subject
+        called: Any = subject
         if isinstance(subject, type) and not issubclass(subject, torch.autograd.Function):
             method = "forward" if issubclass(subject, torch.nn.Module) else "__call__"
             if not any(method in vars(base) for base in subject.__mro__):
