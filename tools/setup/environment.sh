@@ -23,6 +23,9 @@ make_conda_environment() {
 
 require_system_packages() {
   local missing=() header package compiler=${CXX:-c++}
+  if type -P python3 >/dev/null && python3 -c 'import sys; sys.exit(sys.version_info >= (3, 10))'; then
+    die "$(type -P python3) is older than 3.10. Put a newer python3 on the path, or install micromamba."
+  fi
   type -P "$compiler" >/dev/null || missing+=(g++)
   python3 -c 'import ensurepip' 2>/dev/null || missing+=(python3-venv)
   python3 -c 'import os, sys, sysconfig
