@@ -2,7 +2,7 @@ rankcheck_library(impl LINK rankcheck_compat hwy::hwy TEST_LINK rankcheck_refere
 
 # At -O2, GCC vectorizes only the loops that cost it nothing.
 set_source_files_properties(distributed_sampler.cc internal/permutation.cc internal/shuffle.cc
-  PROPERTIES COMPILE_OPTIONS -O3)
+  PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O3>)
 
 # `ninja shm_tsan` runs the backend's synchronisation under ThreadSanitizer.
 if(RANKCHECK_TESTS)
