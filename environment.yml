@@ -24,6 +24,7 @@ dependencies:
   - safetensors
   - tomlplusplus
   # Tests, linters and benchmark peers
+  - clang-22  # for the headers that clang-tidy needs
   - clang-tools=22
   - gtest
   - jsonschema

@@ -10,10 +10,11 @@
 
 namespace rankcheck::harness {
 
-// Keeps its keys in order. Growing such a map copies all its values, deeply, so it starts with room.
-template <typename... Parameters>
-struct RoomyMap : nlohmann::ordered_map<Parameters...> {
-  using nlohmann::ordered_map<Parameters...>::ordered_map;
+// Keeps its keys in order. Growing such a map copies all its values, deeply, so it starts with
+// room.
+template <typename Key, typename Value, typename... Rest>
+struct RoomyMap : nlohmann::ordered_map<Key, Value, Rest...> {
+  using nlohmann::ordered_map<Key, Value, Rest...>::ordered_map;
   RoomyMap() { this->reserve(8); }
 };
 
