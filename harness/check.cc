@@ -135,7 +135,11 @@ class Search {
     }
     // Connecting dozens of real ranks would take longer than the whole search of a large set-up.
     const bool is_huge = data["world"] > kMaxWorldToRunAgain && examined.jobs[0].patience > 1;
-    bool wanted = std::exchange(spread_due_, false) && !is_huge;
+    // Each world size needs real processes of its own, so the spread keeps to a few.
+    const int64_t world = data["world"];
+    const bool is_usual =
+        is_users_own || world <= 4 || world == std::min<int64_t>(options_.max_world, 8);
+    bool wanted = is_usual && std::exchange(spread_due_, false) && !is_huge;
     for (const Run& run : examined.observation) {
       for (const std::string& sort : run.backend_decides)
         wanted = ++sorts_[sort] <= kPerSort || wanted;

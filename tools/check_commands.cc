@@ -39,7 +39,11 @@ ExitCode run_selfcheck(const Invocation& invocation) {
 }
 
 ExitCode run_check(const Invocation& invocation) {
-  if (invocation.operands.empty()) return run_configured(invocation);
+  const auto seeds = invocation.last("--seeds");
+  if (invocation.operands.empty()) {
+    if (seeds) throw UsageError("--seeds needs a KIND and a SUBJECT");
+    return run_configured(invocation);
+  }
   if (invocation.operands.size() == 1) {
     throw UsageError("SUBJECT is missing; the usage is: rankcheck check KIND SUBJECT");
   }
@@ -52,7 +56,12 @@ ExitCode run_check(const Invocation& invocation) {
   request.subject = invocation.operands[1];
   pin_labels(invocation, request);
   Reporter reporter(invocation);
-  reporter.check(request);
+  if (seeds) {
+    const Json given = {{"--seeds", Json::accept(*seeds) ? parse_json(*seeds) : Json(*seeds)}};
+    reporter.check_seeds(request, Fields(given, {"--seeds"}).integer("--seeds", 1, 10000));
+  } else {
+    reporter.check(request);
+  }
   return reporter.finish();
 }
 
@@ -96,7 +105,12 @@ Command check_command() {
   return {"check",
           {"[KIND]", "[SUBJECT]"},
           "searches for faults in a subject, or in each in rankcheck.toml",
-          joined({subject_flags(), search_flags(), labels_flags(), config_flags(), report_flags()}),
+          joined({subject_flags(),
+                  search_flags(),
+                  {{"--seeds", "N", "searches N times, with seeds from --seed up"}},
+                  labels_flags(),
+                  config_flags(),
+                  report_flags()}),
           run_check};
 }
 

@@ -73,6 +73,16 @@ void Reporter::add(const Report& report, const Report& shown) {
 
 void Reporter::check(const Request& request) { run(request, harness::check); }
 
+void Reporter::check_seeds(const Request& request, int64_t count) {
+  if (request.options.cluster != nullptr)
+    throw UsageError("--seeds cannot be used with --group launched");
+  for (Report& report :
+       harness::check_seeds(*request.kind, resolve_subject(request), request.options, count)) {
+    reports_.push_back(std::move(report));
+    show_last(request, {});
+  }
+}
+
 void Reporter::replay(const Request& request) { run(request, harness::replay); }
 
 void Reporter::check_among_others(const Request& request, const Amend& amend) {
@@ -93,6 +103,10 @@ void Reporter::run(Request request, Report (*how)(const Kind&, const Subject&, c
     const bool may_go_on = amend && request.options.cluster == nullptr;
     reports_.push_back(may_go_on ? check_or_excuse(request, conduct) : conduct());
   }
+  show_last(request, amend);
+}
+
+void Reporter::show_last(const Request& request, const Amend& amend) {
   for (PropertyReport& property : reports_.back().properties) {
     auto& finding = property.finding;
     if (finding && !finding->fixture.empty())

@@ -16,6 +16,7 @@ class Reporter {
 
   // Each prints its report as soon as it is done.
   void check(const Request& request);
+  void check_seeds(const Request& request, int64_t count);
   void replay(const Request& request);
 
   // Here a subject that cannot be loaded is the report's `error`, so that other checks still run.
@@ -31,6 +32,8 @@ class Reporter {
            harness::Report (*how)(const harness::Kind&, const harness::Subject&,
                                   const harness::CheckOptions&),
            const Amend& amend = {});
+
+  void show_last(const Request& request, const Amend& amend);
 
   const Invocation& invocation_;
   std::vector<harness::Report> reports_;

@@ -1,3 +1,4 @@
+#include <ATen/core/LegacyTypeDispatch.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/search/completes.h>
 #include <rankcheck/harness/search/examiner.h>
@@ -43,6 +44,8 @@ std::optional<Json> Examiner::admit(Json data, std::string* reason) const {
 }
 
 Examined Examiner::examine(const Json& data, Group group, const RunOptions& options) {
+  // Nothing here needs autograd, and its bookkeeping costs more than the arithmetic.
+  const at::AutoDispatchBelowADInplaceOrView no_autograd;
   Examined examined{data, group, kind_.jobs(data, scope_)};
   examined.outcomes.resize(property_count_);
   Outcome& completed = examined.outcomes[0];

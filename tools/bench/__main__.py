@@ -10,11 +10,12 @@ TIMED = ("search", "samplers", "collectives")
 
 
 def main(name: str = "all", *arguments: str) -> int:
-    names = ["all"] + sorted(
+    names = sorted(
         path.stem
         for path in Path(__file__).parent.glob("[a-z]*.py")
         if '__name__ == "__main__"' in path.read_text()
     )
+    names.append("all")
     if name not in names:
         nearest = get_close_matches(name, names, n=1, cutoff=0)[0]
         print(

@@ -14,6 +14,7 @@ import tomllib
 Check = dict[str, Any]  # one entry of a JSON report's "checks"
 
 CHECKOUT = Path(__file__).resolve().parents[2]
+PROGRAM = os.environ.get("RANKCHECK_PROGRAM", "rankcheck")
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,8 @@ class Entry:
 
 def run_check(*words: str) -> list[Check]:
     """Raises RuntimeError if the command gives no verdict."""
-    program = os.environ.get("RANKCHECK_PROGRAM", "rankcheck")
     with tempfile.TemporaryDirectory() as folder:
-        command = [program, "check", *words, "--python", sys.executable, "--json", "report.json"]
+        command = [PROGRAM, "check", *words, "--python", sys.executable, "--json", "report.json"]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
         report = Path(folder, "report.json")
         if done.returncode == 2 or not report.exists():

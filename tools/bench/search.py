@@ -37,7 +37,7 @@ def deadlocking(x: torch.Tensor) -> torch.Tensor:
 
 
 def bare_loop(cases: int) -> float:
-    """Cases a second: random rows of float32, with values and gradient checked, on lasting threads."""
+    """Cases a second on lasting threads: random float32 rows, with values and gradient checked."""
     from torch.testing._internal.distributed import multi_threaded_pg as threaded
 
     draw = random.Random(0)
@@ -52,12 +52,12 @@ def bare_loop(cases: int) -> float:
             x = tensors[rank].clone().requires_grad_()
             result = gather(x)
             upstream = torch.randn(result.shape)
-            result.backward(upstream)  # type: ignore[no-untyped-call, unused-ignore]
+            result.backward(upstream)
             assert torch.equal(result, torch.cat(tensors)) and x.grad is not None
             assert torch.equal(x.grad, upstream.split([len(each) for each in tensors])[rank])
         done.append(rank)
 
-    torch._C._distributed_c10d._set_thread_isolation_mode(True)
+    torch._C._distributed_c10d._set_thread_isolation_mode(True)  # type: ignore[attr-defined]
     threaded._install_threaded_pg()
     threads = [threading.Thread(target=run, args=(rank,), daemon=True) for rank in range(WORLD)]
     for thread in threads:
