@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(rankcheck VERSION 0.1.0 LANGUAGES CXX)
 
 option(RANKCHECK_TESTS "Build rankcheck's own tests" ${PROJECT_IS_TOP_LEVEL})
+option(RANKCHECK_UNITY "Compile each folder as one file; OFF is quicker while editing" ON)
 option(RANKCHECK_PYTHON "Build the compiled part of the Python package" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

@@ -6,12 +6,14 @@ adapted here.
 
 import json
 import os
+import re
 import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+CONFIG = Path(__file__).parents[1] / ".clang-tidy"
 GCC_ONLY = ("-Winvalid-pch", "-fpch-preprocess", "-Wno-maybe-uninitialized")
 
 
@@ -42,17 +44,28 @@ def clang_flags(command: list[str]) -> list[str]:
 
 def main(build: str, *only: str) -> int:
     wanted = {Path(name).resolve() for name in only}
-    entries = {
-        Path(entry["file"]): shlex.split(entry["command"])
-        for entry in json.loads(Path(build, "compile_commands.json").read_text())
-        if entry["file"].endswith(".cc") and (not wanted or Path(entry["file"]) in wanted)
-    }
+    entries = {}
+    for entry in json.loads(Path(build, "compile_commands.json").read_text()):
+        file = Path(entry["file"])
+        # A unity file includes a whole folder's sources.
+        is_unity = file.name.startswith("unity_")
+        sources = re.findall(r'#include "(.*)"', file.read_text()) if is_unity else [str(file)]
+        if sources[0].endswith(".cc"):
+            for source in wanted.intersection(map(Path, sources)) if wanted else [file]:
+                entries[source] = shlex.split(entry["command"])
     if not entries:
         sys.exit("clang-tidy: the build has no such source")
     includes = system_includes(next(iter(entries.values()))[0])
 
     def passes(source: Path) -> bool:
-        command = ["clang-tidy", "--quiet", str(source), "--", *clang_flags(entries[source])]
+        command = [
+            "clang-tidy",
+            "--quiet",
+            f"--config-file={CONFIG}",
+            str(source),
+            "--",
+            *clang_flags(entries[source]),
+        ]
         done = subprocess.run([*command, *includes], capture_output=True, text=True, check=False)
         if done.returncode != 0:
             print(done.stdout or done.stderr, flush=True)

@@ -57,6 +57,15 @@ function(rankcheck_library name)
   target_link_libraries(rankcheck_${name} PUBLIC rankcheck_base ${ARG_LINK})
   rankcheck_precompile(rankcheck_${name})
 
+  # Most of a file's compile time goes on templates that its neighbours need too, so each folder is
+  # compiled as one. Names in anonymous namespaces must therefore differ within a folder.
+  set_target_properties(rankcheck_${name} PROPERTIES UNITY_BUILD ${RANKCHECK_UNITY} UNITY_BUILD_MODE GROUP)
+  foreach(source ${sources})
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME folder)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+  endforeach()
+
   if(RANKCHECK_TESTS AND tests)
     add_executable(${name}_test ${tests})
     target_link_libraries(${name}_test PRIVATE

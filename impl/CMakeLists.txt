@@ -4,6 +4,9 @@ rankcheck_library(impl LINK rankcheck_compat hwy::hwy TEST_LINK rankcheck_refere
 set_source_files_properties(distributed_sampler.cc internal/permutation.cc internal/shuffle.cc
   PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release,RelWithDebInfo>:-O3>)
 
+# Highway includes this file once for each instruction set.
+set_source_files_properties(shm/reduce.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
 # `ninja shm_tsan` runs the backend's synchronisation under ThreadSanitizer.
 if(RANKCHECK_TESTS)
   add_executable(shm_tsan_test EXCLUDE_FROM_ALL

@@ -16,12 +16,12 @@ namespace {
 
 using Indices = std::vector<int64_t>;
 
-void require(bool holds, const std::string& otherwise) {
+void insist(bool holds, const std::string& otherwise) {
   if (!holds) throw std::invalid_argument(otherwise);
 }
 
 void require_rank(int64_t rank, int64_t world) {
-  require(0 <= rank && rank < world, fmt::format("a world of {} has no rank {}", world, rank));
+  insist(0 <= rank && rank < world, fmt::format("a world of {} has no rank {}", world, rank));
 }
 
 Indices every_nth(const Indices& all, int64_t first, int64_t step) {
@@ -80,8 +80,8 @@ int64_t count_batches(const Stratification& s, Indices undrawn) {
 }  // namespace
 
 Indices sharded_indices(const Sharding& s, int64_t rank) {
-  require(s.size >= 0, "the size is negative");
-  require(0 <= s.start && s.start <= s.size, "the start is outside the epoch");
+  insist(s.size >= 0, "the size is negative");
+  insist(0 <= s.start && s.start <= s.size, "the start is outside the epoch");
   require_rank(rank, s.world);
 
   Indices order(s.size);
@@ -101,9 +101,9 @@ Indices sharded_indices(const Sharding& s, int64_t rank) {
 
 std::vector<Indices> stratified_batches(const Stratification& s, int64_t rank) {
   const std::vector<Indices> groups = group_by_label(s.labels);
-  require(s.strategy == "oversample" || s.strategy == "undersample", "unknown strategy");
-  require(!groups.empty(), "there are no labels");
-  require(s.batch_size >= std::ssize(groups), "a batch is too small to hold every group");
+  insist(s.strategy == "oversample" || s.strategy == "undersample", "unknown strategy");
+  insist(!groups.empty(), "there are no labels");
+  insist(s.batch_size >= std::ssize(groups), "a batch is too small to hold every group");
   require_rank(rank, s.world);
 
   const at::Generator generator =
@@ -111,7 +111,7 @@ std::vector<Indices> stratified_batches(const Stratification& s, int64_t rank) {
   std::vector<Indices> shards;
   Indices shard_sizes;
   for (const Indices& group : groups) {
-    require(std::ssize(group) >= s.world, "a group is too small to reach every rank");
+    insist(std::ssize(group) >= s.world, "a group is too small to reach every rank");
     shards.push_back(every_nth(permuted(group, generator), rank, s.world));
     shards.back().resize(group.size() / s.world);
     shard_sizes.push_back(std::ssize(shards.back()));

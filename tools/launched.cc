@@ -9,17 +9,17 @@ namespace {
 using namespace harness;
 
 // A process is launched once, however many checks it runs.
-std::unique_ptr<Cluster> joined;
+std::unique_ptr<Cluster> launched_cluster;
 
 // Rank 0 reports another rank's trouble, if it can still be reached.
 ExitCode leave(ExitCode code, const Json& error) {
   std::fflush(nullptr);
-  const auto agreed = joined->leave(code, error);
+  const auto agreed = launched_cluster->leave(code, error);
   if (!agreed) {
     fmt::print(stderr, "rankcheck: no verdict came from rank 0{}\n",
                error.is_null() ? "" : ", and this rank " + printable(error.value("message", "")));
   }
-  joined.reset();
+  launched_cluster.reset();
   return static_cast<ExitCode>(agreed.value_or(kInconclusive));
 }
 
@@ -39,14 +39,14 @@ Cluster* cluster_for(const Invocation& invocation, double timeout) {
     throw UsageError(
         fmt::format("--backend takes a backend of torch's, not '{}'", options.backend));
   }
-  if (!joined) joined = std::make_unique<Cluster>(options);
-  return joined.get();
+  if (!launched_cluster) launched_cluster = std::make_unique<Cluster>(options);
+  return launched_cluster.get();
 }
 
-bool is_follower() { return joined && !joined->leads(); }
+bool is_follower() { return launched_cluster && !launched_cluster->leads(); }
 
 void follow(const Request& request) {
-  joined->follow(*request.kind, resolve_subject(request), request.options.timeout);
+  launched_cluster->follow(*request.kind, resolve_subject(request), request.options.timeout);
 }
 
 ExitCode in_step(const std::function<ExitCode()>& command) {
@@ -55,17 +55,17 @@ ExitCode in_step(const std::function<ExitCode()>& command) {
   try {
     code = command();
   } catch (const Interrupted&) {
-    if (!joined) throw;
+    if (!launched_cluster) throw;
     error = error_reply("was told to stop", false);
   } catch (const std::exception& thrown) {
-    if (!joined) throw;
+    if (!launched_cluster) throw;
     const bool is_usage = dynamic_cast<const UsageError*>(&thrown) != nullptr;
     code = is_usage ? kWrongUsage : kInconclusive;
     error = error_reply(fmt::format("gave up: {}", thrown.what()), is_usage);
     // Now, because the launcher may end us as soon as another rank has left.
     if (!is_follower()) fmt::print(stderr, "rankcheck: {}\n", printable(thrown.what()));
   }
-  return joined ? leave(code, error) : code;
+  return launched_cluster ? leave(code, error) : code;
 }
 
 std::string launched_replay_line(Request request, const Report& report, const Finding& finding) {

@@ -7,7 +7,7 @@ namespace {
 constexpr size_t kMaxPools = 6;
 // Each rank bounds its own waits. This is beyond them all, for a rank that lives but is stuck.
 constexpr double kSlackSeconds = 180;
-constexpr double kLookSeconds = 0.2;
+constexpr double kLeaderLookSeconds = 0.2;
 
 }  // namespace
 
@@ -149,7 +149,7 @@ std::vector<Json> Leader::order(std::vector<Json> orders, double seconds,
     if (Clock::now() > deadline) {
       throw HarnessError(fmt::format("rank {} does not answer", awaited - round_.replies.begin()));
     }
-    if (auto letter = cluster_.mail_.receive(after(kLookSeconds))) {
+    if (auto letter = cluster_.mail_.receive(after(kLeaderLookSeconds))) {
       take(letter->from, std::move(letter->message));
     }
   }

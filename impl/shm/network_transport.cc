@@ -8,7 +8,7 @@ namespace {
 // What a rank holds of the others' values at a time, in a reduction.
 constexpr size_t kArrivalBytes = 8 << 20;
 // Up to here, a second exchange costs more than every rank reducing everything.
-constexpr size_t kUndividedBytes = 16 << 10;
+constexpr size_t kUndividedNetworkBytes = 16 << 10;
 
 }  // namespace
 
@@ -17,7 +17,7 @@ void NetworkTransport::run(const Call& call, Timeout timeout) {
   if (!call.kernel) {
     copy(call.send[rank_], call.receive[rank_].data());
     swap(call.send, call.receive, timeout);
-  } else if (call.signature.op != Op::kAllReduce || longest <= kUndividedBytes) {
+  } else if (call.signature.op != Op::kAllReduce || longest <= kUndividedNetworkBytes) {
     reduce(call.send, call.receive[rank_], call.kernel, longest, timeout);
   } else {
     std::vector<Bytes> shares(world_);

@@ -31,7 +31,7 @@ harness::Subject make_collective(const Request& request) {
     return reference::collective_gradients(inputs, upstream, name, op);
   };
   return {request.subject,
-          properties::tensor_subject([=](const at::Tensor& tensor, const Group& group) {
+          properties::tensor_subject([=](const at::Tensor& tensor, const rankcheck::Group& group) {
             return on_ranks(tensor, group, forward, backward);
           })};
 }

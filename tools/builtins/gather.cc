@@ -14,7 +14,7 @@ RankFunction optimized_gather(const std::string& rule) {
   const auto gradient = rule == "sum"      ? impl::Gradient::kSum
                         : rule == "scaled" ? impl::Gradient::kScaled
                                            : impl::Gradient::kLocal;
-  return [=](const at::Tensor& tensor, const Group& group) {
+  return [=](const at::Tensor& tensor, const rankcheck::Group& group) {
     return rule == "none" ? impl::all_gather_no_grad(tensor, group)
                           : impl::all_gather_with_grad(tensor, group, gradient);
   };
@@ -29,7 +29,7 @@ RankFunction reference_gather(const std::string& rule) {
     for (const at::Tensor& input : inputs) rows.push_back(input.size(0));
     return reference::gather_gradients(upstream, rows, rule);
   };
-  return [=](const at::Tensor& tensor, const Group& group) {
+  return [=](const at::Tensor& tensor, const rankcheck::Group& group) {
     if (group_size(group) == 1) return reference::gather({tensor});
     return on_ranks(rule == "none" ? tensor.detach() : tensor, group, forward, backward);
   };

@@ -12,7 +12,7 @@ harness::Subject make_loss(const Request& request) {
   const RankFunction gather = builtin_gather(
       request.subject, builtin_option(request, "gradient", {"scaled", "local", "sum"}));
   const bool over_all = builtin_option(request, "over", {"all-rows", "own-rows"}) == "all-rows";
-  const auto loss = [=](const std::vector<at::Tensor>& inputs, const Group& group) {
+  const auto loss = [=](const std::vector<at::Tensor>& inputs, const rankcheck::Group& group) {
     const at::Tensor all = std::get<at::Tensor>(gather(inputs[0], group));
     const at::Tensor terms = (over_all ? all : inputs[0]).mm(all.t()).logsumexp(1);
     return terms.sum().mul(over_all ? 1 : group_size(group)).div(all.size(0));

@@ -9,7 +9,7 @@ namespace {
 using TensorList = std::vector<at::Tensor>;
 using torch::autograd::AutogradContext;
 
-at::Tensor from_root(const at::Tensor& tensor, int root, const Group& group) {
+at::Tensor from_root(const at::Tensor& tensor, int root, const rankcheck::Group& group) {
   TensorList buffer = {tensor.clone(at::MemoryFormat::Contiguous)};
   c10d::BroadcastOptions options;
   options.rootRank = root;
@@ -17,7 +17,7 @@ at::Tensor from_root(const at::Tensor& tensor, int root, const Group& group) {
   return buffer[0];
 }
 
-TensorList everyones(const at::Tensor& tensor, const Group& group) {
+TensorList everyones(const at::Tensor& tensor, const rankcheck::Group& group) {
   TensorList all;
   for (int root = 0; root < group->getSize(); ++root) {
     // Ranks may differ in anything; it is for the function to refuse that.
@@ -36,7 +36,7 @@ TensorList everyones(const at::Tensor& tensor, const Group& group) {
 }
 
 struct Shared : torch::CustomClassHolder {
-  Group group;
+  rankcheck::Group group;
   TensorList inputs;
   WorldFunction forward;
   WorldBackward backward;
@@ -61,8 +61,8 @@ struct OnRanks : torch::autograd::Function<OnRanks> {
 
 }  // namespace
 
-at::Tensor on_ranks(const at::Tensor& tensor, const Group& group, const WorldFunction& forward,
-                    const WorldBackward& backward) {
+at::Tensor on_ranks(const at::Tensor& tensor, const rankcheck::Group& group,
+                    const WorldFunction& forward, const WorldBackward& backward) {
   auto shared = c10::make_intrusive<Shared>();
   shared->group = group;
   shared->forward = forward;
@@ -70,7 +70,7 @@ at::Tensor on_ranks(const at::Tensor& tensor, const Group& group, const WorldFun
   return OnRanks::apply(backward ? tensor : tensor.detach(), shared);
 }
 
-int group_size(const Group& group) {
+int group_size(const rankcheck::Group& group) {
   if (!group) throw std::runtime_error("there is no process group");
   return group->getSize();
 }

@@ -11,10 +11,10 @@ using WorldBackward = std::function<std::vector<at::Tensor>(
     const std::vector<at::Tensor>& inputs, const std::vector<at::Tensor>& upstream)>;
 
 // Tensors may differ in their first dimension. Without `backward` the result is detached.
-at::Tensor on_ranks(const at::Tensor& tensor, const Group& group, const WorldFunction& forward,
-                    const WorldBackward& backward);
+at::Tensor on_ranks(const at::Tensor& tensor, const rankcheck::Group& group,
+                    const WorldFunction& forward, const WorldBackward& backward);
 
 // Throws std::runtime_error for a null group.
-int group_size(const Group& group);
+int group_size(const rankcheck::Group& group);
 
 }  // namespace rankcheck::tools
