@@ -26,12 +26,12 @@ def _callable_and_parameters(
 ) -> tuple[Callable[..., Any], list[inspect.Parameter], bool]:
     """The last is true if everything must be passed by position."""
     owner = subject if isinstance(subject, type) else getattr(subject, "__self__", None)
-    if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
-        if subject is owner or subject.__name__ == "apply":
-            parameters = list(inspect.signature(owner.forward).parameters.values())
-            usual = getattr(torch.autograd.Function, "setup_context", None)
-            takes_context = getattr(owner, "setup_context", None) is usual
-            return owner.apply, parameters[1:] if takes_context else parameters, True
+    is_apply = subject is owner or getattr(subject, "__name__", "") == "apply"
+    if is_apply and isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
+        parameters = list(inspect.signature(owner.forward).parameters.values())
+        usual = getattr(torch.autograd.Function, "setup_context", None)
+        takes_context = getattr(owner, "setup_context", None) is usual
+        return owner.apply, parameters[1:] if takes_context else parameters, True
     if isinstance(subject, type) and (inherited := constructor_parameters(subject)):
         return subject, inherited, False
     try:
@@ -81,7 +81,8 @@ class Binding:
         for name in required:
             if name not in self._offers and name not in arguments:
                 raise self.misfit(
-                    f"rankcheck has no value for its parameter '{name}'{suggest(name, offers) or '.'} "
+                    f"rankcheck has no value for its parameter '{name}'"
+                    f"{suggest(name, offers) or '.'} "
                     f"Give one with --arg {name}=JSON"
                 )
         self.takes = sorted(set(self._offers.values()))

@@ -1,0 +1,45 @@
+"""One seed of the detection score: every subject in the catalogues."""
+
+import subprocess
+
+import pytest
+from rankcheck._bench.catalogue import entries
+
+FAULTY = [entry for entry in entries() if entry.is_faulty]
+SOUND = [entry for entry in entries() if not entry.is_faulty]
+
+
+@pytest.mark.parametrize("entry", FAULTY, ids=lambda entry: entry.label)
+def test_a_faulty_subject_is_caught_at_its_smallest(entry):
+    (check,) = entry.check("--seed=1", "--fail-fast")
+    also = set(entry.settings.get("also", []))
+    finding = entry.finding(check)
+    assert finding, check["properties"]
+    assert entry.is_smallest(finding), finding["counterexample"]
+    assert not finding["flaky"]
+    if also := also - set(finding["also"]):  # They break on larger cases only.
+        (check,) = entry.check("--seed=1", "--cases=60", "--group=sim")
+        assert also <= {
+            p["name"] for p in check["properties"] if "broken by" in p.get("message", "")
+        }
+
+
+@pytest.mark.parametrize("entry", SOUND, ids=lambda entry: entry.label)
+def test_a_sound_subject_passes(entry):
+    (check,) = entry.check("--seed=1", "--cases=300", "--max-world=4")
+    assert check["verdict"] == "pass", [p for p in check["properties"] if "message" in p]
+    inferred = entry.settings.get("inferred", {})
+    assert {key: check["contract"][key] for key in inferred} == inferred
+    assert set(inferred) <= set(check["inferred"])
+
+
+def test_every_property_has_a_subject_that_breaks_it():
+    broken = {}
+    for entry in FAULTY:
+        names = [entry.settings["property"], *entry.settings.get("also", [])]
+        broken.setdefault(entry.folder, (entry.kind, set()))[1].update(names)
+    for kind, names in broken.values():
+        listed = subprocess.check_output(["rankcheck", "list", kind], text=True)
+        rows = listed.split("  properties\n")[1].split("\n\n")[0].splitlines()
+        # The harness judges `completes`, in the same way for every kind.
+        assert {row.split()[0] for row in rows} - names <= {"completes"}, kind
