@@ -47,13 +47,15 @@ void print_markdown(const Kind& kind) {
 
 ExitCode run_list(const Invocation& invocation) {
   const auto print = invocation.has("--markdown") ? print_markdown : print_plain;
+  const char* legend =
+      "A key's first value is its default. Values with a star are inferred unless declared.";
+  if (print == print_markdown) fmt::print("# Kinds, contracts and properties\n\n{}\n\n", legend);
   if (invocation.operands.empty()) {
     for (const Kind* kind : properties::kinds()) print(*kind);
   } else {
     print(properties::kind_named(invocation.operands[0]));
   }
-  fmt::print(
-      "A key's first value is its default. Values with a star are inferred unless declared.\n");
+  if (print == print_plain) fmt::print("{}\n", legend);
   return kPassed;
 }
 
