@@ -4,6 +4,7 @@
 #include <rankcheck/harness/launched/search.h>
 #include <rankcheck/harness/search/cases.h>
 #include <rankcheck/harness/search/infer.h>
+#include <rankcheck/harness/search/pipeline.h>
 #include <rankcheck/harness/search/tally.h>
 
 namespace rankcheck::harness {
@@ -39,7 +40,7 @@ class Search {
     for (const Json& saved : options_.first) {
       std::string reason;
       if (const auto data = examiner_.admit(saved, &reason)) {
-        if (!must_stop()) take(*data, true);
+        if (!must_stop()) take(examine(*data, group_, false), true);
       } else if (replaying_) {
         throw UsageError("the saved case cannot run on this subject: " + reason);
       }
@@ -50,12 +51,11 @@ class Search {
     if (const AllRanks all(examiner_, options_); total > 0) cases.emplace(examiner_, options_.seed);
     // Where there are few cases, each is a large one, and few are run again.
     const int64_t spread = std::clamp<int64_t>(total / 4, 1, kSpread);
+    Pipeline pipeline(examiner_, group_, [&] { return next(*cases); }, total);
     for (int64_t done = 0; done < total && !must_stop(); ++done) {
       tell(done, total, group_);
-      const auto start = Clock::now();
-      const Json data = next(*cases);
-      report_.search_seconds += seconds_since(start);
-      take(data, (done + 1) * spread / total > done * spread / total);
+      take(settle(timed([&] { return pipeline.next(); }), group_, false),
+           (done + 1) * spread / total > done * spread / total);
     }
     std::ranges::stable_sort(for_gloo_, {},
                              [](const Json& data) { return data["world"].get<int>(); });
@@ -93,19 +93,29 @@ class Search {
     return options_.cluster != nullptr && explain_on_sim(examiner_, triage_, failing, number_);
   }
 
-  Examined examine(const Json& data, Group group, bool again) {
-    ++number_;
+  // Adds the time that `step` takes, less that of starting ranks, to the report.
+  Examined timed(const std::function<Examined()>& step) {
     const auto start = Clock::now();
     const double starting_before = examiner_.starting_seconds();
-    Examined examined = examiner_.examine(data, group);
+    Examined examined = step();
+    report_.search_seconds +=
+        seconds_since(start) - (examiner_.starting_seconds() - starting_before);
+    return examined;
+  }
+
+  Examined examine(const Json& data, Group group, bool again) {
+    return settle(timed([&] { return examiner_.examine(data, group); }), group, again);
+  }
+
+  // Looks into a case that failed, and counts any.
+  Examined settle(Examined examined, Group group, bool again) {
+    ++number_;
     // A slow machine is no fault: the first time-out counts only if twice the time is too short
     // too.
     if (examined.timed_out() && timeouts_ == 0 && !is_explained_on_sim(examined)) {
-      examined = examiner_.examine(data, group,
-                                   {.timeout = 2 * options_.timeout, .fresh = true, .trace = true});
+      const RunOptions patient{.timeout = 2 * options_.timeout, .fresh = true, .trace = true};
+      examined = timed([&] { return examiner_.examine(examined.data, group, patient); });
     }
-    report_.search_seconds +=
-        seconds_since(start) - (examiner_.starting_seconds() - starting_before);
     timeouts_ += examined.timed_out() ? 1 : 0;
     crashes_ += examined.crashed() ? 1 : 0;
     try {
@@ -119,8 +129,8 @@ class Search {
     return examined;
   }
 
-  void take(const Json& data, bool in_spread) {
-    const Examined examined = examine(data, group_, false);
+  void take(const Examined& examined, bool in_spread) {
+    const Json& data = examined.data;
     const bool is_users_own = replaying_ || !options_.fixed.empty();
     if (is_users_own && !remarked_ && examined.outcomes[0].state == Outcome::kHolds) {
       report_.notes =

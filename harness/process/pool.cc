@@ -98,15 +98,19 @@ Run Pool::run(const Job& job, const RunOptions& options) {
     peer.channel().post(request, "task", job.tasks[rank]);
     running.push_back(&peer);
   }
-  const auto deadline = after(options.timeout);
-  Hub hub(run, options.trace);
-  while (listen(running, run, simulated_ ? &hub : nullptr, deadline) && simulated_) {
+  auto deadline = after(options.timeout);
+  for (Hub hub(run, options.trace); !none_left(running);) {
+    if (options.meanwhile) {
+      const auto before = Clock::now();
+      options.meanwhile();
+      deadline += Clock::now() - before;
+    }
+    if (!listen(running, run, simulated_ ? &hub : nullptr, deadline) || !simulated_) break;
     for (const auto& [rank, reply] : hub.step()) {
       running[rank] = &ranks_[rank].peer;
       running[rank]->channel().post(reply);
       run.ranks[rank].ending = Ending::kHung;
     }
-    if (none_left(running)) break;
   }
   if (options.trace && !none_left(running)) locate_hangs(running, run);
   if (run.any(Ending::kWaiting) && (none_left(running) || options.trace)) abandon(run);

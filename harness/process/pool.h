@@ -12,6 +12,8 @@ struct RunOptions {
   bool fresh = false;  // on processes that have run nothing yet
   bool trace = false;  // record calls and source lines, which is slow
   bool poison = true;  // spoil the outputs of an async call until its wait
+  // Called each time that the ranks have been set going. Its time is not held against them.
+  std::function<void()> meanwhile;
 };
 
 // Makes a pool one rank of a group whose other ranks are in other processes' pools.

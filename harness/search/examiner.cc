@@ -5,6 +5,9 @@
 
 namespace rankcheck::harness {
 
+// Nothing here needs autograd, and its bookkeeping costs more than the arithmetic.
+using NoAutograd = at::AutoDispatchBelowADInplaceOrView;
+
 std::optional<Signature> Examined::failure() const {
   const auto broken = std::ranges::find(outcomes, Outcome::kBroken, &Outcome::state);
   if (broken == outcomes.end()) return std::nullopt;
@@ -43,35 +46,54 @@ std::optional<Json> Examiner::admit(Json data, std::string* reason) const {
   return std::nullopt;
 }
 
-Examined Examiner::examine(const Json& data, Group group, const RunOptions& options) {
-  // Nothing here needs autograd, and its bookkeeping costs more than the arithmetic.
-  const at::AutoDispatchBelowADInplaceOrView no_autograd;
-  Examined examined{data, group, kind_.jobs(data, scope_)};
+Examined Examiner::prepare(Json data, Group group) const {
+  const NoAutograd guard;
+  Examined examined{std::move(data), group};
+  examined.jobs = kind_.jobs(examined.data, scope_);
   examined.outcomes.resize(property_count_);
+  return examined;
+}
+
+void Examiner::observe(Examined& examined, const RunOptions& options) {
+  const NoAutograd guard;
   Outcome& completed = examined.outcomes[0];
   for (const Job& job : examined.jobs) {
-    if (group != Group::kSim && std::ssize(job.tasks) > runner_.real_limit()) {
+    if (examined.group != Group::kSim && std::ssize(job.tasks) > runner_.real_limit()) {
       completed = {
           Outcome::kUnknown,
           fmt::format("the case needs real processes, whose limit is {} ranks", kMaxRealWorld)};
-      return examined;
+      return;
     }
     RunOptions patient = options;
     patient.timeout *= static_cast<double>(job.patience);
-    Run run = runner_.run(job, group, patient);
+    Run run = runner_.run(job, examined.group, patient);
     if (distrusted_.contains(run.refusal)) run.unmodelled = "a call that another Gloo refuses";
     if (!run.unmodelled.empty()) {
-      examined = examine(data, Group::kGloo, options);
+      examined.group = Group::kGloo;
       examined.unmodelled = run.unmodelled;
-      return examined;
+      examined.observation.clear();
+      return observe(examined, options);
     }
     completed = completes(job, run);
     examined.observation.push_back(std::move(run));
-    if (completed.state == Outcome::kBroken) return examined;
+    if (completed.state == Outcome::kBroken) return;
   }
-  std::ranges::move(kind_.judge({scope_, data, examined.jobs, examined.observation}),
+}
+
+void Examiner::judge(Examined& examined) {
+  if (examined.failure() || examined.observation.size() < examined.jobs.size()) return;
+  const NoAutograd guard;
+  std::ranges::move(kind_.judge({scope_, examined.data, examined.jobs, examined.observation}),
                     examined.outcomes.begin() + 1);
-  if (group != Group::kSim && examined.failure()) runner_.retire(group, data["world"]);
+  if (examined.group != Group::kSim && examined.failure()) {
+    runner_.retire(examined.group, examined.data["world"]);
+  }
+}
+
+Examined Examiner::examine(const Json& data, Group group, const RunOptions& options) {
+  Examined examined = prepare(data, group);
+  observe(examined, options);
+  judge(examined);
   return examined;
 }
 

@@ -40,6 +40,11 @@ class Examiner {
   Examined examine(const Json& data, Group group, const RunOptions& options);
   Examined examine(const Json& data, Group group) { return examine(data, group, usual()); }
 
+  // The three steps of examine().
+  Examined prepare(Json data, Group group) const;
+  void observe(Examined& examined, const RunOptions& options);
+  void judge(Examined& examined);
+
   // Gloo here accepts what sim refuses by this rule, so such calls count as unmodelled from now on.
   void distrust(const std::string& refusal) { distrusted_.insert(refusal); }
 

@@ -21,7 +21,9 @@ class Channel:
         self._buffer = bytearray()
         self._outgoing: list[bytes] = []
         self._size = 0
-        self._encode = json.JSONEncoder(separators=(",", ":"), default=self._attach).encode
+        self._encode = json.JSONEncoder(
+            separators=(",", ":"), default=self._attach, check_circular=False
+        ).encode
         self._decode = json.JSONDecoder().raw_decode
         self.descriptors = array.array("i")
         self.attached = b""

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 
 import torch
 
@@ -14,8 +15,12 @@ _NAMES = {d: str(d)[6:] for d in vars(torch).values() if isinstance(d, torch.dty
 DTYPES = {name: dtype for dtype, name in _NAMES.items()}
 
 
-def size_in_bytes(tensor: torch.Tensor) -> int:
-    return tensor.numel() * tensor.element_size()
+# Torch 2.0 lacks the quicker `nbytes`.
+size_in_bytes: Callable[[torch.Tensor], int] = (
+    operator.attrgetter("nbytes")
+    if hasattr(torch.Tensor, "nbytes")
+    else lambda tensor: tensor.numel() * tensor.element_size()
+)
 
 
 def read(tensor: torch.Tensor) -> bytes:
@@ -27,7 +32,7 @@ def read(tensor: torch.Tensor) -> bytes:
 def make(
     data: bytes, dtype: torch.dtype, shape: Sequence[int], device: torch.device = _CPU
 ) -> torch.Tensor:
-    tensor = torch.empty(shape, dtype=dtype, device="cpu")
+    tensor = torch.empty(shape, dtype=dtype, device=_CPU)
     if len(data) != size_in_bytes(tensor):
         raise ValueError("the bytes do not fit the shape")
     ctypes.memmove(tensor.data_ptr(), data, len(data))
