@@ -1,6 +1,7 @@
 #include <rankcheck/reference/collectives.h>
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/stack.h>
 #include <fmt/format.h>
 
 #include <stdexcept>
@@ -42,14 +43,13 @@ at::Tensor reduce(const std::vector<at::Tensor>& tensors, std::string_view op) {
   require(op == "sum" || op == "avg" || op == "max" || op == "min" || op == "product",
           "unknown reduce op '{}'; choose sum, avg, max, min or product", op);
   require(op != "avg" || at::isFloatingType(dtype), "avg needs floating-point tensors");
+  if (op == "max") return at::stack(tensors).amax(0);
+  if (op == "min") return at::stack(tensors).amin(0);
   const at::ScalarType working = at::isReducedFloatingType(dtype) ? at::kFloat : dtype;
   at::Tensor result = tensors[0].to(working).clone();
   for (size_t rank = 1; rank < tensors.size(); ++rank) {
     const at::Tensor x = tensors[rank].to(working);
-    if (op == "sum" || op == "avg") result = result.add(x);
-    if (op == "max") result = result.maximum(x);
-    if (op == "min") result = result.minimum(x);
-    if (op == "product") result = result.mul(x);
+    result = op == "product" ? result.mul(x) : result.add(x);
   }
   if (op == "avg") result = result.div(std::ssize(tensors));
   return result.to(dtype);
