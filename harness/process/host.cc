@@ -29,7 +29,12 @@ void become_host(const Subject& subject, int64_t hash_seed) {
   serve_native(std::get<NativeSubject>(subject.form));
 }
 
-std::string last_words(const std::string& output) {
+std::string last_words(std::string output) {
+  // Of the stack that Python prints in a crash, only the frames inside the import are of interest.
+  if (const size_t fatal = output.rfind("Fatal Python error"); fatal != std::string::npos) {
+    const size_t outer = std::min(output.find("  File \"<frozen", fatal), fatal + 1000);
+    output = output.substr(fatal, outer - fatal);
+  }
   const size_t end = output.find_last_not_of(" \r\n");
   if (end == std::string::npos) return "";
   const size_t start = end > 1000 ? end - 1000 : 0;

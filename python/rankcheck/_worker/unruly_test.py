@@ -95,7 +95,7 @@ def test_fails_with_its_cause(tmp_path, name):
 def test_a_sampler_that_yields_without_end_fails(tmp_path):
     check = Check(tmp_path, "return itertools.repeat(0)", "--timeout=60", kind="sampler")
     code, output = check.finish()
-    assert code == 1 and "yield" in output, output
+    assert code == 1 and "has not stopped" in output, output
 
 
 HARMLESS = {
