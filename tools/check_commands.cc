@@ -68,6 +68,9 @@ ExitCode run_check(const Invocation& invocation) {
 ExitCode run_replay(const Invocation& invocation) {
   const std::string& path = invocation.operands[0];
   const Fixture fixture = read_fixture(path);
+  if (!std::ranges::all_of(fixture.cases, &std::string::empty, &SavedCase::refused)) {
+    throw UsageError(path + " records refusals, which only 'rankcheck golden verify' can judge");
+  }
   Request request = read_request(invocation);
   request.subject = invocation.operands[1];
   std::vector<CheckOptions> replays;

@@ -182,3 +182,9 @@ def test_a_bad_edit_is_refused_with_its_place(old, new, cause):
     assert code == 2
     assert "edited.json is not a valid fixture" in text
     assert cause in text
+
+
+def test_replay_leaves_refusals_to_verify():
+    command = ["rankcheck", "replay", GOLDEN / "all_gather.json", "impl"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 2 and "golden verify" in done.stderr
