@@ -32,7 +32,7 @@ def exchange(own: torch.Tensor, group: dist.ProcessGroup) -> list[torch.Tensor]:
 
 def _run_rank(cases: Sequence[Case], rank: int, world: int, folder: Path) -> None:
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
-    store = dist.FileStore(str(folder / "store"), world)  # type: ignore[attr-defined]
+    store = dist.FileStore(str(folder / "store"), world)
     dist.init_process_group("gloo", store=store, rank=rank, world_size=world, timeout=_TIMEOUT)
     answers: list[Data | None] = []
     for case in cases:

@@ -52,7 +52,7 @@ RC_GTEST_PROP(Fixtures, ReadBackAsWritten, ()) {
   const Fixture fixture{"gather",
                         "counterexample",
                         {{"torch", *words}},
-                        {{*words,
+                        {{"case " + *words,
                           *words,
                           {{"rows", *words}},
                           {{"world", 2}, {"inputs", {with_data(arbitrary_tensor())}}}}}};

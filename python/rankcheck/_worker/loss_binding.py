@@ -36,7 +36,7 @@ class LossBinding:
             method = "forward" if issubclass(subject, torch.nn.Module) else "__call__"
             if not any(method in vars(base) for base in subject.__mro__):
                 raise LoadError(f"an instance of {subject.__name__} cannot be called")
-            called: Any = functools.partial(getattr(subject, method), None)
+            called = functools.partial(getattr(subject, method), None)
             called.__name__ = f"{subject.__name__}(...)"
             # An argument goes to whichever of the two names it, and else to the constructor.
             in_call = {parameter.name for parameter in parameters_of(called)}
