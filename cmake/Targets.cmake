@@ -59,7 +59,9 @@ function(rankcheck_library name)
 
   # Most of a file's compile time goes on templates that its neighbours need too, so each folder is
   # compiled as one. Names in anonymous namespaces must therefore differ within a folder.
-  set_target_properties(rankcheck_${name} PROPERTIES UNITY_BUILD ${RANKCHECK_UNITY} UNITY_BUILD_MODE GROUP)
+  # Relative paths let clones share the compiler cache.
+  set_target_properties(rankcheck_${name} PROPERTIES
+    UNITY_BUILD ${RANKCHECK_UNITY} UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
   foreach(source ${sources})
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(GET folder FILENAME folder)
@@ -87,4 +89,6 @@ function(rankcheck_python_tests)
         "PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin;PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
     endforeach()
   endforeach()
+  # By far the longest, so it starts first.
+  set_tests_properties(properties/subjects_test.py PROPERTIES COST 1000 TIMEOUT 3000)
 endfunction()
