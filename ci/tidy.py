@@ -13,7 +13,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-CONFIG = Path(__file__).parents[1] / ".clang-tidy"
+ROOT = Path(__file__).resolve().parents[1]
 GCC_ONLY = ("-Winvalid-pch", "-fpch-preprocess", "-Wno-maybe-uninitialized")
 
 
@@ -51,7 +51,7 @@ def main(build: str, *only: str) -> int:
         is_unity = file.name.startswith("unity_")
         sources = re.findall(r'#include "(.*)"', file.read_text()) if is_unity else [str(file)]
         if sources[0].endswith(".cc"):
-            for source in wanted.intersection(map(Path, sources)) if wanted else [file]:
+            for source in wanted & {ROOT / name for name in sources} if wanted else [file]:
                 entries[source] = shlex.split(entry["command"])
     if not entries:
         sys.exit("clang-tidy: the build has no such source")
@@ -61,7 +61,7 @@ def main(build: str, *only: str) -> int:
         command = [
             "clang-tidy",
             "--quiet",
-            f"--config-file={CONFIG}",
+            f"--config-file={ROOT}/.clang-tidy",
             str(source),
             "--",
             *clang_flags(entries[source]),
