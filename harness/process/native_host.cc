@@ -2,6 +2,7 @@
 #include <ATen/Parallel.h>
 #include <c10/util/Type.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <rankcheck/compat/gloo.h>
 #include <rankcheck/harness/process/keeper.h>
 #include <rankcheck/harness/process/native_host.h>

@@ -170,13 +170,13 @@ bool Pool::listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline
   return !run.any(Ending::kWaiting) || Clock::now() < deadline;
 }
 
-void Pool::record_crash(size_t rank, Run& run, std::string error) {
+void Pool::record_crash(size_t rank, Run& run, const std::string& error) {
   usable_ = false;
   const std::string ending = hosts_[rank]->reap(std::exchange(ranks_[rank].pid, 0));
   const std::string& output = ranks_[rank].peer.output();
   RankRecord& record = run.ranks[rank];
   record.ending = Ending::kCrashed;
-  record.error = error.empty() ? ending : std::move(error);
+  record.error = error.empty() ? ending : error;
   record.detail = last_output(output);
   record.where = hosts_[rank]->locate(output);
 }

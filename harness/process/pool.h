@@ -44,7 +44,7 @@ class Pool {
 
   void await_ready();
   bool listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline);
-  void record_crash(size_t rank, Run& run, std::string error = "");
+  void record_crash(size_t rank, Run& run, const std::string& error = "");
   bool stop_memory_hog(Run& run);
   void locate_hangs(Peers running, Run& run);
   void abandon(Run& run);

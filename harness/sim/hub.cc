@@ -107,7 +107,8 @@ void Hub::match_pairs(Queues& queues) {
       return send.root == to->group_rank && send.tag == to->tag &&
              (to->root < 0 || to->root == send.group_rank);
     });
-    if (from == queues.sends.end() || (run_.mismatch = mismatch(*from, *to))) {
+    if (from != queues.sends.end()) run_.mismatch = mismatch(*from, *to);
+    if (from == queues.sends.end() || run_.mismatch) {
       ++to;
       continue;
     }
@@ -177,7 +178,8 @@ void Hub::explain_stop() {
     for (const auto& queue : queues.collectives) {
       if (queue.empty()) continue;
       if (first == nullptr) first = &queue.front();
-      if ((run_.mismatch = mismatch(*first, queue.front()))) return;
+      run_.mismatch = mismatch(*first, queue.front());
+      if (run_.mismatch) return;
     }
   }
   for (const Call* call : calls) {

@@ -75,7 +75,7 @@ std::string layout_sort(const Buffer& buffer) {
     span += (buffer.shape[dim] - 1) * buffer.stride.at(dim);
   }
   if (span < buffer.numel()) return "expanded";
-  const std::string spacing = span == buffer.numel() ? "dense" : "gapped";
+  std::string spacing = span == buffer.numel() ? "dense" : "gapped";
   if (std::ranges::is_sorted(strides, std::greater())) return spacing;
   return spacing +
          (buffer.shape.size() == 4 && buffer.stride[1] == 1 ? " channels-last" : " permuted");

@@ -45,6 +45,7 @@ class Backend final : public c10d::Backend {
   ~Backend() override {
     if (is_inherited()) {
       // Its threads and memory are the parent's, so a child must never destroy it.
+      // NOLINTNEXTLINE(bugprone-unhandled-exception-at-new)
       static auto* const inherited = new std::vector<std::shared_ptr<Queue>>;
       inherited->push_back(queue_);
     } else {

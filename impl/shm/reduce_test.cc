@@ -3,6 +3,7 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/empty_like.h>
 #include <ATen/ops/randint.h>
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 #include <hwy/targets.h>
 #include <rankcheck/impl/shm/tensors.h>

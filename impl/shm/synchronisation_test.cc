@@ -84,7 +84,7 @@ void check_move(Op op, Transport& transport, size_t rank, size_t world, size_t i
 TEST(Synchronisation, CallsOfEverySizeWithRanksThatDawdle) {
   for (const size_t world : {1, 2, 3, 5}) {
     on_ranks(world, [&](size_t rank, Owned transport) {
-      std::mt19937 shared(1);
+      std::mt19937 shared(world);
       std::mt19937 own(rank);
       for (size_t id = 0; id < 150; ++id) {
         if (own() % 8 == 0) std::this_thread::sleep_for(own() % 300 * 1us);

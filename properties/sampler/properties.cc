@@ -51,7 +51,7 @@ struct Census {
 };
 
 Outcome check_in_range(const Facts& f) {
-  const Outcome outcome = in_range(f.epochs);
+  Outcome outcome = in_range(f.epochs);
   const auto& observation = f.epochs.observation;
   if (outcome.state == Outcome::kHolds && observation.size() > 2 &&
       !f.epochs.result(2, 0).contains("refused")) {

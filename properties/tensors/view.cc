@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <numeric>
+#include <ranges>
 
 namespace rankcheck::properties {
 
@@ -29,9 +30,9 @@ Json make_view(const at::Tensor& values, std::string_view layout) {
     std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   Ints stride(dims);
   int64_t step = layout == "strided" ? 2 : 1;
-  for (auto dim = order.rbegin(); dim != order.rend(); ++dim) {
-    stride[*dim] = step;
-    step *= std::max<int64_t>(shape[*dim], 1);
+  for (const int64_t dim : std::views::reverse(order)) {
+    stride[dim] = step;
+    step *= std::max<int64_t>(shape[dim], 1);
   }
   const int64_t offset = layout == "offset" ? 3 : 0;
   const at::Tensor storage = empty_tensor({step + 2 * offset}, values.scalar_type());

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <rankcheck/properties/stratified/labels/forms.h>
 #include <rankcheck/properties/stratified/labels/labels.h>
 

@@ -52,7 +52,7 @@ std::optional<Json> read_item(std::string_view item, char kind, bool big_endian)
   if (kind == 'U') {
     std::u32string text;
     for (size_t at = 0; at < item.size(); at += 4)
-      text += to_unsigned(item.substr(at, 4), big_endian);
+      text += static_cast<char32_t>(to_unsigned(item.substr(at, 4), big_endian));
     return decode_text(to_utf8(text.substr(0, text.find(U'\0'))));
   }
   const uint64_t bits = to_unsigned(item, big_endian);

@@ -27,9 +27,11 @@ std::string Records::read_cell(Record& record) {
 std::optional<Record> Records::next() {
   while (at_ < text_.size()) {
     Record record{.line = line_};
-    do {
+    for (bool ended = false; !ended;) {
       record.cells.push_back(read_cell(record));
-    } while (at_ < text_.size() && text_[at_++] != '\n');
+      ended = at_ >= text_.size() || text_[at_] == '\n';
+      at_ = std::min(at_ + 1, text_.size());
+    }
     ++line_;
     while (!record.cells.empty() && record.cells.back().empty()) record.cells.pop_back();
     if (!record.cells.empty()) return record;
