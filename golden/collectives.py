@@ -152,6 +152,14 @@ def _reductions(kind: str) -> Iterator[Case]:
             "adjoint",
             upstream=[tensor([1]), tensor([1])],
         )
+    yield case(
+        "avg-subgroup",
+        "A mean that is taken over the world, not the group.",
+        one_and_two,
+        "avg",
+        world=3,
+        group=[1, 2],
+    )
     for dtype in FLOATS:
         eps = torch.finfo(dtype).eps
         inputs = [tensor([1 + eps, -0.0], dtype), tensor([2 * eps, 0.0], dtype)]

@@ -1,7 +1,6 @@
 """Makes every small mechanical change to one definition in a Python file."""
 
 import ast
-import copy
 from collections import Counter
 from collections.abc import Iterator
 
@@ -59,7 +58,7 @@ def mutants(source: str, name: str) -> Iterator[tuple[str, str]]:
     for definition in (each for each in tree.body if getattr(each, "name", None) == name):
         for node, around in list(_places(definition, definition)):
             for field, value in _changes(node):
-                before, old = ast.unparse(around), copy.copy(getattr(node, field))
+                before, old = ast.unparse(around), getattr(node, field)
                 setattr(node, field, value)
                 change, changed = f"{before} -> {ast.unparse(around)}", ast.unparse(tree)
                 setattr(node, field, old)
