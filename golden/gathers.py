@@ -149,6 +149,13 @@ def _gradients(rule: str) -> Iterator[Case]:
         rule,
         upstream_layout="transposed",
     )
+    yield _case(
+        "one-transposed-upstream",
+        "Upstream gradients summed as they lie in memory, where only one rank's is transposed.",
+        _rows(1, 1, shape=[2]),
+        rule,
+        upstream_layout=["contiguous", "transposed"],
+    )
     yield _case("uneven", "Own rows looked for as if all counts were equal.", _rows(2, 1, 3), rule)
     yield _case("empty-rank", "An empty rank that skips the backward pass.", _rows(1, 0, 2), rule)
     yield _case(
