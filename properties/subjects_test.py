@@ -26,7 +26,7 @@ def test_a_faulty_subject_is_caught_at_its_smallest(entry):
 
 @pytest.mark.parametrize("entry", SOUND, ids=lambda entry: entry.label)
 def test_a_sound_subject_passes(entry):
-    (check,) = entry.check("--seed=1", "--cases=300", "--max-world=4")
+    (check,) = entry.check("--seed=1", entry.cases(300), "--max-world=4")
     assert check["verdict"] == "pass", [p for p in check["properties"] if "message" in p]
     inferred = entry.settings.get("inferred", {})
     assert {key: check["contract"][key] for key in inferred} == inferred

@@ -43,6 +43,10 @@ class Entry:
             f"--arg={name}={json.dumps(value)}" for name, value in arguments.items()
         ]
 
+    def cases(self, usual: int) -> str:
+        """The flag for a search that takes about as long as `usual` cases of a gather."""
+        return f"--cases={max(1, usual // self.settings['cost'])}"
+
     def check(self, *flags: str) -> list[Check]:
         return run_check(self.kind, self.subject, *self.flags, *flags)
 
@@ -74,7 +78,7 @@ def entries() -> list[Entry]:
         catalogue = tomllib.loads(path.read_text())
         for table in ("faulty", "sound"):
             for name, settings in catalogue[table].items():
-                settings = {"kind": catalogue["kind"], **settings}
+                settings = {"kind": catalogue["kind"], "cost": catalogue.get("cost", 1), **settings}
                 found.append(Entry(path.parent, name, table == "faulty", settings))
     if not found:
         sys.exit("this needs a checkout of rankcheck, which has the subjects")

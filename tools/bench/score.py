@@ -56,12 +56,12 @@ def add(row: Row, entry: Entry, checks: list[dict[str, object]]) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser("rankcheck bench score", description=__doc__)
     parser.add_argument("--seeds", type=int, default=20, help="how many, from 1 (default 20)")
-    parser.add_argument("--cases", type=int, default=1000, help="in a sound subject's search")
+    parser.add_argument("--cases", type=int, default=400, help="in a sound subject's search")
     parser.add_argument("--only", default="", help="subjects whose KIND/NAME holds this text")
     options = parser.parse_args()
 
     def run(entry: Entry) -> list[dict[str, object]]:
-        limit = "--fail-fast" if entry.is_faulty else f"--cases={options.cases}"
+        limit = "--fail-fast" if entry.is_faulty else entry.cases(options.cases)
         checks = entry.check("--seed=1", f"--seeds={options.seeds}", limit)
         print(entry.label, *(check["verdict"] for check in checks), file=sys.stderr)
         return checks
