@@ -6,6 +6,7 @@ set(root ${PROJECT_SOURCE_DIR}/../..)
 list(APPEND CMAKE_MODULE_PATH ${root}/cmake)
 find_package(Libtorch REQUIRED)
 find_package(fmt REQUIRED)
+find_package(RapidCheck REQUIRED)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
@@ -14,16 +15,15 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 include_directories(${root}/build/include)
 
 # Each program takes from the library only what it uses.
-file(GLOB sources ${root}/harness/data/*.cc ${root}/properties/stratified/labels/*.cc)
-list(FILTER sources EXCLUDE REGEX "_test\\.cc$")
-foreach(name harness/contract harness/fixture harness/process/channel properties/collective/case
-             properties/gather/case properties/tensors/reduction properties/tensors/setting)
+file(GLOB sources ${root}/harness/data/*.cc ${root}/properties/stratified/labels/*.cc
+     ${root}/properties/tensors/*.cc)
+list(FILTER sources EXCLUDE REGEX "(_test|/driver|/results)\\.cc$")
+foreach(name harness/contract harness/fixture harness/process/channel harness/search/draw
+             properties/collective/case properties/gather/case reference/collectives)
   list(APPEND sources ${root}/${name}.cc)
 endforeach()
 add_library(parsers STATIC ${sources})
-target_link_libraries(parsers PUBLIC Libtorch::cpu fmt::fmt)
-# Their files also hold what makes and judges cases, which no parser calls.
-target_link_options(parsers PUBLIC LINKER:--unresolved-symbols=ignore-all)
+target_link_libraries(parsers PUBLIC Libtorch::cpu fmt::fmt RapidCheck::rapidcheck)
 
 foreach(target fixture protocol labels)
   add_executable(${target}_fuzzer ${target}_main.cc)
