@@ -66,6 +66,9 @@ std::string outside(const Json& data, const Scope& scope) {
   if (scope.contract["size"] == "at-least-world" && data["size"] < data["world"]) {
     return "size=at-least-world leaves out fewer samples than ranks";
   }
+  if (scope.takes("batch_size") && !data.contains("batch_size")) {
+    return "it has no batch_size, and the subject takes one";
+  }
   return conflict_with(forced(scope), data, scope);
 }
 

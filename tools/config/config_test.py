@@ -89,6 +89,18 @@ def test_a_subject_that_does_not_load_stops_no_other(project):
     assert (first["verdict"], second["verdict"]) == ("inconclusive", "pass")
 
 
+def test_another_samplers_counterexample_raises_no_false_alarm(project):
+    subjects = Path(__file__).parents[2] / "properties/sampler/subjects"
+    code, _ = rankcheck(
+        project, "check", "sampler", f"{subjects}/faulty.py:WrapsOnce", "--fail-fast"
+    )
+    assert code == 1 and list((project / ".rankcheck").iterdir())
+    takes_a_batch_size = f'[[check]]\nkind = "sampler"\nsubject = "{subjects}/sound.py:Batches"'
+    (project / "rankcheck.toml").write_text(QUICK + takes_a_batch_size)
+    code, printed = rankcheck(project, "check", "--max-world=3")
+    assert code == 0, printed
+
+
 def test_a_fault_is_saved_replayed_first_and_can_be_known(project):
     shutil.copy(EMPTY_RANK_SKIPS, project / "mine.py")
     config = project / "rankcheck.toml"
