@@ -70,7 +70,9 @@ def cases() -> Iterator[Case]:
     data = {"world": 1, "size": 65537, **_DEFAULTS, "epochs": 1}
     distinct = len(set(indices(data, 0, "torch", "pad")))
     catches = "A keyed shuffle that is no permutation past 16 bits."
-    yield Case("sampler-permutation", catches, {}, data, expected=[{"distinct": distinct}])
+    for rest in ("pad", "drop", "exact"):  # and not "replacement", under which samples may repeat
+        due = [{"distinct": distinct}]
+        yield Case(f"sampler-permutation-{rest}", catches, {"remainder": rest}, data, expected=due)
 
     for name, reason, world, rank in (
         ("no-ranks", "the world has no ranks", 0, 0),
