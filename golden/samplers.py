@@ -71,7 +71,7 @@ def cases() -> Iterator[Case]:
     distinct = len(set(indices(data, 0, "torch", "pad")))
     catches = "A keyed shuffle that is no permutation past 16 bits."
     for rest in ("pad", "drop", "exact"):  # and not "replacement", under which samples may repeat
-        due = [{"distinct": distinct}]
+        due: list[dict[str, Any] | None] = [{"distinct": distinct}]
         yield Case(f"sampler-permutation-{rest}", catches, {"remainder": rest}, data, expected=due)
 
     for name, reason, world, rank in (
