@@ -45,7 +45,6 @@ Json check_to_json(const Report& report) {
                {"subject", report.subject},
                {"verdict", name_of(report.verdict)},
                {"seed", report.seed},
-               {"seed", report.seed},
                {"contract", report.contract.to_json()},
                {"inferred", inferred},
                {"versions", report.versions},
