@@ -8,18 +8,22 @@ dependencies:
   - libtorch=2.14.1
   # Building
   - gxx_linux-64
+  - auditwheel
   - ccache
   - cmake
   - ninja
+  - patchelf
   - pip
   - pybind11
   - scikit-build-core
   # Libraries
+  - charset-normalizer
   - cli11
   - fmt
   - libhwy
   - nlohmann_json
   - numpy
+  - pugixml
   - rapidcheck
   - safetensors
   - tomlplusplus
@@ -28,6 +32,7 @@ dependencies:
   - clang-tools=22
   - gtest
   - jsonschema
+  - matplotlib-base
   - mypy=1.20
   - openmpi
   - pytest

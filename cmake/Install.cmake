@@ -9,7 +9,7 @@ else()
   set(package lib/rankcheck/python/rankcheck)
 endif()
 
-add_executable(rankcheck_launcher tools/setup/launcher_main.cc)
+add_executable(rankcheck_launcher tools/packaging/launcher_main.cc)
 set_target_properties(rankcheck_launcher PROPERTIES
   OUTPUT_NAME rankcheck EXPORT_NAME command RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/launcher)
 target_compile_definitions(rankcheck_launcher PRIVATE RANKCHECK_TORCH="${Libtorch_VERSION}")

@@ -1,7 +1,6 @@
+#include <rankcheck/reference/torch_generator.h>
 #include <rankcheck/reference/samplers.h>
 
-#include <ATen/CPUGeneratorImpl.h>
-#include <ATen/ops/randperm.h>
 #include <fmt/format.h>
 #include <rankcheck/reference/shuffles.h>
 
@@ -28,15 +27,6 @@ Indices every_nth(const Indices& all, int64_t first, int64_t step) {
   Indices some;
   for (int64_t i = first; i < std::ssize(all); i += step) some.push_back(all[i]);
   return some;
-}
-
-Indices permuted(const Indices& values, const at::Generator& generator) {
-  const at::Tensor order = at::randperm(std::ssize(values), generator, at::kLong);
-  Indices result;
-  for (size_t i = 0; i < values.size(); ++i) {
-    result.push_back(values[order.const_data_ptr<int64_t>()[i]]);
-  }
-  return result;
 }
 
 // Each group's samples, with the groups in order of first appearance.
@@ -106,13 +96,12 @@ std::vector<Indices> stratified_batches(const Stratification& s, int64_t rank) {
   insist(s.batch_size >= std::ssize(groups), "a batch is too small to hold every group");
   require_rank(rank, s.world);
 
-  const at::Generator generator =
-      at::detail::createCPUGenerator(static_cast<uint64_t>(s.seed) + s.epoch);
-  std::vector<Indices> shards;
+  TorchGenerator generator(static_cast<uint64_t>(s.seed) + s.epoch);
+std::vector<Indices> shards;
   Indices shard_sizes;
   for (const Indices& group : groups) {
     insist(std::ssize(group) >= s.world, "a group is too small to reach every rank");
-    shards.push_back(every_nth(permuted(group, generator), rank, s.world));
+    shards.push_back(every_nth(generator.permuted(group), rank, s.world));
     shards.back().resize(group.size() / s.world);
     shard_sizes.push_back(std::ssize(shards.back()));
   }
@@ -123,13 +112,13 @@ std::vector<Indices> stratified_batches(const Stratification& s, int64_t rank) {
     Indices batch;
     for (const int64_t group : slots(number, s.batch_size, std::ssize(groups))) {
       if (queues[group].empty()) {
-        const Indices refill = permuted(shards[group], generator);
+        const Indices refill = generator.permuted(shards[group]);
         queues[group].assign(refill.begin(), refill.end());
       }
       batch.push_back(queues[group].front());
       queues[group].pop_front();
     }
-    batches[number] = permuted(batch, generator);
+    batches[number] = generator.permuted(batch);
   }
   return batches;
 }

@@ -1,7 +1,6 @@
+#include <rankcheck/reference/torch_generator.h>
 #include <rankcheck/reference/shuffles.h>
 
-#include <ATen/CPUGeneratorImpl.h>
-#include <ATen/ops/randperm.h>
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -64,8 +63,9 @@ std::vector<int64_t> python_order(int64_t size, __int128_t seed) {
 }
 
 std::vector<int64_t> torch_order(int64_t size, uint64_t seed) {
-  const at::Tensor order = at::randperm(size, at::detail::createCPUGenerator(seed), at::kLong);
-  return {order.const_data_ptr<int64_t>(), order.const_data_ptr<int64_t>() + size};
+  std::vector<int64_t> order(size);
+std::iota(order.begin(), order.end(), 0);
+return TorchGenerator(seed).permuted(std::move(order));
 }
 
 uint64_t splitmix64(uint64_t& state) {

@@ -15,6 +15,11 @@ struct UsageError : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
 
+// The harness could not do its own part, such as starting ranks. That says nothing of the subject.
+struct HarnessError : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
 // "unknown WHAT 'given'; did you mean 'nearest'? ..." with all the choices.
 std::string unknown(std::string_view what, std::string_view given, const Names& choices);
 

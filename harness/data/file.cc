@@ -2,7 +2,7 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/data/error.h>
 #include <rankcheck/harness/data/file.h>
-#include <rankcheck/harness/process/descriptor.h>
+#include <rankcheck/harness/data/descriptor.h>
 #include <unistd.h>
 
 #include <cstring>

@@ -85,7 +85,9 @@ Fields::Fields(const Json& object, const Names& allowed) : object_(object) {
   if (!object.is_object()) {
     throw UsageError("expected an object, not " + excerpt(to_text(object), 60));
   }
-  for (const auto& item : object.items()) require_choice("field", item.key(), allowed);
+  for (const auto& item : object.items()) {
+if (!contains(allowed, item.key())) throw UnknownField(unknown("field", item.key(), allowed));
+}
 }
 
 bool Fields::has(const char* name) const {

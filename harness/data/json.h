@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <optional>
 
 namespace rankcheck::harness {
 
@@ -32,10 +33,15 @@ std::string to_text(const Json& json, int indent = -1);
 // Indented, but with every list of numbers or strings on one line.
 std::string to_readable_text(const Json& json);
 
+struct UnknownField : UsageError {
+  using UsageError::UsageError;
+};
+
 // Reads the fields of an object that a user may have written. Each reader throws a UsageError that
 // names the field. Without a fallback, the field is required.
 class Fields {
  public:
+  // Throws UnknownField for a key that is not `allowed`.
   Fields(const Json& object, const Names& allowed);
 
   bool has(const char* name) const;

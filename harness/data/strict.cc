@@ -1,3 +1,4 @@
+#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/data/json.h>
 #include <rankcheck/harness/data/strict.h>
@@ -74,16 +75,8 @@ class Inspector : public nlohmann::json_sax<Json> {
 }  // namespace
 
 void require_unambiguous(std::string_view text) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
-      text.substr(0, 4).find('\0') != std::string_view::npos) {
-    throw UsageError("it is UTF-16, or not text; save it as UTF-8");
-  }
-  // The parser takes a zero byte for the end.
-  if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
-    throw UsageError(fmt::format("line {} holds a zero byte",
-                                 1 + std::ranges::count(text.substr(0, zero), '\n')));
-  }
-  Inspector inspector;
+  require_utf8(text);
+Inspector inspector;
   Json::sax_parse(text, &inspector);
 }
 

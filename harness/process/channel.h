@@ -4,7 +4,7 @@
 #pragma once
 
 #include <rankcheck/harness/data/json.h>
-#include <rankcheck/harness/process/descriptor.h>
+#include <rankcheck/harness/data/descriptor.h>
 
 namespace rankcheck::harness {
 

@@ -2,7 +2,7 @@
 // and says what it leaves out.
 #pragma once
 
-#include <rankcheck/harness/report/report.h>
+#include <rankcheck/harness/model/report.h>
 
 namespace rankcheck::harness {
 

@@ -79,7 +79,7 @@ std::string facts_html(const Report& report) {
   if (!report.error.empty()) return "<dl>" + html + "</dl>\n";
   html += fact("contract", fmt::to_string(fmt::join(terms, " · ")));
   html += fact("ran", fmt::format("{} on sim and {} on real ranks{}",
-                                  counted(report.sim_cases, "case"), report.gloo_cases,
+                                  counted(report.sim_cases, "case"), report.real_cases,
                                   report.replayed ? "" : fmt::format(", seed {}", report.seed)));
   html += fact("with", fmt::to_string(fmt::join(versions, ", ")));
   html += fact("stopped", report.stopped);

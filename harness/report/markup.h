@@ -1,7 +1,7 @@
 // Internal. Reports as JUnit XML and as a web page.
 #pragma once
 
-#include <rankcheck/harness/report/report.h>
+#include <rankcheck/harness/model/report.h>
 
 namespace rankcheck::harness {
 

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/harness/report/report.h>
+#include <rankcheck/harness/model/report.h>
 
 #include <sstream>
 
@@ -128,8 +128,8 @@ void write_summary(const Report& report, Page& page) {
       skipped.push_back(property.name);
   }
   std::string where = report.sim_cases == 0 ? "on real processes" : "sim only";
-  if (report.sim_cases > 0 && report.gloo_cases > 0) {
-    where = fmt::format("{} {}on Gloo", report.gloo_cases,
+  if (report.sim_cases > 0 && report.real_cases > 0) {
+    where = fmt::format("{} {}on Gloo", report.real_cases,
                         report.sim_cases == report.cases ? "also " : "");
   }
   if (const Json& launched = report.launched; !launched.is_null()) {

@@ -7,12 +7,12 @@ constexpr int kFirstAttempts = 3000;
 
 }  // namespace
 
-Cases::Cases(const Examiner& examiner, uint64_t seed) : examiner_(examiner), draw_(seed) {
-  const Scope& scope = examiner.scope();
+Cases::Cases(const CaseRunner& runner, uint64_t seed) : runner_(runner), draw_(seed) {
+  const Scope& scope = runner.scope();
   std::set<std::string> seen;
-  for (const Json& proposed : examiner.kind().small_cases(scope)) {
+  for (const Json& proposed : runner.kind().small_cases(scope)) {
     if (proposed["world"] > scope.pinned("world", scope.max_world)) continue;
-    auto data = examiner.admit(proposed);
+    auto data = runner.admit(proposed);
     if (data && seen.insert(to_text(*data)).second) small_.push_back(*std::move(data));
   }
   std::ranges::reverse(small_);
@@ -31,7 +31,7 @@ Json Cases::next() {
   for (int attempt = 0; attempt < kFirstAttempts * (any_ ? 100 : 1); ++attempt) {
     std::string reason;
     if (auto data =
-            examiner_.admit(examiner_.kind().random_case(draw_, examiner_.scope()), &reason)) {
+            runner_.admit(runner_.kind().random_case(draw_, runner_.scope()), &reason)) {
       any_ = true;
       return *std::move(data);
     }

@@ -1,7 +1,7 @@
 // Internal. The property that every kind has.
 #pragma once
 
-#include <rankcheck/harness/kind.h>
+#include <rankcheck/harness/model/kind.h>
 
 namespace rankcheck::harness {
 

@@ -4,9 +4,9 @@ namespace rankcheck::harness {
 namespace {
 
 // Nothing watches the ranks during a chore, so chores must be short.
-bool is_quick(const Examined& examined) {
-  return examined.group == Group::kSim &&
-         std::ranges::all_of(examined.jobs, [](const Job& job) { return job.patience == 1; });
+bool is_quick(const CaseResult& result) {
+  return result.mode == Mode::kSim &&
+         std::ranges::all_of(result.jobs, [](const Job& job) { return job.patience == 1; });
 }
 
 }  // namespace
@@ -14,34 +14,34 @@ bool is_quick(const Examined& examined) {
 void Pipeline::prepare() {
   if (prepared_ || unprepared_ == 0) return;
   --unprepared_;
-  prepared_ = examiner_.prepare(source_(), group_);
+  prepared_ = runner_.prepare(source_(), mode_);
 }
 
-Examined Pipeline::observe(std::deque<std::function<void()>> chores) {
+CaseResult Pipeline::observe(std::deque<std::function<void()>> chores) {
   prepare();
-  Examined examined = *std::exchange(prepared_, std::nullopt);
-  if (is_quick(examined)) chores.emplace_back([this] { prepare(); });
-  RunOptions options = examiner_.usual();
+  CaseResult result = *std::exchange(prepared_, std::nullopt);
+  if (is_quick(result)) chores.emplace_back([this] { prepare(); });
+  RunOptions options = runner_.usual();
   options.meanwhile = [&] {
     if (chores.empty()) return;
     chores.front()();
     chores.pop_front();
   };
-  examiner_.observe(examined, options);
+  runner_.observe(result, options);
   while (!chores.empty()) options.meanwhile();
-  return examined;
+  return result;
 }
 
-Examined Pipeline::next() {
-  Examined examined = observed_ ? *std::exchange(observed_, std::nullopt) : observe({});
+CaseResult Pipeline::next() {
+  CaseResult result = observed_ ? *std::exchange(observed_, std::nullopt) : observe({});
   // A case that did not complete may end the search, so no other starts before it is dealt with.
-  const bool completed = examined.outcomes[0].state == Outcome::kHolds;
-  if (completed && is_quick(examined) && (prepared_ || unprepared_ > 0)) {
-    observed_ = observe({[&] { examiner_.judge(examined); }});
+  const bool completed = result.outcomes[0].state == Outcome::kHolds;
+  if (completed && is_quick(result) && (prepared_ || unprepared_ > 0)) {
+    observed_ = observe({[&] { runner_.judge(result); }});
   } else {
-    examiner_.judge(examined);
+    runner_.judge(result);
   }
-  return examined;
+  return result;
 }
 
 }  // namespace rankcheck::harness

@@ -3,7 +3,7 @@
 // subject may use a file or a port that two runs would fight over.
 #pragma once
 
-#include <rankcheck/harness/search/examiner.h>
+#include <rankcheck/harness/search/case_runner.h>
 
 #include <deque>
 
@@ -12,22 +12,22 @@ namespace rankcheck::harness {
 class Pipeline {
  public:
   // `source` is asked for `count` cases at most.
-  Pipeline(Examiner& examiner, Group group, std::function<Json()> source, int64_t count)
-      : examiner_(examiner), group_(group), source_(std::move(source)), unprepared_(count) {}
+  Pipeline(CaseRunner& runner, Mode mode, std::function<Json()> source, int64_t count)
+      : runner_(runner), mode_(mode), source_(std::move(source)), unprepared_(count) {}
 
   // May be called `count` times.
-  Examined next();
+  CaseResult next();
 
  private:
   void prepare();
-  Examined observe(std::deque<std::function<void()>> chores);
+  CaseResult observe(std::deque<std::function<void()>> chores);
 
-  Examiner& examiner_;
-  Group group_;
+  CaseRunner& runner_;
+  Mode mode_;
   std::function<Json()> source_;
   int64_t unprepared_;
-  std::optional<Examined> prepared_;
-  std::optional<Examined> observed_;
+  std::optional<CaseResult> prepared_;
+  std::optional<CaseResult> observed_;
 };
 
 }  // namespace rankcheck::harness

@@ -9,7 +9,7 @@ constexpr double kMaxSeconds = 30;
 
 }  // namespace
 
-Examined shrink(Examiner& examiner, Examined failing, const RunOptions& options) {
+CaseResult shrink(CaseRunner& runner, CaseResult failing, const RunOptions& options) {
   const auto signature = failing.failure();
   const int max_runs = failing.timed_out() ? kMaxTimeouts : kMaxRuns;
   const auto deadline =
@@ -17,15 +17,15 @@ Examined shrink(Examiner& examiner, Examined failing, const RunOptions& options)
   std::set<std::string> tried = {to_text(failing.data)};
   int runs = 0;
   for (bool smaller = true; std::exchange(smaller, false);) {
-    for (const Json& proposed : examiner.kind().shrinks(failing.data)) {
+    for (const Json& proposed : runner.kind().shrinks(failing.data)) {
       if (runs >= max_runs || Clock::now() > deadline) return failing;
-      const auto data = examiner.admit(proposed);
+      const auto data = runner.admit(proposed);
       if (!data || !tried.insert(to_text(*data)).second) continue;
-      Examined examined = examiner.examine(*data, failing.group, options);
+      CaseResult result = runner.run(*data, failing.mode, options);
       // While a time-out shrinks, only the runs that take that long are counted.
-      runs += !failing.timed_out() || examined.timed_out() ? 1 : 0;
-      if (examined.failure() == signature) {
-        failing = std::move(examined);
+      runs += !failing.timed_out() || result.timed_out() ? 1 : 0;
+      if (result.failure() == signature) {
+        failing = std::move(result);
         smaller = true;
         break;
       }

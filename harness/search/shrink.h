@@ -1,11 +1,11 @@
 // Internal. Bounded shrinking that keeps to one fault.
 #pragma once
 
-#include <rankcheck/harness/search/examiner.h>
+#include <rankcheck/harness/search/case_runner.h>
 
 namespace rankcheck::harness {
 
-// The smallest case found that fails first with the same signature, on the same group.
-Examined shrink(Examiner& examiner, Examined failing, const RunOptions& options);
+// The smallest case found that fails first with the same signature, on the same mode.
+CaseResult shrink(CaseRunner& runner, CaseResult failing, const RunOptions& options);
 
 }  // namespace rankcheck::harness

@@ -27,7 +27,7 @@ bool shows_as(const Fault& fault, const Signature& signature) {
 }
 
 // In words that do not depend on which real process was quickest.
-std::string real_outcome(const Examined& real, const Signature& expected,
+std::string real_outcome(const CaseResult& real, const Signature& expected,
                          const std::vector<PropertyInfo>& properties) {
   const auto failure = real.failure();
   if (!failure) return "passes";
@@ -46,13 +46,13 @@ std::string real_outcome(const Examined& real, const Signature& expected,
 
 }  // namespace
 
-Triage::Triage(Examiner& examiner, const CheckOptions& options, bool as_is)
-    : examiner_(examiner), options_(options), as_is_(as_is) {}
+Triage::Triage(CaseRunner& runner, const CheckOptions& options, bool as_is)
+    : runner_(runner), options_(options), as_is_(as_is) {}
 
 // A known fault explains a case that fails the same way and has all that the fault needs.
-bool Triage::is_explained(const Examined& failing) const {
+bool Triage::is_explained(const CaseResult& failing) const {
   const Signature signature = *failing.failure();
-  const auto traits = examiner_.kind().traits(failing.data, examiner_.scope());
+  const auto traits = runner_.kind().traits(failing.data, runner_.scope());
   const bool has_solid =
       std::ranges::any_of(faults_, [](const Fault& fault) { return !fault.flaky; });
   const bool keep_looking = unrepeated_ < (has_solid ? kMaxUnrepeatedBesideAFault : kMaxUnrepeated);
@@ -60,7 +60,7 @@ bool Triage::is_explained(const Examined& failing) const {
   return std::ranges::any_of(faults_, [&](const Fault& fault) {
     if (fault.flaky) return !keep_looking && fault.signature == signature;
     // An inconclusive fault must not hide a failure on real processes.
-    if (!fault.certain && failing.group != Group::kSim) return false;
+    if (!fault.certain && failing.mode != Mode::kSim) return false;
     if (faults_.size() >= kMaxFaults && fault.certain) return true;
     return shows_as(fault, signature) &&
            (includes_traits(traits, fault.traits) || failing.timed_out() ||
@@ -69,15 +69,15 @@ bool Triage::is_explained(const Examined& failing) const {
 }
 
 // The processes of a search have run other cases, and a counterexample must not need those.
-Fault Triage::isolate(const Examined& failing) {
+Fault Triage::isolate(const CaseResult& failing) {
   Fault fault{*failing.failure(), failing};
-  RunOptions options = examiner_.usual();
+  RunOptions options = runner_.usual();
   RunOptions final = {.timeout = options.timeout, .fresh = true, .trace = true};
   const auto repeats = [&](const Json& data) {
     // Races on real processes deserve a few tries.
-    for (int tries = failing.group == Group::kSim || failing.timed_out() ? 1 : 3; tries > 0;
+    for (int tries = failing.mode == Mode::kSim || failing.timed_out() ? 1 : 3; tries > 0;
          --tries) {
-      Examined again = examiner_.examine(data, failing.group, final);
+      CaseResult again = runner_.run(data, failing.mode, final);
       if (again.failure() != fault.signature) continue;
       fault.smallest = std::move(again);
       return true;
@@ -88,15 +88,15 @@ Fault Triage::isolate(const Examined& failing) {
   fault.flaky = !failing.timed_out() && !repeats(failing.data);
   if (!fault.flaky && !as_is_) {
     if (failing.timed_out()) final.timeout *= 2;
-    const Json warm = shrink(examiner_, fault.smallest, options).data;
+    const Json warm = shrink(runner_, fault.smallest, options).data;
     if (warm != failing.data && !repeats(warm) && !failing.timed_out()) {
       options.fresh = true;
-      repeats(shrink(examiner_, fault.smallest, options).data);
+      repeats(shrink(runner_, fault.smallest, options).data);
     }
   }
   // Between hosts, an error that does not repeat may well be the network's.
   fault.certain = !(options_.cluster != nullptr && fault.flaky && fault.signature.property == 0);
-  fault.traits = examiner_.kind().traits(fault.smallest.data, examiner_.scope());
+  fault.traits = runner_.kind().traits(fault.smallest.data, runner_.scope());
   const auto& outcomes = fault.smallest.outcomes;
   for (size_t property = fault.signature.property + 1; property < outcomes.size(); ++property) {
     if (outcomes[property].state != Outcome::kBroken) continue;
@@ -115,7 +115,7 @@ bool Triage::absorb(const Fault& fault) {
       continue;
     }
     if (known.flaky || (!known.certain && !alike) ||
-        (!known.certain && fault.smallest.group != Group::kSim)) {
+        (!known.certain && fault.smallest.mode != Mode::kSim)) {
       continue;
     }
     const bool within = includes_traits(fault.traits, known.traits);
@@ -130,12 +130,12 @@ bool Triage::absorb(const Fault& fault) {
 }
 
 // The poison makes a difference only to a subject that reads a result before its wait.
-bool Triage::reads_early(const Examined& failing) {
+bool Triage::reads_early(const CaseResult& failing) {
   const auto message = [&](bool poison) {
-    const Examined examined = examiner_.examine(
-        failing.data, Group::kSim, {.timeout = options_.timeout, .fresh = true, .poison = poison});
-    const auto failure = examined.failure();
-    return failure ? examined.outcomes[failure->property].message : "";
+    const CaseResult result = runner_.run(
+        failing.data, Mode::kSim, {.timeout = options_.timeout, .fresh = true, .poison = poison});
+    const auto failure = result.failure();
+    return failure ? result.outcomes[failure->property].message : "";
   };
   const std::string& poisoned = failing.outcomes[failing.failure()->property].message;
   return failing.observation.back().poisoned && message(false) != poisoned &&
@@ -143,24 +143,24 @@ bool Triage::reads_early(const Examined& failing) {
 }
 
 void Triage::confirm(Fault& fault) {
-  const Examined& simulated = fault.smallest;
-  if (simulated.group != Group::kSim) {
-    if (!examiner_.kind().is_backend()) fault.on_gloo = "fails, and was found there";
+  const CaseResult& simulated = fault.smallest;
+  if (simulated.mode != Mode::kSim) {
+    if (!runner_.kind().is_backend()) fault.on_gloo = "fails, and was found there";
     return;
   }
   const Run& run = simulated.observation.back();
   const bool mismatched =
       fault.signature.property == 0 && fault.signature.tag.starts_with("mismatch");
   fault.early_read = !fault.flaky && !simulated.timed_out() && reads_early(simulated);
-  if (options_.groups == Groups::kSim ||
-      simulated.data["world"] > examiner_.runner().real_limit()) {
+  if (options_.modes == Modes::kSim ||
+      simulated.data["world"] > runner_.ranks().real_limit()) {
     return;
   }
 
   RunOptions options = {.timeout = options_.timeout, .fresh = true};
   if (mismatched) options.timeout = std::min(options.timeout, kProvenDeadlockSeconds);
-  const Examined real = examiner_.examine(simulated.data, Group::kGloo, options);
-  fault.on_gloo = real_outcome(real, fault.signature, all_properties(examiner_.kind()));
+  const CaseResult real = runner_.run(simulated.data, Mode::kReal, options);
+  fault.on_gloo = real_outcome(real, fault.signature, all_properties(runner_.kind()));
   if (fault.early_read || fault.signature.tag == "mismatch race") {
     fault.on_gloo = real.failure() ? "fails too" : "passes, by luck";
   } else if (!real.failure()) {
@@ -169,7 +169,7 @@ void Triage::confirm(Fault& fault) {
   }
 }
 
-Examined Triage::consider(Examined failing, int64_t number) {
+CaseResult Triage::consider(CaseResult failing, int64_t number) {
   if (is_explained(failing)) return failing;
   if (options_.progress) options_.progress("shrinking a failure");
   Fault fault = isolate(failing);
@@ -189,8 +189,8 @@ Examined Triage::consider(Examined failing, int64_t number) {
   if (const std::string refusal = added.smallest.observation.back().refusal;
       !added.certain && !refusal.empty()) {
     faults_.pop_back();
-    examiner_.distrust(refusal);
-    Examined real = examiner_.examine(failing.data, Group::kGloo);
+    runner_.distrust(refusal);
+    CaseResult real = runner_.run(failing.data, Mode::kReal);
     return real.failure() ? consider(std::move(real), number) : real;
   }
   return failing;

@@ -2,14 +2,14 @@
 // confirmed on real ones.
 #pragma once
 
-#include <rankcheck/harness/check.h>
-#include <rankcheck/harness/search/examiner.h>
+#include <rankcheck/harness/search/check.h>
+#include <rankcheck/harness/search/case_runner.h>
 
 namespace rankcheck::harness {
 
 struct Fault {
   Signature signature;
-  Examined smallest;
+  CaseResult smallest;
   std::vector<Trait> traits;
   // Other ways in which this fault shows, with a headline for each.
   std::map<Signature, std::string> also;
@@ -24,22 +24,22 @@ struct Fault {
 class Triage {
  public:
   // With `as_is`, cases are not shrunk.
-  Triage(Examiner& examiner, const CheckOptions& options, bool as_is);
+  Triage(CaseRunner& runner, const CheckOptions& options, bool as_is);
 
   // Takes a case that failed, the `number`th of the search. Returns its examination, which is a new
   // one if the failure turned out to be sim's own.
-  Examined consider(Examined failing, int64_t number);
+  CaseResult consider(CaseResult failing, int64_t number);
 
   const std::vector<Fault>& faults() const { return faults_; }
 
  private:
-  bool is_explained(const Examined& failing) const;
-  Fault isolate(const Examined& failing);
+  bool is_explained(const CaseResult& failing) const;
+  Fault isolate(const CaseResult& failing);
   bool absorb(const Fault& fault);
   void confirm(Fault& fault);
-  bool reads_early(const Examined& failing);
+  bool reads_early(const CaseResult& failing);
 
-  Examiner& examiner_;
+  CaseRunner& runner_;
   const CheckOptions& options_;
   bool as_is_;
   std::vector<Fault> faults_;

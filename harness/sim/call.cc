@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/harness/data/tensor.h>
+#include <rankcheck/harness/data/arrays.h>
 #include <rankcheck/harness/sim/call.h>
 
 namespace rankcheck::harness {
@@ -14,7 +14,7 @@ struct Spelling {
 
 constexpr Spelling kSpellings[] = {
     {"all_gather", Op::kAllGather},
-    {"all_gather_into_tensor", Op::kAllGather, true},
+    {"all_gather_into_array", Op::kAllGather, true},
     {"all_reduce", Op::kAllReduce},
     {"reduce_scatter", Op::kReduceScatter},
     {"reduce_scatter_tensor", Op::kReduceScatter, true},
@@ -46,13 +46,8 @@ std::vector<Buffer> read_buffers(const Json& message, const char* name) {
     const auto bytes = json.find("bytes");
     const auto dtype = find_dtype(buffer.dtype);
     if (bytes == json.end() || !dtype) continue;
-    const auto& raw = bytes->get_binary();
-    if (raw.size() != buffer.numel() * c10::elementSize(*dtype)) {
-      throw UsageError("a buffer's bytes do not match its shape");
-    }
-    buffer.values = empty_tensor({buffer.numel()}, *dtype);
-    std::ranges::copy(raw, static_cast<uint8_t*>(buffer.values.data_ptr()));
-  }
+    buffer.values = Array(*dtype, {buffer.numel()}, bytes->get_binary());
+}
   return buffers;
 }
 

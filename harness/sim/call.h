@@ -1,8 +1,7 @@
 // Internal. One rank's part in a collective, or a send or receive, as the hub sees it.
 #pragma once
 
-#include <ATen/core/Tensor.h>
-#include <rankcheck/harness/data/json.h>
+#include <rankcheck/harness/data/arrays.h>
 
 namespace rankcheck::harness {
 
@@ -25,9 +24,9 @@ struct Buffer {
   std::string dtype;
   Ints shape;
   Ints stride;        // empty if contiguous
-  at::Tensor values;  // flattened; only for an input
+  Array values;  // flattened; only for an input
 
-  int64_t numel() const { return c10::multiply_integers(shape); }
+  int64_t numel() const { return count_of(shape); }
 };
 
 struct Call {

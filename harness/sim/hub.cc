@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/data/tensor.h>
+#include <rankcheck/harness/data/arrays.h>
 #include <rankcheck/harness/sim/hub.h>
 #include <rankcheck/harness/sim/rules.h>
 
@@ -10,9 +10,9 @@ constexpr size_t kMaxRecordedCalls = 200;
 // Past this, ranks that only poll are left to real processes and their time-out.
 constexpr int kMaxIdlePolls = 2000;
 
-Json carrying(const at::Tensor& values) {
+Json carrying(const Array& values) {
   Json result = Json::object();
-  if (values.defined()) result.emplace("bytes", bytes_of(values));
+  if (values.defined()) result.emplace("bytes", Json::binary(values.bytes()));
   return result;
 }
 
@@ -33,7 +33,7 @@ void Hub::receive(int rank, const Json& message) {
   }
   if (const auto what = message.find("unmodelled"); what != message.end()) run_.unmodelled = *what;
   if (const auto race = message.find("race"); race != message.end() && !run_.mismatch) {
-    run_.mismatch = {"race",
+    run_.mismatch = {Mismatch::kRace,
                      fmt::format("a buffer was changed before the wait\non rank {}, while {} "
                                  "was still using it",
                                  rank, race->get<std::string>())};
@@ -91,7 +91,7 @@ void Hub::match_collectives(Queues& queues) {
       return;
     }
     run_.backend_decides.merge(backend_decides(calls));
-    const std::vector<at::Tensor> outputs = results(calls);
+    const Arrays outputs = results(calls);
     for (const Call& call : calls) complete(call, carrying(outputs[call.group_rank]));
   }
 }
@@ -188,14 +188,14 @@ void Hub::explain_stop() {
     for (int64_t other = 0; other < call->size; ++other) {
       const bool needed = is_pair ? other == call->root : queues[other].empty();
       if (!needed || ranks_[global_rank(*call, other)].awaited) continue;
-      run_.mismatch = {"absent",
+      run_.mismatch = {Mismatch::kAbsent,
                        fmt::format("ranks called different collectives\nrank {} called {}, "
                                    "and rank {} ended without a matching call",
                                    call->rank, call->text(), global_rank(*call, other))};
       return;
     }
   }
-  run_.mismatch = {"cycle", "ranks wait for each other in calls that cannot meet"};
+  run_.mismatch = {Mismatch::kCycle, "ranks wait for each other in calls that cannot meet"};
 }
 
 }  // namespace rankcheck::harness

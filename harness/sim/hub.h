@@ -3,7 +3,7 @@
 // deterministic and a deadlock a proof.
 #pragma once
 
-#include <rankcheck/harness/observation.h>
+#include <rankcheck/harness/model/observation.h>
 #include <rankcheck/harness/sim/call.h>
 
 #include <deque>

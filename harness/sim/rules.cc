@@ -1,15 +1,16 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/data/tensor.h>
+#include <rankcheck/harness/data/arrays.h>
 #include <rankcheck/harness/sim/rules.h>
-#include <rankcheck/reference/collectives.h>
-#include <rankcheck/reference/gather.h>
+#include <rankcheck/reference/array_collectives.h>
+#include <rankcheck/reference/array_gather.h>
 
 #include <numeric>
+#include <cmath>
 
 namespace rankcheck::harness {
 namespace {
 
-using Tensors = std::vector<at::Tensor>;
+
 
 bool all_like(const std::vector<Buffer>& list, const Buffer& model, int64_t count) {
   return std::ssize(list) == count && std::ranges::all_of(list, [&](const Buffer& each) {
@@ -44,11 +45,11 @@ Ints piece_sizes(const Call& call, const std::vector<Buffer>& buffers, const Int
   return sizes;
 }
 
-Tensors input_pieces(const Call& call) {
+Arrays input_pieces(const Call& call) {
   if (call.tensor_form) {
-    return call.in[0].values.split_with_sizes(piece_sizes(call, call.in, call.in_splits));
+    return call.in[0].values.split(piece_sizes(call, call.in, call.in_splits));
   }
-  Tensors pieces;
+  Arrays pieces;
   for (const Buffer& buffer : call.in) pieces.push_back(buffer.values);
   return pieces;
 }
@@ -59,11 +60,15 @@ const Buffer* first_buffer(const Call& call) {
 }
 
 // Gloo adds bools as bytes.
-at::Tensor reduced(Tensors parts, const std::string& op) {
-  for (at::Tensor& part : parts) {
-    if (part.scalar_type() == at::kBool) part = part.view(at::kByte);
+Array reduced(Arrays parts, const std::string& op) {
+  for (Array& part : parts) {
+    if (part.dtype() == Dtype::kBool) part = part.viewed(Dtype::kUint8, part.shape());
   }
   return reference::reduce(parts, op);
+}
+
+bool has_nan(const Array& array) {
+return std::ranges::any_of(array.reals(), [](double value) { return std::isnan(value); });
 }
 
 std::string layout_sort(const Buffer& buffer) {
@@ -81,8 +86,8 @@ std::string layout_sort(const Buffer& buffer) {
          (buffer.shape.size() == 4 && buffer.stride[1] == 1 ? " channels-last" : " permuted");
 }
 
-Mismatch differ(const char* tag, std::string_view what, const Call& a, const Call& b) {
-  return {tag, fmt::format("ranks called {}\nrank {} called {} and rank {} called {}", what, a.rank,
+Mismatch differ(Mismatch::Sort sort, std::string_view what, const Call& a, const Call& b) {
+  return {sort, fmt::format("ranks called {}\nrank {} called {} and rank {} called {}", what, a.rank,
                            a.text(), b.rank, b.text())};
 }
 
@@ -96,12 +101,12 @@ std::string unmodelled(const Call& call) {
     }
   }
   if (call.reduce.empty() || call.in.empty()) return "";
-  if (!contains({"sum", "avg", "max", "min", "product"}, call.reduce)) {
+  if (!contains(reference::reduce_ops(), call.reduce)) {
     return "the reduce op " + call.reduce;
   }
   for (const Buffer& buffer : call.in) {
     const bool picks = call.reduce == "max" || call.reduce == "min";
-    if (picks && buffer.values.isnan().any().item<bool>()) return call.reduce + " of a NaN";
+    if (picks && has_nan(buffer.values)) return call.reduce + " of a NaN";
   }
   const bool uneven_list =
       !call.tensor_form && call.op == Op::kReduceScatter &&
@@ -123,7 +128,7 @@ std::string refusal(const Call& call) {
       call.op != Op::kAllGather) {
     return "Gloo does not support int16";
   }
-  if (call.reduce == "avg" && !at::isFloatingType(dtype_named(first->dtype))) {
+  if (call.reduce == "avg" && !is_floating(dtype_named(first->dtype))) {
     return "avg needs a floating-point tensor";
   }
   const bool is_root = call.root == call.group_rank;
@@ -163,16 +168,16 @@ std::string refusal(const Call& call) {
 
 std::optional<Mismatch> mismatch(const Call& a, const Call& b) {
   const bool is_pair = a.op == Op::kSend;
-  if (!is_pair && a.op != b.op) return differ("op", "different collectives", a, b);
-  if (!is_pair && a.root != b.root) return differ("root", "with different roots", a, b);
-  if (a.reduce != b.reduce) return differ("reduce", "with different reduce ops", a, b);
+  if (!is_pair && a.op != b.op) return differ(Mismatch::kOp, "different collectives", a, b);
+  if (!is_pair && a.root != b.root) return differ(Mismatch::kRoot, "with different roots", a, b);
+  if (a.reduce != b.reduce) return differ(Mismatch::kReduce, "with different reduce ops", a, b);
   const Buffer* x = first_buffer(a);
   const Buffer* y = first_buffer(b);
   if (x == nullptr || y == nullptr) return std::nullopt;
-  if (x->dtype != y->dtype) return differ("dtype", "with different dtypes", a, b);
+  if (x->dtype != y->dtype) return differ(Mismatch::kDtype, "with different dtypes", a, b);
   bool same_size = a.op == Op::kAllToAll || x->numel() == y->numel();
   if (a.op == Op::kReduceScatter) same_size = piece_sizes(a, a.in, {}) == piece_sizes(b, b.in, {});
-  if (!same_size) return differ("size", "with different sizes", a, b);
+  if (!same_size) return differ(Mismatch::kSize, "with different sizes", a, b);
   return std::nullopt;
 }
 
@@ -188,7 +193,7 @@ std::optional<Mismatch> mismatch(const std::vector<Call>& calls) {
     for (const Call& from : calls) {
       const int64_t count = sent[from.group_rank][to.group_rank];
       if (count == expected[from.group_rank]) continue;
-      return Mismatch{"size",
+      return Mismatch{Mismatch::kSize,
                       fmt::format("ranks called with different sizes\nin {}, rank {} sends {} "
                                   "to rank {}, which expects {}",
                                   from.text(), from.rank, counted(count, "element"), to.rank,
@@ -198,12 +203,12 @@ std::optional<Mismatch> mismatch(const std::vector<Call>& calls) {
   return std::nullopt;
 }
 
-std::vector<at::Tensor> results(const std::vector<Call>& calls) {
+Arrays results(const std::vector<Call>& calls) {
   const Call& first = calls[0];
-  Tensors inputs;
+  Arrays inputs;
   for (const Call& call : calls)
-    inputs.push_back(call.in.empty() ? at::Tensor() : call.in[0].values);
-  Tensors outputs(calls.size());
+    inputs.push_back(call.in.empty() ? Array() : call.in[0].values);
+  Arrays outputs(calls.size());
   switch (first.op) {
     case Op::kAllGather:
       std::ranges::fill(outputs, reference::gather(inputs));
@@ -223,13 +228,13 @@ std::vector<at::Tensor> results(const std::vector<Call>& calls) {
       break;
     case Op::kBroadcast:
       std::ranges::fill(outputs, inputs[first.root]);
-      outputs[first.root] = at::Tensor();
+      outputs[first.root] = Array();
       break;
     case Op::kReduceScatter:
     case Op::kAllToAll: {
-      std::vector<Tensors> arriving(calls.size());
+      std::vector<Arrays> arriving(calls.size());
       for (const Call& call : calls) {
-        const Tensors pieces = input_pieces(call);
+        const Arrays pieces = input_pieces(call);
         for (size_t rank = 0; rank < calls.size(); ++rank) arriving[rank].push_back(pieces[rank]);
       }
       for (size_t rank = 0; rank < calls.size(); ++rank) {

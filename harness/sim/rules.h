@@ -1,7 +1,7 @@
 // Internal. What a simulated group makes of calls: pure functions that the hub applies.
 #pragma once
 
-#include <rankcheck/harness/observation.h>
+#include <rankcheck/harness/model/observation.h>
 #include <rankcheck/harness/sim/call.h>
 
 namespace rankcheck::harness {
@@ -19,7 +19,7 @@ std::optional<Mismatch> mismatch(const Call& a, const Call& b);
 std::optional<Mismatch> mismatch(const std::vector<Call>& calls);
 
 // what each member gets, with its output buffers flattened and joined (undefined for nothing),
-std::vector<at::Tensor> results(const std::vector<Call>& calls);
+Arrays results(const std::vector<Call>& calls);
 
 // and the sorts of this call whose real result only the backend can tell.
 std::set<std::string> backend_decides(const std::vector<Call>& calls);

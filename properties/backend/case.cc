@@ -1,15 +1,14 @@
 #include <rankcheck/properties/backend/case.h>
-#include <rankcheck/properties/tensors/calls.h>
-#include <rankcheck/properties/tensors/reduction.h>
-#include <rankcheck/properties/tensors/view.h>
-#include <rankcheck/reference/collectives.h>
-#include <rankcheck/reference/gather.h>
+#include <rankcheck/properties/shared/tensors/calls.h>
+#include <rankcheck/properties/shared/tensors/reduction.h>
+#include <rankcheck/properties/shared/tensors/view.h>
+#include <rankcheck/reference/array_collectives.h>
+#include <rankcheck/reference/array_gather.h>
 
 namespace rankcheck::properties {
 namespace {
 
 using namespace harness;
-using TensorList = std::vector<at::Tensor>;
 
 BackendCall read_backend_call(const Fields& fields, int64_t members) {
   BackendCall call{fields.choice("op", backend_ops()), fields.integer("length", 0, kMaxElements, 1),
@@ -22,7 +21,7 @@ BackendCall read_backend_call(const Fields& fields, int64_t members) {
   if (!can_reduce(call.reduce, call.dtype))
     throw UsageError(call.reduce + " does not apply to " + call.dtype);
   if (call.shape.size() > 3 ||
-      c10::multiply_integers(call.shape) * std::max<int64_t>(call.length, 1) >
+      count_of(call.shape) * std::max<int64_t>(call.length, 1) >
           kMaxElements / members / members) {
     throw UsageError("the ranks' tensors would be past the limit of 4 dimensions or " +
                      counted(kMaxElements, "element") + " in all");
@@ -45,7 +44,7 @@ void write_backend_call(const BackendCall& call, Json& data) {
 
 const Names& backend_ops() {
   static const Names ops = {"all_reduce",     "broadcast",
-                            "all_gather",     "all_gather_into_tensor",
+                            "all_gather",     "all_gather_into_array",
                             "reduce_scatter", "reduce_scatter_tensor",
                             "all_to_all",     "all_to_all_single",
                             "barrier"};
@@ -85,7 +84,7 @@ std::vector<Buffers> BackendCase::buffers(size_t index) const {
   const bool is_joined = call.op.ends_with("tensor") || call.op.ends_with("single");
 
   // sent[from][to] is the chunk that one member has for another.
-  std::vector<TensorList> sent(members);
+  std::vector<Arrays> sent(members);
   for (int64_t from = 0; from < members; ++from) {
     for (int64_t to = 0; to < members; ++to) {
       Ints shape = {call.uneven ? (from * 3 + to * 5 + setting.seed + 1) % (call.length + 1)
@@ -101,7 +100,7 @@ std::vector<Buffers> BackendCase::buffers(size_t index) const {
   }
   for (int64_t member = 0; member < members; ++member) {
     Buffers& own = all[member];
-    TensorList arriving;
+    Arrays arriving;
     for (int64_t other = 0; other < members; ++other) {
       arriving.push_back(sent[other][member]);
       if (!call.uneven) continue;
@@ -114,17 +113,17 @@ std::vector<Buffers> BackendCase::buffers(size_t index) const {
     } else if (call.op == "broadcast") {
       own.due = {arriving[call.root]};
     } else {
-      own.due = is_joined ? TensorList{reference::gather(arriving)} : arriving;
+      own.due = is_joined ? Arrays{reference::gather(arriving)} : arriving;
     }
     if (call.op == "all_reduce" || call.op == "broadcast") {
       own.outputs = {sent[member][0]};
       continue;
     }
-    own.inputs = !scatters   ? TensorList{sent[member][0]}
-                 : is_joined ? TensorList{reference::gather(sent[member])}
+    own.inputs = !scatters   ? Arrays{sent[member][0]}
+                 : is_joined ? Arrays{reference::gather(sent[member])}
                              : sent[member];
     // Unlike what is due in every element, so that one left unwritten shows.
-    for (const at::Tensor& due : own.due) own.outputs.push_back(due.eq(0).to(due.scalar_type()));
+    for (const Array& due : own.due) own.outputs.push_back(due.eq(0).to(due.dtype()));
   }
   return all;
 }
@@ -144,9 +143,9 @@ Job BackendCase::job() const {
                    {"output_splits", own.output_splits},
                    {"inputs", Json::array()},
                    {"outputs", Json::array()}};
-      for (const at::Tensor& input : own.inputs)
+      for (const Array& input : own.inputs)
         json["inputs"].push_back(make_view(input, setting.layout_of(member)));
-      for (const at::Tensor& output : own.outputs)
+      for (const Array& output : own.outputs)
         json["outputs"].push_back(make_view(output, setting.layout_of(member)));
       tasks[member].push_back(std::move(json));
     }

@@ -1,7 +1,7 @@
 // Internal. A case of the kind `backend`: a sequence of calls, and what each must give.
 #pragma once
 
-#include <rankcheck/properties/tensors/setting.h>
+#include <rankcheck/properties/shared/tensors/setting.h>
 
 namespace rankcheck::properties {
 
@@ -24,10 +24,10 @@ struct BackendCall {
 
 // One member's buffers in one call. An op that works in place has only outputs.
 struct Buffers {
-  std::vector<at::Tensor> inputs;
-  std::vector<at::Tensor> outputs;  // as they are before the call
-  std::vector<at::Tensor> due;      // and after it
-  std::vector<at::Tensor> reduced;  // what each member adds to due[0], where the op reduces
+  Arrays inputs;
+  Arrays outputs;  // as they are before the call
+  Arrays due;      // and after it
+  Arrays reduced;  // what each member adds to due[0], where the op reduces
   harness::Ints input_splits;
   harness::Ints output_splits;
 };

@@ -3,9 +3,9 @@
 #include <rankcheck/properties/backend/case.h>
 #include <rankcheck/properties/backend/kind.h>
 #include <rankcheck/properties/backend/properties.h>
-#include <rankcheck/properties/tensors/calls.h>
-#include <rankcheck/properties/tensors/reduction.h>
-#include <rankcheck/properties/tensors/view.h>
+#include <rankcheck/properties/shared/tensors/calls.h>
+#include <rankcheck/properties/shared/tensors/reduction.h>
+#include <rankcheck/properties/shared/tensors/view.h>
 
 namespace rankcheck::properties {
 namespace {

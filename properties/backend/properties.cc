@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/backend/case.h>
 #include <rankcheck/properties/backend/properties.h>
-#include <rankcheck/properties/tensors/answer.h>
-#include <rankcheck/properties/tensors/reduction.h>
+#include <rankcheck/properties/shared/tensors/answer.h>
+#include <rankcheck/properties/shared/tensors/reduction.h>
 
 namespace rankcheck::properties {
 namespace {
@@ -47,7 +47,7 @@ Outcome outputs_are_due(const Sequence& s) {
   for (const auto& members : s.parts) {
     for (const Part& part : members) {
       for (size_t i = 0; i < part.outputs.size(); ++i) {
-        const at::Tensor& got = part.outputs[i].values_after;
+        const Array& got = part.outputs[i].values_after;
         const bool right = part.call->reduces()
                                ? is_reduction(got, part.planned.reduced, part.call->reduce,
                                               s.c.setting.values == "rounding")
@@ -63,9 +63,9 @@ Outcome reductions_agree(const Sequence& s) {
   Outcome outcome = Outcome::skipped();
   for (const auto& members : s.parts) {
     if (members[0].call->op != "all_reduce" || members.size() < 2) continue;
-    const at::Tensor& first = members[0].outputs[0].values_after;
+    const Array& first = members[0].outputs[0].values_after;
     for (const Part& part : members) {
-      const at::Tensor& got = part.outputs[0].values_after;
+      const Array& got = part.outputs[0].values_after;
       if (!same_reduced_bits(got, first))
         return differing(part.who + " got other bits than the first rank", got, first);
     }

@@ -1,7 +1,7 @@
 // Internal. What a backend is held to.
 #pragma once
 
-#include <rankcheck/harness/kind.h>
+#include <rankcheck/harness/model/kind.h>
 
 namespace rankcheck::properties {
 

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/collective/case.h>
-#include <rankcheck/properties/tensors/calls.h>
-#include <rankcheck/properties/tensors/reduction.h>
-#include <rankcheck/properties/tensors/view.h>
+#include <rankcheck/properties/shared/tensors/calls.h>
+#include <rankcheck/properties/shared/tensors/reduction.h>
+#include <rankcheck/properties/shared/tensors/view.h>
 
 #include <span>
 
@@ -24,12 +24,12 @@ CollectiveCall read_collective_call(const Fields& fields, const Collective& coll
     throw UsageError("the ranks' tensors would be past the limit of " +
                      counted(kMaxElements, "element") + " in all");
   }
-  call.inputs = read_tensors(fields, "inputs", members, call.dtype);
-  call.upstream = read_tensors(fields, "upstream", members, call.dtype);
+  call.inputs = read_arrays(fields, "inputs", members, call.dtype);
+  call.upstream = read_arrays(fields, "upstream", members, call.dtype);
   for (const auto& [tensors, length] :
        {std::pair{&call.inputs, call.length}, {&call.upstream, result_length}}) {
-    for (const at::Tensor& tensor : *tensors) {
-      if (tensor.sizes() != Ints{length})
+    for (const Array& tensor : *tensors) {
+      if (tensor.shape() != Ints{length})
         throw UsageError(fmt::format("a tensor must have the shape [{}]", length));
     }
   }
@@ -37,12 +37,12 @@ CollectiveCall read_collective_call(const Fields& fields, const Collective& coll
 }
 
 void write_collective_values(const CollectiveCall& call, Json& data) {
-  write_tensors(call.inputs, "inputs", data);
-  write_tensors(call.upstream, "upstream", data);
+  write_arrays(call.inputs, "inputs", data);
+  write_arrays(call.upstream, "upstream", data);
 }
 
 bool has_backward(const CollectiveCall& call, const Contract& contract) {
-  return contract["gradient"] != "unchecked" && at::isFloatingType(dtype_named(call.dtype));
+  return contract["gradient"] != "unchecked" && is_floating(dtype_named(call.dtype));
 }
 
 }  // namespace
@@ -106,7 +106,7 @@ CollectiveCase CollectiveCase::with_values(const Collective& collective,
       call.upstream = full.calls[0].upstream;
       continue;
     }
-    const at::ScalarType dtype = dtype_named(call.dtype);
+    const Dtype dtype = dtype_named(call.dtype);
     for (int64_t member = 0; member < members; ++member) {
       const Recipe recipe{setting.values, setting.seed, index, member};
       if (std::ssize(call.inputs) == member)

@@ -1,7 +1,7 @@
 // Internal. A case of one of the four collective kinds, and the job that it becomes.
 #pragma once
 
-#include <rankcheck/properties/tensors/setting.h>
+#include <rankcheck/properties/shared/tensors/setting.h>
 
 namespace rankcheck::properties {
 
@@ -28,8 +28,8 @@ struct CollectiveCall {
   int64_t length = 1;
   std::string dtype = "float32";
   // Given values, for each member. Without them, the setting's recipe decides.
-  std::vector<at::Tensor> inputs;
-  std::vector<at::Tensor> upstream;
+  Arrays inputs;
+  Arrays upstream;
   bool repeat = false;  // the first call again
 };
 

@@ -1,13 +1,10 @@
 #include <fmt/format.h>
-#include <rankcheck/properties/collective.h>
 #include <rankcheck/properties/collective/kind.h>
 #include <rankcheck/properties/collective/properties.h>
 #include <rankcheck/properties/collective/recorder.h>
-#include <rankcheck/properties/collective/search.h>
-#include <rankcheck/properties/run.h>
-#include <rankcheck/properties/tensors/calls.h>
-#include <rankcheck/properties/tensors/driver.h>
-#include <rankcheck/properties/tensors/reduction.h>
+#include <rankcheck/properties/collective/space.h>
+#include <rankcheck/properties/shared/tensors/calls.h>
+#include <rankcheck/properties/shared/tensors/reduction.h>
 
 namespace rankcheck::properties {
 namespace {

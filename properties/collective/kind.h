@@ -1,7 +1,7 @@
 // Internal. The kinds `all_gather`, `all_reduce`, `reduce_scatter` and `all_to_all`.
 #pragma once
 
-#include <rankcheck/harness/kind.h>
+#include <rankcheck/harness/model/kind.h>
 
 namespace rankcheck::properties {
 

@@ -1,9 +1,8 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/collective/properties.h>
-#include <rankcheck/properties/tensors/answer.h>
-#include <rankcheck/properties/tensors/reduction.h>
-#include <rankcheck/reference/collective_gradients.h>
-#include <rankcheck/reference/collectives.h>
+#include <rankcheck/properties/shared/tensors/answer.h>
+#include <rankcheck/properties/shared/tensors/reduction.h>
+#include <rankcheck/reference/array_collectives.h>
 
 #include <bit>
 
@@ -11,12 +10,11 @@ namespace rankcheck::properties {
 namespace {
 
 using namespace harness;
-using TensorList = std::vector<at::Tensor>;
 
 // One call, by member, whichever form the subject has.
 struct Exchange {
-  TensorList inputs;
-  TensorList results;  // undefined where the shape or the dtype is wrong
+  Arrays inputs;
+  Arrays results;  // undefined where the shape or the dtype is wrong
   Names who;
 };
 
@@ -33,13 +31,13 @@ struct Collected {
       Exchange& exchange = exchanges.emplace_back();
       for (int64_t member = 0; member < members; ++member) {
         const Answer& answer = answers[call][is_local ? 0 : member];
-        const at::Tensor& input = answer.inputs[is_local ? member : 0].values;
-        const at::Tensor result = is_well_shaped(answer, call)
+        const Array& input = answer.inputs[is_local ? member : 0].values;
+        const Array result = is_well_shaped(answer, call)
                                       ? answer.slots[is_local ? member : 0].values
-                                      : at::Tensor();
+                                      : Array();
         exchange.inputs.push_back(input);
         exchange.results.push_back(
-            result.defined() && result.dtype() == input.dtype() ? result : at::Tensor());
+            result.defined() && result.dtype() == input.dtype() ? result : Array());
         exchange.who.push_back(
             is_local ? fmt::format("rank {}{}", member,
                                    answers.size() > 1 ? fmt::format(", in call {},", call + 1) : "")
@@ -89,16 +87,16 @@ Outcome has_due_values(const Collected& k) {
   Outcome outcome = Outcome::skipped();
   for (size_t call = 0; call < k.exchanges.size(); ++call) {
     const Exchange& exchange = k.exchanges[call];
-    const TensorList due =
+    const Arrays due =
         reference::simulate(exchange.inputs, k.collective.name, k.contract["op"]);
     const bool rounding = k.c.setting.values == "rounding";
     for (int64_t member = 0; member < k.members; ++member) {
-      const at::Tensor& got = exchange.results[member];
+      const Array& got = exchange.results[member];
       if (!got.defined()) continue;
       outcome = Outcome::holds();
       if (same_bits(got, due[member])) continue;
-      TensorList parts;
-      for (const at::Tensor& input : exchange.inputs) {
+      Arrays parts;
+      for (const Array& input : exchange.inputs) {
         parts.push_back(
             k.collective.is_shared() ? input : input.narrow(0, member * got.numel(), got.numel()));
       }
@@ -115,7 +113,7 @@ Outcome has_due_values(const Collected& k) {
 Outcome ranks_agree(const Collected& k) {
   if (!k.collective.is_shared() || k.members < 2) return Outcome::skipped();
   for (const Exchange& exchange : k.exchanges) {
-    if (!std::ranges::all_of(exchange.results, &at::Tensor::defined)) return Outcome::skipped();
+    if (!std::ranges::all_of(exchange.results, &Array::defined)) return Outcome::skipped();
     for (int64_t member = 1; member < k.members; ++member) {
       if (same_reduced_bits(exchange.results[member], exchange.results[0])) continue;
       return differing(exchange.who[member] + " got other bits than the first rank",
@@ -125,28 +123,28 @@ Outcome ranks_agree(const Collected& k) {
   return Outcome::holds();
 }
 
-TensorList as_doubles(const TensorList& tensors, bool absolute) {
-  TensorList doubles;
-  for (const at::Tensor& tensor : tensors)
-    doubles.push_back(absolute ? tensor.to(at::kDouble).abs() : tensor.to(at::kDouble));
+Arrays as_doubles(const Arrays& tensors, bool absolute) {
+  Arrays doubles;
+  for (const Array& tensor : tensors)
+    doubles.push_back(absolute ? tensor.to(Dtype::kFloat64).abs() : tensor.to(Dtype::kFloat64));
   return doubles;
 }
 
 // Where a gradient may differ from `due`: by rounding, or since ranks tie for the extreme.
-at::Tensor excused(const Collected& k, const TensorList& inputs, const TensorList& upstream,
-                   int64_t member, const at::Tensor& error) {
+Array excused(const Collected& k, const Arrays& inputs, const Arrays& upstream,
+                   int64_t member, const Array& error) {
   if (k.op == "max" || k.op == "min") {
-    TensorList wins;
-    for (const at::Tensor& input : inputs)
-      wins.push_back(input.eq(reference::reduce(inputs, k.op)).to(at::kLong));
+    Arrays wins;
+    for (const Array& input : inputs)
+      wins.push_back(input.eq(reference::reduce(inputs, k.op)).to(Dtype::kInt64));
     return reference::reduce(wins, "sum").gt(1).logical_and(wins[member]);
   }
   const bool may_round =
       k.op == "product" || (k.op == "avg" && !std::has_single_bit(inputs.size()));
   if (!may_round) return error.eq(0);
-  const at::Tensor size = reference::collective_gradients(
+  const Array size = reference::collective_gradients(
       as_doubles(inputs, true), as_doubles(upstream, true), k.collective.name, k.op)[member];
-  return error.le(size.mul(rounding_bound(inputs[0].scalar_type(), 2 * k.members + 2)));
+  return error.le(size.mul(rounding_bound(inputs[0].dtype(), 2 * k.members + 2)));
 }
 
 Outcome has_due_gradient(const Collected& k) {
@@ -155,11 +153,11 @@ Outcome has_due_gradient(const Collected& k) {
   for (size_t call = 0; call < k.exchanges.size(); ++call) {
     const Exchange& exchange = k.exchanges[call];
     if (!k.answers[call][0].upstream.defined() || k.c.calls[call].length == 0 ||
-        !std::ranges::all_of(exchange.results, &at::Tensor::defined))
+        !std::ranges::all_of(exchange.results, &Array::defined))
       continue;
-    TensorList upstream;
+    Arrays upstream;
     for (const Answer& answer : k.answers[call]) upstream.push_back(answer.upstream);
-    const TensorList due =
+    const Arrays due =
         rule == "identity" ? as_doubles(upstream, false)
                            : reference::collective_gradients(as_doubles(exchange.inputs, false),
                                                              as_doubles(upstream, false),
@@ -170,16 +168,16 @@ Outcome has_due_gradient(const Collected& k) {
         return Outcome::broken(
             answer.who + " got no gradient: the result is cut off from the input", "cut");
       const int64_t length = answer.gradient.numel();
-      const at::Tensor own =
+      const Array own =
           due[member].narrow(0, due[member].numel() > length ? member * length : 0, length);
-      const at::Tensor error = answer.gradient.to(at::kDouble).sub(own).abs();
-      const at::Tensor fine =
+      const Array error = answer.gradient.to(Dtype::kFloat64).sub(own).abs();
+      const Array fine =
           rule == "identity"
               ? error.eq(0)
               : error.eq(0).logical_or(excused(k, exchange.inputs, upstream, member, error));
       if (!fine.all().item<bool>()) {
         return differing(fmt::format("{} got a wrong gradient for gradient={}", answer.who, rule),
-                         answer.gradient, own.to(answer.gradient.scalar_type()));
+                         answer.gradient, own.to(answer.gradient.dtype()));
       }
       outcome = Outcome::holds();
     }

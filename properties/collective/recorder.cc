@@ -1,6 +1,6 @@
 #include <rankcheck/properties/collective/case.h>
 #include <rankcheck/properties/collective/recorder.h>
-#include <rankcheck/properties/tensors/results.h>
+#include <rankcheck/properties/shared/tensors/results.h>
 
 namespace rankcheck::properties {
 namespace {

@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/properties/gather/case.h>
-#include <rankcheck/properties/tensors/calls.h>
-#include <rankcheck/properties/tensors/view.h>
+#include <rankcheck/properties/shared/tensors/calls.h>
+#include <rankcheck/properties/shared/tensors/view.h>
 
 #include <numeric>
 #include <span>
@@ -40,14 +40,14 @@ GatherCall read_call(const Fields& fields, int64_t members) {
         "the ranks' results would hold {:.0f} elements in all, past the limit of {:.0f}", moved,
         kMaxMoved));
   }
-  call.inputs = read_tensors(fields, "inputs", members, call.dtype);
-  call.upstream = read_tensors(fields, "upstream", members, call.dtype);
+  call.inputs = read_arrays(fields, "inputs", members, call.dtype);
+  call.upstream = read_arrays(fields, "upstream", members, call.dtype);
   return call;
 }
 
 void write_values(const GatherCall& call, Json& data) {
-  write_tensors(call.inputs, "inputs", data);
-  write_tensors(call.upstream, "upstream", data);
+  write_arrays(call.inputs, "inputs", data);
+  write_arrays(call.upstream, "upstream", data);
 }
 
 void write_sizes(const GatherCall& call, Json& data) {
@@ -147,9 +147,9 @@ std::string GatherCase::outside(const Scope& scope) const {
       return "its inputs have no dimension " + contract["dim"];
     for (size_t member = 0; member < call.rows.size(); ++member) {
       const Ints own = scalar ? Ints() : with_rows(call.shape, along, call.rows[member]);
-      if ((!call.inputs.empty() && call.inputs[member].sizes() != own) ||
+      if ((!call.inputs.empty() && call.inputs[member].shape() != own) ||
           (!call.upstream.empty() &&
-           call.upstream[member].sizes() != with_rows(call.shape, along, total_of(call.rows)))) {
+           call.upstream[member].shape() != with_rows(call.shape, along, total_of(call.rows)))) {
         return fmt::format(
             "the tensors given for member {} do not have the case's rows and shape along dimension "
             "{}",
@@ -171,9 +171,9 @@ GatherCase GatherCase::with_values(const Contract& contract) const {
       call.upstream = first.upstream;
       continue;
     }
-    const at::ScalarType dtype = dtype_named(call.dtype);
+    const Dtype dtype = dtype_named(call.dtype);
     const int64_t along = dim(call, contract);
-    const bool has_backward = at::isFloatingType(dtype) && contract["gradient"] != "none";
+    const bool has_backward = is_floating(dtype) && contract["gradient"] != "none";
     for (int64_t member = 0; member < members; ++member) {
       const Recipe recipe{setting.values, setting.seed, index, member};
       if (std::ssize(call.inputs) == member) {
@@ -206,7 +206,7 @@ Job GatherCase::job(const Contract& contract) const {
   const GatherCase full = with_values(contract);
   for (const GatherCall& call : full.calls) {
     const int64_t along = dim(call, contract);
-    const bool is_float = at::isFloatingType(dtype_named(call.dtype));
+    const bool is_float = is_floating(dtype_named(call.dtype));
     const bool stacks =
         result == "stack" && !scalar && std::ranges::count(call.rows, call.rows[0]) == members;
     for (int64_t member = 0; member < members; ++member) {
@@ -215,7 +215,7 @@ Job GatherCase::job(const Contract& contract) const {
       if (is_float) json.emplace("track", true);
       if (is_float && contract["gradient"] != "none") {
         const std::string& layout = setting.upstream_layout_of(member);
-        const at::Tensor& upstream = call.upstream[member];
+        const Array& upstream = call.upstream[member];
         json.emplace(
             "upstream",
             make_view(stacks ? upstream.unflatten(along, {members, call.rows[0]}) : upstream,

@@ -1,7 +1,7 @@
 // Internal. A case of the kind `gather`, and the job that it becomes.
 #pragma once
 
-#include <rankcheck/properties/tensors/setting.h>
+#include <rankcheck/properties/shared/tensors/setting.h>
 
 namespace rankcheck::properties {
 
@@ -10,8 +10,8 @@ struct GatherCall {
   harness::Ints shape;  // the other dimensions
   std::string dtype = "float32";
   // Given values, for each member. Without them, the setting's recipe decides.
-  std::vector<at::Tensor> inputs;
-  std::vector<at::Tensor> upstream;  // in the shape of the joined result
+  Arrays inputs;
+  Arrays upstream;  // in the shape of the joined result
 
   // Only after the first call, whose rows, shape and dtype they then share. `repeat` has the same
   // values too. `keep` has them only in what belongs to that member.

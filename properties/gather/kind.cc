@@ -1,13 +1,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/properties/gather.h>
 #include <rankcheck/properties/gather/kind.h>
 #include <rankcheck/properties/gather/properties.h>
 #include <rankcheck/properties/gather/recorder.h>
-#include <rankcheck/properties/gather/search.h>
-#include <rankcheck/properties/run.h>
-#include <rankcheck/properties/tensors/calls.h>
-#include <rankcheck/properties/tensors/driver.h>
+#include <rankcheck/properties/gather/space.h>
+#include <rankcheck/properties/shared/tensors/calls.h>
 
 namespace rankcheck::properties {
 namespace {

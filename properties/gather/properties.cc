@@ -2,14 +2,13 @@
 #include <fmt/ranges.h>
 #include <rankcheck/properties/gather/case.h>
 #include <rankcheck/properties/gather/properties.h>
-#include <rankcheck/properties/tensors/answer.h>
-#include <rankcheck/reference/gather.h>
+#include <rankcheck/properties/shared/tensors/answer.h>
+#include <rankcheck/reference/array_gather.h>
 
 namespace rankcheck::properties {
 namespace {
 
 using namespace harness;
-using TensorList = std::vector<at::Tensor>;
 
 struct Gathered {
   explicit Gathered(const Trial& trial)
@@ -22,15 +21,15 @@ struct Gathered {
   }
 
   // Empty where no result could be right.
-  TensorList due_slots(size_t call) const {
-    TensorList inputs;
+  Arrays due_slots(size_t call) const {
+    Arrays inputs;
     for (const Answer& answer : answers[call]) inputs.push_back(answer.inputs[0].values);
     if (form == "list" || is_identity) return inputs;
     const Ints& rows = c.calls[call].rows;
     const int64_t dim = c.dim(c.calls[call], contract);
     if (contract["result"] == "stack" || c.scalar) {
       if (std::ranges::count(rows, rows[0]) < std::ssize(rows)) return {};
-      for (at::Tensor& input : inputs) input = input.unsqueeze(dim);
+      for (Array& input : inputs) input = input.unsqueeze(dim);
     }
     return {reference::gather(inputs, dim).contiguous()};
   }
@@ -38,20 +37,20 @@ struct Gathered {
   bool is_well_shaped(const Answer& answer, size_t call) const {
     return answer.form == form && !due[call].empty() &&
            std::ranges::equal(answer.slots, due[call],
-                              [](const Slot& slot, const at::Tensor& tensor) {
-                                return tensor.sizes() == slot.placement.shape;
+                              [](const Slot& slot, const Array& tensor) {
+                                return tensor.shape() == slot.placement.shape;
                               });
   }
 
   // The upstream gradient in the shape of the joined rows.
-  at::Tensor joined_upstream(const Answer& answer, size_t call) const {
+  Array joined_upstream(const Answer& answer, size_t call) const {
     const int64_t dim = c.dim(c.calls[call], contract);
     const bool stacked = answer.upstream.dim() > std::ssize(c.calls[call].shape) + 1;
     return stacked ? answer.upstream.flatten(dim, dim + 1) : answer.upstream;
   }
 
-  TensorList due_gradients(size_t call, std::string_view rule) const {
-    TensorList upstream;
+  Arrays due_gradients(size_t call, std::string_view rule) const {
+    Arrays upstream;
     for (const Answer& answer : answers[call]) upstream.push_back(joined_upstream(answer, call));
     return reference::gather_gradients(upstream, c.calls[call].rows, rule,
                                        c.dim(c.calls[call], contract));
@@ -77,13 +76,13 @@ struct Gathered {
   Answers answers;
   bool is_identity = false;
   std::string form;
-  std::vector<TensorList> due;
+  std::vector<Arrays> due;
 };
 
 Outcome size_invariant(const Gathered& g) {
   return g.on_each([&](const Answer& answer, size_t call, size_t) {
     if (g.is_well_shaped(answer, call)) return Outcome::holds();
-    const TensorList& due = g.due[call];
+    const Arrays& due = g.due[call];
     if (due.empty())
       return Outcome::broken(answer.who + " got a stack, which cannot hold uneven rows", "shape");
     if (answer.form != g.form || answer.slots.size() != due.size()) {
@@ -99,11 +98,11 @@ Outcome size_invariant(const Gathered& g) {
           "form");
     }
     size_t slot = 0;
-    while (due[slot].sizes() == answer.slots[slot].placement.shape) ++slot;
+    while (due[slot].shape() == answer.slots[slot].placement.shape) ++slot;
     return Outcome::broken(fmt::format("{} got the shape {}{}, where {} is due", answer.who,
                                        answer.slots[slot].placement.shape,
                                        g.form == "list" ? fmt::format(" in slot {}", slot) : "",
-                                       due[slot].sizes().vec()),
+                                       due[slot].shape()),
                            "shape");
   });
 }
@@ -116,8 +115,8 @@ Outcome values(const Gathered& g) {
   return g.on_each([&](const Answer& answer, size_t call, size_t) {
     if (!g.is_well_shaped(answer, call)) return Outcome::skipped();
     for (size_t slot = 0; slot < answer.slots.size(); ++slot) {
-      const at::Tensor& got = answer.slots[slot].values;
-      const at::Tensor& due = g.due[call][slot];
+      const Array& got = answer.slots[slot].values;
+      const Array& due = g.due[call][slot];
       if (!got.defined() || got.dtype() != due.dtype()) return Outcome::skipped();
       if (same_bits(got, due)) continue;
       return differing(answer.who + " got wrong values" +
@@ -137,13 +136,13 @@ Outcome detached(const Answer& answer) {
 
 Outcome gradient_value(const Gathered& g) {
   const std::string& rule = g.contract["gradient"];
-  TensorList due;
+  Arrays due;
   return g.on_each([&](const Answer& answer, size_t call, size_t member) {
     const auto is_shaped = [&](const Answer& each) { return g.is_well_shaped(each, call); };
     if (member == 0) {
       const bool applies =
           answer.upstream.defined() && std::ranges::all_of(g.answers[call], is_shaped);
-      due = applies ? g.due_gradients(call, rule) : TensorList();
+      due = applies ? g.due_gradients(call, rule) : Arrays();
     }
     if (rule == "none" && answer.tracked) return detached(answer);
     if (due.empty() || due[member].numel() == 0) return Outcome::skipped();
@@ -153,7 +152,7 @@ Outcome gradient_value(const Gathered& g) {
                                  "If it is meant to be, say so: --contract gradient=none",
                              "cut");
     }
-    const at::Tensor got = answer.gradient.view(due[member].sizes());
+    const Array got = answer.gradient.view(due[member].shape());
     if (same_values(got, due[member])) return Outcome::holds();
     Outcome outcome = differing(
         fmt::format("{} got a wrong gradient for gradient={}", answer.who, rule), got, due[member]);

@@ -1,7 +1,7 @@
 #include <rankcheck/properties/gather/case.h>
 #include <rankcheck/properties/gather/recorder.h>
-#include <rankcheck/properties/tensors/results.h>
-#include <rankcheck/reference/gather.h>
+#include <rankcheck/properties/shared/tensors/results.h>
+#include <rankcheck/reference/array_gather.h>
 
 namespace rankcheck::properties {
 namespace {
@@ -9,9 +9,9 @@ namespace {
 using namespace harness;
 
 // A list or a stack of the due shapes, joined as result=concat has it; otherwise undefined.
-at::Tensor joined(const Answer& answer, const std::vector<Answer>& members, int64_t dim,
+Array joined(const Answer& answer, const std::vector<Answer>& members, int64_t dim,
                   bool scalar) {
-  std::vector<at::Tensor> parts;
+  Arrays parts;
   for (const Slot& slot : answer.slots) {
     if (!slot.values.defined()) return {};
     parts.push_back(slot.values);
@@ -20,12 +20,12 @@ at::Tensor joined(const Answer& answer, const std::vector<Answer>& members, int6
     if (parts[0].dim() != answer.inputs[0].values.dim() + 1) return {};
     parts = parts[0].unbind(dim);
   }
-  const auto fits = [](const at::Tensor& part, const Answer& member) {
-    const at::Tensor& input = member.inputs[0].values;
-    return part.sizes() == input.sizes() && part.dtype() == input.dtype();
+  const auto fits = [](const Array& part, const Answer& member) {
+    const Array& input = member.inputs[0].values;
+    return part.shape() == input.shape() && part.dtype() == input.dtype();
   };
   if (answer.form == "None" || !std::ranges::equal(parts, members, fits)) return {};
-  for (at::Tensor& part : parts) part = scalar ? part.unsqueeze(0) : part;
+  for (Array& part : parts) part = scalar ? part.unsqueeze(0) : part;
   return reference::gather(parts, dim);
 }
 
@@ -36,8 +36,8 @@ class GatherRecorder : public Recorder {
     const Answers answers = read_answers(trial.jobs[0], trial.observation[0]);
     return results_by_rank(c.setting, answers, [&](const Answer& answer, size_t call, size_t) {
       const int64_t dim = c.dim(c.calls[call], trial.scope.contract);
-      const at::Tensor whole = trial.scope.contract["result"] == "concat"
-                                   ? at::Tensor()
+      const Array whole = trial.scope.contract["result"] == "concat"
+                                   ? Array()
                                    : joined(answer, answers[call], dim, c.scalar);
       return whole.defined() ? with_data(whole) : output_of(answer);
     });

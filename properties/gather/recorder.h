@@ -1,7 +1,7 @@
 // Internal. A gather's results, as fixtures keep them.
 #pragma once
 
-#include <rankcheck/harness/golden/recorder.h>
+#include <rankcheck/harness/model/recorder.h>
 
 namespace rankcheck::properties {
 

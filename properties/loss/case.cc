@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/data/tensor.h>
+#include <rankcheck/harness/data/arrays.h>
 #include <rankcheck/properties/loss/case.h>
 
 #include <cmath>
@@ -22,21 +22,21 @@ class Values {
  public:
   Values(int64_t seed, int64_t stream) : engine_(seed * 64 + stream) {}
 
-  at::Tensor reals(int64_t rows, int64_t columns, double bound) {
-    return filled<double>({rows, columns}, at::kDouble, [&] {
+  Array reals(int64_t rows, int64_t columns, double bound) {
+    return filled<double>({rows, columns}, Dtype::kFloat64, [&] {
       return bound * (std::ldexp(static_cast<double>(engine_() >> 11), -52) - 1);
     });
   }
 
-  at::Tensor whole(at::IntArrayRef shape, int64_t limit) {
-    return filled<int64_t>(shape, at::kLong,
+  Array whole(const Ints& shape, int64_t limit) {
+    return filled<int64_t>(shape, Dtype::kInt64,
                            [&] { return static_cast<int64_t>((engine_() >> 11) % limit); });
   }
 
  private:
   template <typename T>
-  static at::Tensor filled(at::IntArrayRef shape, at::ScalarType dtype, auto next) {
-    at::Tensor tensor = empty_tensor(shape, dtype);
+  static Array filled(const Ints& shape, Dtype dtype, auto next) {
+    Array tensor = empty_tensor(shape, dtype);
     std::generate_n(tensor.data_ptr<T>(), tensor.numel(), next);
     return tensor;
   }
@@ -48,9 +48,9 @@ class Values {
 int64_t model_inputs(const LossCase& c) { return c.width + 2; }
 
 // What feeds each of the loss's inputs, for the whole batch.
-std::vector<at::Tensor> batch_of(const LossCase& c, int64_t rows, const Contract& contract) {
-  const at::ScalarType dtype = dtype_named(contract["dtype"]);
-  std::vector<at::Tensor> batch;
+Arrays batch_of(const LossCase& c, int64_t rows, const Contract& contract) {
+  const Dtype dtype = dtype_named(contract["dtype"]);
+  Arrays batch;
   for (const std::string& role : contract.list("inputs")) {
     Values values(c.seed, 2 + std::ssize(batch));
     batch.push_back(role == "features" ? values.reals(rows, model_inputs(c), 1).to(dtype)
@@ -90,7 +90,7 @@ std::vector<Ints> LossCase::steps() const {
 std::vector<Job> LossCase::jobs(const Contract& contract) const {
   // Features come out near 1 in size, where few losses saturate.
   const double bound = 2 / std::sqrt(static_cast<double>(model_inputs(*this)));
-  const at::Tensor weight = Values(seed, 0).reals(width, model_inputs(*this), bound);
+  const Array weight = Values(seed, 0).reals(width, model_inputs(*this), bound);
   const Json task = {{"weight", with_bytes(weight.to(dtype_named(contract["dtype"])))},
                      {"inputs", contract.list("inputs")},
                      {"seed", seed},
@@ -102,9 +102,9 @@ std::vector<Job> LossCase::jobs(const Contract& contract) const {
     for (Job* job : {&alone, &spread}) {
       for (Json& each : job->tasks) each["steps"].push_back(Json::array());
     }
-    for (const at::Tensor& input : batch_of(*this, total_of(step), contract)) {
+    for (const Array& input : batch_of(*this, total_of(step), contract)) {
       alone.tasks[0]["steps"].back().push_back(with_bytes(input));
-      const std::vector<at::Tensor> parts = input.split_with_sizes(step);
+      const Arrays parts = input.split_with_sizes(step);
       for (int64_t rank = 0; rank < world(); ++rank)
         spread.tasks[rank]["steps"].back().push_back(with_bytes(parts[rank]));
     }

@@ -1,7 +1,7 @@
 // Internal. A case of the kind `loss`, and the jobs that it becomes.
 #pragma once
 
-#include <rankcheck/harness/kind.h>
+#include <rankcheck/harness/model/kind.h>
 
 namespace rankcheck::properties {
 

@@ -1,4 +1,4 @@
-#include <rankcheck/harness/data/tensor.h>
+#include <rankcheck/harness/data/arrays.h>
 #include <rankcheck/properties/loss/comparison.h>
 
 #include <cmath>
@@ -36,7 +36,7 @@ size_t precision_in(const Json& step) {
 }
 
 Vector vector_of(const Json& json) {
-  const at::Tensor tensor = to_tensor(json);
+  const Array tensor = to_array(json);
   const double* data = tensor.const_data_ptr<double>();
   return {data, data + tensor.numel()};
 }

@@ -2,7 +2,7 @@
 // may part them.
 #pragma once
 
-#include <rankcheck/harness/kind.h>
+#include <rankcheck/harness/model/kind.h>
 
 namespace rankcheck::properties {
 

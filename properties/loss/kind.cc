@@ -1,10 +1,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/properties/loss/case.h>
-#include <rankcheck/properties/loss/driver.h>
 #include <rankcheck/properties/loss/kind.h>
 #include <rankcheck/properties/loss/properties.h>
-#include <rankcheck/properties/run.h>
 
 namespace rankcheck::properties {
 namespace {
@@ -177,7 +175,7 @@ const Kind& loss_kind() {
 }  // namespace rankcheck::properties
 
 rankcheck::Result rankcheck::check_loss(LossFunction loss, const Options& options,
-                                        std::vector<at::Tensor> parameters) {
+                                        Arrays parameters) {
   return properties::check_native(properties::loss_kind(),
                                   properties::loss_subject(std::move(loss), std::move(parameters)),
                                   options);

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/harness/data/tensor.h>
+#include <rankcheck/harness/data/arrays.h>
 #include <rankcheck/properties/loss/case.h>
 #include <rankcheck/properties/loss/comparison.h>
 #include <rankcheck/properties/loss/properties.h>
@@ -112,7 +112,7 @@ std::string figures(const Gradients& gradients) {
 
 Json first_values(const std::vector<double>& values, double factor) {
   const auto count = static_cast<int64_t>(std::min(values.size(), kMaxShown));
-  const at::Tensor tensor = empty_tensor({count}, at::kDouble);
+  const Array tensor = empty_tensor({count}, Dtype::kFloat64);
   std::transform(values.begin(), values.begin() + count, tensor.data_ptr<double>(),
                  [&](double value) { return value * factor; });
   return with_data(tensor);

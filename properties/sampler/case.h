@@ -1,7 +1,7 @@
 // Internal. A case of the sharded sampler, and how cases are made and shrunk.
 #pragma once
 
-#include <rankcheck/properties/sampler/plan.h>
+#include <rankcheck/properties/shared/samplers/plan.h>
 
 namespace rankcheck::properties::sampler {
 

@@ -1,8 +1,7 @@
-#include <rankcheck/properties/run.h>
-#include <rankcheck/properties/sampler/driver.h>
+#include <rankcheck/properties/shared/samplers/driver.h>
 #include <rankcheck/properties/sampler/kind.h>
 #include <rankcheck/properties/sampler/properties.h>
-#include <rankcheck/properties/sampler/recorder.h>
+#include <rankcheck/properties/shared/samplers/recorder.h>
 
 namespace rankcheck::properties {
 namespace {

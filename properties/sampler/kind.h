@@ -1,7 +1,7 @@
 // Internal. The kind `sampler`.
 #pragma once
 
-#include <rankcheck/harness/kind.h>
+#include <rankcheck/harness/model/kind.h>
 
 namespace rankcheck::properties {
 

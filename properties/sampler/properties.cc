@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/properties/sampler/epochs.h>
+#include <rankcheck/properties/shared/samplers/epochs.h>
 #include <rankcheck/properties/sampler/properties.h>
 #include <rankcheck/reference/samplers.h>
 

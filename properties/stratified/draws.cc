@@ -1,6 +1,6 @@
 // The table of properties.h.
 #include <fmt/format.h>
-#include <rankcheck/properties/sampler/epochs.h>
+#include <rankcheck/properties/shared/samplers/epochs.h>
 #include <rankcheck/properties/stratified/properties.h>
 
 #include <map>

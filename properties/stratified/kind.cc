@@ -1,6 +1,5 @@
-#include <rankcheck/properties/run.h>
-#include <rankcheck/properties/sampler/driver.h>
-#include <rankcheck/properties/sampler/recorder.h>
+#include <rankcheck/properties/shared/samplers/driver.h>
+#include <rankcheck/properties/shared/samplers/recorder.h>
 #include <rankcheck/properties/stratified/kind.h>
 #include <rankcheck/properties/stratified/properties.h>
 

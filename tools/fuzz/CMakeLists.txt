@@ -16,7 +16,7 @@ include_directories(${root}/build/include)
 
 # Each program takes from the library only what it uses.
 file(GLOB sources ${root}/harness/data/*.cc ${root}/properties/stratified/labels/*.cc
-     ${root}/properties/tensors/*.cc)
+     ${root}/properties/shared/tensors/*.cc)
 list(FILTER sources EXCLUDE REGEX "(_test|/driver|/results)\\.cc$")
 foreach(name harness/contract harness/fixture harness/process/channel harness/search/draw
              properties/collective/case properties/gather/case reference/collectives)

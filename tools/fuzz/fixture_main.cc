@@ -1,4 +1,4 @@
-#include <rankcheck/harness/fixture.h>
+#include <rankcheck/harness/model/fixture.h>
 #include <rankcheck/properties/collective/case.h>
 #include <rankcheck/properties/gather/case.h>
 #include <rankcheck/tools/fuzz/target.h>

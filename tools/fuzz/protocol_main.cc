@@ -1,4 +1,4 @@
-#include <rankcheck/harness/data/tensor.h>
+#include <rankcheck/harness/data/arrays.h>
 #include <rankcheck/harness/process/channel.h>
 #include <rankcheck/tools/fuzz/target.h>
 
@@ -12,7 +12,7 @@ void fuzz(std::string_view input) {
       reader.feed(part);
       while (const auto message = reader.next()) {
         encode_message(*message);
-        if (message->contains("result")) with_data(to_tensor(message->at("result")));
+        if (message->contains("result")) with_data(to_array(message->at("result")));
       }
     }
   } catch (const ProtocolError&) {

@@ -59,7 +59,7 @@ class Place:
     def __init__(self, join: Message, channel: Channel) -> None:
         self.rank: int = join["rank"]
         self.world: int = join["world"]
-        self.backend: str = join["group"]
+        self.backend: str = join["backend"]
         self.channel = channel
         self.link = Link(channel)
         self._groups: dict[tuple[int, ...], Any] = {}

@@ -63,7 +63,7 @@ def settle_in(join: Message) -> torch.device:
     device = torch.device("cpu")
     if join["device"] == "cuda":
         device = _take_gpu(int(os.environ["LOCAL_RANK"]))
-    _require_backend(join["group"], device.type)
+    _require_backend(join["backend"], device.type)
     return device
 
 

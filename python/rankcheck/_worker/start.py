@@ -1,5 +1,8 @@
-"""The script that the harness runs. It loads the worker under a private name, so that the worker
-neither needs nor hides an installed rankcheck."""
+"""The script that the harness runs: `start.py MODULE` calls `serve` in that module of this folder.
+
+It loads the worker under a private name, so that the worker neither needs nor hides an installed
+rankcheck.
+"""
 
 import importlib
 import importlib.util
@@ -18,7 +21,7 @@ def main() -> None:
     spec = importlib.util.spec_from_file_location(name, os.path.join(folder, "__init__.py"))
     assert spec is not None
     sys.modules[name] = importlib.util.module_from_spec(spec)
-    importlib.import_module(f"{name}.host").serve()
+    importlib.import_module(f"{name}.{sys.argv.pop()}").serve()
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Takes training steps with a loss under DistributedDataParallel, or alone as one process would.
 
-properties/loss/driver.h describes the tasks and the answers.
+native/drivers/loss.h describes the tasks and the answers.
 """
 
 from __future__ import annotations

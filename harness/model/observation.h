@@ -1,0 +1,98 @@
+// Internal. What the ranks are asked to do for a case, and what they did.
+#pragma once
+
+#include <rankcheck/harness/data/json.h>
+
+#include <set>
+#include <functional>
+
+namespace rankcheck::harness {
+
+// Whether ranks meet in the hub, or through a real backend such as Gloo.
+enum class Mode { kSim, kReal };
+
+// One run on a group of ranks. A case is one job or a few.
+struct Job {
+  // What the driver does on each rank; there are as many as the world has ranks.
+  std::vector<Json> tasks;
+  // The hash seed of each rank's Python interpreter. Empty means 1 for all.
+  Ints hash_seeds;
+  // Rank r seeds its global generators with rng_seed + r.
+  int64_t rng_seed = 0;
+  // The backend of real processes.
+  std::string backend = "gloo";
+  // False: the ranks have no process group.
+  bool grouped = true;
+  // True: a rank that raises is for the kind's own properties to judge.
+  bool may_raise = false;
+  // How many times the usual time-out it gets, for a job that is large by the user's own choice.
+  int64_t patience = 1;
+};
+
+enum class Ending { kReturned, kRaised, kCrashed, kHung, kWaiting };
+
+struct CallRecord {
+  std::string text;   // all_gather(int64[1])
+  std::string where;  // the subject's source line
+  bool met = false;   // false: the other ranks never made a matching call
+};
+
+struct RankRecord {
+  Ending ending = Ending::kHung;
+  Json result;         // the driver's, if it returned
+  std::string error;   // the type of exception, or the signal or exit status
+  std::string detail;  // the exception's message, the last output, or the call waited in
+  std::string where;
+  std::vector<CallRecord> calls;  // only on sim, and only when tracing
+};
+
+// Why the ranks' calls cannot meet.
+struct Mismatch {
+  enum Sort {
+    kOp,
+    kRoot,
+    kReduce,
+    kDtype,
+    kSize,
+    kAbsent,  // a rank ended without its call
+    kCycle,
+    kRace,  // a buffer changed between a call and its wait
+  } sort;
+  std::string message;
+};
+
+struct RunOptions {
+  double timeout = 10;
+  bool fresh = false;  // on processes that have run nothing yet
+  bool trace = false;  // record calls and source lines, which is slow
+  bool poison = true;  // spoil the outputs of an async call until its wait
+  // Called each time that the ranks have been set going. Its time is not held against them.
+  std::function<void()> meanwhile;
+};
+
+struct Run {
+  std::vector<RankRecord> ranks;
+  // The first rank to raise or crash.
+  std::optional<int> culprit;
+  double timeout = 0;
+
+  // The rest is known only on sim.
+  std::optional<Mismatch> mismatch;
+  // A call that sim does not model. The run then says nothing about the subject.
+  std::string unmodelled;
+  // The rule by which sim refused a call, as Gloo would.
+  std::string refusal;
+  // Whether any output was poisoned. Known only when tracing.
+  bool poisoned = false;
+  // Sorts of call whose result the backend decides, such as a strided buffer in all_reduce.
+  std::set<std::string> backend_decides;
+
+  bool any(Ending ending) const {
+    return std::ranges::find(ranks, ending, &RankRecord::ending) != ranks.end();
+  }
+};
+
+// A run for each job, up to the first that did not complete.
+using Observation = std::vector<Run>;
+
+}  // namespace rankcheck::harness

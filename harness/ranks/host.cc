@@ -1,0 +1,99 @@
+#include <rankcheck/harness/process/helper.h>
+#include <fmt/format.h>
+#include <rankcheck/harness/ranks/host.h>
+
+#include <sys/wait.h>
+
+#include <csignal>
+
+namespace rankcheck::harness {
+namespace {
+
+constexpr double kRequestSeconds = 120;
+
+void become_host(const Subject& subject, int64_t hash_seed) {
+  // Ranks outnumber cores, and thread pools do not survive a fork.
+  ::setenv("OMP_NUM_THREADS", "1", 1);
+  ::setenv("MKL_NUM_THREADS", "1", 1);
+  ::setenv("OPENBLAS_NUM_THREADS", "1", 1);
+  ::setenv("GLOO_SOCKET_IFNAME", "lo", 1);
+  if (subject.is_python) ::setenv("PYTHONHASHSEED", std::to_string(hash_seed).c_str(), 1);
+subject.become_host();
+}
+
+}  // namespace
+
+Host::Host(const Subject& subject, int64_t hash_seed,
+           double load_timeout)
+    : Host(subject, hash_seed, load_timeout, Peer::make()) {}
+
+Host::Host(const Subject& subject, int64_t hash_seed,
+           double load_timeout, std::pair<Peer, Peer::Ends> link)
+    : name_(subject.name),
+      load_timeout_(load_timeout),
+      peer_(std::move(link.first)),
+      keeper_(link.second, [&] { become_host(subject, hash_seed); }) {
+  // The arguments go as text, so that none is taken for part of the protocol.
+  Json request = {{"type", "load"}, {"subject", subject.name}, {"arguments", to_text(subject.arguments)}};
+  request.update(subject.load);
+  peer_.channel().post(request);
+}
+
+const Json& Host::description() {
+  if (!description_.is_null()) return description_;
+  const auto refuse = [&](const std::string& cause) {
+    return UsageError(fmt::format("cannot load {}: {}", name_, cause));
+  };
+  const auto event = Peer::wait({&peer_}, after(load_timeout_));
+  if (!event) {
+    throw refuse(fmt::format("it was still loading after {} s; --timeout raises the limit{}",
+                             load_timeout_, last_words(peer_.output())));
+  }
+  if (!event->message) throw refuse("its process ended" + last_words(peer_.output()));
+  const Json& reply = *event->message;
+  if (reply["type"] == "broken") throw ProtocolError(reply.value("message", ""));
+  if (reply["type"] != "loaded") throw refuse(reply.value("message", to_text(reply)));
+  description_ = reply.at("description");
+  return description_;
+}
+
+Json Host::ask(const Json& request, const std::vector<int>& descriptors) {
+  description();
+  peer_.channel().send(request, descriptors);
+  auto event = Peer::wait({&peer_}, after(kRequestSeconds));
+  if (!event || !event->message) {
+    throw HarnessError("the process that starts ranks is gone" + last_words(peer_.output()));
+  }
+  return *std::move(event->message);
+}
+
+RankProcess Host::fork(const Json& join) {
+  auto [peer, ends] = Peer::make();
+  const pid_t pid =
+      ask({{"type", "fork"}, {"join", join}}, {ends.channel.get(), ends.output.get()}).at("pid");
+  if (pid <= 0) throw HarnessError("the system refused another process for a rank");
+  return {std::move(peer), pid};
+}
+
+std::string Host::reap(pid_t pid) {
+  const int status = ask({{"type", "reap"}, {"pid", pid}}).at("status");
+  if (WIFEXITED(status)) return fmt::format("exit({})", WEXITSTATUS(status));
+  for (const auto& [signal, name] : {std::pair{SIGABRT, "SIGABRT"},
+                                     {SIGSEGV, "SIGSEGV"},
+                                     {SIGBUS, "SIGBUS"},
+                                     {SIGFPE, "SIGFPE"},
+                                     {SIGILL, "SIGILL"},
+                                     {SIGKILL, "SIGKILL"},
+                                     {SIGTERM, "SIGTERM"}}) {
+    if (signal == WTERMSIG(status)) return name;
+  }
+  return fmt::format("signal {}", WTERMSIG(status));
+}
+
+void Host::dismiss(pid_t pid) { peer_.channel().send({{"type", "dismiss"}, {"pid", pid}}); }
+
+std::string Host::locate(const std::string& output) {
+  return ask({{"type", "locate"}, {"output", output}}).value("where", "");
+}
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,48 @@
+// Internal. The harness's side of a host: the process that has loaded the subject, and forks ranks.
+#pragma once
+
+#include <rankcheck/harness/process/keeper.h>
+#include <rankcheck/harness/model/subject.h>
+
+namespace rankcheck::harness {
+
+struct RankProcess {
+  Peer peer;
+  pid_t pid;
+};
+
+class Host {
+ public:
+  // Returns at once, so that several hosts can load side by side.
+  Host(const Subject& subject, int64_t hash_seed, double load_timeout);
+
+  // What the subject takes, and the "versions" it runs on. Waits for the subject to load, and
+  // throws UsageError if it cannot be loaded or bound.
+  const Json& description();
+
+  // `join` tells the new rank its place: "rank", "world", "backend" and "store".
+  RankProcess fork(const Json& join);
+
+  // Kills a rank with its process group, and returns how it ended, as in "SIGSEGV" or "exit(3)".
+  std::string reap(pid_t pid);
+  // The same, without waiting to hear how.
+  void dismiss(pid_t pid);
+
+  // The subject's own source line in a stack that a rank printed; empty if there is none.
+  std::string locate(const std::string& output);
+
+  const std::filesystem::path& scratch() const { return keeper_.scratch(); }
+
+ private:
+  Host(const Subject& subject, int64_t hash_seed, double load_timeout,
+       std::pair<Peer, Peer::Ends> link);
+  Json ask(const Json& request, const std::vector<int>& descriptors = {});
+
+  std::string name_;
+  double load_timeout_;
+  Peer peer_;
+  Keeper keeper_;
+  Json description_;
+};
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,68 @@
+#include <rankcheck/harness/ranks/local_ranks.h>
+
+namespace rankcheck::harness {
+namespace {
+
+// Enough for a pool of each default world size in both modes, and the larger ones beside them.
+constexpr size_t kMaxIdleRanks = 200;
+
+}  // namespace
+
+LocalRanks::LocalRanks(Subject subject, double timeout)
+    : subject_(std::move(subject)), load_timeout_(20 + 10 * timeout) {
+  host(1);
+}
+
+int64_t LocalRanks::world_limit(Mode mode) const {
+  return mode == Mode::kReal ? kMaxRealWorld : subject_.is_python ? 256 : 1024;
+}
+
+Host& LocalRanks::host(int64_t hash_seed) {
+  if (!subject_.is_python) hash_seed = 1;
+auto& entry = hosts_[hash_seed];
+  if (!entry) entry = std::make_unique<Host>(subject_,  hash_seed, load_timeout_);
+  return *entry;
+}
+
+std::unique_ptr<Pool> LocalRanks::start(const std::string& backend, const Ints& hash_seeds) {
+  size_t idle = 0;
+  pools_.remove_if([&](const Kept& kept) { return (idle += kept.pool->size()) > kMaxIdleRanks; });
+  std::vector<Host*> hosts;
+  for (const int64_t seed : hash_seeds) hosts.push_back(&host(seed));
+  try {
+    return std::make_unique<Pool>(hosts, backend);
+  } catch (const HarnessError&) {
+    pools_.clear();  // They may hold what was lacking.
+    return std::make_unique<Pool>(hosts, backend);
+  }
+}
+
+Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
+  const std::string name = !job.grouped ? "none" : mode == Mode::kSim ? "sim" : job.backend;
+  const Ints seeds = job.hash_seeds.empty() ? Ints(job.tasks.size(), 1) : job.hash_seeds;
+  const auto fits = [&](const Kept& kept) {
+    return kept.backend == name && kept.hash_seeds == seeds;
+  };
+  if (options.fresh) pools_.remove_if(fits);
+  if (const auto found = std::ranges::find_if(pools_, fits); found != pools_.end()) {
+    pools_.splice(pools_.begin(), pools_, found);
+  } else {
+    const auto before = Clock::now();
+    pools_.push_front({name, seeds, start(name, seeds)});
+    starting_seconds_ += seconds_since(before);
+  }
+  try {
+    Run run = pools_.front().pool->run(job, options);
+    if (!pools_.front().pool->usable()) pools_.pop_front();
+    return run;
+  } catch (...) {
+    pools_.pop_front();
+    throw;
+  }
+}
+
+void LocalRanks::retire(size_t world) {
+  pools_.remove_if([&](const Kept& kept) { return kept.pool->size() == world && kept.backend != "sim"; });
+}
+
+}  // namespace rankcheck::harness

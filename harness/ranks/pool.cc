@@ -1,0 +1,239 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/process/memory.h>
+#include <rankcheck/harness/ranks/pool.h>
+#include <rankcheck/harness/sim/hub.h>
+
+#include <csignal>
+#include <numeric>
+
+namespace rankcheck::harness {
+namespace {
+
+constexpr double kStartSeconds = 120;
+constexpr double kUnwindSeconds = 5;
+// Once a real rank has failed, the others get this long to end by themselves.
+constexpr double kGraceSeconds = 0.1;
+constexpr double kMemoryCheckSeconds = 0.1;
+
+bool none_left(const std::vector<Peer*>& peers) {
+  return std::ranges::count(peers, nullptr) == std::ssize(peers);
+}
+
+// What a rank printed last, without the stack that its signal handler added.
+std::string last_output(const std::string& output) {
+  std::string text =
+      output.substr(0, std::min(output.find("Fatal Python error"), output.find("rankcheck-stack")));
+  text.erase(text.find_last_not_of(" \r\n") + 1);
+  return excerpt(text.substr(text.rfind('\n') + 1), 300);
+}
+
+}  // namespace
+
+Pool::Pool(std::vector<Host*> hosts, const std::string& backend, Share share)
+    : hosts_(std::move(hosts)),
+      share_(std::move(share)),
+      simulated_(backend == "sim" || backend == "none") {
+  static int64_t stores = 0;
+  store_ = hosts_[0]->scratch() / fmt::format("store-{}", stores++);
+  try {
+    for (size_t rank = 0; rank < size(); ++rank) {
+      Json join = {{"rank", rank}, {"world", size()}, {"backend", backend}, {"store", store_.string()}};
+      join.update(share_.join);
+      ranks_.push_back(hosts_[rank]->fork(join));
+    }
+    await_ready();
+  } catch (...) {
+    stop();
+    throw;
+  }
+}
+
+Pool::~Pool() { stop(); }
+
+void Pool::await_ready() {
+  Peers starting;
+  for (RankProcess& rank : ranks_) starting.push_back(&rank.peer);
+  for (const auto deadline = after(kStartSeconds); !none_left(starting);) {
+    const auto event = Peer::wait(starting, after(kMemoryCheckSeconds));
+    if (!event) {
+      if (Clock::now() < deadline && !share_.is_called_off()) continue;
+      throw HarnessError(fmt::format("the ranks did not start within {} s", kStartSeconds));
+    }
+    if (event->message && (*event->message)["type"] == "refused") {
+      throw UsageError(event->message->value("message", "a rank refused its place"));
+    }
+    if (!event->message || (*event->message)["type"] != "ready") {
+      throw HarnessError(fmt::format("rank {} could not start: {}",
+                                     share_.join.value("rank", event->index),
+                                     last_output(starting[event->index]->output())));
+    }
+    starting[event->index] = nullptr;
+  }
+  for (const RankProcess& rank : ranks_) bytes_at_start_.push_back(resident_bytes(rank.pid));
+}
+
+void Pool::stop() {
+  for (const RankProcess& rank : ranks_) {
+    if (rank.pid > 0) ::kill(-rank.pid, SIGKILL);
+  }
+  for (size_t rank = 0; rank < ranks_.size(); ++rank) {
+    if (ranks_[rank].pid > 0) hosts_[rank]->dismiss(ranks_[rank].pid);
+  }
+  std::error_code ignored;
+  std::filesystem::remove(store_, ignored);
+}
+
+Run Pool::run(const Job& job, const RunOptions& options) {
+  Run run{.ranks = std::vector<RankRecord>(size()), .timeout = options.timeout};
+  usable_ = true;
+  Peers running;
+  for (size_t rank = 0; rank < size(); ++rank) {
+    Peer& peer = ranks_[rank].peer;
+    Json request;
+    request.emplace("type", "run");
+    request.emplace("seed", job.rng_seed + rank);
+    request.emplace("trace", options.trace);
+    request.emplace("poison", options.poison);
+    peer.forget_output();
+    peer.channel().post(request, "task", job.tasks[rank]);
+    running.push_back(&peer);
+  }
+  auto deadline = after(options.timeout);
+  for (Hub hub(run, options.trace); !none_left(running);) {
+    if (options.meanwhile) {
+      const auto before = Clock::now();
+      options.meanwhile();
+      deadline += Clock::now() - before;
+    }
+    if (!listen(running, run, simulated_ ? &hub : nullptr, deadline) || !simulated_) break;
+    for (const auto& [rank, reply] : hub.step()) {
+      running[rank] = &ranks_[rank].peer;
+      running[rank]->channel().post(reply);
+      run.ranks[rank].ending = Ending::kHung;
+    }
+  }
+  if (options.trace && !none_left(running)) locate_hangs(running, run);
+  if (run.any(Ending::kWaiting) && (none_left(running) || options.trace)) abandon(run);
+  // On a real group, a rank that raised may have left the others' calls half done.
+  usable_ = usable_ && none_left(running) && (simulated_ || !run.culprit);
+  return run;
+}
+
+// Until every running rank waits or has ended. False if time or memory ran out first.
+bool Pool::listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline) {
+  for (auto next_check = after(kMemoryCheckSeconds); !none_left(running);) {
+    auto event = Peer::wait(running, std::min(deadline, next_check));
+    if (!event) {
+      if (stop_memory_hog(run) || Clock::now() >= deadline || share_.is_called_off()) return false;
+      next_check = after(kMemoryCheckSeconds);
+      continue;
+    }
+    const auto rank = static_cast<int>(event->index);
+    RankRecord& record = run.ranks[rank];
+    running[rank] = nullptr;
+    if (!event->message) {
+      record_crash(rank, run);
+    } else {
+      Json& message = *event->message;
+      const auto& type = message["type"].get_ref<const std::string&>();
+      if (type == "broken") throw ProtocolError(message.value("message", ""));
+      if (hub != nullptr) hub->receive(rank, message);
+      if (type == "wait") {
+        record.ending = Ending::kWaiting;
+      } else if (type == "returned") {
+        record = {Ending::kReturned,          std::move(message.at("result")), "", "",
+                  message.value("where", ""), std::move(record.calls)};
+      } else {
+        record = {Ending::kRaised,
+                  {},
+                  message.value("error", ""),
+                  excerpt(message.value("message", ""), 600),
+                  message.value("where", ""),
+                  std::move(record.calls)};
+      }
+      if (message.contains("retire")) usable_ = false;
+    }
+    const bool failed = record.ending == Ending::kRaised || record.ending == Ending::kCrashed;
+    if (failed && hub == nullptr) {
+      deadline = std::min(deadline, after(kGraceSeconds));
+      // The others raise when a rank dies, and may be heard first.
+      const bool is_cause = record.ending == Ending::kCrashed && run.culprit &&
+                            run.ranks[*run.culprit].ending == Ending::kRaised;
+      if (!run.culprit || is_cause) run.culprit = rank;
+    }
+  }
+  // Simulated ranks that fail between the same two steps do so at the same time.
+  for (int rank = 0; rank < std::ssize(ranks_) && !run.culprit; ++rank) {
+    const Ending ending = run.ranks[rank].ending;
+    if (ending == Ending::kRaised || ending == Ending::kCrashed) run.culprit = rank;
+  }
+  return !run.any(Ending::kWaiting) || Clock::now() < deadline;
+}
+
+void Pool::record_crash(size_t rank, Run& run, const std::string& error) {
+  usable_ = false;
+  const std::string ending = hosts_[rank]->reap(std::exchange(ranks_[rank].pid, 0));
+  const std::string& output = ranks_[rank].peer.output();
+  RankRecord& record = run.ranks[rank];
+  record.ending = Ending::kCrashed;
+  record.error = error.empty() ? ending : error;
+  record.detail = last_output(output);
+  record.where = hosts_[rank]->locate(output);
+}
+
+bool Pool::stop_memory_hog(Run& run) {
+  std::vector<int64_t> grown;
+  for (size_t rank = 0; rank < size(); ++rank) {
+    grown.push_back(std::max<int64_t>(0, resident_bytes(ranks_[rank].pid) - bytes_at_start_[rank]));
+  }
+  const int64_t limit = memory_limit(std::ssize(ranks_));
+  if (std::reduce(grown.begin(), grown.end()) <= limit) return false;
+  const auto hog = static_cast<int>(std::ranges::max_element(grown) - grown.begin());
+  record_crash(hog, run, "out of memory");
+  run.ranks[hog].detail =
+      fmt::format("the ranks took more than their limit of {} MiB", limit >> 20);
+  run.culprit = hog;
+  return true;
+}
+
+// Each rank prints its stack on SIGUSR1.
+void Pool::locate_hangs(Peers running, Run& run) {
+  for (size_t rank = 0; rank < size(); ++rank) {
+    if (run.ranks[rank].ending != Ending::kHung) {
+      running[rank] = nullptr;
+    } else {
+      ranks_[rank].peer.forget_output();
+      ::kill(ranks_[rank].pid, SIGUSR1);
+    }
+  }
+  for (int attempt = 0; attempt < 10 && !none_left(running); ++attempt) {
+    if (const auto event = Peer::wait(running, after(0.03))) running[event->index] = nullptr;
+    for (size_t rank = 0; rank < size(); ++rank) {
+      if (running[rank] == nullptr) continue;
+      run.ranks[rank].where = hosts_[rank]->locate(running[rank]->output());
+      if (!run.ranks[rank].where.empty()) running[rank] = nullptr;
+    }
+  }
+}
+
+// Unwinds the ranks that wait for ever, which is much quicker than replacing them.
+void Pool::abandon(Run& run) {
+  Peers waiting(size());
+  for (size_t rank = 0; rank < size(); ++rank) {
+    if (run.ranks[rank].ending != Ending::kWaiting) continue;
+    waiting[rank] = &ranks_[rank].peer;
+    waiting[rank]->channel().post({{"type", "abandon"}});
+  }
+  for (const auto deadline = after(kUnwindSeconds); !none_left(waiting);) {
+    const auto event = Peer::wait(waiting, deadline);
+    if (!event || !event->message) {
+      usable_ = false;
+      return;
+    }
+    run.ranks[event->index].where = event->message->value("where", "");
+    run.poisoned = run.poisoned || event->message->contains("poisoned");
+    waiting[event->index] = nullptr;
+  }
+}
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,53 @@
+// Internal. The processes of one group. Each keeps its rank and world size for life, as real ones
+// do, so a subject may cache them.
+#pragma once
+
+#include <rankcheck/harness/model/observation.h>
+#include <rankcheck/harness/ranks/host.h>
+
+namespace rankcheck::harness {
+
+// Makes a pool one rank of a group whose other ranks are in other processes' pools.
+struct Share {
+  Json join = Json::object();  // written over what the rank is told of its place
+  // Asked now and then while the pool waits. True ends the wait, as a time-out would.
+  std::function<bool()> is_called_off = [] { return false; };
+};
+
+class Hub;
+
+class Pool {
+ public:
+  // Rank r is a fork of hosts[r]. `backend` is "sim", "none", or a real one such as "gloo".
+  Pool(std::vector<Host*> hosts, const std::string& backend, Share share = {});
+  Pool(const Pool&) = delete;
+  Pool& operator=(const Pool&) = delete;
+  ~Pool();
+
+  Run run(const Job& job, const RunOptions& options);
+
+  // False once a run has left the processes unfit for another.
+  bool usable() const { return usable_; }
+  size_t size() const { return hosts_.size(); }
+
+ private:
+  using Peers = std::vector<Peer*>;
+
+  void await_ready();
+  bool listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline);
+  void record_crash(size_t rank, Run& run, const std::string& error = "");
+  bool stop_memory_hog(Run& run);
+  void locate_hangs(Peers running, Run& run);
+  void abandon(Run& run);
+  void stop();
+
+  std::vector<Host*> hosts_;
+  Share share_;
+  std::vector<RankProcess> ranks_;
+  std::vector<int64_t> bytes_at_start_;
+  std::filesystem::path store_;
+  bool simulated_;
+  bool usable_ = true;
+};
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,38 @@
+// Internal. The one way to run a job: a job goes in, and what its ranks did comes out.
+//
+// The search knows nothing else of processes. Behind this interface are this machine's own
+// (local_ranks.h), a launcher's (launched/), and in tests none at all (fake_ranks.h).
+#pragma once
+
+#include <rankcheck/harness/model/observation.h>
+
+namespace rankcheck::harness {
+
+// Past this many local ranks a case runs on sim alone: Gloo connects every pair of them.
+constexpr int64_t kMaxRealWorld = 64;
+
+// The ranks of one subject. Any function that waits may throw HarnessError, ProtocolError or
+// Interrupted.
+class Ranks {
+ public:
+  virtual ~Ranks() = default;
+
+  virtual std::string subject_name() const = 0;
+  // What the subject "takes", and the "versions" that it runs on. The first call waits for the
+  // subject to load, and throws UsageError if it cannot be loaded or bound.
+  virtual const Json& description() = 0;
+  // The most ranks in one job.
+  virtual int64_t world_limit(Mode mode) const = 0;
+
+  virtual Run run(const Job& job, Mode mode, const RunOptions& options) = 0;
+  // Ends the real processes of this world size, which a failure may have left out of step.
+  virtual void retire(size_t world) = 0;
+  // The time spent on starting processes so far.
+  virtual double starting_seconds() const = 0;
+
+  // If the real ranks are a launcher's: their "world", and once the subject is loaded, their
+  // "hosts", "backend" and "device". Otherwise null.
+  virtual Json launched() const { return {}; }
+};
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,274 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <rankcheck/harness/model/recorder.h>
+#include <rankcheck/harness/recording/results.h>
+#include <rankcheck/harness/recording/verify.h>
+#include <rankcheck/harness/search/completes.h>
+#include <rankcheck/harness/search/infer.h>
+
+namespace rankcheck::harness {
+namespace {
+
+// Once this many failures are certain, real processes are not asked about further ones.
+constexpr int kMaxConfirmed = 5;
+constexpr int kMaxTimeouts = 2;
+constexpr int kMaxCrashes = 5;
+
+struct Entry {
+  const Fixture& fixture;
+  const SavedCase& saved;
+  PropertyReport& report;
+
+  bool is_recording() const { return fixture.origin == "recording"; }
+};
+
+struct Counts {
+  int64_t compared = 0;
+  int64_t judged = 0;  // by the properties alone
+  int failures = 0;
+  int timeouts = 0;
+  int crashes = 0;
+};
+
+// Runs the cases that share one declared contract, on one load of the subject.
+class Verifier {
+ public:
+  Verifier(const Kind& kind, const Subject& subject, const CheckOptions& options, Report& report,
+           Counts& counts)
+      : subject_(subject),
+        options_(options),
+        report_(report),
+        counts_(counts),
+        first_(options.modes == Modes::kReal ? Mode::kReal : Mode::kSim),
+        runner_(kind, subject, {Contract(kind.contract_keys(), options.contract)},
+                  options.timeout) {
+    infer_contract(runner_, first_);
+  }
+
+  const Scope& scope() const { return runner_.scope(); }
+
+  void take(const Entry& entry, bool is_ours) {
+    const SavedCase& saved = entry.saved;
+    std::string& message = entry.report.message;
+    const bool is_golden = entry.fixture.origin == "golden";
+    const bool is_refusal = is_golden && !saved.refused.empty();
+    bool compare = entry.fixture.origin != "counterexample";
+    message = is_refusal && !is_ours ? "a golden refusal binds only impl and reference"
+              : is_golden            ? conflict(saved, compare)
+                                     : "";
+    if (!message.empty()) return;
+    if (is_refusal) {
+      message = accepts(saved);
+      entry.report.verdict = message.empty() ? Verdict::kPass : Verdict::kFail;
+    } else {
+      const auto data = runner_.admit(
+          recorder_of(runner_.kind()).fitted(saved.data, scope(), compare), &message);
+      if (!data) return;
+      entry.report.verdict = decide(entry, *data, compare);
+      if (!message.empty()) message += "\ncase: " + runner_.kind().describe(*data);
+    }
+    if (!message.empty() && !entry.is_recording() && !saved.catches.empty()) {
+      message += "\nIt is there to catch: " + excerpt(saved.catches, 300);
+    }
+    entry.report.cases = 1;
+    ++report_.cases;
+    ++(compare ? counts_.compared : counts_.judged);
+    counts_.failures += entry.report.verdict == Verdict::kFail ? 1 : 0;
+  }
+
+ private:
+  // Why the golden answer is for another contract. A subject that says "any" promises less than
+  // the case assumes, and is held to the properties alone.
+  std::string conflict(const SavedCase& saved, bool& compare) const {
+    std::string why;
+    for (const auto& [key, value] : saved.contract) {
+      const std::string& own = scope().contract[key];
+      if (own == value) continue;
+      if (own == "any" && saved.refused.empty()) {
+        compare = false;
+        return "";
+      }
+      if (why.empty()) why = fmt::format("it is for {}={}", key, value);
+    }
+    return why;
+  }
+
+  std::string accepts(const SavedCase& saved) {
+    if (!refuser_) refuser_.emplace(subject_, runner_.kind().driver(), options_.timeout);
+    ++report_.sim_cases;
+    const Run run = refuser_->run(recorder_of(runner_.kind()).refusal_job(saved.data),
+                                  Mode::kSim, {.timeout = 2 * options_.timeout});
+    for (size_t rank = 0; rank < run.ranks.size(); ++rank) {
+      if (run.ranks[rank].ending == Ending::kRaised) continue;
+      return fmt::format("rank {} {}, where every rank must refuse: {}", rank,
+                         describe_ending(run.ranks[rank]), excerpt(saved.refused));
+    }
+    return "";
+  }
+
+  struct Attempt {
+    CaseResult result;
+    std::string fault;  // empty if there is none
+  };
+
+  Attempt attempt(const Entry& entry, const Json& data, bool compare, Mode mode,
+                  bool poison = true) {
+    RunOptions run = {.timeout = options_.timeout, .poison = poison};
+    CaseResult result = runner_.run(data, mode, run);
+    // A slow machine is no fault.
+    if (result.timed_out() && counts_.timeouts == 0) {
+      run.timeout *= 2;
+      result = runner_.run(data, mode, run);
+    }
+    counts_.timeouts += result.timed_out() ? 1 : 0;
+    counts_.crashes += result.crashed() ? 1 : 0;
+    if (poison) ++(result.mode == Mode::kSim ? report_.sim_cases : report_.real_cases);
+
+    std::string fault;
+    if (compare) {
+      fault = departure(entry.saved, behaviour_of(result, runner_), entry.is_recording());
+    }
+    // A recording asks only whether the subject has changed, not whether it is right.
+    if (const auto failure = result.failure();
+        failure && (fault.empty() ? !entry.is_recording() : failure->property == 0)) {
+      fault = fmt::format("breaks {}: {}", all_properties(runner_.kind())[failure->property].name,
+                          result.outcomes[failure->property].message);
+    }
+    return {std::move(result), std::move(fault)};
+  }
+
+  // As in a search, real processes have the last word, except on what only sim can see.
+  Verdict decide(const Entry& entry, const Json& data, bool compare) {
+    std::string& message = entry.report.message;
+    const Attempt first = attempt(entry, data, compare, first_);
+    const Outcome& completed = first.result.outcomes[0];
+    message = first.fault;
+    if (completed.state == Outcome::kUnknown) return Verdict::kInconclusive;
+    const bool is_settled =
+        options_.modes != Modes::kBoth || first.result.mode != Mode::kSim ||
+        data["world"] > kMaxRealWorld ||
+        (message.empty() ? !entry.saved.refused.empty()
+                         : counts_.failures >= kMaxConfirmed || first.result.timed_out() ||
+                               completed.tag.starts_with("mismatch"));
+    if (is_settled) return message.empty() ? Verdict::kPass : Verdict::kFail;
+
+    const Attempt real = attempt(entry, data, compare, Mode::kReal);
+    if (!real.fault.empty()) {
+      if (message.empty()) message = real.fault + "\nseen only on Gloo";
+      return Verdict::kFail;
+    }
+    if (message.empty() || entry.is_recording() ||
+        !first.result.observation.back().refusal.empty()) {
+      message.clear();
+      return Verdict::kPass;
+    }
+    if (attempt(entry, data, compare, Mode::kSim, false).fault.empty()) {
+      message += "\nA result seems to be read before its wait; on Gloo it passes by luck.";
+      return Verdict::kFail;
+    }
+    message += "\nseen only on sim";
+    return Verdict::kInconclusive;
+  }
+
+  const Subject& subject_;
+  const CheckOptions& options_;
+  Report& report_;
+  Counts& counts_;
+  Mode first_;
+  CaseRunner runner_;
+  std::optional<Runner> refuser_;
+};
+
+void conclude(const std::vector<Fixture>& fixtures, const Counts& counts, Report& report) {
+  const auto count = [&](Verdict verdict) {
+    return std::ranges::count(report.properties, verdict, &PropertyReport::verdict);
+  };
+  const bool is_whole = count(Verdict::kInconclusive) == 0 && report.stopped.empty();
+  report.verdict = count(Verdict::kFail) > 0               ? Verdict::kFail
+                   : count(Verdict::kPass) > 0 && is_whole ? Verdict::kPass
+                                                           : Verdict::kInconclusive;
+  report.notes.push_back(fmt::format(
+      "{}: {} passed, {} failed, {}{} skipped", counted(std::ssize(report.properties), "case"),
+      count(Verdict::kPass), count(Verdict::kFail),
+      count(Verdict::kInconclusive) > 0
+          ? fmt::format("{} inconclusive, ", count(Verdict::kInconclusive))
+          : "",
+      count(Verdict::kSkipped)));
+  std::map<std::string, int64_t> reasons;
+  for (const PropertyReport& each : report.properties) {
+    if (each.verdict == Verdict::kSkipped) ++reasons[each.message];
+  }
+  for (const auto& [reason, times] : reasons) {
+    report.notes.push_back(fmt::format("{} skipped: {}", times, reason));
+  }
+  if (counts.judged > 0) {
+    report.notes.push_back(fmt::format(
+        "{} held to the properties alone, and {} to saved results. An order binds only a subject "
+        "that declares it, as with --contract order=...",
+        counted(counts.judged, "case"), counts.compared));
+  }
+  if (report.cases == 0) report.warnings.emplace_back("Nothing was verified, and that is no pass.");
+  for (const Fixture& fixture : fixtures) {
+    if (fixture.origin != "recording" || fixture.versions == report.versions) continue;
+    report.notes.push_back("Recorded with " + excerpt(to_text(fixture.versions)));
+  }
+}
+
+}  // namespace
+
+Report verify(const Kind& kind, const Candidate& candidate, const std::vector<Fixture>& fixtures,
+              const CheckOptions& options) {
+  Report report{.kind = kind.name(),
+                .subject = candidate.name,
+                .contract = Contract(kind.contract_keys(), options.contract),
+                .replayed = true};
+  for (const Fixture& fixture : fixtures) {
+    for (const SavedCase& saved : fixture.cases) {
+      report.properties.push_back({.name = saved.id, .message = "it was not reached"});
+    }
+  }
+  std::map<Declarations, std::vector<Entry>> by_contract;
+  auto slot = report.properties.begin();
+  for (const Fixture& fixture : fixtures) {
+    for (const SavedCase& saved : fixture.cases) {
+      Declarations declared = options.contract;
+      if (fixture.origin != "golden" || candidate.follows_contract) {
+        declared.insert(saved.contract.begin(), saved.contract.end());
+      }
+      by_contract[declared].push_back({fixture, saved, *slot++});
+    }
+  }
+  Counts counts;
+  try {
+    for (const auto& [declared, entries] : by_contract) {
+      if (!report.stopped.empty()) break;
+      CheckOptions own = options;
+      own.contract = declared;
+      const Subject subject = candidate.make(declared);
+      Verifier verifier(kind, subject, own, report, counts);
+      if (by_contract.size() == 1) report.contract = verifier.scope().contract;
+      report.versions = verifier.scope().subject.value("versions", Json::object());
+      for (auto entry = entries.begin(); entry != entries.end() && report.stopped.empty();
+           ++entry) {
+        verifier.take(*entry, candidate.is_ours);
+        if (counts.timeouts >= kMaxTimeouts) report.stopped = "after repeated time-outs";
+        if (counts.crashes >= kMaxCrashes) report.stopped = "after repeated crashes";
+      }
+    }
+  } catch (const Interrupted&) {
+    report.stopped = "by an interrupt";
+  } catch (const HarnessError& error) {
+    report.stopped = fmt::format("because {}", error.what());
+  } catch (const ProtocolError& error) {
+    throw UsageError(fmt::format("{} broke the worker protocol: {}", candidate.name, error.what()));
+  }
+  for (PropertyReport& each : report.properties) {
+    if (each.verdict == Verdict::kSkipped && each.message.empty())
+      each.message = "it was cut short";
+  }
+  conclude(fixtures, counts, report);
+  if (by_contract.size() > 1) report.notes.emplace_back("Each case ran under its own contract.");
+  return report;
+}
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,67 @@
+// Internal. Takes one case through the flow: jobs, runs, observation, outcomes.
+#pragma once
+
+#include <rankcheck/harness/model/kind.h>
+#include <rankcheck/harness/ranks/local_ranks.h>
+
+namespace rankcheck::harness {
+
+// One property broken in one way.
+struct Signature {
+  size_t property = 0;
+  std::string tag;
+
+  auto operator<=>(const Signature&) const = default;
+};
+
+struct CaseResult {
+  Json data;
+  Mode mode = Mode::kSim;  // where it really ran
+  std::vector<Job> jobs;
+  Observation observation;
+  std::vector<Outcome> outcomes;  // for all_properties()
+  std::string unmodelled;         // why it ran on Gloo, if sim was asked for
+
+  // The first property that is broken.
+  std::optional<Signature> failure() const;
+  bool timed_out() const { return outcomes[0].tag == "timeout"; }
+  bool crashed() const { return outcomes[0].tag == "crashed"; }
+};
+
+class CaseRunner {
+ public:
+  // Loads the subject, and completes `scope` with its description.
+  CaseRunner(const Kind& kind, const Subject& subject, Scope scope, double timeout);
+
+  // The case with the pinned fields written over it, checked and complete; or none, and why not.
+  std::optional<Json> admit(Json data, std::string* reason = nullptr) const;
+
+  // A case with a call that sim does not model is run on Gloo instead.
+  CaseResult run(const Json& data, Mode mode, const RunOptions& options);
+  CaseResult run(const Json& data, Mode mode) { return run(data, mode, usual()); }
+
+  // The three steps of run().
+  CaseResult prepare(Json data, Mode mode) const;
+  void observe(CaseResult& result, const RunOptions& options);
+  void judge(CaseResult& result);
+
+  // Gloo here accepts what sim refuses by this rule, so such calls count as unmodelled from now on.
+  void distrust(const std::string& refusal) { distrusted_.insert(refusal); }
+
+  double starting_seconds() const { return ranks_.starting_seconds(); }
+  RunOptions usual() const { return {.timeout = timeout_}; }
+  Runner& runner() { return ranks_; }
+  const Kind& kind() const { return kind_; }
+  Scope& scope() { return scope_; }
+  const Scope& scope() const { return scope_; }
+
+ private:
+  const Kind& kind_;
+  Scope scope_;
+  double timeout_;
+  size_t property_count_;
+  Runner ranks_;
+  std::set<std::string> distrusted_;
+};
+
+}  // namespace rankcheck::harness

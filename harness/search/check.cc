@@ -1,0 +1,246 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/search/check.h>
+#include <rankcheck/harness/ranks/launched/launched_ranks.h>
+#include <rankcheck/harness/search/launched.h>
+#include <rankcheck/harness/search/cases.h>
+#include <rankcheck/harness/search/infer.h>
+#include <rankcheck/harness/search/pipeline.h>
+#include <rankcheck/harness/search/counts.h>
+
+namespace rankcheck::harness {
+namespace {
+
+// How many passing cases real processes run again: spread over the search, and for each sort of
+// call whose result the backend decides.
+constexpr int64_t kSpread = 32;
+constexpr int kPerSort = 4;
+constexpr int64_t kMaxWorldToRunAgain = 16;
+constexpr int kMaxTimeouts = 2;
+constexpr int kMaxCrashes = 5;
+
+class Search {
+ public:
+  Search(CaseRunner& runner, const CheckOptions& options, bool replaying, Report& report)
+      : runner_(runner),
+        options_(options),
+        replaying_(replaying),
+        report_(report),
+        tally_(runner.kind()),
+        triage_(runner, options, replaying),
+        mode_(options.modes == Modes::kReal || runner.kind().is_backend() ? Mode::kReal
+                                                                               : Mode::kSim) {}
+
+  void run() {
+    const Scope& scope = runner_.scope();
+    if (mode_ == Mode::kReal &&
+        scope.pinned("world", scope.max_world) > runner_.ranks().real_limit()) {
+      throw UsageError(fmt::format("real processes are limited to {} ranks", kMaxRealWorld));
+    }
+    infer_contract(runner_, mode_);
+    for (const Json& saved : options_.first) {
+      std::string reason;
+      if (const auto data = runner_.admit(saved, &reason)) {
+        if (!must_stop()) take(run(*data, mode_, false), true);
+      } else if (replaying_) {
+        throw UsageError("the saved case cannot run on this subject: " + reason);
+      }
+    }
+    const int64_t total =
+        replaying_ ? 0 : options_.cases.value_or(runner_.kind().default_cases(scope));
+    std::optional<Cases> cases;
+    if (const AllRanks all(runner_, options_); total > 0) cases.emplace(runner_, options_.seed);
+    // Where there are few cases, each is a large one, and few are run again.
+    const int64_t spread = std::clamp<int64_t>(total / 4, 1, kSpread);
+    Pipeline pipeline(runner_, mode_, [&] { return next(*cases); }, total);
+    for (int64_t done = 0; done < total && !must_stop(); ++done) {
+      tell(done, total, mode_);
+      take(settle(timed([&] { return pipeline.next(); }), mode_, false),
+           (done + 1) * spread / total > done * spread / total);
+    }
+    std::ranges::stable_sort(for_real_, {},
+                             [](const Json& data) { return data["world"].get<int>(); });
+    for (int64_t done = 0; done < std::ssize(for_real_) && !must_stop(); ++done) {
+      tell(done, std::ssize(for_real_), Mode::kReal);
+      run(for_real_[done], Mode::kReal, true);
+    }
+  }
+
+  void conclude() { tally_.conclude(triage_.faults(), runner_.scope(), options_, report_); }
+
+ private:
+  Json next(Cases& cases) {
+    const AllRanks all(runner_, options_);
+    return cases.next();
+  }
+
+  void tell(int64_t done, int64_t total, Mode mode) const {
+    if (!options_.progress) return;
+    options_.progress(
+        fmt::format("case {} of {} on {}", done + 1, total, mode == Mode::kSim ? "sim" : "Gloo"));
+  }
+
+  bool must_stop() {
+    if (timeouts_ >= kMaxTimeouts) report_.stopped = "after " + counted(timeouts_, "time-out");
+    if (crashes_ >= kMaxCrashes) report_.stopped = fmt::format("after {} crashes", crashes_);
+    const auto is_solid = [](const Fault& fault) { return fault.certain && !fault.flaky; };
+    if (options_.fail_fast && std::ranges::any_of(triage_.faults(), is_solid)) {
+      report_.stopped = "with its first fault";
+    }
+    return !report_.stopped.empty();
+  }
+
+  bool is_explained_on_sim(const CaseResult& failing) {
+    return options_.cluster != nullptr && explain_on_sim(runner_, triage_, failing, number_);
+  }
+
+  // Adds the time that `step` takes, less that of starting ranks, to the report.
+  CaseResult timed(const std::function<CaseResult()>& step) {
+    const auto start = Clock::now();
+    const double starting_before = runner_.starting_seconds();
+    CaseResult result = step();
+    report_.search_seconds +=
+        seconds_since(start) - (runner_.starting_seconds() - starting_before);
+    return result;
+  }
+
+  CaseResult run(const Json& data, Mode mode, bool again) {
+    return settle(timed([&] { return runner_.run(data, mode); }), mode, again);
+  }
+
+  // Looks into a case that failed, and counts any.
+  CaseResult settle(CaseResult result, Mode mode, bool again) {
+    ++number_;
+    // A slow machine is no fault: the first time-out counts only if twice the time is too short
+    // too.
+    if (result.timed_out() && timeouts_ == 0 && !is_explained_on_sim(result)) {
+      const RunOptions patient{.timeout = 2 * options_.timeout, .fresh = true, .trace = true};
+      result = timed([&] { return runner_.run(result.data, mode, patient); });
+    }
+    timeouts_ += result.timed_out() ? 1 : 0;
+    crashes_ += result.crashed() ? 1 : 0;
+    try {
+      if (result.failure() && !is_explained_on_sim(result))
+        result = triage_.consider(result, number_);
+    } catch (...) {
+      tally_.count(result, again);
+      throw;
+    }
+    tally_.count(result, again);
+    return result;
+  }
+
+  void take(const CaseResult& result, bool in_spread) {
+    const Json& data = result.data;
+    const bool is_users_own = replaying_ || !options_.fixed.empty();
+    if (is_users_own && !remarked_ && result.outcomes[0].state == Outcome::kHolds) {
+      report_.notes =
+          runner_.kind().remarks({runner_.scope(), data, result.jobs, result.observation});
+      remarked_ = true;
+    }
+    // A failing case hands its turn on real processes to the next that passes.
+    spread_due_ = spread_due_ || in_spread;
+    if (options_.modes != Modes::kBoth || result.mode != Mode::kSim || result.failure() ||
+        data["world"] > kMaxRealWorld) {
+      return;
+    }
+    // Connecting dozens of real ranks would take longer than the whole search of a large set-up.
+    const bool is_huge = data["world"] > kMaxWorldToRunAgain && result.jobs[0].patience > 1;
+    // Each world size needs real processes of its own, so the spread keeps to a few.
+    const int64_t world = data["world"];
+    const bool is_usual =
+        is_users_own || world <= 4 || world == std::min<int64_t>(options_.max_world, 8);
+    bool wanted = is_usual && std::exchange(spread_due_, false) && !is_huge;
+    for (const Run& run : result.observation) {
+      for (const std::string& sort : run.backend_decides)
+        wanted = ++sorts_[sort] <= kPerSort || wanted;
+    }
+    if (wanted) for_real_.push_back(data);
+  }
+
+  CaseRunner& runner_;
+  const CheckOptions& options_;
+  bool replaying_;
+  Report& report_;
+  Tally tally_;
+  Triage triage_;
+  Mode mode_;
+  int64_t number_ = 0;
+  int timeouts_ = 0;
+  int crashes_ = 0;
+  bool remarked_ = false;
+  bool spread_due_ = false;
+  std::map<std::string, int64_t> sorts_;
+  std::vector<Json> for_real_;
+};
+
+// `runner` is made here unless an earlier search left one.
+Report conduct(const Kind& kind, const Subject& subject, const CheckOptions& options,
+               bool replaying, std::optional<CaseRunner>& runner) {
+  if (options.cases && *options.cases < 1) throw UsageError("a check needs at least one case");
+  if (!(options.timeout > 0 && options.timeout <= 1e6)) {
+    throw UsageError("the time-out must be more than 0 and at most a million seconds");
+  }
+  Report report{.kind = kind.name(),
+                .subject = subject.name,
+                .seed = options.seed,
+                .contract = Contract(kind.contract_keys(), options.contract),
+                .replayed = replaying};
+  std::optional<Search> search;
+  std::optional<Leader> leader;
+  if (options.cluster != nullptr) leader.emplace(*options.cluster);
+  try {
+    if (options.progress) options.progress("loading " + subject.name);
+    const int64_t max_world = leader ? launched_world(options, replaying) : options.max_world;
+    if (!runner || leader) {
+      runner.emplace(kind, subject, Scope{report.contract, {}, options.fixed, max_world},
+                       options.timeout);
+    }
+    if (leader) {
+      report.launched = leader->begin(kind, subject, runner->runner());
+      runner->runner().use(&*leader);
+    }
+    search.emplace(*runner, options, replaying, report);
+    search->run();
+  } catch (const Interrupted&) {
+    report.stopped = "by an interrupt";
+  } catch (const HarnessError& error) {
+    report.stopped = fmt::format("because {}", error.what());
+  } catch (const ProtocolError& error) {
+    throw UsageError(fmt::format("{} broke the worker protocol: {}", subject.name, error.what()));
+  }
+  if (!search) return report;
+  const Scope& scope = runner->scope();
+  report.contract = scope.contract;
+  report.versions = scope.subject.value("versions", Json::object());
+  for (std::string& note : kind.notes(scope)) report.notes.push_back(std::move(note));
+  if (scope.pinned("world", scope.max_world) == 1) {
+    report.warnings.emplace_back("Only one rank was tried, and most faults need two.");
+  }
+  search->conclude();
+  return report;
+}
+
+}  // namespace
+
+Report check(const Kind& kind, const Subject& subject, const CheckOptions& options) {
+  return check_seeds(kind, subject, options, 1).at(0);
+}
+
+std::vector<Report> check_seeds(const Kind& kind, const Subject& subject,
+                                const CheckOptions& options, int64_t count) {
+  std::optional<CaseRunner> runner;
+  std::vector<Report> reports;
+  CheckOptions each = options;
+  do {
+    reports.push_back(conduct(kind, subject, each, false, runner));
+    ++each.seed;
+  } while (std::ssize(reports) < count && !is_interrupted());
+  return reports;
+}
+
+Report replay(const Kind& kind, const Subject& subject, const CheckOptions& options) {
+  std::optional<CaseRunner> runner;
+  return conduct(kind, subject, options, true, runner);
+}
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,44 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/ranks/launched/cluster.h>
+#include <rankcheck/harness/search/launched.h>
+
+namespace rankcheck::harness {
+
+int64_t launched_world(const CheckOptions& options, bool replaying) {
+  const int64_t world = options.cluster->world();
+  if (options.fixed.value("world", Json(world)) != world) {
+    throw UsageError(fmt::format("--fix world={} contradicts the launcher, which started {}",
+                                 to_text(options.fixed["world"]), counted(world, "rank")));
+  }
+  for (const Json& saved : options.first) {
+    if (!replaying || saved.at("world") <= world) continue;
+    throw UsageError(fmt::format("the saved case needs {} ranks, and the launcher started {}",
+                                 to_text(saved["world"]), world));
+  }
+  return world;
+}
+
+AllRanks::AllRanks(CaseRunner& runner, const CheckOptions& options) {
+  if (options.cluster == nullptr || options.fixed.contains("world")) return;
+  pinned_ = &runner.scope().fixed;
+  (*pinned_)["world"] = options.cluster->world();
+}
+
+AllRanks::~AllRanks() {
+  if (pinned_ != nullptr) pinned_->erase("world");
+}
+
+bool explain_on_sim(CaseRunner& runner, Triage& triage, const CaseResult& failing, int64_t number) {
+  if (runner.kind().is_backend()) return false;
+  CaseResult simulated = runner.run(failing.data, Mode::kSim);
+  const auto failure = simulated.failure();
+  if (!failure || simulated.mode != Mode::kSim) return false;
+  // A subject that needs its device or its backend raises on sim, for a reason of no interest.
+  const Run& run = simulated.observation.back();
+  if (run.culprit && run.refusal.empty() && failure != failing.failure()) return false;
+  triage.consider(std::move(simulated), number);
+  return std::ranges::any_of(triage.faults(),
+                             [](const Fault& fault) { return fault.certain && !fault.flaky; });
+}
+
+}  // namespace rankcheck::harness

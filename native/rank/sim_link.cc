@@ -1,0 +1,140 @@
+#include <rankcheck/harness/data/arrays.h>
+#include <rankcheck/native/rank/source_line.h>
+#include <rankcheck/native/rank/sim_link.h>
+
+#include <cstring>
+
+namespace rankcheck::native {
+namespace {
+
+Json describe_buffer(const at::Tensor& tensor, bool with_values) {
+  Json json;
+  json.emplace("dtype", name_of(tensor.scalar_type()));
+  json.emplace("shape", tensor.sizes().vec());
+  if (with_values) json.emplace("bytes", bytes_of(tensor));
+  if (!tensor.is_contiguous()) json.emplace("stride", tensor.strides().vec());
+  return json;
+}
+
+// Writes as a backend does, unseen by autograd.
+void overwrite(const at::Tensor& tensor, const uint8_t* bytes) {
+  if (tensor.numel() == 0) return;
+  if (tensor.is_contiguous()) {
+    std::memcpy(tensor.data_ptr(), bytes, tensor.nbytes());
+    return;
+  }
+  at::Tensor source = empty_tensor(tensor.sizes(), tensor.scalar_type());
+  overwrite(source, bytes);
+  at::Tensor target = tensor.variable_data();
+  for (int64_t dim = 0; dim < target.dim(); ++dim) {
+    if (target.stride(dim) != 0) continue;
+    target = target.narrow(dim, 0, 1);
+    source = source.narrow(dim, 0, 1);
+  }
+  target.copy_(source);
+}
+
+}  // namespace
+
+void SimLink::begin(bool trace, bool poison) {
+  trace_ = trace;
+  poison_ = poison;
+  abandoned_ = false;
+  findings_ = Json::object();
+  open_.clear();
+  arrived_.clear();
+  sources_.clear();
+}
+
+void SimLink::finish(Json& ending) {
+  if (abandoned_) ending = {{"type", "abandoned"}};
+  if (!unsent_.empty()) ending.emplace("calls", std::exchange(unsent_, Json::array()));
+  if (!findings_.empty()) ending.update(findings_);
+}
+
+void SimLink::unmodelled(const std::string& what) {
+  findings_["unmodelled"] = what;
+  abandoned_ = true;
+  throw Abandoned();
+}
+
+int64_t SimLink::post(Json call, std::vector<at::Tensor> in, std::vector<at::Tensor> out) {
+  if (abandoned_) throw Abandoned();
+  for (const auto& [name, tensors] : {std::pair{"in", &in}, {"out", &out}}) {
+    Json buffers = Json::array();
+    for (const at::Tensor& tensor : *tensors) {
+      if (!tensor.is_cpu() || tensor.layout() != at::kStrided) {
+        unmodelled("a tensor that is sparse or not on the CPU");
+      }
+      buffers.push_back(describe_buffer(tensor, tensors == &in));
+    }
+    if (!tensors->empty()) call.emplace(name, std::move(buffers));
+  }
+  for (const at::Tensor& tensor : out) {
+    // All ones is NaN or -1.
+    const uint8_t poison = tensor.scalar_type() == at::kBool ? 1 : 0xFF;
+    if (poison_) overwrite(tensor, std::vector<uint8_t>(tensor.nbytes(), poison).data());
+  }
+  if (trace_ && poison_) findings_["poisoned"] = true;
+  const int64_t id = next_id_++;
+  Open& open =
+      open_[id] = {call.value("members", Json()), call["op"], std::move(in), std::move(out)};
+  for (const at::Tensor& tensor : open.in) open.snapshots.push_back(bytes_of(tensor));
+  call.emplace("id", id);
+  if (trace_) call.emplace("where", source_line_here());
+  unsent_.push_back(std::move(call));
+  return id;
+}
+
+void SimLink::exchange(Json message) {
+  message.emplace("calls", std::exchange(unsent_, Json::array()));
+  channel_.send(message);
+  std::optional<Json> reply = channel_.receive();
+  if (!reply) ::_exit(0);
+  if ((*reply)["type"].get_ref<std::string&>() == "abandon") {
+    abandoned_ = true;
+    if (trace_) findings_["where"] = source_line_here();
+    throw Abandoned();
+  }
+  for (Json& result : (*reply)["results"]) {
+    const int64_t id = result["id"];
+    arrived_[id] = std::move(result);
+  }
+}
+
+bool SimLink::wait(int64_t id, const char* how) {
+  if (abandoned_) throw Abandoned();
+  if (!open_.contains(id)) return true;
+  if (!arrived_.contains(id)) {
+    Json message;
+    message.emplace("type", "wait");
+    message.emplace("id", id);
+    message.emplace("how", how);
+    exchange(std::move(message));
+  }
+  if (!arrived_.contains(id)) return false;
+  const Open open = std::move(open_.extract(id).mapped());
+  const Json result = std::move(arrived_.extract(id).mapped());
+  if (result.contains("error")) throw std::runtime_error(result["error"]);
+  for (size_t i = 0; i < open.in.size(); ++i) {
+    if (bytes_of(open.in[i]) != open.snapshots[i]) findings_["race"] = open.op;
+  }
+  if (result.contains("source")) sources_[id] = result["source"];
+  if (!result.contains("bytes")) return true;
+  const uint8_t* bytes = result["bytes"].get_binary().data();
+  for (const at::Tensor& tensor : open.out) {
+    overwrite(tensor, bytes);
+    bytes += tensor.nbytes();
+  }
+  return true;
+}
+
+std::vector<int64_t> SimLink::open_collectives(const Json& members) const {
+  std::vector<int64_t> ids;
+  for (const auto& [id, open] : open_) {
+    if (open.members == members && open.op != "send" && open.op != "recv") ids.push_back(id);
+  }
+  return ids;
+}
+
+}  // namespace rankcheck::native

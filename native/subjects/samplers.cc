@@ -1,0 +1,95 @@
+#include <rankcheck/impl/distributed_sampler.h>
+#include <rankcheck/impl/stratified_sampler.h>
+#include <rankcheck/properties/shared/samplers/driver.h>
+#include <rankcheck/reference/samplers.h>
+#include <rankcheck/native/subjects/subjects.h>
+
+namespace rankcheck::native {
+namespace {
+
+using harness::Json;
+
+template <typename Sampler, typename Items>
+SamplerEpoch run_optimized(Sampler sampler, const SamplerSetup& setup,
+                           Items SamplerEpoch::* items) {
+  sampler.set_epoch(setup.epoch);
+  if (setup.state) sampler.load_state(Json::parse(*setup.state).get<impl::SamplerState>());
+  SamplerEpoch epoch{.length = sampler.pass_size()};
+  for (const auto& item : sampler | std::views::take(setup.stop_after.value_or(INT64_MAX))) {
+    (epoch.*items).push_back(item);
+  }
+  if (setup.stop_after) epoch.state = Json(sampler.state()).dump();
+  return epoch;
+}
+
+harness::Subject make_sharded(const Request& request) {
+  allow_arguments(request, {"order", "pad"});
+  std::string order = builtin_option(request, "order", {"any", "python", "torch", "indexed"});
+  if (order == "any") order = "python";
+  const std::string remainder =
+      builtin_option(request, "remainder", {"pad", "drop", "exact", "replacement"});
+  const bool pad =
+      builtin_option(request, "pad", {"true", "false"}) == "true" && remainder != "exact";
+  const bool drop = remainder == "drop";
+
+  SamplerSubject subject{.takes = {"shuffle", "seed", "epoch", "drop_last"}};
+  if (request.subject == "reference") {
+    subject.run = [=](const SamplerSetup& s) {
+      return SamplerEpoch{reference::sharded_indices(
+          {s.size, s.world, s.shuffle, s.seed, s.epoch, s.drop_last || drop, pad, order}, s.rank)};
+    };
+  } else {
+    const auto chosen = order == "python"  ? impl::Order::kPython
+                        : order == "torch" ? impl::Order::kTorch
+                                           : impl::Order::kIndexed;
+    subject.takes.insert("state");
+    subject.run = [=](const SamplerSetup& s) {
+      return run_optimized(impl::DistributedSampler(s.size, {s.world, s.rank, s.shuffle, s.seed,
+                                                             s.drop_last || drop, pad, chosen}),
+                           s, &SamplerEpoch::indices);
+    };
+  }
+  return {request.subject, properties::sampler_subject(std::move(subject))};
+}
+
+harness::Subject make_stratified(const Request& request) {
+  allow_arguments(request, {"epoch_length"});
+  const bool ignite = builtin_option(request, "epoch_length", {"exact", "ignite"}) == "ignite";
+  SamplerSubject subject{.takes = {"seed", "epoch", "batch_size", "strategy"}};
+  if (request.subject == "reference") {
+    subject.run = [=](const SamplerSetup& s) {
+      return SamplerEpoch{
+          .batches = reference::stratified_batches(
+              {s.labels, s.batch_size, s.strategy, s.world, s.seed, s.epoch, ignite}, s.rank)};
+    };
+  } else {
+    subject.takes.insert("state");
+    subject.run = [=](const SamplerSetup& s) {
+      const auto strategy =
+          s.strategy == "oversample" ? impl::Strategy::kOversample : impl::Strategy::kUndersample;
+      return run_optimized(
+          impl::StratifiedBatchSampler(impl::Groups(s.labels), s.batch_size,
+                                       {strategy, s.world, s.rank, s.seed, ignite}),
+          s, &SamplerEpoch::batches);
+    };
+  }
+  return {request.subject, properties::sampler_subject(std::move(subject))};
+}
+
+}  // namespace
+
+Builtins sampler_builtins() {
+  return {"sampler",
+          {"impl", "reference"},
+          make_sharded,
+          {{.contract = {{"order", "python"}, {"remainder", "pad"}}},
+           {.contract = {{"order", "torch"}, {"remainder", "exact"}}},
+           {.contract = {{"remainder", "pad"}}, .arguments = {{"order", "indexed"}}}}};
+}
+
+Builtins stratified_builtins() {
+  return {
+      "stratified", {"impl", "reference"}, make_stratified, {{.contract = {{"order", "ignite"}}}}};
+}
+
+}  // namespace rankcheck::native

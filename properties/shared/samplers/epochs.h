@@ -1,0 +1,90 @@
+// Internal. What a sampler of either kind yielded, and the properties that both kinds have.
+#pragma once
+
+#include <rankcheck/properties/shared/samplers/plan.h>
+
+#include <span>
+
+namespace rankcheck::properties::sampler {
+
+// One iteration over one rank's sampler.
+struct Pass {
+  std::optional<int64_t> length;  // what len() said
+  Ints indices;
+  std::optional<Ints> batches;  // their sizes, if it yielded batches
+  bool cut = false;             // it had not ended at the task's limit
+
+  int64_t items() const { return std::ssize(batches ? *batches : indices); }
+  // The batches, if it yielded any.
+  std::vector<std::span<const int64_t>> split() const;
+  // "3 indices", "1 batch".
+  std::string counted(int64_t count) const;
+  bool yields_as(const Pass& other) const {
+    return indices == other.indices && batches == other.batches;
+  }
+};
+
+struct Epoch {
+  int64_t seed = 0;
+  int64_t number = 0;
+  std::vector<Pass> ranks;
+  // For a message: empty for the case's own seed and epoch, and otherwise " (epoch 2)".
+  std::string when;
+
+  bool cut() const { return std::ranges::any_of(ranks, &Pass::cut); }
+  // How often each sample was drawn. Indices out of range are left out.
+  std::vector<int32_t> draws(int64_t size) const;
+  // "rank 0 yields [0, 2]", a line for each rank of a small epoch, each after a line break.
+  std::string listing() const;
+  // For reports that draw; null for an epoch too large to draw.
+  Json evidence(int64_t size) const;
+};
+
+struct Epochs {
+  Epochs(const harness::Trial& trial, Plan plan, int64_t size);
+
+  // The gravest outcome of `check` over all epochs, and the first of those.
+  template <typename Check>
+  Outcome each(Check check) const {
+    Outcome result;
+    for (const Epoch& epoch : all) {
+      Outcome outcome = check(epoch);
+      if (outcome.state > result.state) result = std::move(outcome);
+      if (result.state != Outcome::kBroken) continue;
+      result.evidence = epoch.evidence(size);
+      break;
+    }
+    return result;
+  }
+
+  // The epochs that the first instance ran.
+  std::span<const Epoch> run() const { return std::span(all).first(run_length); }
+  const Json& result(size_t job, size_t rank) const { return observation[job].ranks[rank].result; }
+
+  const harness::Observation& observation;
+  Plan plan;
+  int64_t size;
+  bool has_epochs = false;
+  std::vector<Epoch> all;  // the first instance's, the other seeds', then the second job's
+  size_t run_length = 0;
+  size_t second_job = 0;  // where that job's start
+};
+
+Pass read_pass(const Json& json);
+
+// "[3, 1, 4, ...]".
+std::string brief(std::span<const int64_t> indices);
+
+Outcome in_range(const Epochs& epochs);
+Outcome equal_lengths(const Epochs& epochs, int64_t slack);
+Outcome len_matches(const Epochs& epochs);
+Outcome repeatable(const Epochs& epochs);
+Outcome resumes(const Epochs& epochs);
+
+// `freedom` is a number of things that the sampler is surely free to put in any order on a rank.
+Outcome reshuffles(const Epochs& epochs, int64_t freedom);
+
+// `group_of` gives each sample's group. The samples of a group are owed the same chance.
+Outcome no_starvation(const Epochs& epochs, const std::vector<int32_t>& group_of);
+
+}  // namespace rankcheck::properties::sampler

@@ -1,0 +1,38 @@
+// Internal. The values of generated tensors. Saved cases name them by style and seed, so the same
+// arguments must give the same tensor in every release.
+#pragma once
+
+#include <rankcheck/harness/data/arrays.h>
+
+namespace rankcheck::properties {
+
+// "plain" counts up, for cases that people read. "wide" uses the dtype's whole precision. "zeros"
+// is mostly zero. "special" mixes in NaN, the infinities, -0, -1 and the extremes.
+const harness::Names& value_styles();
+
+struct Recipe {
+  std::string style;
+  int64_t seed = 0;
+  int64_t call = 0;
+  int64_t rank = 0;
+};
+
+// For data that is only moved.
+Array any_values(const Ints& shape, Dtype dtype, const Recipe& recipe);
+
+// Whole numbers whose sum and mean over `world` ranks are exact, in any order.
+Array summable_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
+                           int64_t world);
+
+// Numbers whose product over `world` ranks is exact, in any order.
+Array multipliable_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
+                               int64_t world);
+
+// Floats of either sign that round when added or multiplied, but never overflow.
+Array rounding_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
+                           int64_t world);
+
+// The significant bits of a float, or the value bits of an integer.
+int precision_of(Dtype dtype);
+
+}  // namespace rankcheck::properties

@@ -1,0 +1,103 @@
+"""Carries a launched rank's messages through the launcher's store.
+
+After "connect" it takes
+  "send"       with "bytes" for the rank "to",
+  "sync"       which it answers in kind once all that came before is in the store,
+and it gives
+  "connected"  first, with a "prefix" of keys that no other run of rankcheck uses,
+  "received"   with the next "bytes" "from" a rank, or with none, each second, as a sign of life,
+  "broken"     last, with a "message".
+
+The bytes from one rank to another are a row of numbered keys, which the reader deletes.
+"""
+
+from __future__ import annotations
+
+import collections
+import datetime
+import itertools
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from .channel import CHANNEL_FD, Channel, Message
+
+# The store refuses values of more than 8 MiB, and a sign of life has to wait behind a piece.
+_PIECE_BYTES = 1 << 20
+
+
+class _Relay:
+    def __init__(self) -> None:
+        self._channel = Channel(CHANNEL_FD)
+        self._place = self._channel.receive()
+        self._sent: collections.Counter[int] = collections.Counter()
+        self._telling = threading.Lock()
+        self._putting = threading.Lock()
+
+    def live_for(self, work: Callable[..., None], *arguments: Any) -> NoReturn:
+        """Ends the process when `work` returns or raises."""
+        try:
+            work(*arguments)
+        except Exception as error:
+            self._tell({"type": "broken", "message": str(error).partition("\n")[0][:200]})
+        finally:
+            os._exit(0)
+
+    def serve(self) -> None:
+        self._store = self._connect(self._place["serves"])
+        # A launched script may run rankcheck several times on the one store.
+        root = f"rankcheck/{self._place['attempt']}"
+        run = self._store.add(f"{root}/runs/{self._place['rank']}", 1)
+        self._prefix = f"{root}/{run}"
+        self._tell({"type": "connected", "prefix": self._prefix})
+        for other in self._place["others"]:
+            threading.Thread(target=self.live_for, args=(self._deliver, other)).start()
+        threading.Thread(target=self.live_for, args=(self._show_life,)).start()
+        while True:
+            request = self._channel.receive()
+            if request["type"] == "sync":
+                self._store.add(self._prefix, 0)
+                self._tell(request)
+                continue
+            data = self._channel.part(request)
+            for start in range(0, len(data), _PIECE_BYTES):
+                self._put(request["to"], data[start : start + _PIECE_BYTES])
+
+    def _connect(self, serves: bool) -> Any:
+        from torch.distributed import TCPStore
+
+        forever = datetime.timedelta(hours=24)  # Our owner has its own clock.
+        address, port = self._place["address"], self._place["port"]
+        return TCPStore(address, port, is_master=serves, timeout=forever, wait_for_workers=False)
+
+    def _key(self, sender: int, receiver: int, number: int) -> str:
+        return f"{self._prefix}/messages/{sender}/{receiver}/{number}"
+
+    def _tell(self, message: Message) -> None:
+        with self._telling:
+            self._channel.send(message)
+
+    def _put(self, receiver: int, data: bytes) -> None:
+        with self._putting:
+            self._store.set(self._key(self._place["rank"], receiver, self._sent[receiver]), data)
+            self._sent[receiver] += 1
+
+    def _deliver(self, sender: int) -> None:
+        store = self._connect(False)  # A connection that waits can do nothing else.
+        for number in itertools.count():
+            key = self._key(sender, self._place["rank"], number)
+            self._tell({"type": "received", "from": sender, "bytes": store.get(key)})
+            store.delete_key(key)
+
+    def _show_life(self) -> None:
+        while True:
+            for other in self._place["others"]:
+                self._put(other, b"")
+            time.sleep(1)
+
+
+def serve() -> NoReturn:
+    relay = _Relay()
+    relay.live_for(relay.serve)

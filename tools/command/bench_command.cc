@@ -1,0 +1,16 @@
+#include <rankcheck/tools/command/command.h>
+#include <rankcheck/tools/command/installation.h>
+
+namespace rankcheck::tools {
+
+Command bench_command() {
+  return {"bench",
+          {"[NAME]", "[ARGS...]"},
+          "times impl beside its peers: search, samplers, collectives, or all",
+          {},
+          [](const Invocation& invocation) -> ExitCode {
+            become_module("rankcheck._bench", invocation.operands);
+          }};
+}
+
+}  // namespace rankcheck::tools

@@ -1,0 +1,3 @@
+#include <rankcheck/tools/command/command_line.h>
+
+int main(int argc, char** argv) { return rankcheck::tools::run_command_line(argc, argv); }

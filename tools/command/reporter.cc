@@ -1,0 +1,146 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/data/file.h>
+#include <rankcheck/harness/process/peer.h>
+#include <rankcheck/harness/report/markup.h>
+#include <rankcheck/tools/command/launched.h>
+#include <rankcheck/tools/command/reporter.h>
+#include <unistd.h>
+
+namespace rankcheck::tools {
+namespace {
+
+using namespace harness;
+
+bool is_terminal(int fd) {
+  const char* term = std::getenv("TERM");
+  return ::isatty(fd) != 0 && (term == nullptr || std::string_view(term) != "dumb");
+}
+
+bool wants_colour() {
+  const char* refusal = std::getenv("NO_COLOR");
+  return is_terminal(STDOUT_FILENO) && (refusal == nullptr || *refusal == '\0');
+}
+
+// One line on a terminal, rewritten in place and gone at the end.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() {
+    if (shown_) std::fputs("\r\x1b[K", stderr);
+  }
+
+  void show(const std::string& text) {
+    if (!shown_ || (text.starts_with("case") && Clock::now() < next_)) return;
+    next_ = after(0.1);
+    fmt::print(stderr, "\r\x1b[K{}", printable(excerpt(text, 72)));
+  }
+
+ private:
+  bool shown_ = is_terminal(STDERR_FILENO);
+  Clock::time_point next_;
+};
+
+Report check_or_excuse(const Request& request, const std::function<Report()>& run) {
+  try {
+    return run();
+  } catch (const UsageError& error) {
+    return {.kind = request.kind->name(),
+            .subject = request.subject,
+            .seed = request.options.seed,
+            .error = error.what()};
+  }
+}
+
+}  // namespace
+
+std::vector<Flag> report_flags() {
+  return {
+      {"--json", "FILE", "also writes the report as JSON"},
+      {"--junit", "FILE", "also writes it as JUnit XML"},
+      {"--html", "FILE", "also writes it as one web page, which draws each counterexample"},
+  };
+}
+
+Reporter::Reporter(const Invocation& invocation) : invocation_(invocation) {}
+
+void Reporter::add(const Report& report, const Report& shown) {
+  reports_.push_back(report);
+  fmt::print("{}", render_text(shown, wants_colour()));
+  std::fflush(stdout);
+}
+
+void Reporter::check(const Request& request) { run(request, harness::check); }
+
+void Reporter::check_seeds(const Request& request, int64_t count) {
+  if (request.options.cluster != nullptr)
+    throw UsageError("--seeds cannot be used with --group launched");
+  for (Report& report :
+       harness::check_seeds(*request.kind, resolve_subject(request), request.options, count)) {
+    reports_.push_back(std::move(report));
+    show_last(request, {});
+  }
+}
+
+void Reporter::replay(const Request& request) { run(request, harness::replay); }
+
+void Reporter::check_among_others(const Request& request, const Amend& amend) {
+  run(request, harness::check, amend);
+}
+
+void Reporter::run(Request request, Report (*how)(const Kind&, const Subject&, const CheckOptions&),
+                   const Amend& amend) {
+  if (is_follower()) return follow(request);
+  if (!reports_.empty() && is_interrupted()) return;
+  {
+    ProgressLine progress;
+    request.options.progress = [&](const std::string& text) { progress.show(text); };
+    const auto conduct = [&] {
+      return how(*request.kind, resolve_subject(request), request.options);
+    };
+    // Launched ranks must end together, so there the first error is the last.
+    const bool may_go_on = amend && request.options.cluster == nullptr;
+    reports_.push_back(may_go_on ? check_or_excuse(request, conduct) : conduct());
+  }
+  show_last(request, amend);
+}
+
+void Reporter::show_last(const Request& request, const Amend& amend) {
+  for (PropertyReport& property : reports_.back().properties) {
+    auto& finding = property.finding;
+    if (finding && !finding->fixture.empty())
+      finding->replay = request.options.cluster != nullptr
+                            ? launched_replay_line(request, reports_.back(), *finding)
+                            : replay_line(request, finding->fixture);
+  }
+  if (amend) amend(reports_.back());
+  fmt::print("{}{}", reports_.size() > 1 ? "\n" : "", render_text(reports_.back(), wants_colour()));
+  std::fflush(stdout);
+}
+
+ExitCode Reporter::finish() {
+  if (is_follower()) return kInconclusive;  // until rank 0 tells its own
+  Verdict verdict = overall(reports_);
+  if (is_interrupted() && verdict == Verdict::kPass) {
+    verdict = reports_.back().verdict = Verdict::kInconclusive;
+    reports_.back().stopped = "by an interrupt";
+  }
+  if (reports_.size() > 1) {
+    fmt::print("\n{} of {} passed\n",
+               std::ranges::count(reports_, Verdict::kPass, &Report::verdict),
+               counted(std::ssize(reports_), "check"));
+    std::fflush(stdout);
+  }
+  if (const auto path = invocation_.last("--json")) {
+    Json json = to_json(reports_, reports_.empty() ? 0 : reports_[0].seed);
+    json["verdict"] = name_of(verdict);
+    write_file(*path, to_readable_text(json) + "\n");
+  }
+  if (const auto path = invocation_.last("--junit")) write_file(*path, render_junit(reports_));
+  if (const auto path = invocation_.last("--html")) write_file(*path, render_html(reports_));
+  if (!std::ranges::all_of(reports_, &std::string::empty, &Report::error)) return kWrongUsage;
+  return verdict == Verdict::kPass ? kPassed : verdict == Verdict::kFail ? kFailed : kInconclusive;
+}
+
+}  // namespace rankcheck::tools

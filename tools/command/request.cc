@@ -1,0 +1,119 @@
+#include <fmt/format.h>
+#include <rankcheck/tools/command/exec_subject.h>
+#include <rankcheck/tools/command/launched.h>
+#include <rankcheck/tools/command/installation.h>
+#include <rankcheck/tools/command/request.h>
+
+#include <charconv>
+
+namespace rankcheck::tools {
+namespace {
+
+using namespace harness;
+
+std::map<std::string, std::string> read_pairs(const Invocation& invocation,
+                                              const std::string& flag) {
+  std::map<std::string, std::string> pairs;
+  for (const std::string& pair : invocation.all(flag)) {
+    const size_t equals = pair.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      throw UsageError(fmt::format("{} takes NAME=VALUE, not '{}'", flag, excerpt(pair)));
+    }
+    pairs[pair.substr(0, equals)] = pair.substr(equals + 1);
+  }
+  return pairs;
+}
+
+template <typename Number>
+std::optional<Number> read_number(const Invocation& invocation, const std::string& flag) {
+  const auto text = invocation.last(flag);
+  if (!text) return std::nullopt;
+  Number number{};
+  const auto [end, error] = std::from_chars(text->data(), text->data() + text->size(), number);
+  if (error != std::errc() || end != text->data() + text->size()) {
+    throw UsageError(fmt::format("{} takes a {}number, not '{}'", flag,
+                                 std::is_integral_v<Number> ? "whole " : "", excerpt(*text)));
+  }
+  return number;
+}
+
+}  // namespace
+
+std::vector<Flag> subject_flags() {
+  return {
+      {"--contract", "KEY=VALUE", "what the subject promises; see `rankcheck list` (repeatable)"},
+      {"--arg", "NAME=JSON", "an argument for the subject (repeatable)"},
+      {"--python", "PATH",
+       "the interpreter for Python subjects (default: the active environment's)"},
+      {"--group", "NAME",
+       "sim, gloo, both (default), or launched: the ranks that torchrun started"},
+      {"--device", "cpu|cuda", "with --group launched: where the inputs are (default cpu)"},
+      {"--backend", "NAME", "with --group launched: its backend (default gloo; nccl for cuda)"},
+      {"--timeout", "SECONDS", "for one case (default 10)"},
+  };
+}
+
+std::vector<Flag> search_flags() {
+  return {
+      {"--fix", "FIELD=VALUE", "pins a field of the case, such as world=64 (repeatable)"},
+      {"--cases", "N", "how many cases to try (default 1,000)"},
+      {"--max-world", "N", "the most ranks in a case (default 8)"},
+      {"--fail-fast", "", "ends the search at its first fault"},
+      {"--seed", "N", "repeats a search (default: a fresh one)"},
+  };
+}
+
+Request read_request(const Invocation& invocation) {
+  Options options{.contract = read_pairs(invocation, "--contract"),
+                  .fix = read_pairs(invocation, "--fix")};
+  options.group = invocation.last("--group").value_or(options.group);
+  require_choice("group", options.group, {"sim", "gloo", "both", "launched"});
+  if (options.group == "launched")
+    options.group = "gloo";  // real ranks, in request.options.cluster
+  options.cases = read_number<int64_t>(invocation, "--cases");
+  options.max_world = read_number<int64_t>(invocation, "--max-world").value_or(options.max_world);
+  options.seed = read_number<uint64_t>(invocation, "--seed");
+  options.timeout = read_number<double>(invocation, "--timeout").value_or(options.timeout);
+  Request request{.python = invocation.last("--python").value_or(""),
+                  .options = properties::check_options(options)};
+  request.options.fail_fast = invocation.has("--fail-fast");
+  for (const auto& [name, text] : read_pairs(invocation, "--arg")) {
+    if (!Json::accept(text)) {
+      throw UsageError(
+          fmt::format("--arg {} takes JSON, and {} is none. Write true, false and null so, and "
+                      "a string in quotes: --arg '{}=\"{}\"'",
+                      name, excerpt(text), name, excerpt(text)));
+    }
+    request.arguments[name] = parse_json(text);
+  }
+  request.options.cluster = cluster_for(invocation, options.timeout);
+  return request;
+}
+
+Subject resolve_subject(const Request& request) {
+  const std::string& name = request.subject;
+  if (name.starts_with("exec:")) return exec_subject(request);
+  if (name.find(':') == std::string::npos) return builtin_subject(request);
+  if (name.starts_with(':') || name.ends_with(':')) {
+    throw UsageError(
+        fmt::format("'{}' is no subject; write package.module:name or path/file.py:name", name));
+  }
+  return {name, PythonSubject{request.python.empty() ? default_python() : request.python,
+                              package_folder() / "_worker", request.arguments}};
+}
+
+std::string replay_line(const Request& request, const std::string& fixture) {
+  const char* program = std::getenv("RANKCHECK_COMMAND");  // ./run sets it
+  std::string line =
+      fmt::format("{} replay {} {}", shell_word(program != nullptr ? program : "rankcheck"),
+                  shell_word(fixture), shell_word(request.subject));
+  for (const auto& [name, value] : request.arguments.items())
+    line += " --arg " + shell_word(name + "=" + to_text(value));
+  if (!request.python.empty()) line += " --python " + shell_word(request.python);
+  if (request.options.groups == Modes::kReal) line += " --group gloo";
+  if (request.options.timeout != Options().timeout)
+    line += fmt::format(" --timeout {}", request.options.timeout);
+  return line;
+}
+
+}  // namespace rankcheck::tools

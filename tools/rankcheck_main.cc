@@ -1,3 +1,0 @@
-#include <rankcheck/tools/command_line.h>
-
-int main(int argc, char** argv) { return rankcheck::tools::run_command_line(argc, argv); }
