@@ -187,6 +187,26 @@ Array Array::viewed(Dtype dtype, Shape shape) const {
   return view;
 }
 
+Array Array::unsqueezed(int64_t dim) const {
+  Shape shape = shape_;
+  shape.insert(shape.begin() + dim, 1);
+  return reshaped(std::move(shape));
+}
+
+Array Array::merged(int64_t dim) const {
+  Shape shape = shape_;
+  shape.at(dim + 1) *= shape[dim];
+  shape.erase(shape.begin() + dim);
+  return reshaped(std::move(shape));
+}
+
+Array Array::unmerged(int64_t dim, int64_t parts) const {
+  Shape shape = shape_;
+  shape.at(dim) /= parts;
+  shape.insert(shape.begin() + dim, parts);
+  return reshaped(std::move(shape));
+}
+
 Array Array::narrow(int64_t dim, int64_t start, int64_t length) const {
   if (dim < 0 || dim >= this->dim() || start < 0 || length < 0 || start + length > shape_[dim]) {
     throw std::invalid_argument("a part lies outside its array");

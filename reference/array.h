@@ -71,6 +71,11 @@ class Array {
   Array viewed(Dtype dtype, Shape shape) const;
   Array flattened() const { return reshaped({numel()}); }
 
+  // With a new dimension of size 1, with two neighbours merged, or with one split into `parts`.
+  Array unsqueezed(int64_t dim) const;
+  Array merged(int64_t dim) const;
+  Array unmerged(int64_t dim, int64_t parts) const;
+
   // The `length` entries from `start` along one dimension.
   Array narrow(int64_t dim, int64_t start, int64_t length) const;
   // Consecutive parts of these lengths.

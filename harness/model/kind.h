@@ -127,8 +127,12 @@ class Kind {
   virtual bool is_backend() const { return false; }
   // True if a case has "labels", which --labels may pin.
   virtual bool takes_labels() const { return false; }
+  // The built-in subjects that are Python's to load, each with the module that it needs, if any.
+  virtual std::map<std::string, std::string> python_subjects() const { return {}; }
   // Null if a program in another language cannot be of this kind.
   virtual MakeProgramDriver program_driver() const { return nullptr; }
+// What every request to such a program says of the contract. Throws UsageError if no program can meet it.
+virtual Json program_terms(const Contract& /*contract*/) const { return Json::object(); }
 };
 
 // `completes`, and then the kind's own.

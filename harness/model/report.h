@@ -72,6 +72,14 @@ struct Report {
   Names warnings;
   std::string name;   // the user's own for this check, if any
   std::string error;  // why the check could not be run at all
+
+  // The check's own name, or else "KIND[SUBJECT]".
+std::string title() const { return name.empty() ? kind + "[" + subject + "]" : name; }
+int64_t count(Status status) const { return std::ranges::count(properties, status, &PropertyReport::status); }
+  // Whether any case got past `completes`.
+  bool judged_results() const {
+    return std::ranges::any_of(properties, [](const PropertyReport& property) { return property.name != kCompletes && property.cases > 0; });
+  }
 };
 
 }  // namespace rankcheck::harness

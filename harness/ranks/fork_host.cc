@@ -61,7 +61,9 @@ Json attempt(const std::function<Json()>& task) {
     Json ending = {{"type", "returned"}};
     ending.emplace("result", task());
     return ending;
-  } catch (const std::exception& error) {
+  } catch (const Raised& error) {
+return {{"type", "raised"}, {"error", error.name}, {"message", error.what()}};
+} catch (const std::exception& error) {
     const std::unique_ptr<char, void (*)(void*)> type(
         abi::__cxa_demangle(typeid(error).name(), nullptr, nullptr, nullptr), std::free);
     return {{"type", "raised"}, {"error", type ? type.get() : "an exception"}, {"message", error.what()}};

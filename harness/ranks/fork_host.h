@@ -22,6 +22,12 @@ struct Loaded {
 // throw a UsageError to refuse it.
 void serve_as_host(const std::function<Loaded(const Json& request)>& load);
 
+// An exception that a report is to know by another name than its type's.
+struct Raised : std::runtime_error {
+  Raised(const char* name, const std::string& message) : runtime_error(message), name(name) {}
+  const char* name;
+};
+
 // The message that ends a task: "returned" with the result of `task`, or "raised".
 Json attempt(const std::function<Json()>& task);
 

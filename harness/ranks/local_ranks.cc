@@ -9,7 +9,7 @@ constexpr size_t kMaxIdleRanks = 200;
 }  // namespace
 
 LocalRanks::LocalRanks(Subject subject, double timeout)
-    : subject_(std::move(subject)), load_timeout_(20 + 10 * timeout) {
+    : subject_(std::move(subject)), load_timeout_(20 + 10 * std::clamp(timeout, 0.0, 1e6)) {
   host(1);
 }
 

@@ -1,3 +1,4 @@
+#include <rankcheck/harness/process/channel.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/recording/record.h>
 #include <rankcheck/harness/model/recorder.h>
@@ -34,10 +35,10 @@ class Selection {
   size_t taken_ = 0;
 };
 
-Recording take_recording(const Kind& kind, const Subject& subject, const CheckOptions& options) {
+Recording take_recording(const Kind& kind, Ranks& ranks, const CheckOptions& options) {
   const Recorder& recorder = recorder_of(kind);
   CaseRunner runner(
-      kind, subject,
+      kind, ranks,
       {Contract(kind.contract_keys(), options.contract), {}, options.fixed, options.max_world},
       options.timeout);
   const Mode first = options.modes == Modes::kReal ? Mode::kReal : Mode::kSim;
@@ -96,12 +97,12 @@ Recording take_recording(const Kind& kind, const Subject& subject, const CheckOp
 
 }  // namespace
 
-Recording record(const Kind& kind, const Subject& subject, const CheckOptions& options) {
+Recording record(const Kind& kind, Ranks& ranks, const CheckOptions& options) {
   if (options.cases && *options.cases < 1) throw UsageError("a recording needs at least one case");
   try {
-    return take_recording(kind, subject, options);
+    return take_recording(kind, ranks, options);
   } catch (const ProtocolError& error) {
-    throw UsageError(fmt::format("{} broke the worker protocol: {}", subject.name, error.what()));
+    throw UsageError(fmt::format("{} broke the worker protocol: {}", ranks.subject_name(), error.what()));
   }
 }
 

@@ -13,6 +13,6 @@ struct Recording {
 };
 
 // Throws as check() does, and Interrupted: there is no such thing as half a recording.
-Recording record(const Kind& kind, const Subject& subject, const CheckOptions& options);
+Recording record(const Kind& kind, Ranks& ranks, const CheckOptions& options);
 
 }  // namespace rankcheck::harness

@@ -124,7 +124,7 @@ struct Comparison {
 
 Behaviour behaviour_of(const CaseResult& result, const CaseRunner& runner) {
   const Outcome& completed = result.outcomes[0];
-  if (completed.state != Outcome::kHolds && !completed.tag.starts_with("raised")) {
+  if (completed.state != Outcome::kHolds && result.breakdown != Breakdown::kRaised) {
     return {.failure = completed.message};
   }
   const Run& last = result.observation.back();

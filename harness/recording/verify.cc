@@ -1,3 +1,4 @@
+#include <rankcheck/harness/process/peer.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/harness/model/recorder.h>
@@ -22,7 +23,7 @@ struct Entry {
   bool is_recording() const { return fixture.origin == "recording"; }
 };
 
-struct Counts {
+struct Progress {
   int64_t compared = 0;
   int64_t judged = 0;  // by the properties alone
   int failures = 0;
@@ -33,14 +34,14 @@ struct Counts {
 // Runs the cases that share one declared contract, on one load of the subject.
 class Verifier {
  public:
-  Verifier(const Kind& kind, const Subject& subject, const CheckOptions& options, Report& report,
-           Counts& counts)
-      : subject_(subject),
+  Verifier(const Kind& kind, Ranks& ranks, const CheckOptions& options, Report& report,
+           Progress& progress)
+      : 
         options_(options),
         report_(report),
-        counts_(counts),
+        progress_(progress),
         first_(options.modes == Modes::kReal ? Mode::kReal : Mode::kSim),
-        runner_(kind, subject, {Contract(kind.contract_keys(), options.contract)},
+        runner_(kind, ranks, {Contract(kind.contract_keys(), options.contract)},
                   options.timeout) {
     infer_contract(runner_, first_);
   }
@@ -59,12 +60,12 @@ class Verifier {
     if (!message.empty()) return;
     if (is_refusal) {
       message = accepts(saved);
-      entry.report.verdict = message.empty() ? Verdict::kPass : Verdict::kFail;
+      entry.report.status = message.empty() ? Status::kHeld : Status::kFailed;
     } else {
       const auto data = runner_.admit(
           recorder_of(runner_.kind()).fitted(saved.data, scope(), compare), &message);
       if (!data) return;
-      entry.report.verdict = decide(entry, *data, compare);
+      entry.report.status = decide(entry, *data, compare);
       if (!message.empty()) message += "\ncase: " + runner_.kind().describe(*data);
     }
     if (!message.empty() && !entry.is_recording() && !saved.catches.empty()) {
@@ -72,8 +73,8 @@ class Verifier {
     }
     entry.report.cases = 1;
     ++report_.cases;
-    ++(compare ? counts_.compared : counts_.judged);
-    counts_.failures += entry.report.verdict == Verdict::kFail ? 1 : 0;
+    ++(compare ? progress_.compared : progress_.judged);
+    progress_.failures += entry.report.status == Status::kFailed ? 1 : 0;
   }
 
  private:
@@ -94,9 +95,8 @@ class Verifier {
   }
 
   std::string accepts(const SavedCase& saved) {
-    if (!refuser_) refuser_.emplace(subject_, runner_.kind().driver(), options_.timeout);
     ++report_.sim_cases;
-    const Run run = refuser_->run(recorder_of(runner_.kind()).refusal_job(saved.data),
+    const Run run = runner_.ranks().run(recorder_of(runner_.kind()).refusal_job(saved.data),
                                   Mode::kSim, {.timeout = 2 * options_.timeout});
     for (size_t rank = 0; rank < run.ranks.size(); ++rank) {
       if (run.ranks[rank].ending == Ending::kRaised) continue;
@@ -116,12 +116,12 @@ class Verifier {
     RunOptions run = {.timeout = options_.timeout, .poison = poison};
     CaseResult result = runner_.run(data, mode, run);
     // A slow machine is no fault.
-    if (result.timed_out() && counts_.timeouts == 0) {
+    if (result.timed_out() && progress_.timeouts == 0) {
       run.timeout *= 2;
       result = runner_.run(data, mode, run);
     }
-    counts_.timeouts += result.timed_out() ? 1 : 0;
-    counts_.crashes += result.crashed() ? 1 : 0;
+    progress_.timeouts += result.timed_out() ? 1 : 0;
+    progress_.crashes += result.crashed() ? 1 : 0;
     if (poison) ++(result.mode == Mode::kSim ? report_.sim_cases : report_.real_cases);
 
     std::string fault;
@@ -138,74 +138,67 @@ class Verifier {
   }
 
   // As in a search, real processes have the last word, except on what only sim can see.
-  Verdict decide(const Entry& entry, const Json& data, bool compare) {
+  Status decide(const Entry& entry, const Json& data, bool compare) {
     std::string& message = entry.report.message;
     const Attempt first = attempt(entry, data, compare, first_);
     const Outcome& completed = first.result.outcomes[0];
     message = first.fault;
-    if (completed.state == Outcome::kUnknown) return Verdict::kInconclusive;
+    if (completed.state == Outcome::kUnknown) return Status::kInDoubt;
     const bool is_settled =
         options_.modes != Modes::kBoth || first.result.mode != Mode::kSim ||
         data["world"] > kMaxRealWorld ||
         (message.empty() ? !entry.saved.refused.empty()
-                         : counts_.failures >= kMaxConfirmed || first.result.timed_out() ||
-                               completed.tag.starts_with("mismatch"));
-    if (is_settled) return message.empty() ? Verdict::kPass : Verdict::kFail;
+                         : progress_.failures >= kMaxConfirmed || first.result.timed_out() ||
+                               first.result.breakdown == Breakdown::kMismatch);
+    if (is_settled) return message.empty() ? Status::kHeld : Status::kFailed;
 
     const Attempt real = attempt(entry, data, compare, Mode::kReal);
     if (!real.fault.empty()) {
       if (message.empty()) message = real.fault + "\nseen only on Gloo";
-      return Verdict::kFail;
+      return Status::kFailed;
     }
     if (message.empty() || entry.is_recording() ||
         !first.result.observation.back().refusal.empty()) {
       message.clear();
-      return Verdict::kPass;
+      return Status::kHeld;
     }
     if (attempt(entry, data, compare, Mode::kSim, false).fault.empty()) {
       message += "\nA result seems to be read before its wait; on Gloo it passes by luck.";
-      return Verdict::kFail;
+      return Status::kFailed;
     }
     message += "\nseen only on sim";
-    return Verdict::kInconclusive;
+    return Status::kInDoubt;
   }
 
-  const Subject& subject_;
+  
   const CheckOptions& options_;
   Report& report_;
-  Counts& counts_;
+  Progress& progress_;
   Mode first_;
   CaseRunner runner_;
-  std::optional<Runner> refuser_;
+  
 };
 
-void conclude(const std::vector<Fixture>& fixtures, const Counts& counts, Report& report) {
-  const auto count = [&](Verdict verdict) {
-    return std::ranges::count(report.properties, verdict, &PropertyReport::verdict);
-  };
-  const bool is_whole = count(Verdict::kInconclusive) == 0 && report.stopped.empty();
-  report.verdict = count(Verdict::kFail) > 0               ? Verdict::kFail
-                   : count(Verdict::kPass) > 0 && is_whole ? Verdict::kPass
-                                                           : Verdict::kInconclusive;
+void conclude(const std::vector<Fixture>& fixtures, const Progress& progress, Report& report) {
   report.notes.push_back(fmt::format(
       "{}: {} passed, {} failed, {}{} skipped", counted(std::ssize(report.properties), "case"),
-      count(Verdict::kPass), count(Verdict::kFail),
-      count(Verdict::kInconclusive) > 0
-          ? fmt::format("{} inconclusive, ", count(Verdict::kInconclusive))
+      report.count(Status::kHeld), report.count(Status::kFailed),
+      report.count(Status::kInDoubt) > 0
+          ? fmt::format("{} inconclusive, ", report.count(Status::kInDoubt))
           : "",
-      count(Verdict::kSkipped)));
+      report.count(Status::kSkipped)));
   std::map<std::string, int64_t> reasons;
   for (const PropertyReport& each : report.properties) {
-    if (each.verdict == Verdict::kSkipped) ++reasons[each.message];
+    if (each.status == Status::kSkipped) ++reasons[each.message];
   }
   for (const auto& [reason, times] : reasons) {
     report.notes.push_back(fmt::format("{} skipped: {}", times, reason));
   }
-  if (counts.judged > 0) {
+  if (progress.judged > 0) {
     report.notes.push_back(fmt::format(
         "{} held to the properties alone, and {} to saved results. An order binds only a subject "
         "that declares it, as with --contract order=...",
-        counted(counts.judged, "case"), counts.compared));
+        counted(progress.judged, "case"), progress.compared));
   }
   if (report.cases == 0) report.warnings.emplace_back("Nothing was verified, and that is no pass.");
   for (const Fixture& fixture : fixtures) {
@@ -238,21 +231,21 @@ Report verify(const Kind& kind, const Candidate& candidate, const std::vector<Fi
       by_contract[declared].push_back({fixture, saved, *slot++});
     }
   }
-  Counts counts;
+  Progress progress;
   try {
     for (const auto& [declared, entries] : by_contract) {
       if (!report.stopped.empty()) break;
       CheckOptions own = options;
       own.contract = declared;
-      const Subject subject = candidate.make(declared);
-      Verifier verifier(kind, subject, own, report, counts);
+      const std::unique_ptr<Ranks> ranks = candidate.make(declared);
+      Verifier verifier(kind, *ranks, own, report, progress);
       if (by_contract.size() == 1) report.contract = verifier.scope().contract;
       report.versions = verifier.scope().subject.value("versions", Json::object());
       for (auto entry = entries.begin(); entry != entries.end() && report.stopped.empty();
            ++entry) {
         verifier.take(*entry, candidate.is_ours);
-        if (counts.timeouts >= kMaxTimeouts) report.stopped = "after repeated time-outs";
-        if (counts.crashes >= kMaxCrashes) report.stopped = "after repeated crashes";
+        if (progress.timeouts >= kMaxTimeouts) report.stopped = "after repeated time-outs";
+        if (progress.crashes >= kMaxCrashes) report.stopped = "after repeated crashes";
       }
     }
   } catch (const Interrupted&) {
@@ -263,10 +256,10 @@ Report verify(const Kind& kind, const Candidate& candidate, const std::vector<Fi
     throw UsageError(fmt::format("{} broke the worker protocol: {}", candidate.name, error.what()));
   }
   for (PropertyReport& each : report.properties) {
-    if (each.verdict == Verdict::kSkipped && each.message.empty())
+    if (each.status == Status::kSkipped && each.message.empty())
       each.message = "it was cut short";
   }
-  conclude(fixtures, counts, report);
+  conclude(fixtures, progress, report);
   if (by_contract.size() > 1) report.notes.emplace_back("Each case ran under its own contract.");
   return report;
 }

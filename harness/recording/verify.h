@@ -8,7 +8,7 @@ namespace rankcheck::harness {
 
 struct Candidate {
   std::string name;
-  std::function<Subject(const Declarations& contract)> make;
+  std::function<std::unique_ptr<Ranks>(const Declarations& contract)> make;
   bool is_ours = false;  // so golden refusals bind it
   // It does whatever its contract says, so it is run under each golden case's own.
   bool follows_contract = false;

@@ -1,3 +1,5 @@
+#include <rankcheck/harness/search/verdict.h>
+#include <rankcheck/harness/report/render.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/harness/report/drawings.h>
@@ -14,11 +16,11 @@ std::string badge(std::string_view word) {
 }
 
 std::string badge(const Report& report) {
-  return badge(report.error.empty() ? name_of(report.verdict) : "error");
+  return badge(report.error.empty() ? name_of(verdict_of(report)) : "error");
 }
 
 std::string badge(const PropertyReport& property) {
-  return badge(property.known.empty() ? name_of(property.verdict) : "known");
+  return badge(property.known.empty() ? name_of(verdict_of(property.status)) : "known");
 }
 
 std::string fact(std::string_view term, const std::string& text) {
@@ -34,7 +36,7 @@ std::string finding_html(const Report& report, const PropertyReport& property,
   std::string html;
   const bool has_calls =
       std::ranges::any_of(finding.ranks, [](const RankStory& rank) { return !rank.calls.empty(); });
-  if (property.name == "completes") html += draw_timeline(finding.ranks);
+  if (property.name == kCompletes) html += draw_timeline(finding.ranks);
   html += draw_evidence(finding.evidence) + "<dl>";
   html += fact(report.replayed || finding.flaky ? "case" : "smallest case", finding.summary);
   for (const auto& [name, headline] : finding.also) {
@@ -45,7 +47,7 @@ std::string finding_html(const Report& report, const PropertyReport& property,
   if (finding.replay.empty()) html += fact("saved", finding.fixture);
   html += "</dl>\n";
   if (!finding.replay.empty()) html += "<pre class=command>" + escaped(finding.replay) + "</pre>\n";
-  if (property.name != "completes" && has_calls) {
+  if (property.name != kCompletes && has_calls) {
     html += folded("The ranks' calls", draw_timeline(finding.ranks));
   }
   const std::string data = excerpt(to_readable_text(finding.counterexample), kMaxCaseBytes);
@@ -89,15 +91,15 @@ std::string facts_html(const Report& report) {
 
 std::string check_html(const Report& report, size_t number) {
   std::string html = fmt::format("<section id=check-{}><h2>{} {}</h2>\n{}", number, badge(report),
-                                 escaped(title_of(report)), facts_html(report));
+                                 escaped(report.title()), facts_html(report));
   if (!report.error.empty()) html += "<article><pre>" + escaped(report.error) + "</pre></article>";
   std::string rows;
   for (const PropertyReport& property : report.properties) {
-    if (property.verdict == Verdict::kFail || property.verdict == Verdict::kInconclusive) {
+    if (property.needs_explaining()) {
       html += problem_html(report, property);
     }
     std::string extent = counted(property.cases, "case");
-    if (property.verdict == Verdict::kSkipped) {
+    if (verdict_of(property.status) == Verdict::kSkipped) {
       extent = property.message.empty() ? "no case applied" : property.message;
     }
     rows += fmt::format("<tr><td>{}</td><th scope=row>{}</th><td class=quiet>{}</td></tr>\n",
@@ -116,11 +118,11 @@ std::string render_html(const std::vector<Report>& reports) {
   std::string checks;
   for (size_t index = 0; index < reports.size(); ++index) {
     contents += fmt::format("<li>{} <a href=\"#check-{}\">{}</a></li>\n", badge(reports[index]),
-                            index + 1, escaped(title_of(reports[index])));
+                            index + 1, escaped(reports[index].title()));
     checks += check_html(reports[index], index + 1);
   }
-  const std::string tally =
-      fmt::format("{} of {} passed", std::ranges::count(reports, Verdict::kPass, &Report::verdict),
+  const std::string score =
+      fmt::format("{} of {} passed", count_passed(reports),
                   counted(std::ssize(reports), "check"));
   return fmt::format(
       R"(<!doctype html>
@@ -139,7 +141,7 @@ std::string render_html(const std::vector<Report>& reports) {
 </body>
 </html>
 )",
-      tally, kPageStyle, badge(name_of(overall(reports))),
+      score, kPageStyle, badge(name_of(verdict_of(reports))),
       reports.size() > 1 ? "<nav><ul>\n" + contents + "</ul></nav>\n" : "", checks);
 }
 

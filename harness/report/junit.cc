@@ -1,5 +1,10 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/report/markup.h>
+#include <rankcheck/harness/data/text.h>
+#include <rankcheck/harness/report/render.h>
+#include <rankcheck/harness/search/verdict.h>
+
+#include <pugixml.hpp>
+#include <sstream>
 
 namespace rankcheck::harness {
 namespace {
@@ -10,97 +15,89 @@ std::string numbered(const std::string& name, std::map<std::string, int>& seen) 
   return count == 1 ? name : fmt::format("{} ({})", name, count);
 }
 
-class Suite {
- public:
-  Suite(const Report& report, std::string name) : report_(report), name_(std::move(name)) {
-    for (const PropertyReport& property : report.properties) add(property);
-    // No reader may show green for a check that did not pass.
-    if (report.verdict == Verdict::kPass || counts_["failure"] + counts_["error"] > 0) return;
+// XML has no way to write most control characters.
+void set(pugi::xml_node node, const char* name, const std::string& value) {
+  node.append_attribute(name) = printable(value).c_str();
+}
+
+void set_counts(pugi::xml_node node, std::initializer_list<std::pair<const char*, const char*>> attributes) {
+  for (const auto& [attribute, path] : attributes) set(node, attribute, std::to_string(node.select_nodes(path).size()));
+}
+
+struct Test {
+  std::string name;
+  const char* ending = nullptr;  // the element that says how it ended; null for a pass
+  std::string message;
+  std::string text;
+};
+
+Test test_of(const Report& report, const PropertyReport& property) {
+  if (property.status == Status::kHeld) return {property.name};
+  if (!property.needs_explaining()) {
+    return {property.name, "skipped", property.message.empty() ? "no case applied" : property.message};
+  }
+  // As the terminal shows it, under the check's heading.
+  Report alone = report;
+  alone.properties = {property};
+  alone.notes.clear();
+  const std::string text = render_text(alone, false);
+  if (property.status == Status::kKnown) return {property.name, "skipped", "known failure: " + property.known, text};
+  return {property.name, property.status == Status::kFailed ? "failure" : "error", property.message, text};
+}
+
+std::vector<Test> tests_of(const Report& report) {
+  std::vector<Test> tests;
+  for (const PropertyReport& property : report.properties) tests.push_back(test_of(report, property));
+  // No reader may show green for a check that did not pass.
+  if (verdict_of(report) == Verdict::kInconclusive && report.count(Status::kInDoubt) == 0) {
     const std::string cause = !report.error.empty()     ? report.error
                               : !report.stopped.empty() ? "the search ended " + report.stopped
                                                         : "too little was checked for a pass";
-    add("check", "error", cause, render_text(report, false));
+    tests.push_back({"check", "error", cause, render_text(report, false)});
   }
+  return tests;
+}
 
-  std::string xml(std::map<std::string, int>& totals) {
-    for (const auto& [sort, count] : counts_) totals[sort] += count;
-    std::string properties =
-        fmt::format("      <property name=\"seed\" value=\"{}\"/>\n", report_.seed);
-    for (const Contract::Term& term : report_.contract.terms()) {
-      properties += fmt::format("      <property name=\"contract.{}\" value=\"{}\"/>\n",
-                                escaped(term.key), escaped(term.value));
-    }
-    return fmt::format(
-        "  <testsuite name=\"{}\" {} skipped=\"{}\" time=\"{:.3f}\">\n"
-        "    <properties>\n{}    </properties>\n{}"
-        "    <system-out>{}</system-out>\n  </testsuite>\n",
-        escaped(name_), attributes(counts_), counts_["skipped"], report_.search_seconds, properties,
-        tests_, escaped(render_text(report_, false)));
+void write_suite(const Report& report, const std::string& name, pugi::xml_node suite) {
+  pugi::xml_node settings = suite.append_child("properties");
+  const auto add_setting = [&](const std::string& key, const std::string& value) {
+    const pugi::xml_node setting = settings.append_child("property");
+    set(setting, "name", key);
+    set(setting, "value", value);
+  };
+  add_setting("seed", std::to_string(report.seed));
+  for (const Contract::Term& term : report.contract.terms()) add_setting("contract." + term.key, term.value);
+
+  const auto shares = static_cast<double>(std::max<size_t>(report.properties.size(), 1));
+  std::map<std::string, int> names;
+  for (const Test& test : tests_of(report)) {
+    pugi::xml_node element = suite.append_child("testcase");
+    set(element, "classname", name);
+    set(element, "name", numbered(test.name, names));
+    set(element, "time", fmt::format("{:.3f}", report.search_seconds / shares));
+    if (test.ending == nullptr) continue;
+    const pugi::xml_node ending = element.append_child(test.ending);
+    set(ending, "message", test.message.substr(0, test.message.find('\n')));
+    ending.text() = test.text.c_str();
   }
-
-  static std::string attributes(std::map<std::string, int>& counts) {
-    return fmt::format(R"(tests="{}" failures="{}" errors="{}")", counts["all"], counts["failure"],
-                       counts["error"]);
-  }
-
- private:
-  // As the terminal shows it, under the check's heading.
-  std::string text_of(const PropertyReport& property) const {
-    Report alone = report_;
-    alone.properties = {property};
-    alone.notes.clear();
-    return render_text(alone, false);
-  }
-
-  void add(const PropertyReport& property) {
-    if (property.verdict == Verdict::kPass) {
-      add(property.name, "", "", "");
-    } else if (property.verdict == Verdict::kSkipped) {
-      add(property.name, "skipped", property.message.empty() ? "no case applied" : property.message,
-          "");
-    } else if (!property.known.empty()) {
-      add(property.name, "skipped", "known failure: " + property.known, text_of(property));
-    } else {
-      add(property.name, property.verdict == Verdict::kFail ? "failure" : "error", property.message,
-          text_of(property));
-    }
-  }
-
-  // `sort` is the element that says how the test ended, or empty for a pass.
-  void add(const std::string& name, const std::string& sort, const std::string& message,
-           const std::string& text) {
-    ++counts_["all"];
-    ++counts_[sort];
-    const auto shares = std::max<size_t>(report_.properties.size(), 1);
-    tests_ += fmt::format(R"(    <testcase classname="{}" name="{}" time="{:.3f}")", escaped(name_),
-                          escaped(numbered(name, names_)),
-                          report_.search_seconds / static_cast<double>(shares));
-    tests_ += sort.empty()
-                  ? "/>\n"
-                  : fmt::format(">\n      <{0} message=\"{1}\">{2}</{0}>\n    </testcase>\n", sort,
-                                escaped(message.substr(0, message.find('\n'))), escaped(text));
-  }
-
-  const Report& report_;
-  std::string name_;
-  std::string tests_;
-  std::map<std::string, int> counts_;
-  std::map<std::string, int> names_;
-};
+  suite.append_child("system-out").text() = render_text(report, false).c_str();
+  set(suite, "name", name);
+  set_counts(suite, {{"tests", "testcase"}, {"failures", "*/failure"}, {"errors", "*/error"}, {"skipped", "*/skipped"}});
+  set(suite, "time", fmt::format("{:.3f}", report.search_seconds));
+}
 
 }  // namespace
 
 std::string render_junit(const std::vector<Report>& reports) {
-  std::map<std::string, int> totals;
+  pugi::xml_document document;
+  pugi::xml_node suites = document.append_child("testsuites");
   std::map<std::string, int> names;
-  std::string suites;
-  for (const Report& report : reports) {
-    suites += Suite(report, numbered(title_of(report), names)).xml(totals);
-  }
-  return fmt::format(
-      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"rankcheck\" {}>\n{}"
-      "</testsuites>\n",
-      Suite::attributes(totals), suites);
+  for (const Report& report : reports) write_suite(report, numbered(report.title(), names), suites.append_child("testsuite"));
+  set(suites, "name", "rankcheck");
+  set_counts(suites, {{"tests", "//testcase"}, {"failures", "//failure"}, {"errors", "//error"}});
+  std::ostringstream text;
+  document.save(text, "  ");
+  return text.str();
 }
 
 }  // namespace rankcheck::harness

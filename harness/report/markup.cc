@@ -1,3 +1,5 @@
+#include <map>
+#include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/report/markup.h>
 
 namespace rankcheck::harness {
@@ -11,10 +13,6 @@ std::string escaped(std::string_view text) {
     markup += entity == entities.end() ? std::string_view(&c, 1) : entity->second;
   }
   return markup;
-}
-
-std::string title_of(const Report& report) {
-  return report.name.empty() ? report.kind + "[" + report.subject + "]" : report.name;
 }
 
 }  // namespace rankcheck::harness

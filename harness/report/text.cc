@@ -1,6 +1,7 @@
+#include <rankcheck/harness/data/text.h>
+#include <rankcheck/harness/report/render.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/harness/model/report.h>
 
 #include <sstream>
 
@@ -92,17 +93,17 @@ void write_ranks(const Finding& finding, Page& page) {
 }
 
 void write_problem(const Report& report, const PropertyReport& property, Page& page) {
-  const bool failed = property.verdict == Verdict::kFail;
-  const bool is_known = !property.known.empty();
-  page.block(is_known ? "KNOWN"
+  const bool failed = property.status == Status::kFailed;
+const bool is_known = property.status == Status::kKnown;
+page.block(is_known ? "KNOWN"
              : failed ? "FAIL"
                       : "INCONCLUSIVE",
-             failed && !is_known ? kRed : kYellow, property.name + ": " + property.message);
+             failed ? kRed : kYellow, property.name + ": " + property.message);
   if (is_known) page.line("known because: " + property.known);
   if (const auto& finding = property.finding) {
     page.line((report.replayed || finding->flaky ? "case: " : "smallest case: ") +
               finding->summary);
-    if (property.name == "completes") write_ranks(*finding, page);
+    if (property.name == kCompletes) write_ranks(*finding, page);
     for (const auto& [name, headline] : finding->also)
       page.line(fmt::format("also breaks {}: {}", name, headline));
     if (!finding->on_gloo.empty()) {
@@ -123,8 +124,8 @@ void write_summary(const Report& report, Page& page) {
   Names held;
   Names skipped;
   for (const PropertyReport& property : report.properties) {
-    if (property.verdict == Verdict::kPass) held.push_back(property.name);
-    if (property.verdict == Verdict::kSkipped && property.message.empty())
+    if (property.status == Status::kHeld) held.push_back(property.name);
+    if (property.status == Status::kSkipped)
       skipped.push_back(property.name);
   }
   std::string where = report.sim_cases == 0 ? "on real processes" : "sim only";
@@ -167,7 +168,7 @@ std::string render_text(const Report& report, bool colour) {
   write_heading(report, page);
   if (!report.error.empty()) page.block("ERROR", kRed, report.error);
   for (const PropertyReport& property : report.properties) {
-    if (property.verdict == Verdict::kFail || property.verdict == Verdict::kInconclusive) {
+    if (property.needs_explaining()) {
       write_problem(report, property, page);
     }
   }

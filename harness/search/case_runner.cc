@@ -4,26 +4,23 @@
 
 namespace rankcheck::harness {
 
-// Nothing here needs autograd, and its bookkeeping costs more than the arithmetic.
-using NoAutograd = at::AutoDispatchBelowADInplaceOrView;
-
 std::optional<Signature> CaseResult::failure() const {
   const auto broken = std::ranges::find(outcomes, Outcome::kBroken, &Outcome::state);
   if (broken == outcomes.end()) return std::nullopt;
   return Signature{static_cast<size_t>(broken - outcomes.begin()), broken->tag};
 }
 
-CaseRunner::CaseRunner(const Kind& kind, const Subject& subject, Scope scope, double timeout)
+CaseRunner::CaseRunner(const Kind& kind, Ranks& ranks, Scope scope, double timeout)
     : kind_(kind),
       scope_(std::move(scope)),
       timeout_(timeout),
       property_count_(1 + kind.properties().size()),
-      ranks_(subject, kind.driver(), timeout) {
+      ranks_(ranks) {
   const int64_t world = scope_.pinned("world", scope_.max_world);
-  if (world < 1 || world > ranks_.world_limit()) {
+  if (world < 1 || world > ranks_.world_limit(Mode::kSim)) {
     throw UsageError(
         fmt::format("a world of {} is outside the limits for this subject, 1 to {} ranks", world,
-                    ranks_.world_limit()));
+                    ranks_.world_limit(Mode::kSim)));
   }
   scope_.subject = ranks_.description();
   kind_.settle(scope_);
@@ -34,8 +31,8 @@ std::optional<Json> CaseRunner::admit(Json data, std::string* reason) const {
   try {
     if (!scope_.fixed.empty()) data.update(scope_.fixed);
     data = kind_.read(data);
-    why = data["world"] > ranks_.world_limit()
-              ? fmt::format("the limit for this subject is {} ranks", ranks_.world_limit())
+    why = data["world"] > ranks_.world_limit(Mode::kSim)
+              ? fmt::format("the limit for this subject is {} ranks", ranks_.world_limit(Mode::kSim))
               : kind_.outside(data, scope_);
   } catch (const UsageError& error) {
     why = error.what();
@@ -46,7 +43,6 @@ std::optional<Json> CaseRunner::admit(Json data, std::string* reason) const {
 }
 
 CaseResult CaseRunner::prepare(Json data, Mode mode) const {
-  const NoAutograd guard;
   CaseResult result{std::move(data), mode};
   result.jobs = kind_.jobs(result.data, scope_);
   result.outcomes.resize(property_count_);
@@ -54,10 +50,9 @@ CaseResult CaseRunner::prepare(Json data, Mode mode) const {
 }
 
 void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
-  const NoAutograd guard;
   Outcome& completed = result.outcomes[0];
   for (const Job& job : result.jobs) {
-    if (result.mode != Mode::kSim && std::ssize(job.tasks) > ranks_.real_limit()) {
+    if (result.mode != Mode::kSim && std::ssize(job.tasks) > ranks_.world_limit(Mode::kReal)) {
       completed = {
           Outcome::kUnknown,
           fmt::format("the case needs real processes, whose limit is {} ranks", kMaxRealWorld)};
@@ -73,7 +68,9 @@ void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
       result.observation.clear();
       return observe(result, options);
     }
-    completed = completes(job, run);
+    Completion completion = completes(job, run);
+result.breakdown = completion.breakdown;
+completed = std::move(completion.outcome);
     result.observation.push_back(std::move(run));
     if (completed.state == Outcome::kBroken) return;
   }
@@ -81,11 +78,10 @@ void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
 
 void CaseRunner::judge(CaseResult& result) {
   if (result.failure() || result.observation.size() < result.jobs.size()) return;
-  const NoAutograd guard;
   std::ranges::move(kind_.judge({scope_, result.data, result.jobs, result.observation}),
                     result.outcomes.begin() + 1);
   if (result.mode != Mode::kSim && result.failure()) {
-    ranks_.retire(result.mode, result.data["world"]);
+    ranks_.retire(result.data["world"]);
   }
 }
 

@@ -1,8 +1,9 @@
 // Internal. Takes one case through the flow: jobs, runs, observation, outcomes.
 #pragma once
 
+#include <rankcheck/harness/search/completes.h>
 #include <rankcheck/harness/model/kind.h>
-#include <rankcheck/harness/ranks/local_ranks.h>
+#include <rankcheck/harness/ranks/ranks.h>
 
 namespace rankcheck::harness {
 
@@ -22,16 +23,18 @@ struct CaseResult {
   std::vector<Outcome> outcomes;  // for all_properties()
   std::string unmodelled;         // why it ran on Gloo, if sim was asked for
 
-  // The first property that is broken.
+  Breakdown breakdown = Breakdown::kNone;
+
+// The first property that is broken.
   std::optional<Signature> failure() const;
-  bool timed_out() const { return outcomes[0].tag == "timeout"; }
-  bool crashed() const { return outcomes[0].tag == "crashed"; }
+  bool timed_out() const { return breakdown == Breakdown::kTimeout; }
+  bool crashed() const { return breakdown == Breakdown::kCrashed; }
 };
 
 class CaseRunner {
  public:
   // Loads the subject, and completes `scope` with its description.
-  CaseRunner(const Kind& kind, const Subject& subject, Scope scope, double timeout);
+  CaseRunner(const Kind& kind, Ranks& ranks, Scope scope, double timeout);
 
   // The case with the pinned fields written over it, checked and complete; or none, and why not.
   std::optional<Json> admit(Json data, std::string* reason = nullptr) const;
@@ -48,9 +51,9 @@ class CaseRunner {
   // Gloo here accepts what sim refuses by this rule, so such calls count as unmodelled from now on.
   void distrust(const std::string& refusal) { distrusted_.insert(refusal); }
 
-  double starting_seconds() const { return ranks_.starting_seconds(); }
+  
   RunOptions usual() const { return {.timeout = timeout_}; }
-  Runner& runner() { return ranks_; }
+  Ranks& ranks() const { return ranks_; }
   const Kind& kind() const { return kind_; }
   Scope& scope() { return scope_; }
   const Scope& scope() const { return scope_; }
@@ -60,7 +63,7 @@ class CaseRunner {
   Scope scope_;
   double timeout_;
   size_t property_count_;
-  Runner ranks_;
+  Ranks& ranks_;
   std::set<std::string> distrusted_;
 };
 

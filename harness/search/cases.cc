@@ -1,3 +1,4 @@
+#include <rankcheck/harness/process/peer.h>
 #include <rankcheck/harness/search/cases.h>
 
 namespace rankcheck::harness {

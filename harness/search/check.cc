@@ -1,6 +1,8 @@
+#include <rankcheck/harness/search/findings.h>
+#include <random>
+#include <rankcheck/harness/process/peer.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/search/check.h>
-#include <rankcheck/harness/ranks/launched/launched_ranks.h>
 #include <rankcheck/harness/search/launched.h>
 #include <rankcheck/harness/search/cases.h>
 #include <rankcheck/harness/search/infer.h>
@@ -25,7 +27,7 @@ class Search {
         options_(options),
         replaying_(replaying),
         report_(report),
-        tally_(runner.kind()),
+        counts_(runner.kind()),
         triage_(runner, options, replaying),
         mode_(options.modes == Modes::kReal || runner.kind().is_backend() ? Mode::kReal
                                                                                : Mode::kSim) {}
@@ -33,14 +35,14 @@ class Search {
   void run() {
     const Scope& scope = runner_.scope();
     if (mode_ == Mode::kReal &&
-        scope.pinned("world", scope.max_world) > runner_.ranks().real_limit()) {
+        scope.pinned("world", scope.max_world) > runner_.ranks().world_limit(Mode::kReal)) {
       throw UsageError(fmt::format("real processes are limited to {} ranks", kMaxRealWorld));
     }
     infer_contract(runner_, mode_);
     for (const Json& saved : options_.first) {
       std::string reason;
       if (const auto data = runner_.admit(saved, &reason)) {
-        if (!must_stop()) take(run(*data, mode_, false), true);
+        if (!must_stop()) take(run_case(*data, mode_, false), true);
       } else if (replaying_) {
         throw UsageError("the saved case cannot run on this subject: " + reason);
       }
@@ -48,7 +50,7 @@ class Search {
     const int64_t total =
         replaying_ ? 0 : options_.cases.value_or(runner_.kind().default_cases(scope));
     std::optional<Cases> cases;
-    if (const AllRanks all(runner_, options_); total > 0) cases.emplace(runner_, options_.seed);
+    if (const AllRanks all(runner_); total > 0) cases.emplace(runner_, options_.seed);
     // Where there are few cases, each is a large one, and few are run again.
     const int64_t spread = std::clamp<int64_t>(total / 4, 1, kSpread);
     Pipeline pipeline(runner_, mode_, [&] { return next(*cases); }, total);
@@ -61,15 +63,17 @@ class Search {
                              [](const Json& data) { return data["world"].get<int>(); });
     for (int64_t done = 0; done < std::ssize(for_real_) && !must_stop(); ++done) {
       tell(done, std::ssize(for_real_), Mode::kReal);
-      run(for_real_[done], Mode::kReal, true);
+      run_case(for_real_[done], Mode::kReal, true);
     }
   }
 
-  void conclude() { tally_.conclude(triage_.faults(), runner_.scope(), options_, report_); }
+  void conclude() {
+ counts_.write_totals(report_);
+ write_properties(counts_, triage_.faults(), runner_, options_.fixtures, report_); }
 
  private:
   Json next(Cases& cases) {
-    const AllRanks all(runner_, options_);
+    const AllRanks all(runner_);
     return cases.next();
   }
 
@@ -90,20 +94,20 @@ class Search {
   }
 
   bool is_explained_on_sim(const CaseResult& failing) {
-    return options_.cluster != nullptr && explain_on_sim(runner_, triage_, failing, number_);
+    return is_launched(runner_.ranks()) && explain_on_sim(runner_, triage_, failing, number_);
   }
 
   // Adds the time that `step` takes, less that of starting ranks, to the report.
   CaseResult timed(const std::function<CaseResult()>& step) {
     const auto start = Clock::now();
-    const double starting_before = runner_.starting_seconds();
+    const double starting_before = runner_.ranks().starting_seconds();
     CaseResult result = step();
     report_.search_seconds +=
-        seconds_since(start) - (runner_.starting_seconds() - starting_before);
+        seconds_since(start) - (runner_.ranks().starting_seconds() - starting_before);
     return result;
   }
 
-  CaseResult run(const Json& data, Mode mode, bool again) {
+  CaseResult run_case(const Json& data, Mode mode, bool again) {
     return settle(timed([&] { return runner_.run(data, mode); }), mode, again);
   }
 
@@ -122,10 +126,10 @@ class Search {
       if (result.failure() && !is_explained_on_sim(result))
         result = triage_.consider(result, number_);
     } catch (...) {
-      tally_.count(result, again);
+      counts_.count(result, again);
       throw;
     }
-    tally_.count(result, again);
+    counts_.count(result, again);
     return result;
   }
 
@@ -161,7 +165,7 @@ class Search {
   const CheckOptions& options_;
   bool replaying_;
   Report& report_;
-  Tally tally_;
+  Counts counts_;
   Triage triage_;
   Mode mode_;
   int64_t number_ = 0;
@@ -174,39 +178,28 @@ class Search {
 };
 
 // `runner` is made here unless an earlier search left one.
-Report conduct(const Kind& kind, const Subject& subject, const CheckOptions& options,
+Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options,
                bool replaying, std::optional<CaseRunner>& runner) {
-  if (options.cases && *options.cases < 1) throw UsageError("a check needs at least one case");
-  if (!(options.timeout > 0 && options.timeout <= 1e6)) {
-    throw UsageError("the time-out must be more than 0 and at most a million seconds");
-  }
-  Report report{.kind = kind.name(),
-                .subject = subject.name,
+  require_valid(options);
+Report report{.kind = kind.name(),
+                .subject = ranks.subject_name(),
                 .seed = options.seed,
                 .contract = Contract(kind.contract_keys(), options.contract),
                 .replayed = replaying};
   std::optional<Search> search;
-  std::optional<Leader> leader;
-  if (options.cluster != nullptr) leader.emplace(*options.cluster);
   try {
-    if (options.progress) options.progress("loading " + subject.name);
-    const int64_t max_world = leader ? launched_world(options, replaying) : options.max_world;
-    if (!runner || leader) {
-      runner.emplace(kind, subject, Scope{report.contract, {}, options.fixed, max_world},
-                       options.timeout);
-    }
-    if (leader) {
-      report.launched = leader->begin(kind, subject, runner->runner());
-      runner->runner().use(&*leader);
-    }
-    search.emplace(*runner, options, replaying, report);
+    if (options.progress) options.progress("loading " + ranks.subject_name());
+    const int64_t max_world = is_launched(ranks) ? launched_world(ranks, options, replaying) : options.max_world;
+    if (!runner) runner.emplace(kind, ranks, Scope{report.contract, {}, options.fixed, max_world}, options.timeout);
+    report.launched = ranks.launched();
+search.emplace(*runner, options, replaying, report);
     search->run();
   } catch (const Interrupted&) {
     report.stopped = "by an interrupt";
   } catch (const HarnessError& error) {
     report.stopped = fmt::format("because {}", error.what());
   } catch (const ProtocolError& error) {
-    throw UsageError(fmt::format("{} broke the worker protocol: {}", subject.name, error.what()));
+    throw UsageError(fmt::format("{} broke the worker protocol: {}", ranks.subject_name(), error.what()));
   }
   if (!search) return report;
   const Scope& scope = runner->scope();
@@ -222,25 +215,57 @@ Report conduct(const Kind& kind, const Subject& subject, const CheckOptions& opt
 
 }  // namespace
 
-Report check(const Kind& kind, const Subject& subject, const CheckOptions& options) {
-  return check_seeds(kind, subject, options, 1).at(0);
+Modes modes_named(const std::string& group) {
+  require_choice("group", group, {"sim", "gloo", "both"});
+  return group == "sim" ? Modes::kSim : group == "gloo" ? Modes::kReal : Modes::kBoth;
 }
 
-std::vector<Report> check_seeds(const Kind& kind, const Subject& subject,
+Json fixed_fields(const std::map<std::string, std::string>& words) {
+  Json fixed = Json::object();
+  for (const auto& [field, text] : words) fixed[field] = Json::accept(text) ? parse_json(text) : Json(text);
+  return fixed;
+}
+
+uint64_t fresh_seed() { return std::random_device()() % 1000000; }
+
+void require_valid(const CheckOptions& options) {
+  if (options.cases && *options.cases < 1) throw UsageError("a check needs at least one case");
+  if (!(options.timeout > 0 && options.timeout <= 1e6)) {
+    throw UsageError("the time-out must be more than 0 and at most a million seconds");
+  }
+}
+
+CheckOptions replaying(const Kind& kind, const SavedCase& saved, CheckOptions options) {
+  try {
+    const Contract valid(kind.contract_keys(), saved.contract);
+    options.first = {kind.read(saved.data)};
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("case '{}': {}", excerpt(saved.id), error.what()));
+  }
+  options.contract.insert(saved.contract.begin(), saved.contract.end());
+  options.fixtures.clear();
+  return options;
+}
+
+Report check(const Kind& kind, Ranks& ranks, const CheckOptions& options) {
+  return check_seeds(kind, ranks, options, 1).at(0);
+}
+
+std::vector<Report> check_seeds(const Kind& kind, Ranks& ranks,
                                 const CheckOptions& options, int64_t count) {
   std::optional<CaseRunner> runner;
   std::vector<Report> reports;
   CheckOptions each = options;
   do {
-    reports.push_back(conduct(kind, subject, each, false, runner));
+    reports.push_back(conduct(kind, ranks, each, false, runner));
     ++each.seed;
   } while (std::ssize(reports) < count && !is_interrupted());
   return reports;
 }
 
-Report replay(const Kind& kind, const Subject& subject, const CheckOptions& options) {
+Report replay(const Kind& kind, Ranks& ranks, const CheckOptions& options) {
   std::optional<CaseRunner> runner;
-  return conduct(kind, subject, options, true, runner);
+  return conduct(kind, ranks, options, true, runner);
 }
 
 }  // namespace rankcheck::harness

@@ -1,22 +1,22 @@
 // Internal. Checking one subject, from loading it to the report.
 #pragma once
 
+#include <rankcheck/harness/model/fixture.h>
+#include <rankcheck/harness/ranks/ranks.h>
 #include <rankcheck/harness/model/kind.h>
 #include <rankcheck/harness/model/report.h>
-#include <rankcheck/harness/model/subject.h>
 
 namespace rankcheck::harness {
 
-class Cluster;
-
-enum class Groups { kSim, kGloo, kBoth };
+// Where cases run. With kBoth they run on sim, and real ranks confirm each fault and a spread of
+// the passes.
+enum class Modes { kSim, kReal, kBoth };
 
 struct CheckOptions {
   Declarations contract;
   Json fixed = Json::object();
-  Groups groups = Modes::kBoth;
-  Cluster* cluster = nullptr;    // with kGloo: the real ranks are a launcher's
-  std::optional<int64_t> cases;  // none: the kind's default
+  Modes modes = Modes::kBoth;
+std::optional<int64_t> cases;  // none: the kind's default
   int64_t max_world = 8;
   uint64_t seed = 0;
   double timeout = 10;
@@ -30,18 +30,30 @@ struct CheckOptions {
   std::function<void(const std::string&)> progress;
 };
 
-// Both throw UsageError for bad options, and for a subject that cannot be loaded or bound. After an
+// From the words of --group: "sim", "gloo" or "both". Throws UsageError.
+Modes modes_named(const std::string& group);
+
+// From the words of --fix, whose values are JSON, or else strings.
+Json fixed_fields(const std::map<std::string, std::string>& words);
+
+// Short enough to be typed again.
+uint64_t fresh_seed();
+
+// Throws UsageError for a number of cases or a time-out that makes no sense.
+void require_valid(const CheckOptions& options);
+
+// Makes `options` replay a saved case under its own contract, except where they declare otherwise.
+CheckOptions replaying(const Kind& kind, const SavedCase& saved, CheckOptions options);
+
+// These throw UsageError for bad options, and for a subject that cannot be loaded or bound. After an
 // interrupt they report what was found until then.
-Report check(const Kind& kind, const Subject& subject, const CheckOptions& options);
+Report check(const Kind& kind, Ranks& ranks, const CheckOptions& options);
 
 // A search for each of `count` seeds from `options.seed` up, with the subject loaded once.
-std::vector<Report> check_seeds(const Kind& kind, const Subject& subject,
+std::vector<Report> check_seeds(const Kind& kind, Ranks& ranks,
                                 const CheckOptions& options, int64_t count);
 
 // Runs only `options.first`, as they are: nothing is generated or shrunk.
-Report replay(const Kind& kind, const Subject& subject, const CheckOptions& options);
-
-// `completes`, and then the kind's own.
-std::vector<PropertyInfo> all_properties(const Kind& kind);
+Report replay(const Kind& kind, Ranks& ranks, const CheckOptions& options);
 
 }  // namespace rankcheck::harness

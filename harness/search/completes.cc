@@ -19,31 +19,31 @@ std::string describe_ending(const RankRecord& rank) {
   return "";
 }
 
-Outcome completes(const Job& job, const Run& run) {
+Completion completes(const Job& job, const Run& run) {
+  // Two runs break it in the same way if they have the same breakdown and the same `particulars`.
+  const auto broken = [](Breakdown breakdown, std::string message, const std::string& particulars = "") {
+    return Completion{breakdown, Outcome::broken(std::move(message), fmt::format("{} {}", static_cast<int>(breakdown), particulars))};
+  };
   if (run.culprit && (!job.may_raise || run.any(Ending::kCrashed))) {
     auto index = static_cast<size_t>(*run.culprit);
     while (job.may_raise && run.ranks[index].ending != Ending::kCrashed) {
       index = (index + 1) % run.ranks.size();
     }
     const RankRecord& rank = run.ranks[index];
-    const bool raised = rank.ending == Ending::kRaised;
-    return Outcome::broken(
-        fmt::format("rank {} {}{}{}", index, describe_ending(rank), rank.detail.empty() ? "" : "\n",
-                    rank.detail),
-        raised ? fmt::format("raised {} {}", rank.error, rank.where) : "crashed");
+    const std::string message = fmt::format("rank {} {}{}{}", index, describe_ending(rank), rank.detail.empty() ? "" : "\n", rank.detail);
+    return rank.ending == Ending::kRaised ? broken(Breakdown::kRaised, message, rank.error + " " + rank.where) : broken(Breakdown::kCrashed, message);
   }
-  if (run.mismatch) return Outcome::broken(run.mismatch->message, "mismatch " + run.mismatch->tag);
+  if (run.mismatch) {
+    return broken(Breakdown::kMismatch, run.mismatch->message, std::to_string(run.mismatch->sort));
+  }
   const auto hung = std::ranges::find(run.ranks, Ending::kHung, &RankRecord::ending);
   if (hung != run.ranks.end()) {
-    return Outcome::broken(
-        fmt::format("rank {} did not finish within {} s", hung - run.ranks.begin(), run.timeout),
-        "timeout");
+    return broken(Breakdown::kTimeout, fmt::format("rank {} did not finish within {} s", hung - run.ranks.begin(), run.timeout));
   }
   if (run.any(Ending::kWaiting)) {
-    return Outcome::broken(
-        fmt::format("the ranks were still calling collectives after {} s", run.timeout), "timeout");
+    return broken(Breakdown::kTimeout, fmt::format("the ranks were still calling collectives after {} s", run.timeout));
   }
-  return Outcome::holds();
+  return {};
 }
 
 }  // namespace rankcheck::harness

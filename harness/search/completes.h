@@ -5,8 +5,16 @@
 
 namespace rankcheck::harness {
 
+// The ways in which a run can fail to complete.
+enum class Breakdown { kNone, kRaised, kCrashed, kMismatch, kTimeout };
+
+struct Completion {
+  Breakdown breakdown = Breakdown::kNone;
+  Outcome outcome = Outcome::holds();
+};
+
 // No rank raises, crashes or hangs, and the ranks' calls match. Blames the first rank to go wrong.
-Outcome completes(const Job& job, const Run& run);
+Completion completes(const Job& job, const Run& run);
 
 // "returned", "waits in all_gather(int64[1])", "raised ValueError".
 std::string describe_ending(const RankRecord& rank);

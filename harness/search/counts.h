@@ -1,34 +1,35 @@
-// Internal. Counts what the properties said of each case, and draws up the report.
+// Internal. Counts what the properties said of each case.
 #pragma once
 
-#include <rankcheck/harness/search/triage.h>
+#include <rankcheck/harness/model/report.h>
+#include <rankcheck/harness/search/case_runner.h>
 
 namespace rankcheck::harness {
 
-class Tally {
+class Counts {
  public:
-  explicit Tally(const Kind& kind);
-
-  // `again` is for a case that was counted on the other mode already.
-  void count(const CaseResult& result, bool again);
-
-  // Fills in the counts, properties, warnings and verdict, and saves each counterexample.
-  void conclude(const std::vector<Fault>& faults, const Scope& scope, const CheckOptions& options,
-                Report& report) const;
-
- private:
-  struct Counts {
+  struct OfProperty {
     int64_t applied = 0;
     int64_t broken = 0;
+    // The first reason given for each.
     std::string unknown;
     std::string skipped;
   };
 
-  const Kind& kind_;
-  std::vector<PropertyInfo> properties_;
-  std::vector<Counts> counts_;
+  explicit Counts(const Kind& kind);
+
+  // `again` is for a case that was counted in the other mode already.
+  void count(const CaseResult& result, bool again);
+
+  // `property` is a position in all_properties().
+  const OfProperty& of(size_t property) const { return properties_[property]; }
+  // Fills in the numbers of cases, and adds warnings and notes.
+  void write_totals(Report& report) const;
+
+ private:
+  std::vector<OfProperty> properties_;
   int64_t sim_ = 0;
-  int64_t gloo_ = 0;
+  int64_t real_ = 0;
   int64_t distinct_ = 0;
   std::set<std::string> warnings_;
   std::set<std::string> unmodelled_;

@@ -1,4 +1,3 @@
-#include <rankcheck/harness/search/check.h>
 #include <rankcheck/harness/search/infer.h>
 
 namespace rankcheck::harness {

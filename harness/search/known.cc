@@ -1,20 +1,9 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/search/known.h>
-#include <rankcheck/tools/command/config/toml.h>
 
-namespace rankcheck::tools {
+namespace rankcheck::harness {
 namespace {
 
-using namespace harness;
-
-bool is_new_failure(const PropertyReport& property) {
-  return property.verdict == Verdict::kFail && property.known.empty();
-}
-
-// It broke, but only in cases that are reported under another property.
-bool is_consequence(const PropertyReport& property) {
-  return property.verdict == Verdict::kSkipped && !property.message.empty();
-}
 
 bool mentions(const PropertyReport& property, const std::string& words) {
   return property.message.find(words) != std::string::npos ||
@@ -26,15 +15,16 @@ bool claim(const KnownFailure& known, Report& report) {
   bool found = false;
   for (PropertyReport& property : report.properties) {
     if (property.name != known.property) continue;
-    if (is_consequence(property)) return known.matches.empty();
-    if (!is_new_failure(property) || !property.finding) continue;
+    if (property.status == Status::kConsequence) return known.matches.empty();
+    if (property.status != Status::kFailed || !property.finding) continue;
     Finding& finding = *property.finding;
     if (!mentions(property, known.matches) || (found && known.matches.empty())) continue;
     found = true;
-    property.known = known.reason;
+    property.status = Status::kKnown;
+property.known = known.reason;
     if (known.matches.empty()) {
       finding.hints.push_back("So that no other fault can take its place, add: matches = " +
-                              to_toml(finding.summary));
+                              to_text(finding.summary));
     }
   }
   return found;
@@ -42,37 +32,37 @@ bool claim(const KnownFailure& known, Report& report) {
 
 void explain_rivals(const KnownFailure& known, Report& report) {
   for (PropertyReport& property : report.properties) {
-    if (property.name != known.property || !is_new_failure(property) || !property.finding) continue;
+    if (property.name != known.property || property.status != Status::kFailed || !property.finding) continue;
     property.finding->hints.push_back(
         known.matches.empty()
             ? fmt::format("The known failure at {} stands for one fault, and this is another.",
                           known.where)
             : fmt::format("This is not the known failure at {}, which matches {}.", known.where,
-                          to_toml(known.matches)));
+                          to_text(known.matches)));
   }
 }
 
 // The search folds into one fault all that its cases break, where a second fault could hide.
 void fail_unlisted_consequences(const Names& listed, Report& report) {
   for (PropertyReport& property : report.properties) {
-    if (!is_consequence(property) || contains(listed, property.name)) continue;
+    if (property.status != Status::kConsequence || contains(listed, property.name)) continue;
     std::string how = "broken";
     for (const PropertyReport& other : report.properties) {
       if (other.finding && other.finding->also.contains(property.name)) {
         how = other.finding->also.at(property.name);
       }
     }
-    property.verdict = Verdict::kFail;
+    property.status = Status::kFailed;
     property.message = fmt::format(
         "{}\nIt breaks in cases that a known failure breaks too, and may be another fault.\n"
         "If it is the same one, add to the known failure: also = [{}]",
-        how, to_toml(property.name));
+        how, to_text(property.name));
   }
 }
 
 void report_missing(const KnownFailure& known, Report& report) {
   const auto is_unsettled = [&](const PropertyReport& property) {
-    return property.name == known.property && property.verdict == Verdict::kInconclusive;
+    return property.name == known.property && property.status == Status::kInDoubt;
   };
   if (!report.stopped.empty() || std::ranges::any_of(report.properties, is_unsettled)) return;
   const std::string missing =
@@ -84,12 +74,12 @@ void report_missing(const KnownFailure& known, Report& report) {
   const std::string message =
       missing + "\nIf it is fixed, remove the entry. If a search can miss it, add: flaky = true";
   const auto passed = std::ranges::find_if(report.properties, [&](const PropertyReport& property) {
-    return property.name == known.property && property.verdict == Verdict::kPass;
+    return property.name == known.property && property.status == Status::kHeld;
   });
   if (passed == report.properties.end()) {
-    report.properties.push_back({known.property, Verdict::kInconclusive, 0, message});
+    report.properties.push_back({known.property, Status::kInDoubt, 0, message});
   } else {
-    passed->verdict = Verdict::kInconclusive;
+    passed->status = Status::kInDoubt;
     passed->message = message;
   }
 }
@@ -111,29 +101,15 @@ void apply_known(const std::vector<KnownFailure>& known, Report& report) {
     listed.insert(listed.end(), each.also.begin(), each.also.end());
   }
   for (const KnownFailure& each : known) explain_rivals(each, report);
-  const auto any = [&](auto test) { return std::ranges::any_of(report.properties, test); };
   // Beside a new failure, there is no telling whose consequences they are.
-  if (!listed.empty() && !any(is_new_failure)) fail_unlisted_consequences(listed, report);
+  if (!listed.empty() && report.count(Status::kFailed) == 0) fail_unlisted_consequences(listed, report);
   for (const KnownFailure& each : missing) report_missing(each, report);
 
-  const bool in_doubt = !report.stopped.empty() || any([](const PropertyReport& property) {
-    return property.verdict == Verdict::kInconclusive;
-  });
-  const bool judged_results = any([](const PropertyReport& property) {
-    return property.name != "completes" && property.cases > 0;
-  });
-  if (any(is_new_failure)) {
-    report.verdict = Verdict::kFail;
-  } else if (in_doubt || !judged_results) {
-    report.verdict = Verdict::kInconclusive;
-    if (!listed.empty() && (!report.stopped.empty() || !judged_results)) {
+  if (!listed.empty() && report.count(Status::kFailed) == 0 && (!report.stopped.empty() || !report.judged_results())) {
       report.warnings.emplace_back(
           "The known failure leaves too little checked for a pass. Narrow the contract so that "
           "the search avoids it.");
-    }
-  } else if (!listed.empty()) {
-    report.verdict = Verdict::kPass;
   }
 }
 
-}  // namespace rankcheck::tools
+}  // namespace rankcheck::harness

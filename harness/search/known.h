@@ -3,20 +3,20 @@
 
 #include <rankcheck/harness/model/report.h>
 
-namespace rankcheck::tools {
+namespace rankcheck::harness {
 
 struct KnownFailure {
   std::string property;
   std::string reason;
   // Words from the fault's message or smallest case. Without them, it stands for one fault.
   std::string matches;
-  harness::Names also;  // the other properties that the fault breaks
+  Names also;  // the other properties that the fault breaks
   bool flaky = false;   // a search may miss it
   std::string where;    // "rankcheck.toml:12"
 };
 
-// Marks the failures that are known, and gives the verdict anew. Any other break, even in a case
+// Marks the failures that are known. Any other break, even in a case
 // that a known fault spoils, still fails. A known failure that was not found is inconclusive.
-void apply_known(const std::vector<KnownFailure>& known, harness::Report& report);
+void apply_known(const std::vector<KnownFailure>& known, Report& report);
 
-}  // namespace rankcheck::tools
+}  // namespace rankcheck::harness

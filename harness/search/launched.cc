@@ -1,11 +1,10 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/ranks/launched/cluster.h>
 #include <rankcheck/harness/search/launched.h>
 
 namespace rankcheck::harness {
 
-int64_t launched_world(const CheckOptions& options, bool replaying) {
-  const int64_t world = options.cluster->world();
+int64_t launched_world(const Ranks& ranks, const CheckOptions& options, bool replaying) {
+  const int64_t world = ranks.launched().at("world");
   if (options.fixed.value("world", Json(world)) != world) {
     throw UsageError(fmt::format("--fix world={} contradicts the launcher, which started {}",
                                  to_text(options.fixed["world"]), counted(world, "rank")));
@@ -18,10 +17,10 @@ int64_t launched_world(const CheckOptions& options, bool replaying) {
   return world;
 }
 
-AllRanks::AllRanks(CaseRunner& runner, const CheckOptions& options) {
-  if (options.cluster == nullptr || options.fixed.contains("world")) return;
+AllRanks::AllRanks(CaseRunner& runner) {
+  if (!is_launched(runner.ranks()) || runner.scope().fixed.contains("world")) return;
   pinned_ = &runner.scope().fixed;
-  (*pinned_)["world"] = options.cluster->world();
+  (*pinned_)["world"] = runner.ranks().launched().at("world");
 }
 
 AllRanks::~AllRanks() {

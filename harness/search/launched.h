@@ -5,15 +5,17 @@
 
 namespace rankcheck::harness {
 
+inline bool is_launched(const Ranks& ranks) { return !ranks.launched().is_null(); }
+
 // The most ranks in a case. Throws UsageError if the options ask for another world than the
 // launcher's.
-int64_t launched_world(const CheckOptions& options, bool replaying);
+int64_t launched_world(const Ranks& ranks, const CheckOptions& options, bool replaying);
 
 // While this lives, cases are made for all the launched ranks. Probes and shrunk cases are not held
 // to that: they run on the first few. It does nothing without a launcher.
 class AllRanks {
  public:
-  AllRanks(CaseRunner& runner, const CheckOptions& options);
+  explicit AllRanks(CaseRunner& runner);
   AllRanks(const AllRanks&) = delete;
   AllRanks& operator=(const AllRanks&) = delete;
   ~AllRanks();

@@ -1,4 +1,4 @@
-// Internal. Examines a search's cases in order. While simulated ranks run one case, this process
+// Internal. Runs a search's cases in order. While simulated ranks run one case, this process
 // judges the one before and prepares the one after. Ranks never run two cases at once, since a
 // subject may use a file or a port that two runs would fight over.
 #pragma once

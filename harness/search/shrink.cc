@@ -1,3 +1,4 @@
+#include <rankcheck/harness/process/peer.h>
 #include <rankcheck/harness/search/shrink.h>
 
 namespace rankcheck::harness {

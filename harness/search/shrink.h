@@ -5,7 +5,7 @@
 
 namespace rankcheck::harness {
 
-// The smallest case found that fails first with the same signature, on the same mode.
+// The smallest case found that fails first with the same signature, in the same mode.
 CaseResult shrink(CaseRunner& runner, CaseResult failing, const RunOptions& options);
 
 }  // namespace rankcheck::harness

@@ -1,3 +1,4 @@
+#include <rankcheck/harness/search/launched.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/search/completes.h>
 #include <rankcheck/harness/search/shrink.h>
@@ -95,7 +96,7 @@ Fault Triage::isolate(const CaseResult& failing) {
     }
   }
   // Between hosts, an error that does not repeat may well be the network's.
-  fault.certain = !(options_.cluster != nullptr && fault.flaky && fault.signature.property == 0);
+  fault.certain = !(is_launched(runner_.ranks()) && fault.flaky && fault.signature.property == 0);
   fault.traits = runner_.kind().traits(fault.smallest.data, runner_.scope());
   const auto& outcomes = fault.smallest.outcomes;
   for (size_t property = fault.signature.property + 1; property < outcomes.size(); ++property) {
@@ -150,10 +151,10 @@ void Triage::confirm(Fault& fault) {
   }
   const Run& run = simulated.observation.back();
   const bool mismatched =
-      fault.signature.property == 0 && fault.signature.tag.starts_with("mismatch");
+      simulated.breakdown == Breakdown::kMismatch;
   fault.early_read = !fault.flaky && !simulated.timed_out() && reads_early(simulated);
   if (options_.modes == Modes::kSim ||
-      simulated.data["world"] > runner_.ranks().real_limit()) {
+      simulated.data["world"] > runner_.ranks().world_limit(Mode::kReal)) {
     return;
   }
 
@@ -161,7 +162,7 @@ void Triage::confirm(Fault& fault) {
   if (mismatched) options.timeout = std::min(options.timeout, kProvenDeadlockSeconds);
   const CaseResult real = runner_.run(simulated.data, Mode::kReal, options);
   fault.on_gloo = real_outcome(real, fault.signature, all_properties(runner_.kind()));
-  if (fault.early_read || fault.signature.tag == "mismatch race") {
+  if (fault.early_read || (mismatched && run.mismatch->sort == Mismatch::kRace)) {
     fault.on_gloo = real.failure() ? "fails too" : "passes, by luck";
   } else if (!real.failure()) {
     fault.certain = mismatched && !fault.flaky && run.refusal.empty();

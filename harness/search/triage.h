@@ -26,7 +26,7 @@ class Triage {
   // With `as_is`, cases are not shrunk.
   Triage(CaseRunner& runner, const CheckOptions& options, bool as_is);
 
-  // Takes a case that failed, the `number`th of the search. Returns its examination, which is a new
+  // Takes a case that failed, the `number`th of the search. Returns its result, which is a new
   // one if the failure turned out to be sim's own.
   CaseResult consider(CaseResult failing, int64_t number);
 

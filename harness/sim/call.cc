@@ -14,7 +14,7 @@ struct Spelling {
 
 constexpr Spelling kSpellings[] = {
     {"all_gather", Op::kAllGather},
-    {"all_gather_into_array", Op::kAllGather, true},
+    {"all_gather_into_tensor", Op::kAllGather, true},
     {"all_reduce", Op::kAllReduce},
     {"reduce_scatter", Op::kReduceScatter},
     {"reduce_scatter_tensor", Op::kReduceScatter, true},

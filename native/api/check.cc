@@ -1,66 +1,83 @@
+// The C++ API: every function of this folder's headers.
 #include <fmt/format.h>
-#include <rankcheck/properties/run.h>
+#include <rankcheck/harness/ranks/local_ranks.h>
+#include <rankcheck/harness/report/render.h>
+#include <rankcheck/harness/search/check.h>
+#include <rankcheck/harness/search/verdict.h>
+#include <rankcheck/native/drivers/loss.h>
+#include <rankcheck/native/drivers/sampler.h>
+#include <rankcheck/native/drivers/tensor.h>
+#include <rankcheck/native/rank/host.h>
+#include <rankcheck/properties/collective.h>
+#include <rankcheck/properties/collective/kind.h>
+#include <rankcheck/properties/gather.h>
+#include <rankcheck/properties/gather/kind.h>
+#include <rankcheck/properties/loss/kind.h>
+#include <rankcheck/properties/sampler/kind.h>
+#include <rankcheck/properties/stratified/kind.h>
 
 #include <ostream>
-#include <random>
 
 namespace rankcheck {
-
-std::ostream& operator<<(std::ostream& out, const Result& result) { return out << result.text; }
-
-namespace properties {
+namespace {
 
 using namespace harness;
 
-CheckOptions check_options(const Options& options) {
-  require_choice("group", options.group, {"sim", "gloo", "both"});
-  CheckOptions settled{.contract = options.contract,
-                       .groups = options.group == "sim"    ? Modes::kSim
-                                 : options.group == "gloo" ? Modes::kReal
-                                                           : Modes::kBoth,
-                       .cases = options.cases,
-                       .max_world = options.max_world,
-                       .seed = options.seed.value_or(std::random_device()() % 1000000),
-                       .timeout = options.timeout,
-                       .fixtures = options.fixtures};
-  for (const auto& [field, text] : options.fix) {
-    settled.fixed[field] = Json::accept(text) ? parse_json(text) : Json(text);
-  }
-  return settled;
-}
-
-CheckOptions replaying(const Kind& kind, const SavedCase& saved, CheckOptions options) {
-  try {
-    const Contract valid(kind.contract_keys(), saved.contract);
-    options.first = {kind.read(saved.data)};
-  } catch (const UsageError& error) {
-    throw UsageError(fmt::format("case '{}': {}", excerpt(saved.id), error.what()));
-  }
-  options.contract.insert(saved.contract.begin(), saved.contract.end());
-  options.fixtures.clear();
-  return options;
-}
-
-Result check_native(const Kind& kind, NativeSubject subject, const Options& options) {
-  const Subject named{options.name, std::move(subject)};
-  const CheckOptions settled = check_options(options);
+Result check_native(const Kind& kind, native::NativeSubject subject, const Options& options) {
+  const CheckOptions settled{.contract = options.contract,
+                             .fixed = fixed_fields(options.fix),
+                             .modes = modes_named(options.group),
+                             .cases = options.cases,
+                             .max_world = options.max_world,
+                             .seed = options.seed.value_or(fresh_seed()),
+                             .timeout = options.timeout,
+                             .fixtures = options.fixtures};
+  const Subject named = native::in_this_process(options.name, std::move(subject));
   std::vector<Report> reports;
   if (options.replay.empty()) {
-    reports.push_back(check(kind, named, settled));
+    LocalRanks ranks(named, options.timeout);
+    reports.push_back(check(kind, ranks, settled));
   } else {
     const Fixture fixture = read_fixture(options.replay);
     if (fixture.kind != kind.name()) {
-      throw UsageError(
-          fmt::format("{} is of the kind {}, not {}", options.replay, fixture.kind, kind.name()));
+      throw UsageError(fmt::format("{} is of the kind {}, not {}", options.replay, fixture.kind, kind.name()));
     }
     for (const SavedCase& saved : fixture.cases) {
-      reports.push_back(replay(kind, named, replaying(kind, saved, settled)));
+      LocalRanks ranks(named, options.timeout);
+      reports.push_back(replay(kind, ranks, replaying(kind, saved, settled)));
     }
   }
-  Result result{name_of(overall(reports)), "", to_readable_text(to_json(reports, settled.seed))};
+  Result result{name_of(verdict_of(reports)), "", to_readable_text(to_json(reports, settled.seed))};
   for (const Report& report : reports) result.text += render_text(report, false);
   return result;
 }
 
-}  // namespace properties
+}  // namespace
+
+std::ostream& operator<<(std::ostream& out, const Result& result) { return out << result.text; }
+
+Result check_gather(RankFunction gather, const Options& options) {
+  return check_native(properties::gather_kind(), native::tensor_subject(std::move(gather)), options);
+}
+
+Result check_collective(const std::string& collective, RankFunction part, const Options& options) {
+  return check_native(properties::collective_kind(collective), native::tensor_subject(std::move(part)), options);
+}
+
+Result check_collective(const std::string& collective, WorldFunction local_form, const Options& options) {
+  return check_native(properties::collective_kind(collective), native::tensor_subject(std::move(local_form)), options);
+}
+
+Result check_sampler(SamplerSubject sampler, const Options& options) {
+  return check_native(properties::sampler_kind(), native::sampler_subject(std::move(sampler)), options);
+}
+
+Result check_stratified(SamplerSubject sampler, const Options& options) {
+  return check_native(properties::stratified_kind(), native::sampler_subject(std::move(sampler)), options);
+}
+
+Result check_loss(LossFunction loss, const Options& options, std::vector<at::Tensor> parameters) {
+  return check_native(properties::loss_kind(), native::loss_subject(std::move(loss), std::move(parameters)), options);
+}
+
 }  // namespace rankcheck

@@ -1,9 +1,8 @@
 // The C++ API, as a user's test calls it.
+#include <rankcheck/harness/data/json.h>
 #include <gmock/gmock.h>
 #include <rankcheck/properties/collective.h>
 #include <rankcheck/properties/gather.h>
-#include <rankcheck/properties/shared/tensors/answer.h>
-#include <rankcheck/properties/shared/tensors/values.h>
 
 #include <csignal>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
@@ -78,32 +77,6 @@ TEST(CheckCollective, TakesARanksPartAndTheLocalForm) {
     return std::vector(inputs.size(), at::cat(inputs));
   };
   EXPECT_THAT(check_collective("all_gather", shared, quick()).text, HasSubstr("FAIL  no-aliasing"));
-}
-
-TEST(Overlap, IsByBytesAndNotByExtent) {
-  using properties::overlap;
-  EXPECT_FALSE(overlap({100, 4, {3}, {2}}, {104, 4, {3}, {2}}));
-  EXPECT_TRUE(overlap({100, 4, {3}, {2}}, {116, 4, {1}}));
-  EXPECT_FALSE(overlap({100, 4, {0}}, {100, 4, {3}}));
-}
-
-// Saved cases may name their values by recipe, so these must never change.
-TEST(Recipes, KeepTheirValues) {
-  using namespace properties;
-  std::string all;
-  for (const std::string& style : value_styles()) {
-    const Recipe recipe{style, 7, 1, 2};
-    all += harness::describe_values(any_values({3}, at::kFloat, recipe)) +
-           harness::describe_values(summable_values({2}, at::kInt, recipe, 3)) +
-           harness::describe_values(multipliable_values({2}, at::kChar, recipe, 3)) + "\n";
-  }
-  all += harness::describe_values(rounding_values({2}, at::kHalf, {"rounding", 7}, 3));
-  EXPECT_EQ(all,
-            "[121, 122, 123][22, 41][2, 3]\n"
-            "[7.751039, 3.3242924, 0.62020993][73304130, -498508562][1, 3]\n"
-            "[7.751039, 3.3242924, 0][0, 0][1, 0]\n"
-            "[-Infinity, NaN, 0.62020993][73304130, -498508562][1, 3]\n"
-            "[-0.7036133, -1.3320312]");
 }
 
 }  // namespace

@@ -1,10 +1,10 @@
+#include <rankcheck/native/rank/tensors.h>
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/cat.h>
 #include <ATen/record_function.h>
 #include <c10/core/GradMode.h>
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
-#include <rankcheck/harness/data/arrays.h>
 #include <rankcheck/native/drivers/loss.h>
 
 namespace rankcheck::native {
@@ -41,7 +41,7 @@ class LossDriver {
       : loss_(std::move(loss)), parameters_(std::move(parameters)) {}
 
   Json operator()(const Json& task, const Rank& rank) {
-    const at::Tensor weight = to_tensor(task["weight"]);
+    const at::Tensor weight = to_tensor(harness::to_array(task["weight"]));
     Json answers = Json::array();
     for (const Json& batch : task["steps"]) {
       const auto take = [&](const at::Tensor& with, int repeat) {
@@ -50,15 +50,15 @@ class LossDriver {
       };
       Step first = take(weight, 0);
       if (task.contains("nudge")) {
-        const at::Tensor factor = to_tensor(task["nudge"]).mul(first.epsilon).add(1);
+        const at::Tensor factor = to_tensor(harness::to_array(task["nudge"])).mul(first.epsilon).add(1);
         first.answer["nudged"] =
-            with_bytes(take(weight.mul(factor).to(weight.scalar_type()), 0).gradient);
+            tensor_to_json(take(weight.mul(factor).to(weight.scalar_type()), 0).gradient);
         Json others = Json::array();
         varies_ = varies_ || first.drew;
         const int repeats = varies_ || steps_++ < kWarySteps ? kWaryRepeats : 1;
         for (int repeat = 1; repeat <= repeats && others.size() < 2; ++repeat) {
           const at::Tensor again = take(weight, repeat).gradient;
-          if (!same_bits(again, first.gradient)) others.push_back(with_bytes(again));
+          if (bytes_of(again) != bytes_of(first.gradient)) others.push_back(tensor_to_json(again));
         }
         varies_ = varies_ || !others.empty();
         first.answer.update({{"others", others}, {"finite", first.finite}, {"draws", varies_}});
@@ -75,7 +75,7 @@ class LossDriver {
     TensorList leaves = {weight.clone().requires_grad_()};
     TensorList inputs;
     for (size_t index = 0; index < roles.size(); ++index) {
-      const at::Tensor given = to_tensor(batch[index]);
+      const at::Tensor given = to_tensor(harness::to_array(batch[index]));
       inputs.push_back(roles[index] == "features" ? given.mm(leaves[0].t()) : given);
     }
     for (const at::Tensor& parameter : parameters_) {
@@ -87,7 +87,7 @@ class LossDriver {
     const at::Tensor before = generator.get_state();
     Step step;
     step.finite = std::isfinite(forward_and_backward(inputs, group));
-    step.drew = !same_bits(generator.get_state(), before);
+    step.drew = !generator.get_state().equal(before);
 
     Json& dtypes = step.answer["dtypes"] = Json::array();
     for (const auto& [dtype, epsilon] :
@@ -104,7 +104,7 @@ class LossDriver {
           (leaf.grad().defined() ? leaf.grad() : leaf.new_zeros(leaf.sizes())).flatten());
     }
     step.gradient = at::cat(gradients).to(at::kDouble);
-    step.answer["gradient"] = with_bytes(step.gradient);
+    step.answer["gradient"] = tensor_to_json(step.gradient);
     return step;
   }
 

@@ -10,11 +10,11 @@
 // the step with other seeds, and whether the loss "draws" random numbers.
 #pragma once
 
-#include <rankcheck/harness/model/subject.h>
+#include <rankcheck/native/rank/subject.h>
 #include <rankcheck/properties/loss.h>
 
 namespace rankcheck::native {
 
-harness::NativeSubject loss_subject(LossFunction loss, std::vector<at::Tensor> parameters = {});
+NativeSubject loss_subject(LossFunction loss, std::vector<at::Tensor> parameters = {});
 
 }  // namespace rankcheck::native

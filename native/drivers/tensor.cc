@@ -1,5 +1,5 @@
+#include <rankcheck/native/rank/tensors.h>
 #include <rankcheck/native/drivers/tensor.h>
-#include <rankcheck/properties/shared/tensors/view.h>
 #include <torch/csrc/autograd/autograd.h>
 
 namespace rankcheck::native {
@@ -9,6 +9,21 @@ using namespace harness;
 using TensorList = std::vector<at::Tensor>;
 using Invoke = std::function<Tensors(const TensorList& inputs, const BackendPtr& group)>;
 
+// A copy of a view's storage, and the tensor within it.
+struct OpenView {
+  at::Tensor storage;
+  at::Tensor tensor;
+};
+
+OpenView open_view(const Json& view) {
+  const Ints shape = view.at("shape");
+  const bool is_plain = !view.contains("stride");
+  const at::Tensor storage = empty_tensor(is_plain ? shape : Ints{view.at("storage").get<int64_t>()}, scalar_type_of(dtype_named(view.at("dtype").get_ref<const std::string&>())));
+  std::ranges::copy(view.at("bytes").get_binary(), static_cast<uint8_t*>(storage.data_ptr()));
+  if (is_plain) return {storage, storage};
+  return {storage, storage.as_strided(shape, view["stride"].get<Ints>(), view["offset"].get<int64_t>())};
+}
+
 struct Made {
   std::vector<OpenView> views;
   TensorList inputs;
@@ -17,7 +32,7 @@ struct Made {
 };
 
 Json describe_slot(const at::Tensor& slot, const at::Tensor& input) {
-  Json json = with_bytes(slot);
+  Json json = tensor_to_json(slot);
   if (!slot.is_contiguous()) json.emplace("stride", slot.strides().vec());
   json.emplace("address", reinterpret_cast<uintptr_t>(slot.const_data_ptr()));
   if (slot.device() != input.device()) json.emplace("device", slot.device().str());
@@ -104,7 +119,7 @@ Json drive_tensors(const Invoke& invoke, const Json& task, const Rank& rank) {
     if (calls[index].contains("upstream")) {
       run_backward(calls[index], call.slots);
       if (call.leaf.grad().defined())
-        answers[index].emplace("gradient", with_bytes(call.leaf.grad()));
+        answers[index].emplace("gradient", tensor_to_json(call.leaf.grad()));
     }
     Json& inputs = answers[index]["inputs"];
     for (size_t i = 0; i < call.views.size(); ++i) {

@@ -6,12 +6,12 @@
 // list.
 #pragma once
 
-#include <rankcheck/harness/model/subject.h>
+#include <rankcheck/native/rank/subject.h>
 #include <rankcheck/properties/tensor_function.h>
 
 namespace rankcheck::native {
 
-harness::NativeSubject tensor_subject(RankFunction function);
-harness::NativeSubject tensor_subject(WorldFunction function);
+NativeSubject tensor_subject(RankFunction function);
+NativeSubject tensor_subject(WorldFunction function);
 
 }  // namespace rankcheck::native

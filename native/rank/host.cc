@@ -1,23 +1,21 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/Parallel.h>
-#include <c10/util/Type.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/compat/gloo.h>
-#include <rankcheck/harness/process/keeper.h>
 #include <rankcheck/native/rank/host.h>
 #include <rankcheck/native/rank/source_line.h>
 #include <rankcheck/native/rank/sim_backend.h>
-#include <sys/wait.h>
 #include <torch/version.h>
 
-#include <csignal>
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
 #include <torch/csrc/distributed/c10d/PrefixStore.hpp>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 namespace rankcheck::native {
 namespace {
+
+using namespace harness;
 
 // The harness has its own clock, and kills a group that hangs.
 constexpr std::chrono::hours kGlooTimeout{24};
@@ -49,8 +47,7 @@ void set_environment(const Json& variables) {
 
 class NativeRank {
  public:
-  NativeRank(const NativeSubject& subject, const Json& join)
-      : subject_(subject), kind_(join.at("group")), join_(join) {
+  NativeRank(const NativeSubject& subject, const Json& join, Channel& channel) : subject_(subject), backend_(join.at("backend")), join_(join), channel_(channel) {
     set_environment(join.value("environment", Json::object()));
     place_.rank = join.at("rank");
     place_.world = join.at("world");
@@ -66,39 +63,30 @@ class NativeRank {
       generator.set_current_seed(seed);
       std::srand(seed);
       link_.begin(request->at("trace"), request->at("poison"));
-      Json ending = attempt(request->at("task"));
+      Json ending = attempt([&] { return drive(request->at("task")); });
       link_.finish(ending);
-      if (kind_ != "sim" && groups_.size() > kMaxRealGroups) ending["retire"] = true;
+      if (backend_ != "sim" && groups_.size() > kMaxRealGroups) ending["retire"] = true;
       channel_.send(ending);
     }
   }
 
  private:
-  Json attempt(const Json& task) {
-    Json ending = {{"type", "raised"}, {"error", "an exception"}, {"message", ""}};
+  Json drive(const Json& task) {
     try {
-      Json result = subject_.drive(task, place_);
-      ending = {{"type", "returned"}};
-      ending.emplace("result", std::move(result));
+      return subject_.drive(task, place_);
     } catch (const c10::Error& error) {
-      ending["error"] = "c10::Error";
-      ending["message"] = error.what_without_backtrace();
-    } catch (const std::exception& error) {
-      ending["error"] = c10::demangle(typeid(error).name());
-      ending["message"] = error.what();
-    } catch (...) {  // NOLINT(bugprone-empty-catch): `ending` already says all that is known.
+      throw Raised("c10::Error", error.what_without_backtrace());
     }
-    return ending;
   }
 
-  const BackendPtr& group(const Ints& members) {
+const BackendPtr& group(const Ints& members) {
     const bool is_world = members.empty() || std::ssize(members) == place_.world;
     const auto [entry, is_new] = groups_.try_emplace(is_world ? Ints() : members);
     const auto rank =
         is_world ? place_.rank : std::ranges::find(members, place_.rank) - members.begin();
     const auto size = is_world ? place_.world : std::ssize(members);
-    if (!is_new || kind_ == "none" || rank == size) return entry->second;
-    if (kind_ == "sim") {
+    if (!is_new || backend_ == "none" || rank == size) return entry->second;
+    if (backend_ == "sim") {
       entry->second = make_sim_backend(link_, rank, size, entry->first);
     } else {
       const auto store = c10::make_intrusive<c10d::PrefixStore>(
@@ -110,54 +98,32 @@ class NativeRank {
   }
 
   const NativeSubject& subject_;
-  std::string kind_;
+  std::string backend_;
   const Json& join_;
   Rank place_;
-  Channel channel_{Descriptor(kChannelFd)};
+  Channel& channel_;
   SimLink link_{channel_};
   std::map<Ints, BackendPtr> groups_;
 };
 
-pid_t fork_rank(const NativeSubject& subject, const Json& join,
-                const std::vector<Descriptor>& ends) {
-  const pid_t pid = ::fork();
-  if (pid != 0) {
-    if (pid > 0) ::setpgid(pid, pid);
-    return pid;
-  }
-  ::setpgid(0, 0);
-  adopt_descriptors(ends.at(0).get(), ends.at(1).get());
-  print_stack_on_signals();
-  NativeRank rank(subject, join);
-  rank.serve();
-  ::_exit(0);
-}
-
 }  // namespace
 
-void serve_native(const NativeSubject& subject) {
+Loaded load_native(NativeSubject subject) {
   at::set_num_threads(1);
-  Channel control{Descriptor(kChannelFd)};
-  while (const auto request = control.receive()) {
-    const std::string type = request->at("type");
-    if (type == "load") {
-      Json description = subject.description;
-      if (!description.contains("versions")) description["versions"] = {{"torch", TORCH_VERSION}};
-      control.send({{"type", "loaded"}, {"description", description}});
-    } else if (type == "fork") {
-      const pid_t pid = fork_rank(subject, request->at("join"), control.take_descriptors());
-      control.send({{"type", "forked"}, {"pid", pid}});
-    } else if (type == "reap" || type == "dismiss") {
-      const pid_t pid = request->at("pid");
-      int status = 0;
-      ::kill(-pid, SIGKILL);
-      ::kill(pid, SIGKILL);
-      ::waitpid(pid, &status, 0);
-      if (type == "reap") control.send({{"type", "reaped"}, {"status", status}});
-    } else {
-      control.send({{"type", "located"}, {"where", source_line_in(request->at("output"))}});
-    }
-  }
+  Json description = subject.description;
+  description["versions"] = {{"torch", TORCH_VERSION}};
+  const auto serve_rank = [subject = std::move(subject)](const Json& join, Channel& harness) {
+    print_stack_on_signals();
+    // It is never destroyed: a real group would wait for ranks that are gone.
+    NativeRank rank(subject, join, harness);
+    rank.serve();
+    ::_exit(0);
+  };
+  return {description, serve_rank, source_line_in};
+}
+
+Subject in_this_process(std::string name, NativeSubject subject) {
+  return {std::move(name), [subject = std::move(subject)] { serve_as_host([&](const Json& /*request*/) { return load_native(subject); }); }};
 }
 
 }  // namespace rankcheck::native

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <rankcheck/native/rank/sim_link.h>
-#include <rankcheck/harness/model/subject.h>
 
 namespace rankcheck::native {
 

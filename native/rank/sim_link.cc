@@ -1,4 +1,4 @@
-#include <rankcheck/harness/data/arrays.h>
+#include <rankcheck/native/rank/tensors.h>
 #include <rankcheck/native/rank/source_line.h>
 #include <rankcheck/native/rank/sim_link.h>
 

@@ -1,6 +1,7 @@
 // Internal. A C++ rank's line to the hub: the counterpart of rankcheck._worker.link.
 #pragma once
 
+#include <rankcheck/native/rank/subject.h>
 #include <ATen/core/Tensor.h>
 #include <rankcheck/harness/process/channel.h>
 
@@ -13,7 +14,7 @@ class SimLink {
   // Unwinds a rank whose run is over. It is no std::exception, so that subjects let it pass.
   struct Abandoned {};
 
-  explicit SimLink(Channel& channel) : channel_(channel) {}
+  explicit SimLink(harness::Channel& channel) : channel_(channel) {}
 
   void begin(bool trace, bool poison);
   // Completes the message that ends a task.
@@ -41,7 +42,7 @@ class SimLink {
 
   void exchange(Json message);
 
-  Channel& channel_;
+  harness::Channel& channel_;
   bool trace_ = false;
   bool poison_ = true;
   int64_t next_id_ = 0;

@@ -1,6 +1,7 @@
 // Holds sim to Gloo, and checks what it says of calls that cannot meet.
+#include <rankcheck/native/rank/host.h>
+#include <rankcheck/native/rank/tensors.h>
 #include <gmock/gmock.h>
-#include <rankcheck/harness/data/arrays.h>
 #include <rankcheck/harness/ranks/local_ranks.h>
 #include <rapidcheck/gtest.h>
 
@@ -9,6 +10,7 @@
 namespace rankcheck::native {
 namespace {
 
+using namespace harness;
 using Tensors = std::vector<at::Tensor>;
 using Lists = std::vector<Tensors>;
 
@@ -21,7 +23,7 @@ struct Step {
   at::Tensor values(int64_t rows) {
     const at::Tensor counted =
         at::arange(rows * 2).view({rows, 2}) + (group->getRank() + 2 * made++);
-    return (counted % 3 + 1).to(dtype_named(plan["dtype"].get<std::string>()));
+    return (counted % 3 + 1).to(scalar_type_of(dtype_named(plan["dtype"].get<std::string>())));
   }
 
   Tensors list(int64_t rows) {
@@ -139,7 +141,7 @@ Json run_sequence(const Json& task, const Rank& rank) {
   }
   for (Step& step : steps) {
     step.finish();
-    for (const at::Tensor& tensor : step.out) seen.push_back(with_data(tensor));
+    for (const at::Tensor& tensor : step.out) seen.push_back(with_data(to_array(tensor)));
   }
   return seen;
 }
@@ -159,15 +161,14 @@ Json arbitrary_step(int world) {
 }
 
 RC_GTEST_PROP(Sim, GivesWhatGlooGives, ()) {
-  static const Subject subject{"sequence", NativeSubject{.drive = run_sequence}};
-  static Runner runner(subject, "", 60);
-  const int world = *rc::gen::resize(100, rc::gen::inRange(1, 5));
+  static LocalRanks ranks(in_this_process("sequence", {.drive = run_sequence}), 60);
+const int world = *rc::gen::resize(100, rc::gen::inRange(1, 5));
   Json task = {{"steps", Json::array()}};
   for (int step = 0; step < 6; ++step) task["steps"].push_back(arbitrary_step(world));
   RC_LOG() << to_text(task);
   const Job job{std::vector<Json>(world, task)};
-  const harness::Run simulated = runner.run(job, Mode::kSim, {.timeout = 60});
-  const harness::Run real = runner.run(job, Mode::kReal, {.timeout = 60});
+  const harness::Run simulated = ranks.run(job, Mode::kSim, {.timeout = 60});
+  const harness::Run real = ranks.run(job, Mode::kReal, {.timeout = 60});
   RC_ASSERT(simulated.unmodelled.empty() && !simulated.mismatch);
   for (int rank = 0; rank < world; ++rank) {
     RC_ASSERT(real.ranks[rank].detail.empty());
@@ -177,17 +178,16 @@ RC_GTEST_PROP(Sim, GivesWhatGlooGives, ()) {
 }
 
 harness::Run simulate(const std::function<void(c10d::Backend&, const Rank&)>& body, int world = 2) {
-  const Subject subject{"calls", NativeSubject{.drive = [&](const Json&, const Rank& rank) {
+  const Subject subject = in_this_process("calls", {.drive = [&](const Json&, const Rank& rank) {
                           body(*rank.group({}), rank);
-                          return Json();
-                        }}};
-  return Runner(subject, "", 60).run({std::vector<Json>(world)}, Mode::kSim, {.timeout = 600});
+                          return Json(); }});
+  return LocalRanks(subject, 60).run({std::vector<Json>(world)}, Mode::kSim, {.timeout = 600});
 }
 
-std::string mismatch_of(const std::function<void(c10d::Backend&, int)>& body) {
+std::optional<Mismatch::Sort> mismatch_of(const std::function<void(c10d::Backend&, int)>& body) {
   const auto run =
       simulate([&](c10d::Backend& group, const Rank& rank) { body(group, rank.rank); });
-  return run.mismatch ? run.mismatch->tag : "none";
+  return run.mismatch ? std::optional(run.mismatch->sort) : std::nullopt;
 }
 
 void reduce(c10d::Backend& group, const at::Tensor& tensor,
@@ -198,36 +198,36 @@ void reduce(c10d::Backend& group, const at::Tensor& tensor,
 
 TEST(Sim, KnowsWhyCallsCannotMeet) {
   using c10d::Backend;
-  EXPECT_EQ(mismatch_of([](Backend& group, int) { reduce(group, at::ones(1)); }), "none");
+  EXPECT_EQ(mismatch_of([](Backend& group, int) { reduce(group, at::ones(1)); }), std::nullopt);
   EXPECT_EQ(mismatch_of([](Backend& group, int rank) { reduce(group, at::ones(1 + rank)); }),
-            "size");
+            Mismatch::kSize);
   EXPECT_EQ(mismatch_of([](Backend& group, int rank) {
               reduce(group, at::ones(1, rank ? at::kInt : at::kFloat));
             }),
-            "dtype");
+            Mismatch::kDtype);
   EXPECT_EQ(mismatch_of([](Backend& group, int rank) {
               reduce(group, at::ones(1), rank ? c10d::ReduceOp::MAX : c10d::ReduceOp::SUM);
             }),
-            "reduce");
+            Mismatch::kReduce);
   EXPECT_EQ(mismatch_of([](Backend& group, int rank) {
               if (rank == 0) group.barrier()->wait();
               reduce(group, at::ones(1));
             }),
-            "op");
+            Mismatch::kOp);
   EXPECT_EQ(mismatch_of([](Backend& group, int rank) {
               if (rank == 0) group.barrier()->wait();
             }),
-            "absent");
+            Mismatch::kAbsent);
   EXPECT_EQ(mismatch_of([](Backend& group, int rank) {
               Tensors buffer = {at::ones(1)};
               group.broadcast(buffer, {.rootRank = rank})->wait();
             }),
-            "root");
+            Mismatch::kRoot);
   EXPECT_EQ(mismatch_of([](Backend& group, int rank) {
               Tensors buffer = {at::ones(1)};
               group.send(buffer, 1 - rank, 0)->wait();
             }),
-            "cycle");
+            Mismatch::kCycle);
 }
 
 TEST(Sim, KnowsCallsOnDifferentGroupsApart) {

@@ -38,9 +38,10 @@ std::optional<uintptr_t> offset_in_program(uintptr_t address) {
 }
 
 bool is_subjects(const std::string& file) {
-  const fs::path ours = fs::path(__FILE__).parent_path().parent_path();
+  const fs::path root = fs::path(__FILE__).parent_path().parent_path().parent_path();
+  const auto is_in = [&](const char* folder) { return file.starts_with((root / folder).string()); };
   return file.starts_with('/') && file.find("/include/") == std::string::npos &&
-         file.find(":?") == std::string::npos && !file.starts_with(ours.string());
+         file.find(":?") == std::string::npos && !is_in("harness/") && !is_in("native/rank/");
 }
 
 std::string resolve(const std::vector<uintptr_t>& frames) {

@@ -1,11 +1,10 @@
+#include <rankcheck/reference/array_collectives.h>
 #include <rankcheck/impl/collectives.h>
 #include <rankcheck/native/drivers/tensor.h>
-#include <rankcheck/properties/shared/tensors/reduction.h>
 #include <rankcheck/reference/collective_gradients.h>
 #include <rankcheck/reference/collectives.h>
 #include <rankcheck/native/subjects/subjects.h>
 #include <rankcheck/native/subjects/on_ranks.h>
-#include <rankcheck/tools/command/installation.h>
 
 namespace rankcheck::native {
 namespace {
@@ -13,10 +12,10 @@ namespace {
 using TensorList = std::vector<at::Tensor>;
 
 // Both have the local form. Asked for a rank's part, every rank runs it on all inputs.
-harness::Subject make_collective(const Request& request) {
+NativeSubject make_collective(const Request& request) {
   allow_arguments(request, {"op", "form"});
-  const std::string name = request.kind->name();
-  const std::string op = builtin_option(request, "op", properties::reduce_ops());
+  const std::string name = request.kind;
+  const std::string op = builtin_option(request, "op", reference::reduce_ops());
   const WorldFunction forward = [=, is_impl = request.subject == "impl"](const TensorList& inputs) {
     return is_impl ? impl::simulate(inputs, name, op) : reference::simulate(inputs, name, op);
   };
@@ -25,44 +24,25 @@ harness::Subject make_collective(const Request& request) {
   if (builtin_option(request, "form",
                      has_gradient ? harness::Names{"rank"} : harness::Names{"world", "rank"}) ==
       "world") {
-    return {request.subject, properties::tensor_subject(forward)};
+    return tensor_subject(forward);
   }
   const WorldBackward backward = [=](const TensorList& inputs, const TensorList& upstream) {
     return reference::collective_gradients(inputs, upstream, name, op);
   };
-  return {request.subject,
-          properties::tensor_subject([=](const at::Tensor& tensor, const rankcheck::Group& group) {
+  return tensor_subject([=](const at::Tensor& tensor, const rankcheck::Group& group) {
             return on_ranks(tensor, group, forward, backward);
-          })};
-}
-
-harness::Subject make_backend(const Request& request) {
-  allow_arguments(request, {});
-  const bool is_ours = request.subject == "shm";
-  // Ours is compiled, and works only with the torch that it was built against.
-  harness::PythonSubject python{!request.python.empty() ? request.python
-                                : is_ours               ? own_python()
-                                                        : default_python(),
-                                package_folder() / "_worker"};
-  if (is_ours)
-    python.arguments = {{"module", "rankcheck.shm"},
-                        {"path", package_folder().parent_path().string()}};
-  return {request.subject, python};
+          });
 }
 
 }  // namespace
 
 Builtins collective_builtins(const std::string& kind) {
-  Builtins builtins{kind, {"impl", "reference"}, make_collective};
+  Builtins builtins{kind, make_collective};
   const bool reduces = kind == "all_reduce" || kind == "reduce_scatter";
-  for (const std::string& op : reduces ? properties::reduce_ops() : harness::Names{"sum"}) {
+  for (const std::string& op : reduces ? reference::reduce_ops() : harness::Names{"sum"}) {
     builtins.selfchecks.push_back({.contract = {{"form", "world"}, {"input", "kept"}, {"op", op}}});
   }
   return builtins;
-}
-
-Builtins backend_builtins() {
-  return {"backend", {"gloo", "shm"}, make_backend, {{.subject = "shm"}}};
 }
 
 }  // namespace rankcheck::native

@@ -35,10 +35,10 @@ RankFunction reference_gather(const std::string& rule) {
   };
 }
 
-harness::Subject make_gather(const Request& request) {
+NativeSubject make_gather(const Request& request) {
   allow_arguments(request, {"gradient"});
   const std::string rule = builtin_option(request, "gradient", {"local", "sum", "scaled", "none"});
-  return {request.subject, properties::tensor_subject(builtin_gather(request.subject, rule))};
+  return tensor_subject(builtin_gather(request.subject, rule));
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ RankFunction builtin_gather(const std::string& subject, const std::string& rule)
 }
 
 Builtins gather_builtins() {
-  Builtins builtins{"gather", {"impl", "reference"}, make_gather};
+  Builtins builtins{"gather", make_gather};
   for (const char* rule : {"local", "scaled", "sum", "none"}) {
     builtins.selfchecks.push_back({.contract = {{"gradient", rule},
                                                 {"result", "concat"},

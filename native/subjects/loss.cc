@@ -7,7 +7,7 @@ namespace rankcheck::native {
 namespace {
 
 // A contrastive loss over one of our gathers: over all rows on every rank, or over a rank's own.
-harness::Subject make_loss(const Request& request) {
+NativeSubject make_loss(const Request& request) {
   allow_arguments(request, {"gradient", "over"});
   const RankFunction gather = builtin_gather(
       request.subject, builtin_option(request, "gradient", {"scaled", "local", "sum"}));
@@ -17,7 +17,7 @@ harness::Subject make_loss(const Request& request) {
     const at::Tensor terms = (over_all ? all : inputs[0]).mm(all.t()).logsumexp(1);
     return terms.sum().mul(over_all ? 1 : group_size(group)).div(all.size(0));
   };
-  return {request.subject, properties::loss_subject(loss)};
+  return loss_subject(loss);
 }
 
 }  // namespace
@@ -29,7 +29,6 @@ Builtins loss_builtins() {
                      .cases = 250};
   };
   return {"loss",
-          {"impl", "reference"},
           make_loss,
           {with("local", "all-rows", "1/world"), with("scaled", "all-rows", "1"),
            with("sum", "all-rows", "1"), with("sum", "own-rows", "1")}};

@@ -1,13 +1,13 @@
 #include <rankcheck/impl/distributed_sampler.h>
 #include <rankcheck/impl/stratified_sampler.h>
-#include <rankcheck/properties/shared/samplers/driver.h>
+#include <rankcheck/native/drivers/sampler.h>
 #include <rankcheck/reference/samplers.h>
 #include <rankcheck/native/subjects/subjects.h>
 
 namespace rankcheck::native {
 namespace {
 
-using harness::Json;
+
 
 template <typename Sampler, typename Items>
 SamplerEpoch run_optimized(Sampler sampler, const SamplerSetup& setup,
@@ -22,7 +22,7 @@ SamplerEpoch run_optimized(Sampler sampler, const SamplerSetup& setup,
   return epoch;
 }
 
-harness::Subject make_sharded(const Request& request) {
+NativeSubject make_sharded(const Request& request) {
   allow_arguments(request, {"order", "pad"});
   std::string order = builtin_option(request, "order", {"any", "python", "torch", "indexed"});
   if (order == "any") order = "python";
@@ -49,10 +49,10 @@ harness::Subject make_sharded(const Request& request) {
                            s, &SamplerEpoch::indices);
     };
   }
-  return {request.subject, properties::sampler_subject(std::move(subject))};
+  return sampler_subject(std::move(subject));
 }
 
-harness::Subject make_stratified(const Request& request) {
+NativeSubject make_stratified(const Request& request) {
   allow_arguments(request, {"epoch_length"});
   const bool ignite = builtin_option(request, "epoch_length", {"exact", "ignite"}) == "ignite";
   SamplerSubject subject{.takes = {"seed", "epoch", "batch_size", "strategy"}};
@@ -73,14 +73,13 @@ harness::Subject make_stratified(const Request& request) {
           s, &SamplerEpoch::batches);
     };
   }
-  return {request.subject, properties::sampler_subject(std::move(subject))};
+  return sampler_subject(std::move(subject));
 }
 
 }  // namespace
 
 Builtins sampler_builtins() {
   return {"sampler",
-          {"impl", "reference"},
           make_sharded,
           {{.contract = {{"order", "python"}, {"remainder", "pad"}}},
            {.contract = {{"order", "torch"}, {"remainder", "exact"}}},
@@ -89,7 +88,7 @@ Builtins sampler_builtins() {
 
 Builtins stratified_builtins() {
   return {
-      "stratified", {"impl", "reference"}, make_stratified, {{.contract = {{"order", "ignite"}}}}};
+      "stratified", make_stratified, {{.contract = {{"order", "ignite"}}}}};
 }
 
 }  // namespace rankcheck::native

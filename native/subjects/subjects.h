@@ -1,10 +1,20 @@
-// Internal. Our own subjects, such as `impl` and `reference`.
+// Internal. Our own C++ subjects, `impl` and `reference`. The program rankcheck-native hosts them for the command.
 #pragma once
 
-#include <rankcheck/tools/command/request.h>
+#include <rankcheck/harness/model/contract.h>
+#include <rankcheck/native/rank/subject.h>
 
 namespace rankcheck::native {
 
+// What the command asks for.
+struct Request {
+  std::string kind;
+  std::string subject;  // "impl" or "reference"
+  harness::Declarations contract;
+  Json arguments;
+};
+
+// One of the checks that `rankcheck selfcheck` runs.
 struct Selfcheck {
   std::string subject = "impl";
   harness::Declarations contract;
@@ -15,22 +25,20 @@ struct Selfcheck {
 // What we have of one kind.
 struct Builtins {
   std::string kind;
-  harness::Names subjects;
-  harness::Subject (*make)(const Request&);
+  
+  NativeSubject (*make)(const Request&);  // null if no subject of the kind is C++
   std::vector<Selfcheck> selfchecks;
 };
 
 Builtins gather_builtins();
 Builtins collective_builtins(const std::string& kind);
-Builtins backend_builtins();
+
 Builtins sampler_builtins();
 Builtins stratified_builtins();
 Builtins loss_builtins();
 
-// Throws UsageError if the request's kind has no such subject.
-harness::Subject builtin_subject(const Request& request);
-
-std::vector<Selfcheck> selfchecks(const harness::Kind& kind);
+// In the order of `rankcheck list`.
+std::vector<Builtins> all_builtins();
 
 // An option of one of our subjects: from --arg, else from the contract key of that name, else the
 // first of `choices`.

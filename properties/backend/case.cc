@@ -44,7 +44,7 @@ void write_backend_call(const BackendCall& call, Json& data) {
 
 const Names& backend_ops() {
   static const Names ops = {"all_reduce",     "broadcast",
-                            "all_gather",     "all_gather_into_array",
+                            "all_gather",     "all_gather_into_tensor",
                             "reduce_scatter", "reduce_scatter_tensor",
                             "all_to_all",     "all_to_all_single",
                             "barrier"};
@@ -104,8 +104,8 @@ std::vector<Buffers> BackendCase::buffers(size_t index) const {
     for (int64_t other = 0; other < members; ++other) {
       arriving.push_back(sent[other][member]);
       if (!call.uneven) continue;
-      own.input_splits.push_back(sent[member][other].size(0));
-      own.output_splits.push_back(sent[other][member].size(0));
+      own.input_splits.push_back(sent[member][other].shape()[0]);
+      own.output_splits.push_back(sent[other][member].shape()[0]);
     }
     if (call.reduces()) {
       own.reduced = arriving;
@@ -123,7 +123,11 @@ std::vector<Buffers> BackendCase::buffers(size_t index) const {
                  : is_joined ? Arrays{reference::gather(sent[member])}
                              : sent[member];
     // Unlike what is due in every element, so that one left unwritten shows.
-    for (const Array& due : own.due) own.outputs.push_back(due.eq(0).to(due.dtype()));
+    for (const Array& due : own.due) {
+ std::vector<double> unlike = due.reals();
+ for (double& value : unlike) value = value == 0 ? 1 : 0;
+ own.outputs.push_back(Array::of_reals(due.dtype(), due.shape(), unlike));
+}
   }
   return all;
 }

@@ -1,3 +1,4 @@
+#include <rankcheck/properties/collective/program.h>
 #include <fmt/format.h>
 #include <rankcheck/properties/collective/kind.h>
 #include <rankcheck/properties/collective/properties.h>
@@ -87,6 +88,9 @@ class CollectiveKind : public Kind {
 
   const Recorder* recorder() const override { return &collective_recorder(name()); }
 
+  MakeProgramDriver program_driver() const override { return collective_program; }
+  Json program_terms(const Contract& contract) const override { return collective_program_terms(contract); }
+
   std::string describe(const Json& data) const override {
     const CollectiveCase c = parse(data);
     const auto words = [](const CollectiveCall& call) {
@@ -140,17 +144,3 @@ const Kind& collective_kind(const std::string& name) {
 
 }  // namespace rankcheck::properties
 
-namespace rankcheck {
-
-Result check_collective(const std::string& collective, RankFunction part, const Options& options) {
-  return properties::check_native(properties::collective_kind(collective),
-                                  properties::tensor_subject(std::move(part)), options);
-}
-
-Result check_collective(const std::string& collective, WorldFunction local_form,
-                        const Options& options) {
-  return properties::check_native(properties::collective_kind(collective),
-                                  properties::tensor_subject(std::move(local_form)), options);
-}
-
-}  // namespace rankcheck

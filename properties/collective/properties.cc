@@ -1,3 +1,4 @@
+#include <cmath>
 #include <fmt/format.h>
 #include <rankcheck/properties/collective/properties.h>
 #include <rankcheck/properties/shared/tensors/answer.h>
@@ -96,7 +97,7 @@ Outcome has_due_values(const Collected& k) {
       outcome = Outcome::holds();
       if (same_bits(got, due[member])) continue;
       Arrays parts;
-      for (const Array& input : exchange.inputs) {
+for (const Array& input : k.op.empty() ? Arrays() : exchange.inputs) {
         parts.push_back(
             k.collective.is_shared() ? input : input.narrow(0, member * got.numel(), got.numel()));
       }
@@ -126,25 +127,36 @@ Outcome ranks_agree(const Collected& k) {
 Arrays as_doubles(const Arrays& tensors, bool absolute) {
   Arrays doubles;
   for (const Array& tensor : tensors)
-    doubles.push_back(absolute ? tensor.to(Dtype::kFloat64).abs() : tensor.to(Dtype::kFloat64));
+    doubles.push_back(absolute ? magnitudes(tensor) : tensor.to(Dtype::kFloat64));
   return doubles;
 }
 
-// Where a gradient may differ from `due`: by rounding, or since ranks tie for the extreme.
-Array excused(const Collected& k, const Arrays& inputs, const Arrays& upstream,
-                   int64_t member, const Array& error) {
+// How far each element of a gradient may lie from what is due: by rounding, or by any amount where
+// ranks tie for the extreme.
+std::vector<double> leeway(const Collected& k, const Arrays& inputs, const Arrays& upstream, int64_t member) {
+  std::vector<double> allowed(inputs[member].numel());
+  if (k.contract["gradient"] == "identity") return allowed;
   if (k.op == "max" || k.op == "min") {
-    Arrays wins;
-    for (const Array& input : inputs)
-      wins.push_back(input.eq(reference::reduce(inputs, k.op)).to(Dtype::kInt64));
-    return reference::reduce(wins, "sum").gt(1).logical_and(wins[member]);
+    const std::vector<double> extreme = reference::reduce(inputs, k.op).reals();
+    const std::vector<double> own = inputs[member].reals();
+    for (int64_t other = 0; other < k.members; ++other) {
+      const std::vector<double> theirs = inputs[other].reals();
+      for (size_t i = 0; i < allowed.size() && other != member; ++i) {
+        if (own[i] == extreme[i] && theirs[i] == extreme[i]) allowed[i] = INFINITY;
+      }
+    }
+  } else if (k.op == "product" || (k.op == "avg" && !std::has_single_bit(inputs.size()))) {
+    allowed = reference::collective_gradients(as_doubles(inputs, true), as_doubles(upstream, true), k.collective.name, k.op)[member].reals();
+    for (double& size : allowed) size *= rounding_bound(inputs[0].dtype(), 2 * k.members + 2);
   }
-  const bool may_round =
-      k.op == "product" || (k.op == "avg" && !std::has_single_bit(inputs.size()));
-  if (!may_round) return error.eq(0);
-  const Array size = reference::collective_gradients(
-      as_doubles(inputs, true), as_doubles(upstream, true), k.collective.name, k.op)[member];
-  return error.le(size.mul(rounding_bound(inputs[0].dtype(), 2 * k.members + 2)));
+  return allowed;
+}
+
+bool is_within(const std::vector<double>& got, const std::vector<double>& due, const std::vector<double>& allowed) {
+  for (size_t i = 0; i < got.size(); ++i) {
+    if (allowed[i] != INFINITY && !(std::abs(got[i] - due[i]) <= allowed[i])) return false;
+  }
+  return true;
 }
 
 Outcome has_due_gradient(const Collected& k) {
@@ -170,13 +182,8 @@ Outcome has_due_gradient(const Collected& k) {
       const int64_t length = answer.gradient.numel();
       const Array own =
           due[member].narrow(0, due[member].numel() > length ? member * length : 0, length);
-      const Array error = answer.gradient.to(Dtype::kFloat64).sub(own).abs();
-      const Array fine =
-          rule == "identity"
-              ? error.eq(0)
-              : error.eq(0).logical_or(excused(k, exchange.inputs, upstream, member, error));
-      if (!fine.all().item<bool>()) {
-        return differing(fmt::format("{} got a wrong gradient for gradient={}", answer.who, rule),
+      if (!is_within(answer.gradient.reals(), own.reals(), leeway(k, exchange.inputs, upstream, member))) {
+return differing(fmt::format("{} got a wrong gradient for gradient={}", answer.who, rule),
                          answer.gradient, own.to(answer.gradient.dtype()));
       }
       outcome = Outcome::holds();

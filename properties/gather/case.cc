@@ -1,3 +1,4 @@
+#include <rankcheck/reference/array_gather.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/properties/gather/case.h>
@@ -189,11 +190,10 @@ GatherCase GatherCase::with_values(const Contract& contract) const {
     const int64_t kept = *call.keep;
     call.inputs[kept] = first.inputs[kept];
     if (!has_backward) continue;
-    const auto own_rows = [&](const GatherCall& of) {
-      return of.upstream[kept].split_with_sizes(of.rows, along)[kept];
-    };
-    own_rows(call).copy_(own_rows(first));
-  }
+    Arrays parts = call.upstream[kept].split(call.rows, along);
+    parts[kept] = first.upstream[kept].split(first.rows, along)[kept];
+    call.upstream[kept] = reference::gather(parts, along);
+}
   return full;
 }
 
@@ -218,7 +218,7 @@ Job GatherCase::job(const Contract& contract) const {
         const Array& upstream = call.upstream[member];
         json.emplace(
             "upstream",
-            make_view(stacks ? upstream.unflatten(along, {members, call.rows[0]}) : upstream,
+            make_view(stacks ? upstream.unmerged(along, members) : upstream,
                       layout));
         if (result == "list") {
           json.emplace("split", call.rows);

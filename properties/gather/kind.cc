@@ -141,7 +141,3 @@ const Kind& gather_kind() {
 
 }  // namespace rankcheck::properties
 
-rankcheck::Result rankcheck::check_gather(RankFunction gather, const Options& options) {
-  return properties::check_native(properties::gather_kind(),
-                                  properties::tensor_subject(std::move(gather)), options);
-}

@@ -29,9 +29,9 @@ struct Gathered {
     const int64_t dim = c.dim(c.calls[call], contract);
     if (contract["result"] == "stack" || c.scalar) {
       if (std::ranges::count(rows, rows[0]) < std::ssize(rows)) return {};
-      for (Array& input : inputs) input = input.unsqueeze(dim);
+      for (Array& input : inputs) input = input.unsqueezed(dim);
     }
-    return {reference::gather(inputs, dim).contiguous()};
+    return {reference::gather(inputs, dim)};
   }
 
   bool is_well_shaped(const Answer& answer, size_t call) const {
@@ -46,7 +46,7 @@ struct Gathered {
   Array joined_upstream(const Answer& answer, size_t call) const {
     const int64_t dim = c.dim(c.calls[call], contract);
     const bool stacked = answer.upstream.dim() > std::ssize(c.calls[call].shape) + 1;
-    return stacked ? answer.upstream.flatten(dim, dim + 1) : answer.upstream;
+    return stacked ? answer.upstream.merged(dim) : answer.upstream;
   }
 
   Arrays due_gradients(size_t call, std::string_view rule) const {
@@ -152,7 +152,7 @@ Outcome gradient_value(const Gathered& g) {
                                  "If it is meant to be, say so: --contract gradient=none",
                              "cut");
     }
-    const Array got = answer.gradient.view(due[member].shape());
+    const Array got = answer.gradient.reshaped(due[member].shape());
     if (same_values(got, due[member])) return Outcome::holds();
     Outcome outcome = differing(
         fmt::format("{} got a wrong gradient for gradient={}", answer.who, rule), got, due[member]);

@@ -18,14 +18,18 @@ Array joined(const Answer& answer, const std::vector<Answer>& members, int64_t d
   }
   if (answer.form == "tensor") {
     if (parts[0].dim() != answer.inputs[0].values.dim() + 1) return {};
-    parts = parts[0].unbind(dim);
+    const Array stack = parts[0];
+    Ints shape = stack.shape();
+    shape.erase(shape.begin() + dim);
+    parts = stack.split(Ints(stack.shape()[dim], 1), dim);
+    for (Array& part : parts) part = part.reshaped(shape);
   }
   const auto fits = [](const Array& part, const Answer& member) {
     const Array& input = member.inputs[0].values;
     return part.shape() == input.shape() && part.dtype() == input.dtype();
   };
   if (answer.form == "None" || !std::ranges::equal(parts, members, fits)) return {};
-  for (Array& part : parts) part = scalar ? part.unsqueeze(0) : part;
+  for (Array& part : parts) part = scalar ? part.unsqueezed(0) : part;
   return reference::gather(parts, dim);
 }
 

@@ -23,25 +23,19 @@ class Values {
   Values(int64_t seed, int64_t stream) : engine_(seed * 64 + stream) {}
 
   Array reals(int64_t rows, int64_t columns, double bound) {
-    return filled<double>({rows, columns}, Dtype::kFloat64, [&] {
-      return bound * (std::ldexp(static_cast<double>(engine_() >> 11), -52) - 1);
-    });
+    std::vector<double> values(rows * columns);
+    for (double& value : values) value = bound * (std::ldexp(static_cast<double>(engine_() >> 11), -52) - 1);
+    return Array::of_reals(Dtype::kFloat64, {rows, columns}, values);
   }
 
   Array whole(const Ints& shape, int64_t limit) {
-    return filled<int64_t>(shape, Dtype::kInt64,
-                           [&] { return static_cast<int64_t>((engine_() >> 11) % limit); });
+    Ints values(count_of(shape));
+    for (int64_t& value : values) value = static_cast<int64_t>((engine_() >> 11) % limit);
+    return Array::of_wholes(Dtype::kInt64, shape, values);
   }
 
  private:
-  template <typename T>
-  static Array filled(const Ints& shape, Dtype dtype, auto next) {
-    Array tensor = empty_tensor(shape, dtype);
-    std::generate_n(tensor.data_ptr<T>(), tensor.numel(), next);
-    return tensor;
-  }
-
-  std::mt19937_64 engine_;
+std::mt19937_64 engine_;
 };
 
 // The model has more inputs than features, so that a large batch of features has full rank.
@@ -104,7 +98,7 @@ std::vector<Job> LossCase::jobs(const Contract& contract) const {
     }
     for (const Array& input : batch_of(*this, total_of(step), contract)) {
       alone.tasks[0]["steps"].back().push_back(with_bytes(input));
-      const Arrays parts = input.split_with_sizes(step);
+      const Arrays parts = input.split(step);
       for (int64_t rank = 0; rank < world(); ++rank)
         spread.tasks[rank]["steps"].back().push_back(with_bytes(parts[rank]));
     }

@@ -36,9 +36,7 @@ size_t precision_in(const Json& step) {
 }
 
 Vector vector_of(const Json& json) {
-  const Array tensor = to_array(json);
-  const double* data = tensor.const_data_ptr<double>();
-  return {data, data + tensor.numel()};
+  return to_array(json).reals();
 }
 
 // Infinite if they cannot be compared.

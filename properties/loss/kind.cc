@@ -174,9 +174,3 @@ const Kind& loss_kind() {
 
 }  // namespace rankcheck::properties
 
-rankcheck::Result rankcheck::check_loss(LossFunction loss, const Options& options,
-                                        Arrays parameters) {
-  return properties::check_native(properties::loss_kind(),
-                                  properties::loss_subject(std::move(loss), std::move(parameters)),
-                                  options);
-}

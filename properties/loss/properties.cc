@@ -110,12 +110,10 @@ std::string figures(const Gradients& gradients) {
   return fmt::format("ratio {:.4g}, cosine {:.7g}", gradients.ratio(), gradients.cosine());
 }
 
-Json first_values(const std::vector<double>& values, double factor) {
-  const auto count = static_cast<int64_t>(std::min(values.size(), kMaxShown));
-  const Array tensor = empty_tensor({count}, Dtype::kFloat64);
-  std::transform(values.begin(), values.begin() + count, tensor.data_ptr<double>(),
-                 [&](double value) { return value * factor; });
-  return with_data(tensor);
+Json first_values(std::vector<double> values, double factor) {
+  values.resize(std::min(values.size(), kMaxShown));
+  for (double& value : values) value *= factor;
+  return with_data(Array::of_reals(Dtype::kFloat64, {std::ssize(values)}, values));
 }
 
 // `aside` says which batch the figures are of, if not the case's own.

@@ -65,7 +65,9 @@ class SamplerKind : public Kind {
 
   const Recorder* recorder() const override { return &sampler_recorder(); }
 
-  std::string describe(const Json& data) const override { return Case::read(data).describe(); }
+  MakeProgramDriver program_driver() const override { return sampler_program; }
+
+std::string describe(const Json& data) const override { return Case::read(data).describe(); }
 
   std::vector<Trait> traits(const Json& data, const Scope& scope) const override {
     const Case c = Case::read(data);
@@ -109,7 +111,3 @@ const Kind& sampler_kind() {
 
 }  // namespace rankcheck::properties
 
-rankcheck::Result rankcheck::check_sampler(SamplerSubject sampler, const Options& options) {
-  return properties::check_native(properties::sampler_kind(),
-                                  properties::sampler_subject(std::move(sampler)), options);
-}

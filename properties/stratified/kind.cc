@@ -74,7 +74,10 @@ class StratifiedKind : public Kind {
 
   const Recorder* recorder() const override { return &stratified_recorder(); }
 
-  std::string describe(const Json& data) const override { return Case::read(data).describe(); }
+  MakeProgramDriver program_driver() const override { return sampler_program; }
+bool takes_labels() const override { return true; }
+
+std::string describe(const Json& data) const override { return Case::read(data).describe(); }
 
   std::vector<Trait> traits(const Json& data, const Scope& scope) const override {
     const Case c = Case::read(data);
@@ -124,7 +127,3 @@ const Kind& stratified_kind() {
 
 }  // namespace rankcheck::properties
 
-rankcheck::Result rankcheck::check_stratified(SamplerSubject sampler, const Options& options) {
-  return properties::check_native(properties::stratified_kind(),
-                                  properties::sampler_subject(std::move(sampler)), options);
-}

@@ -6,7 +6,7 @@ namespace rankcheck::tools {
 Command bench_command() {
   return {"bench",
           {"[NAME]", "[ARGS...]"},
-          "times impl beside its peers: search, samplers, collectives, or all",
+          "runs a benchmark, or with no NAME lists them",
           {},
           [](const Invocation& invocation) -> ExitCode {
             become_module("rankcheck._bench", invocation.operands);

@@ -1,4 +1,6 @@
 // selfcheck, check and replay.
+#include <rankcheck/tools/command/installation.h>
+#include <rankcheck/harness/process/helper.h>
 #include <fmt/format.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/config/project.h>
@@ -22,18 +24,18 @@ ExitCode run_selfcheck(const Invocation& invocation) {
   const Kind* only =
       invocation.operands.empty() ? nullptr : &properties::kind_named(invocation.operands[0]);
   Reporter reporter(invocation);
-  for (const Kind* kind : properties::kinds()) {
-    if (only != nullptr && kind != only) continue;
-    for (const Selfcheck& each : selfchecks(*kind)) {
-      request.kind = kind;
-      request.subject = each.subject;
-      request.arguments = each.arguments;
-      request.options.contract = each.contract;
-      request.options.cases = cases ? cases : each.cases;
-      reporter.check(request);
-    }
+  const Json reply = ask_once(native_command("selfcheck", "selfchecks"), {{"type", "ask"}});
+  for (const Json& check : reply.at("checks")) {
+    request.kind = &properties::kind_named(check.at("kind").get<std::string>());
+    if (only != nullptr && request.kind != only) continue;
+    request.subject = check.at("subject");
+    request.arguments = check.at("arguments");
+    request.options.contract = check.at("contract");
+    request.options.cases = cases;
+    if (!cases && check.contains("cases")) request.options.cases = check["cases"].get<int64_t>();
+    reporter.check(request);
   }
-  return reporter.finish();
+return reporter.finish();
 }
 
 ExitCode run_check(const Invocation& invocation) {
@@ -75,7 +77,7 @@ ExitCode run_replay(const Invocation& invocation) {
   try {
     request.kind = &properties::kind_named(fixture.kind);
     for (const SavedCase& saved : fixture.cases) {
-      replays.push_back(properties::replaying(*request.kind, saved, request.options));
+      replays.push_back(replaying(*request.kind, saved, request.options));
     }
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("{} is not a valid fixture: {}", path, error.what()));

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/process/peer.h>
-#include <rankcheck/harness/model/report.h>
 #include <rankcheck/tools/command/command.h>
 #include <rankcheck/tools/command/command_line.h>
 #include <rankcheck/tools/command/launched.h>
@@ -15,85 +15,50 @@ namespace {
 using harness::Names;
 using harness::UsageError;
 
+constexpr const char* kFooter =
+    "A SUBJECT is package.module:name, path/file.py:name, exec:COMMAND, impl or reference.\n"
+    "`rankcheck list` shows the kinds, and `rankcheck COMMAND --help` a command's flags.\n"
+    "Exit codes: 0 passed; 1 a property failed; 2 wrong usage, or the subject could not be loaded; 3 inconclusive.";
+
 std::string long_name(const Flag& flag) { return flag.names.substr(flag.names.find("--")); }
 
 std::string usage_of(const Command& command) {
-  return fmt::format("rankcheck {}{}{}", command.name, command.operands.empty() ? "" : " ",
-                     fmt::join(command.operands, " "));
+  return fmt::format("rankcheck {}{}{}", command.name, command.operands.empty() ? "" : " ", fmt::join(command.operands, " "));
 }
 
-void print_help() {
-  fmt::print("rankcheck finds out whether distributed-training code is right.\n\n");
-  for (const Command& command : commands())
-    fmt::print("  {:42} {}\n", usage_of(command), command.summary);
-  fmt::print(
-      "\nA SUBJECT is package.module:name, path/file.py:name, exec:COMMAND, impl or reference.\n"
-      "`rankcheck list` shows the kinds, and `rankcheck COMMAND --help` a command's flags.\n"
-      "Exit codes: 0 passed; 1 a property failed; 2 wrong usage, or the subject could not be\n"
-      "loaded; 3 inconclusive.\n");
-}
-
-void print_help(const Command& command) {
-  fmt::print("{}\n  {}\n{}", usage_of(command), command.summary, command.flags.empty() ? "" : "\n");
-  for (const Flag& flag : command.flags)
-    fmt::print("  {:24} {}\n", flag.names + " " + flag.value, flag.help);
-}
-
-// Takes the command's name off the front of `words`.
-Command find_command(Names& words) {
-  Names names;
-  for (const Command& command : commands()) {
-    const size_t length = command.name.find(' ') == std::string::npos ? 1 : 2;
-    if (words.size() >= length &&
-        command.name == (length == 1 ? words[0] : words[0] + " " + words[1])) {
-      words.erase(words.begin(), words.begin() + std::ptrdiff_t(length));
-      return command;
-    }
-    names.push_back(command.name);
+// Operands are left over from parsing, so that a misspelt flag can be told from one of them.
+CLI::App* add_command(const Command& command, CLI::App& top, Invocation& invocation) {
+  CLI::App* parent = &top;
+  const size_t space = command.name.find(' ');
+  if (space != std::string::npos) {
+    const std::string family = command.name.substr(0, space);
+    const auto known = top.get_subcommands([&](CLI::App* each) { return each->get_name() == family; });
+    parent = known.empty() ? top.add_subcommand(family, "writes and verifies fixtures") : known[0];
   }
-  const auto is_family = [&](const std::string& name) { return name.starts_with(words[0] + " "); };
-  const bool two_words = words.size() > 1 && std::ranges::any_of(names, is_family);
-  throw UsageError(
-      harness::unknown("command", two_words ? words[0] + " " + words[1] : words[0], names));
-}
-
-Invocation parse(const Command& command, Names words) {
-  if (!command.operands.empty() && command.operands.back().ends_with("...]")) return {words};
-  CLI::App parser;
-  parser.set_help_flag();
-  parser.allow_extras();
-  Invocation invocation;
-  Names known;
+  CLI::App* parser = parent->add_subcommand(command.name.substr(space + 1), fmt::format("{}: {}", usage_of(command), command.summary));
+  parser->footer("")->prefix_command(!command.operands.empty() && command.operands.back().ends_with("...]"));
   for (const Flag& flag : command.flags) {
-    known.push_back(long_name(flag));
-    CLI::Option* option =
-        flag.value.empty() ? parser.add_flag(flag.names) : parser.add_option(flag.names);
-    option->take_all()->each([&invocation, name = known.back()](const std::string& value) {
-      invocation.flags[name].push_back(value);
-    });
+    CLI::Option* option = flag.value.empty() ? parser->add_flag(flag.names) : parser->add_option(flag.names);
+    option->description(flag.help)->option_text(flag.value.empty() ? " " : flag.value)->take_all();
+    option->each([&invocation, name = long_name(flag)](const std::string& value) { invocation.flags[name].push_back(value); });
   }
-  std::ranges::reverse(words);
-  try {
-    parser.parse(words);
-  } catch (const CLI::Error& error) {
-    throw UsageError(error.what());
+  return parser;
+}
+
+void require_operands(const Command& command, Names& operands) {
+  std::erase(operands, "--");
+  Names known;
+  for (const Flag& flag : command.flags) known.push_back(long_name(flag));
+  for (const std::string& word : operands) {
+    if (word.starts_with('-')) throw UsageError(harness::unknown("flag", word.substr(0, word.find('=')), known));
   }
-  invocation.operands = parser.remaining();
-  std::erase(invocation.operands, "--");
-  for (const std::string& word : invocation.operands) {
-    if (word.starts_with('-'))
-      throw UsageError(harness::unknown("flag", word.substr(0, word.find('=')), known));
-  }
-  const size_t given = invocation.operands.size();
+  const size_t given = operands.size();
   if (given > command.operands.size()) {
-    throw UsageError(fmt::format("'{}' is one word too many; the usage is: {}",
-                                 invocation.operands[command.operands.size()], usage_of(command)));
+    throw UsageError(fmt::format("'{}' is one word too many; the usage is: {}", operands[command.operands.size()], usage_of(command)));
   }
   if (given < command.operands.size() && !command.operands[given].starts_with('[')) {
-    throw UsageError(
-        fmt::format("{} is missing; the usage is: {}", command.operands[given], usage_of(command)));
+    throw UsageError(fmt::format("{} is missing; the usage is: {}", command.operands[given], usage_of(command)));
   }
-  return invocation;
 }
 
 // The first signal ends the search with a report. A second ends us at once.
@@ -106,25 +71,40 @@ void handle_signals() {
 }
 
 ExitCode dispatch(Names words) {
-  const bool wants_help = harness::contains(words, "--help") || harness::contains(words, "-h");
-  if (words.empty() || words[0] == "help" ||
-      (wants_help && (words[0].starts_with('-') || words[0] == "golden") && words.size() <= 2)) {
-    print_help();
+  CLI::App top("rankcheck finds out whether distributed-training code is right.", "rankcheck");
+  top.allow_extras()->require_subcommand(0, 1)->footer(kFooter);
+  const std::vector<Command> all = commands();
+  Invocation invocation;
+  std::vector<CLI::App*> parsers;
+  for (const Command& command : all) parsers.push_back(add_command(command, top, invocation));
+  top.set_version_flag("--version", "rankcheck " RANKCHECK_VERSION);
+  if (words.empty() || words[0] == "help") {
+    fmt::print("{}", top.help());
     return words.empty() ? kWrongUsage : kPassed;
   }
-  if (words[0] == "--version") {
-    fmt::print("rankcheck {}\n", RANKCHECK_VERSION);
-    return kPassed;
-  }
   // Flags alone are for the default command, as in `./run --seed 1`.
-  if (words[0].starts_with('-')) words.insert(words.begin(), "selfcheck");
-  const Command command = find_command(words);
-  if (wants_help) {
-    print_help(command);
+  if (words[0].starts_with('-') && top.get_option_no_throw(words[0]) == nullptr) words.insert(words.begin(), "selfcheck");
+  try {
+    top.parse(Names(words.rbegin(), words.rend()));
+  } catch (const CLI::Success& request) {
+    top.exit(request);
     return kPassed;
+  } catch (const CLI::Error& error) {
+    throw UsageError(error.what());
   }
+
+  const auto chosen = std::ranges::find_if(parsers, &CLI::App::parsed);
+  if (chosen == parsers.end() || top.get_subcommands()[0]->get_name() != words[0]) {
+    Names names;
+    for (const Command& command : all) names.push_back(command.name);
+    const bool two_words = chosen == parsers.end() && !top.get_subcommands().empty() && words.size() > 1;
+    throw UsageError(harness::unknown("command", two_words ? words[0] + " " + words[1] : words[0], names));
+  }
+  const Command& command = all[chosen - parsers.begin()];
+  invocation.operands = top.remaining(true);
+  if (!(*chosen)->get_prefix_command()) require_operands(command, invocation.operands);
   handle_signals();
-  return in_step([&] { return command.run(parse(command, words)); });
+  return in_step([&] { return command.run(invocation); });
 }
 
 }  // namespace

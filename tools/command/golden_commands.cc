@@ -1,4 +1,6 @@
 // golden generate, golden record and golden verify.
+#include <rankcheck/tools/command/subjects.h>
+#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/harness/data/file.h>
@@ -55,9 +57,6 @@ Request request_for(const Invocation& invocation, const std::string& kind,
   request.kind = &properties::kind_named(kind);
   request.subject = subject;
   recorder_of(*request.kind);
-  if (!(request.options.timeout > 0 && request.options.timeout <= 1e6)) {
-    throw UsageError("the time-out must be more than 0 and at most a million seconds");
-  }
   return request;
 }
 
@@ -80,7 +79,7 @@ ExitCode run_record(const Invocation& invocation) {
     throw UsageError(path.string() + " exists; --force replaces it");
   };
   require_free();
-  const Recording recording = record(*request.kind, resolve_subject(request), request.options);
+  const Recording recording = record(*request.kind, *start_ranks(request), request.options);
   for (const auto& [reason, count] : recording.left_out) {
     fmt::print("{} left out: {}\n", counted(count, "case"), printable(reason));
   }
@@ -108,7 +107,7 @@ ExitCode run_record(const Invocation& invocation) {
 // For the terminal: the cases that did not pass, and the counts.
 Report condensed(Report report) {
   std::erase_if(report.properties, [](const PropertyReport& each) {
-    return each.verdict == Verdict::kPass || each.verdict == Verdict::kSkipped;
+    return !each.needs_explaining();
   });
   Names others;
   for (size_t i = kMaxExplained; i < report.properties.size(); ++i) {
@@ -129,9 +128,9 @@ ExitCode run_verify(const Invocation& invocation) {
   const auto make = [&](const Declarations& contract) {
     Request own = request;
     own.options.contract = contract;
-    return resolve_subject(own);
+    return start_ranks(own);
   };
-  const bool is_ours = contains({"impl", "reference"}, request.subject);
+  const bool is_ours = is_native_subject(request.subject);
   Reporter reporter(invocation);
   const Report report =
       verify(*request.kind, {request.subject, make, is_ours, is_ours && request.arguments.empty()},

@@ -1,8 +1,7 @@
+#include <rankcheck/harness/process/helper.h>
 #include <fmt/format.h>
 #include <rankcheck/tools/command/installation.h>
-#include <unistd.h>
 
-#include <cstring>
 
 namespace rankcheck::tools {
 namespace {
@@ -29,7 +28,7 @@ void prepend(const char* variable, const fs::path& folder) {
 
 fs::path package_folder() {
   const fs::path above = fs::read_symlink("/proc/self/exe").parent_path().parent_path();
-  // In a build folder, and once installed, when this program is in the package's libexec/.
+  // In a build folder, and once installed, when this program is in the package's bin/.
   for (const fs::path& folder : {above / "python/rankcheck", above}) {
     if (fs::exists(folder / "_worker/start.py")) return folder;
   }
@@ -54,21 +53,38 @@ std::string default_python() {
   return own_python();
 }
 
+harness::Names worker_command(const std::string& python, const std::string& module) {
+  return {python, package_folder() / "_worker/start.py", module};
+}
+
+harness::Names native_command(const std::string& what, const std::string& job) {
+  // ./run builds the native part only once something needs it.
+  if (const char* build = std::getenv("RANKCHECK_BUILD_NATIVE")) {
+    // NOLINTNEXTLINE(bugprone-command-processor): it is set by the script that started us.
+    if (std::system(build) != 0) throw harness::UsageError("the native part could not be built");
+    ::unsetenv("RANKCHECK_BUILD_NATIVE");
+  }
+  const fs::path program = package_folder() / "bin/rankcheck-native";
+  if (fs::exists(program)) return {program, job};
+  throw harness::UsageError(fmt::format(
+      "{} needs rankcheck's native part, and this installation has only the checker. With torch 2.14 "
+      "or later installed, build it from rankcheck's source:\n"
+      "  python -m pip install --force-reinstall --no-deps --no-cache-dir .\n"
+      "Python and exec: subjects do not need it.", what));
+}
+
 void become_module(const std::string& module, const harness::Names& arguments) {
   const fs::path program = fs::read_symlink("/proc/self/exe");
   const fs::path packages = package_folder().parent_path();
   // On PYTHONPATH, site-packages would come before the standard library.
   if (!packages.string().ends_with("-packages")) prepend("PYTHONPATH", packages);
-  prepend("PATH", program.parent_path());  // for the rankcheck-bench-* programs
+  // For the rankcheck-bench-* programs, once installed and in a build folder.
+  prepend("PATH", package_folder() / "libexec");
+  prepend("PATH", program.parent_path());
   ::setenv("RANKCHECK_PROGRAM", program.c_str(), 1);
   harness::Names words = {own_python(), "-m", module};
   words.insert(words.end(), arguments.begin(), arguments.end());
-  std::vector<char*> argv;
-  for (std::string& word : words) argv.push_back(word.data());
-  argv.push_back(nullptr);
-  std::fflush(nullptr);
-  ::execvp(argv[0], argv.data());
-  throw harness::UsageError(fmt::format("cannot run {}: {}", words[0], std::strerror(errno)));
+  harness::become(words);
 }
 
 }  // namespace rankcheck::tools

@@ -1,6 +1,7 @@
+#include <rankcheck/tools/command/installation.h>
+#include <rankcheck/harness/process/helper.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/data/file.h>
-#include <rankcheck/properties/stratified/labels/labels.h>
 #include <rankcheck/tools/command/labels_flags.h>
 
 namespace rankcheck::tools {
@@ -11,7 +12,7 @@ constexpr size_t kMaxLabelsBytes = size_t{1} << 30;
 
 std::vector<Flag> labels_flags() {
   return {
-      {"--labels", "FILE", "your own labels, for a stratified sampler: text, CSV, JSON or .npy"},
+      {"--labels", "FILE", "your own labels, for a kind that has them: text, CSV, JSON or .npy"},
       {"--column", "NAME", "the column or key of that file, or its position from 1"}};
 }
 
@@ -20,13 +21,14 @@ void pin_labels(const Invocation& invocation, Request& request) {
   const auto column = invocation.last("--column");
   if (column && !path) throw UsageError("--column needs a file, given with --labels");
   if (!path) return;
-  if (request.kind->name() != "stratified") {
-    throw UsageError("--labels is for the kind stratified; for a sampler, use --fix size=N");
+  if (!request.kind->takes_labels()) {
+    throw UsageError(fmt::format("the kind {} has no labels, so it takes no --labels; --fix pins the fields of its cases, as in --fix size=N", request.kind->name()));
   }
   const std::string bytes = harness::read_file(*path, kMaxLabelsBytes);
   try {
-    request.options.fixed["labels"] =
-        properties::stratified::read_labels(bytes, column.value_or(""));
+    harness::Json reply = harness::ask_once(worker_command(own_python(), "labels"),
+        {{"type", "read"}, {"column", column.value_or("")}, {"bytes", harness::Json::binary({bytes.begin(), bytes.end()})}});
+    request.options.fixed["labels"] = std::move(reply.at("labels"));
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("cannot read labels from {}: {}", *path, error.what()));
   }

@@ -1,4 +1,4 @@
-// Internal. --labels and --column, which pin the labels of a stratified check to the user's own.
+// Internal. --labels and --column, which pin the labels of a check to the user's own.
 #pragma once
 
 #include <rankcheck/tools/command/request.h>

@@ -1,3 +1,6 @@
+#include <rankcheck/tools/command/installation.h>
+#include <rankcheck/tools/command/subjects.h>
+#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/ranks/launched/cluster.h>
 #include <rankcheck/harness/ranks/launched/own_rank.h>
@@ -26,7 +29,7 @@ ExitCode leave(ExitCode code, const Json& error) {
 }  // namespace
 
 Cluster* cluster_for(const Invocation& invocation, double timeout) {
-  const ClusterOptions options{invocation.last("--device").value_or("cpu"),
+  ClusterOptions options{invocation.last("--device").value_or("cpu"),
                                invocation.last("--backend").value_or(""),
                                timeout > 0 && timeout <= 1e6 ? timeout : 1};
   require_choice("device", options.device, {"cpu", "cuda"});
@@ -39,7 +42,8 @@ Cluster* cluster_for(const Invocation& invocation, double timeout) {
     throw UsageError(
         fmt::format("--backend takes a backend of torch's, not '{}'", options.backend));
   }
-  if (!launched_cluster) launched_cluster = std::make_unique<Cluster>(options);
+  options.relay = worker_command(invocation.last("--python").value_or(default_python()), "relay");
+if (!launched_cluster) launched_cluster = std::make_unique<Cluster>(options);
   return launched_cluster.get();
 }
 
@@ -69,10 +73,10 @@ ExitCode in_step(const std::function<ExitCode()>& command) {
 }
 
 std::string launched_replay_line(Request request, const Report& report, const Finding& finding) {
-  request.options.groups = Modes::kBoth;
+  request.options.modes = Modes::kBoth;
   std::string line = replay_line(request, finding.fixture);
   const bool is_backend = request.kind->is_backend();
-  if (!is_backend && !finding.on_gloo.ends_with("found there")) return line;
+  if (!is_backend && !finding.found_on_real_ranks) return line;
   line = fmt::format("torchrun --nproc-per-node {} --no-python {} --group launched",
                      to_text(finding.counterexample.at("world")), line);
   const std::string device = report.launched.at("device");

@@ -1,7 +1,10 @@
+#include <rankcheck/tools/command/subjects.h>
+#include <rankcheck/harness/search/verdict.h>
+#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/data/file.h>
 #include <rankcheck/harness/process/peer.h>
-#include <rankcheck/harness/report/markup.h>
+#include <rankcheck/harness/report/render.h>
 #include <rankcheck/tools/command/launched.h>
 #include <rankcheck/tools/command/reporter.h>
 #include <unistd.h>
@@ -74,10 +77,10 @@ void Reporter::add(const Report& report, const Report& shown) {
 void Reporter::check(const Request& request) { run(request, harness::check); }
 
 void Reporter::check_seeds(const Request& request, int64_t count) {
-  if (request.options.cluster != nullptr)
+  if (request.cluster != nullptr)
     throw UsageError("--seeds cannot be used with --group launched");
   for (Report& report :
-       harness::check_seeds(*request.kind, resolve_subject(request), request.options, count)) {
+       harness::check_seeds(*request.kind, *start_ranks(request), request.options, count)) {
     reports_.push_back(std::move(report));
     show_last(request, {});
   }
@@ -89,7 +92,7 @@ void Reporter::check_among_others(const Request& request, const Amend& amend) {
   run(request, harness::check, amend);
 }
 
-void Reporter::run(Request request, Report (*how)(const Kind&, const Subject&, const CheckOptions&),
+void Reporter::run(Request request, Report (*how)(const Kind&, Ranks&, const CheckOptions&),
                    const Amend& amend) {
   if (is_follower()) return follow(request);
   if (!reports_.empty() && is_interrupted()) return;
@@ -97,10 +100,10 @@ void Reporter::run(Request request, Report (*how)(const Kind&, const Subject&, c
     ProgressLine progress;
     request.options.progress = [&](const std::string& text) { progress.show(text); };
     const auto conduct = [&] {
-      return how(*request.kind, resolve_subject(request), request.options);
+      return how(*request.kind, *start_ranks(request), request.options);
     };
     // Launched ranks must end together, so there the first error is the last.
-    const bool may_go_on = amend && request.options.cluster == nullptr;
+    const bool may_go_on = amend && request.cluster == nullptr;
     reports_.push_back(may_go_on ? check_or_excuse(request, conduct) : conduct());
   }
   show_last(request, amend);
@@ -110,7 +113,7 @@ void Reporter::show_last(const Request& request, const Amend& amend) {
   for (PropertyReport& property : reports_.back().properties) {
     auto& finding = property.finding;
     if (finding && !finding->fixture.empty())
-      finding->replay = request.options.cluster != nullptr
+      finding->replay = request.cluster != nullptr
                             ? launched_replay_line(request, reports_.back(), *finding)
                             : replay_line(request, finding->fixture);
   }
@@ -121,20 +124,17 @@ void Reporter::show_last(const Request& request, const Amend& amend) {
 
 ExitCode Reporter::finish() {
   if (is_follower()) return kInconclusive;  // until rank 0 tells its own
-  Verdict verdict = overall(reports_);
-  if (is_interrupted() && verdict == Verdict::kPass) {
-    verdict = reports_.back().verdict = Verdict::kInconclusive;
-    reports_.back().stopped = "by an interrupt";
-  }
-  if (reports_.size() > 1) {
+  if (is_interrupted() && verdict_of(reports_) == Verdict::kPass) reports_.back().stopped = "by an interrupt";
+const Verdict verdict = verdict_of(reports_);
+if (reports_.size() > 1) {
     fmt::print("\n{} of {} passed\n",
-               std::ranges::count(reports_, Verdict::kPass, &Report::verdict),
+               count_passed(reports_),
                counted(std::ssize(reports_), "check"));
     std::fflush(stdout);
   }
   if (const auto path = invocation_.last("--json")) {
-    Json json = to_json(reports_, reports_.empty() ? 0 : reports_[0].seed);
-    json["verdict"] = name_of(verdict);
+    const Json json = to_json(reports_, reports_.empty() ? 0 : reports_[0].seed);
+    
     write_file(*path, to_readable_text(json) + "\n");
   }
   if (const auto path = invocation_.last("--junit")) write_file(*path, render_junit(reports_));

@@ -29,7 +29,7 @@ class Reporter {
 
  private:
   void run(Request request,
-           harness::Report (*how)(const harness::Kind&, const harness::Subject&,
+           harness::Report (*how)(const harness::Kind&, harness::Ranks&,
                                   const harness::CheckOptions&),
            const Amend& amend = {});
 

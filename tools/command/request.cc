@@ -1,7 +1,6 @@
+#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
-#include <rankcheck/tools/command/exec_subject.h>
 #include <rankcheck/tools/command/launched.h>
-#include <rankcheck/tools/command/installation.h>
 #include <rankcheck/tools/command/request.h>
 
 #include <charconv>
@@ -64,20 +63,19 @@ std::vector<Flag> search_flags() {
 }
 
 Request read_request(const Invocation& invocation) {
-  Options options{.contract = read_pairs(invocation, "--contract"),
-                  .fix = read_pairs(invocation, "--fix")};
-  options.group = invocation.last("--group").value_or(options.group);
-  require_choice("group", options.group, {"sim", "gloo", "both", "launched"});
-  if (options.group == "launched")
-    options.group = "gloo";  // real ranks, in request.options.cluster
+  Request request{.python = invocation.last("--python").value_or("")};
+  CheckOptions& options = request.options;
+  options.contract = read_pairs(invocation, "--contract");
+  options.fixed = fixed_fields(read_pairs(invocation, "--fix"));
+  const std::string group = invocation.last("--group").value_or("both");
+  require_choice("group", group, {"sim", "gloo", "both", "launched"});
+  options.modes = group == "launched" ? Modes::kReal : modes_named(group);
   options.cases = read_number<int64_t>(invocation, "--cases");
   options.max_world = read_number<int64_t>(invocation, "--max-world").value_or(options.max_world);
-  options.seed = read_number<uint64_t>(invocation, "--seed");
+  options.seed = read_number<uint64_t>(invocation, "--seed").value_or(fresh_seed());
   options.timeout = read_number<double>(invocation, "--timeout").value_or(options.timeout);
-  Request request{.python = invocation.last("--python").value_or(""),
-                  .options = properties::check_options(options)};
-  request.options.fail_fast = invocation.has("--fail-fast");
-  for (const auto& [name, text] : read_pairs(invocation, "--arg")) {
+  options.fail_fast = invocation.has("--fail-fast");
+for (const auto& [name, text] : read_pairs(invocation, "--arg")) {
     if (!Json::accept(text)) {
       throw UsageError(
           fmt::format("--arg {} takes JSON, and {} is none. Write true, false and null so, and "
@@ -86,20 +84,8 @@ Request read_request(const Invocation& invocation) {
     }
     request.arguments[name] = parse_json(text);
   }
-  request.options.cluster = cluster_for(invocation, options.timeout);
+  request.cluster = cluster_for(invocation, options.timeout);
   return request;
-}
-
-Subject resolve_subject(const Request& request) {
-  const std::string& name = request.subject;
-  if (name.starts_with("exec:")) return exec_subject(request);
-  if (name.find(':') == std::string::npos) return builtin_subject(request);
-  if (name.starts_with(':') || name.ends_with(':')) {
-    throw UsageError(
-        fmt::format("'{}' is no subject; write package.module:name or path/file.py:name", name));
-  }
-  return {name, PythonSubject{request.python.empty() ? default_python() : request.python,
-                              package_folder() / "_worker", request.arguments}};
 }
 
 std::string replay_line(const Request& request, const std::string& fixture) {
@@ -110,8 +96,8 @@ std::string replay_line(const Request& request, const std::string& fixture) {
   for (const auto& [name, value] : request.arguments.items())
     line += " --arg " + shell_word(name + "=" + to_text(value));
   if (!request.python.empty()) line += " --python " + shell_word(request.python);
-  if (request.options.groups == Modes::kReal) line += " --group gloo";
-  if (request.options.timeout != Options().timeout)
+  if (request.options.modes == Modes::kReal) line += " --group gloo";
+  if (request.options.timeout != CheckOptions().timeout)
     line += fmt::format(" --timeout {}", request.options.timeout);
   return line;
 }

@@ -4,14 +4,21 @@
 #include <rankcheck/harness/search/check.h>
 #include <rankcheck/tools/command/command.h>
 
+namespace rankcheck::harness {
+class Cluster;
+}
+
 namespace rankcheck::tools {
+
+constexpr const char* kUsualFixtures = ".rankcheck";
 
 struct Request {
   const harness::Kind* kind = nullptr;
   std::string subject;
   harness::Json arguments = harness::Json::object();
   std::string python;  // empty: the default
-  harness::CheckOptions options;
+  harness::CheckOptions options{.fixtures = kUsualFixtures};
+harness::Cluster* cluster = nullptr;  // with --group launched
 };
 
 // The flags that say how a subject is called and run, and those that steer a search.
@@ -20,9 +27,6 @@ std::vector<Flag> search_flags();
 
 // Reads whichever of those flags were given. The kind and the subject are left to the caller.
 Request read_request(const Invocation& invocation);
-
-// Throws UsageError if `request.subject` is no way to name one.
-harness::Subject resolve_subject(const Request& request);
 
 // The command that runs a saved counterexample of this request again.
 std::string replay_line(const Request& request, const std::string& fixture);

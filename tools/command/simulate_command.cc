@@ -34,9 +34,9 @@ Arrays read_ranks(const std::string& text) {
 ExitCode run_simulate(const Invocation& invocation) {
   const std::string& collective = invocation.operands[0];
   require_choice("collective", collective,
-                 {"all_gather", "all_reduce", "reduce_scatter", "all_to_all"});
+                 reference::collective_names());
   const std::string op = invocation.last("--op").value_or("sum");
-  require_choice("op", op, {"sum", "avg", "max", "min", "product"});
+  require_choice("op", op, reference::reduce_ops());
   Arrays inputs = read_ranks(invocation.operands[1]);
   for (Array& input : inputs) {
     if (op == "avg") input = input.to(Dtype::kFloat64);
@@ -44,10 +44,8 @@ ExitCode run_simulate(const Invocation& invocation) {
   Json results = Json::array();
   try {
     for (const Array& result : reference::simulate(inputs, collective, op)) {
-      const auto* whole = result.is_floating_point() ? nullptr : result.const_data_ptr<int64_t>();
-      results.push_back(whole != nullptr ? Json(Ints(whole, whole + result.numel()))
-                                         : with_data(result)["data"]);
-    }
+      results.push_back(is_floating(result.dtype()) ? with_data(result)["data"] : Json(result.wholes()));
+}
   } catch (const std::invalid_argument& error) {
     throw UsageError(error.what());
   }

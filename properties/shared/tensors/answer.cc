@@ -36,7 +36,7 @@ Placement placement_of(const Json& layout, const Json& located, const Array& val
   Placement placement{0, 1, layout.at("shape")};
   if (!values.defined()) return placement;
   placement.address = located.value("address", uint64_t{0});
-  placement.element_size = values.element_size();
+  placement.element_size = size_of(values.dtype());
   if (layout.contains("stride")) placement.stride = layout["stride"].get<Ints>();
   return placement;
 }
@@ -44,11 +44,8 @@ Placement placement_of(const Json& layout, const Json& located, const Array& val
 Slot read_slot(const Json& json) {
   Slot slot{json.at("dtype"), json.value("device", "")};
   if (const auto dtype = find_dtype(slot.dtype); dtype && json.contains("bytes")) {
-    slot.values = empty_tensor(json.at("shape").get<Ints>(), *dtype);
-    const auto& raw = json["bytes"].get_binary();
-    std::copy_n(raw.begin(), std::min(raw.size(), slot.values.nbytes()),
-                static_cast<uint8_t*>(slot.values.data_ptr()));
-  }
+    slot.values = {*dtype, json.at("shape"), json["bytes"].get_binary()};
+}
   slot.placement = placement_of(json, json, slot.values);
   slot.tracked = json.contains("tracked");
   slot.is_input = json.contains("is_input");
@@ -58,18 +55,19 @@ Slot read_slot(const Json& json) {
 }  // namespace
 
 Input read_input(const Json& view, const Json& after) {
-  const OpenView before = open_view(view);
-  Input input{before.tensor, placement_of(view, after, before.tensor)};
+  const Array before = read_view(view);
+  Input input{before, placement_of(view, after, before)};
   input.reshaped = after.contains("reshaped");
-  input.values_after = before.tensor;
+  input.values_after = before;
   if (after.contains("bytes")) {
-    const OpenView now = open_view(view, after["bytes"]);
-    input.values_after = now.tensor.clone();
-    input.values_changed = !same_bits(now.tensor, before.tensor);
-    now.tensor.copy_(before.tensor);
-    input.surroundings_changed = !same_bits(now.storage, before.storage);
+    // A storage that was resized counts as zero where it has no bytes.
+    reference::Bytes now = after["bytes"].get_binary();
+    now.resize(view.at("bytes").get_binary().size());
+    input.values_after = read_view(view, now);
+    input.values_changed = !same_bits(input.values_after, before);
+    input.surroundings_changed = surroundings_differ(view, now);
   }
-  return input;
+return input;
 }
 
 bool overlap(const Placement& a, const Placement& b) {
@@ -91,7 +89,7 @@ Answer::Answer(const Json& call, const Json& answer, std::string who)
   for (size_t i = 0; i < call["inputs"].size(); ++i) {
     inputs.push_back(read_input(call["inputs"][i], answer.at("inputs").at(i)));
   }
-  if (call.contains("upstream")) upstream = open_view(call["upstream"]).tensor;
+  if (call.contains("upstream")) upstream = read_view(call["upstream"]);
   for (const Json& slot : answer.at("slots")) slots.push_back(read_slot(slot));
   if (answer.contains("gradient")) gradient = read_slot(answer["gradient"]).values;
 }
@@ -118,30 +116,23 @@ std::string describe_result(const Answer& answer) {
   return "a tensor of " + describe_type(answer.slots[0].dtype, answer.slots[0].placement.shape);
 }
 
-bool same_values(const Array& a, const Array& b) {
-  if (same_bits(a, b)) return true;
-  return a.shape() == b.shape() &&
-         a.eq(b).logical_or(a.isnan().logical_and(b.isnan())).all().item<bool>();
-}
-
 Outcome differing(const std::string& headline, const Array& got, const Array& due,
                   const std::string& tag) {
-  const Array flat_got = got.flatten();
-  const Array flat_due = due.flatten();
   int64_t start = 0;
-  while (start + kMaxPrinted < due.numel() &&
-         same_bits(flat_got.slice(0, start, start + kMaxPrinted),
-                   flat_due.slice(0, start, start + kMaxPrinted))) {
-    start += kMaxPrinted;
+  const auto stretch = [&](const Array& whole, int64_t most) {
+    return whole.flattened().narrow(0, start, std::min(most, whole.numel() - start));
+  };
+  while (start + kMaxPrinted < due.numel() && same_bits(stretch(got, kMaxPrinted), stretch(due, kMaxPrinted))) {
+start += kMaxPrinted;
   }
   const std::string from = start > 0 ? fmt::format("from element {}: ", start) : "";
   const bool is_small = due.numel() <= kMaxDrawn;
   const auto drawn = [&](const Array& whole) {
-    return with_data(is_small ? whole : whole.flatten().slice(0, start, start + kMaxDrawn));
+    return with_data(is_small ? whole : stretch(whole, kMaxDrawn));
   };
   return Outcome::broken(fmt::format("{}\n  got  {}{}\n  due  {}{}", headline, from,
-                                     describe_values(flat_got.slice(0, start), kMaxPrinted), from,
-                                     describe_values(flat_due.slice(0, start), kMaxPrinted)),
+                                     describe_values(stretch(got, kMaxDrawn), kMaxPrinted), from,
+                                     describe_values(stretch(due, kMaxDrawn), kMaxPrinted)),
                          tag,
                          {{"type", "values"},
                           {"start", is_small ? 0 : start},

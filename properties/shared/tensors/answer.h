@@ -2,7 +2,7 @@
 // that gathers and collectives share.
 #pragma once
 
-#include <rankcheck/harness/data/arrays.h>
+#include <rankcheck/properties/shared/tensors/values.h>
 #include <rankcheck/harness/model/kind.h>
 
 namespace rankcheck::properties {
@@ -57,9 +57,6 @@ Answers read_answers(const harness::Job& job, const harness::Run& run);
 
 // "a tensor of float32[2]", "a list of 3 tensors", "a dict".
 std::string describe_result(const Answer& answer);
-
-// By value: -0 equals 0, and NaN equals NaN.
-bool same_values(const Array& a, const Array& b);
 
 // A failure that shows `got` beside `due`, which have one shape, from where they first differ.
 harness::Outcome differing(const std::string& headline, const Array& got,

@@ -1,11 +1,12 @@
 // Internal. The values that go into a reduction, and what may come out.
 #pragma once
 
+#include <rankcheck/reference/array_collectives.h>
 #include <rankcheck/properties/shared/tensors/values.h>
 
 namespace rankcheck::properties {
 
-const harness::Names& reduce_ops();
+using reference::reduce_ops;
 
 // value_styles(), and "rounding": general floats, whose reduction is held to an error bound.
 const harness::Names& reduction_styles();
@@ -21,6 +22,9 @@ Array values_for(const std::string& op, const Ints& shape, Dtype dtype,
 // How far a sound result may lie from the exact one, relative to the same computation on absolute
 // values, after `steps` roundings in `dtype`. It is doubled for the reference's own error.
 double rounding_bound(Dtype dtype, int64_t steps);
+
+// The absolute values, as float64.
+Array magnitudes(const Array& array);
 
 // The same bits, but for those of a NaN, which are the processor's choice.
 bool same_reduced_bits(const Array& a, const Array& b);

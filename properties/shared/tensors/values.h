@@ -6,6 +6,11 @@
 
 namespace rankcheck::properties {
 
+using harness::Array;
+using harness::Arrays;
+using harness::Dtype;
+using harness::Ints;
+
 // "plain" counts up, for cases that people read. "wide" uses the dtype's whole precision. "zeros"
 // is mostly zero. "special" mixes in NaN, the infinities, -0, -1 and the extremes.
 const harness::Names& value_styles();
@@ -31,8 +36,5 @@ Array multipliable_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
 // Floats of either sign that round when added or multiplied, but never overflow.
 Array rounding_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
                            int64_t world);
-
-// The significant bits of a float, or the value bits of an integer.
-int precision_of(Dtype dtype);
 
 }  // namespace rankcheck::properties

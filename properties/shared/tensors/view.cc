@@ -8,6 +8,28 @@ namespace rankcheck::properties {
 
 using namespace harness;
 
+namespace {
+
+// Calls visit(i, j) for each element, with its place in row-major order and in the storage, both in
+// bytes.
+template <typename Visit>
+void for_each_element(const Ints& shape, const Ints& stride, int64_t offset, int64_t size, Visit visit) {
+  Ints index(shape.size());
+  for (int64_t i = 0, count = count_of(shape); i < count; ++i) {
+    visit(i * size, offset * size);
+    for (auto dim = std::ssize(shape) - 1; dim >= 0; --dim) {
+      offset += stride[dim];
+      if (++index[dim] < shape[dim]) break;
+      offset -= std::exchange(index[dim], 0) * stride[dim];
+    }
+  }
+}
+
+Dtype dtype_of(const Json& view) { return dtype_named(view.at("dtype").get_ref<const std::string&>()); }
+
+}  // namespace
+
+
 const Names& input_layouts() {
   static const Names layouts = {"contiguous", "transposed", "strided", "offset", "channels-last"};
   return layouts;
@@ -35,30 +57,36 @@ Json make_view(const Array& values, std::string_view layout) {
     step *= std::max<int64_t>(shape[dim], 1);
   }
   const int64_t offset = layout == "offset" ? 3 : 0;
-  const Array storage = empty_tensor({step + 2 * offset}, values.dtype());
-  std::memset(storage.data_ptr(), values.dtype() == Dtype::kBool ? 1 : 0x5A, storage.nbytes());
-  storage.as_strided(shape, stride, offset).copy_(values);
-  if (layout == "expanded" && dims > 0) stride.back() = 0;
+  const int64_t size = size_of(values.dtype());
+  reference::Bytes storage((step + 2 * offset) * size, values.dtype() == Dtype::kBool ? 1 : 0x5A);
+  for_each_element(shape, stride, offset, size, [&](int64_t from, int64_t to) { std::memcpy(&storage[to], &values.bytes()[from], size); });
+if (layout == "expanded" && dims > 0) stride.back() = 0;
   return {{"dtype", name_of(values.dtype())},
           {"shape", shape},
           {"stride", stride},
           {"offset", offset},
-          {"storage", storage.numel()},
-          {"bytes", bytes_of(storage)}};
+          {"storage", step + 2 * offset},
+          {"bytes", Json::binary(std::move(storage))}};
 }
 
-OpenView open_view(const Json& view, const Json& bytes) {
+Array read_view(const Json& view) { return read_view(view, view.at("bytes").get_binary()); }
+
+Array read_view(const Json& view, const reference::Bytes& bytes) {
   const Ints shape = view.at("shape");
-  const bool is_plain = !view.contains("stride");
-  const Array storage =
-      empty_tensor(is_plain ? shape : Ints{view.at("storage").get<int64_t>()},
-                   dtype_named(view.at("dtype").get_ref<const std::string&>()));
-  const auto& raw = bytes.get_binary();
-  std::copy_n(raw.begin(), std::min(raw.size(), storage.nbytes()),
-              static_cast<uint8_t*>(storage.data_ptr()));
-  if (is_plain) return {storage, storage};
-  return {storage,
-          storage.as_strided(shape, view["stride"].get<Ints>(), view["offset"].get<int64_t>())};
+  const Dtype dtype = dtype_of(view);
+  if (!view.contains("stride")) return {dtype, shape, bytes};
+  const int64_t size = size_of(dtype);
+  reference::Bytes values(count_of(shape) * size);
+  for_each_element(shape, view["stride"], view["offset"], size, [&](int64_t to, int64_t from) { std::memcpy(&values[to], &bytes[from], size); });
+  return {dtype, shape, std::move(values)};
+}
+
+bool surroundings_differ(const Json& view, const reference::Bytes& bytes) {
+  if (!view.contains("stride")) return false;
+  reference::Bytes expected = view["bytes"].get_binary();
+  const int64_t size = size_of(dtype_of(view));
+  for_each_element(view["shape"], view["stride"], view["offset"], size, [&](int64_t, int64_t at) { std::memcpy(&expected[at], &bytes[at], size); });
+  return expected != bytes;
 }
 
 }  // namespace rankcheck::properties

@@ -2,6 +2,7 @@
 // unless it is plainly contiguous also "stride", "offset" and the element count of its "storage".
 #pragma once
 
+#include <rankcheck/properties/shared/tensors/values.h>
 #include <rankcheck/harness/data/arrays.h>
 
 namespace rankcheck::properties {
@@ -14,12 +15,11 @@ const harness::Names& upstream_layouts();
 // contiguous stays inside it. An expanded view repeats the first values along the last dimension.
 harness::Json make_view(const Array& values, std::string_view layout);
 
-// A copy of the storage that holds these `bytes`, and the view within it.
-struct OpenView {
-  Array storage;
-  Array tensor;
-};
-OpenView open_view(const harness::Json& view, const harness::Json& bytes);
-inline OpenView open_view(const harness::Json& view) { return open_view(view, view.at("bytes")); }
+// The tensor that `view` stands for, or that it shows once its storage holds other `bytes`.
+Array read_view(const harness::Json& view);
+Array read_view(const harness::Json& view, const reference::Bytes& bytes);
+
+// Whether `bytes` differ from the view's own storage anywhere outside the tensor.
+bool surroundings_differ(const harness::Json& view, const reference::Bytes& bytes);
 
 }  // namespace rankcheck::properties

@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/search/check.h>
+#include <rankcheck/tools/command/request.h>
 #include <rankcheck/harness/data/file.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/config/config.h>
@@ -52,7 +52,7 @@ class Reader {
                                          check_table(config_.path)));
     }
     allow_keys(top, keys);
-    ConfiguredCheck defaults{.fixtures = Options().fixtures};
+    ConfiguredCheck defaults{.fixtures = kUsualFixtures};
     read_settings(top, defaults);
     const std::string header = fmt::format("start each with [[{}]]", check_table(config_.path));
     for (const TomlValue& table : tables(top, "check", header)) {
@@ -230,9 +230,10 @@ class Reader {
       // One field is seldom a whole case, so only a complaint about its name counts here.
       try {
         kind.read(Json::object({{field, value}}));
-      } catch (const UsageError& error) {
-        if (std::string_view(error.what()).starts_with("unknown field")) throw;
-      }
+      } catch (const UnknownField&) {
+throw;
+} catch (const UsageError&) {  // NOLINT(bugprone-empty-catch)
+}
       return to_text(value);
     });
     const char* example = R"(known = [{ property = "completes", reason = "..." }])";

@@ -16,7 +16,7 @@ struct ConfiguredCheck {
   // The check as flags of `rankcheck check`, with the file's defaults.
   Invocation flags;
   std::string fixtures;
-  std::vector<KnownFailure> known;
+  std::vector<harness::KnownFailure> known;
   std::string where;  // "rankcheck.toml:7"
 };
 

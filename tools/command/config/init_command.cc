@@ -1,3 +1,5 @@
+#include <rankcheck/tools/command/subjects.h>
+#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/data/file.h>
 #include <rankcheck/harness/process/peer.h>
@@ -100,7 +102,7 @@ Contract infer(const Config& config) {
   Request request = project.request(config.checks.back(), {});
   request.options.cases = 1;
   request.options.fixtures.clear();
-  const Report report = check(*request.kind, resolve_subject(request), request.options);
+  const Report report = check(*request.kind, *start_ranks(request), request.options);
   if (is_interrupted()) throw Interrupted();
   if (report.cases == 0) throw std::runtime_error("the search ended " + report.stopped);
   return report.contract;

@@ -1,3 +1,4 @@
+#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/harness/model/fixture.h>

@@ -1,3 +1,4 @@
+#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/tools/command/config/toml.h>
@@ -66,11 +67,12 @@ const TomlValue* TomlValue::find(std::string_view key) const {
 }
 
 TomlValue parse_toml(std::string_view text, const std::string& name) {
-  if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF") ||
-      text.substr(0, 2).find('\0') != std::string_view::npos) {
-    throw UsageError(name + ":1: the file is UTF-16, and TOML must be UTF-8; save it as that");
-  }
   try {
+    require_utf8(text);
+  } catch (const UsageError& error) {
+    throw UsageError(fmt::format("{}: {}", name, error.what()));
+  }
+try {
     return convert(toml::parse(text), name, 0);
   } catch (const toml::parse_error& error) {
     const auto line = error.source().begin.line;

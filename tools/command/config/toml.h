@@ -16,7 +16,7 @@ struct TomlValue {
   const TomlValue* find(std::string_view key) const;
 };
 
-// Throws a UsageError that starts with "NAME:LINE: ".
+// Throws a UsageError that starts with `name`, and gives the line.
 TomlValue parse_toml(std::string_view text, const std::string& name);
 
 // On one line. Throws UsageError for null, which TOML lacks.

@@ -1,0 +1,95 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/search/findings.h>
+
+namespace rankcheck::harness {
+namespace {
+
+Finding explain(const Fault& fault, const Kind& kind, const std::vector<PropertyInfo>& properties) {
+  const CaseResult& smallest = fault.smallest;
+  const Outcome& outcome = smallest.outcomes[fault.signature.property];
+  Finding finding{.counterexample = smallest.data,
+                  .summary = kind.describe(smallest.data),
+                  .evidence = outcome.evidence,
+                  .on_gloo = fault.on_gloo,
+                  .found_on_real_ranks = smallest.mode == Mode::kReal,
+.flaky = fault.flaky,
+                  .found_after = fault.found_after};
+  for (const RankRecord& rank : smallest.observation.back().ranks) {
+    finding.ranks.push_back({describe_ending(rank), rank.where, rank.calls});
+  }
+  if (fault.early_read) {
+    finding.hints.emplace_back(
+        "An async result is read before its wait. Until then, sim fills it with NaN or -1.");
+  }
+  if (fault.flaky) {
+    finding.hints.emplace_back(
+        "Flaky: fresh processes did not repeat this. It depends on earlier "
+        "calls or on chance, so it was not shrunk.");
+  }
+  for (const Trait& trait : fault.traits) {
+    if (!trait.hint.empty() && !fault.flaky) finding.hints.push_back(trait.hint);
+  }
+  for (const auto& [signature, headline] : fault.also) {
+    const std::string& name = properties[signature.property].name;
+    if (signature.property != fault.signature.property) finding.also.emplace(name, headline);
+  }
+  return finding;
+}
+
+// Failures that need earlier cases are what a solid fault leaves behind, if there is one.
+std::vector<const Fault*> worth_reporting(const std::vector<Fault>& faults) {
+  std::vector<const Fault*> kept;
+  for (const Fault& fault : faults) {
+    if (!fault.flaky) kept.push_back(&fault);
+  }
+  if (std::ranges::any_of(kept, &Fault::certain)) return kept;
+  auto flaky =
+      std::ranges::find_if(faults, [](const Fault& each) { return each.flaky && each.certain; });
+  if (flaky == faults.end()) flaky = std::ranges::find_if(faults, &Fault::flaky);
+  if (flaky != faults.end()) kept.push_back(&*flaky);
+  return kept;
+}
+
+
+// For a property that no fault is reported under.
+PropertyReport without_fault(const std::string& name, const Counts::OfProperty& counts, bool any_fault) {
+  const auto entry = [&](Status status, const std::string& message = "") {
+    return PropertyReport{name, status, counts.applied, message};
+  };
+  if (counts.broken > 0) {
+    return any_fault ? entry(Status::kConsequence, "broken by a fault that is reported under another property")
+                     : entry(Status::kInDoubt, "it broke, but the search stopped before the cause was found");
+  }
+  if (!counts.unknown.empty()) return entry(Status::kInDoubt, counts.unknown);
+  if (counts.applied > 0) return entry(Status::kHeld);
+  return entry(counts.skipped.empty() ? Status::kSkipped : Status::kInDoubt, counts.skipped);
+}
+
+}  // namespace
+
+void write_properties(const Counts& counts, const std::vector<Fault>& faults, const CaseRunner& runner, const std::filesystem::path& fixtures, Report& report) {
+  const Kind& kind = runner.kind();
+  const std::vector<PropertyInfo> properties = all_properties(kind);
+  const std::vector<const Fault*> reported = worth_reporting(faults);
+  for (size_t index = 0; index < properties.size(); ++index) {
+    const auto& [name, promise] = properties[index];
+    const size_t before = report.properties.size();
+    for (const Fault* fault : reported) {
+      if (fault->signature.property != index) continue;
+      Finding finding = explain(*fault, kind, properties);
+      try {
+        if (!fixtures.empty()) {
+          // Spelled out first, so that a saved case that fails again keeps its name.
+          const Json data = kind.spell_out(fault->smallest.data, runner.scope());
+          finding.fixture = save_counterexample(fixtures, kind, runner.scope(), data, name, promise);
+        }
+      } catch (const UsageError& error) {
+        report.warnings.push_back(fmt::format("The counterexample was not saved: {}", error.what()));
+      }
+      report.properties.push_back({name, fault->certain ? Status::kFailed : Status::kInDoubt, counts.of(index).applied, fault->smallest.outcomes[index].message, std::move(finding)});
+    }
+    if (report.properties.size() == before) report.properties.push_back(without_fault(name, counts.of(index), !reported.empty()));
+  }
+}
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,90 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <rankcheck/harness/process/helper.h>
+#include <rankcheck/harness/ranks/launched/launched_ranks.h>
+#include <rankcheck/harness/ranks/program.h>
+#include <rankcheck/properties/registry.h>
+#include <rankcheck/tools/command/installation.h>
+#include <rankcheck/tools/command/subjects.h>
+
+namespace rankcheck::tools {
+namespace {
+
+using namespace harness;
+
+const Names kNativeSubjects = {"impl", "reference"};
+
+Subject python_subject(const Request& request, const std::string& usual_python) {
+  const Names command = worker_command(request.python.empty() ? usual_python : request.python, "host");
+  return {request.subject, [command] { become(command); }, request.arguments, {{"driver", request.kind->driver()}}, true};
+}
+
+Subject program_subject(const Request& request) {
+  const Kind& kind = *request.kind;
+  if (kind.program_driver() == nullptr) {
+    Names others;
+    for (const Kind* other : properties::kinds()) {
+      if (other->program_driver() != nullptr) others.push_back(other->name());
+    }
+    throw UsageError(fmt::format(
+        "an exec: subject has no process group or autograd, so it can't be of the kind {}; it may "
+        "be of: {}", kind.name(), fmt::join(others, ", ")));
+  }
+  ProgramSubject program{request.subject.substr(request.subject.find(':') + 1), 2 * request.options.timeout,
+      {{"kind", kind.name()}, {"arguments", request.arguments}}, kind.program_driver()};
+  if (program.command.find_first_not_of(' ') == std::string::npos) {
+    throw UsageError("exec: needs a command, as in 'exec:perl program.pl'");
+  }
+  program.common.update(kind.program_terms(Contract(kind.contract_keys(), request.options.contract)));
+  return {request.subject, [program] { serve_program(program); }, request.arguments};
+}
+
+// A name with no colon.
+Subject builtin_subject(const Request& request) {
+  const std::string& name = request.subject;
+  const auto in_python = request.kind->python_subjects();
+  if (in_python.empty() && is_native_subject(name)) {
+    const Names command = native_command("the subject " + name, "host");
+    return {name, [command] { become(command); }, request.arguments, {{"kind", request.kind->name()}, {"contract", request.options.contract}}};
+  }
+  if (const auto found = in_python.find(name); found != in_python.end()) {
+    for (const auto& argument : request.arguments.items()) require_choice("argument", argument.key(), {});
+    if (found->second.empty()) return python_subject(request, default_python());
+    // A module of ours is compiled, and works only with the torch that it was built against.
+    native_command("the subject " + name, "host");
+    Subject subject = python_subject(request, own_python());
+    subject.arguments = {{"module", found->second}, {"path", package_folder().parent_path().string()}};
+    return subject;
+  }
+  if (const size_t dot = name.rfind('.'); dot != std::string::npos) {
+    throw UsageError(fmt::format(
+        "the subject '{}' needs a colon before its name; did you mean '{}'?", name,
+        name.ends_with(".py") ? name + ":NAME" : name.substr(0, dot) + ":" + name.substr(dot + 1)));
+  }
+  Names choices = in_python.empty() ? kNativeSubjects : Names();
+  for (const auto& each : in_python) choices.push_back(each.first);
+  throw UsageError(unknown("subject", name, choices) + "; or package.module:name, or path/file.py:name");
+}
+
+}  // namespace
+
+bool is_native_subject(const std::string& name) { return contains(kNativeSubjects, name); }
+
+Subject resolve_subject(const Request& request) {
+  const std::string& name = request.subject;
+  if (name.starts_with("exec:")) return program_subject(request);
+  if (name.find(':') == std::string::npos) return builtin_subject(request);
+  if (name.starts_with(':') || name.ends_with(':')) {
+    throw UsageError(fmt::format("'{}' is no subject; write package.module:name or path/file.py:name", name));
+  }
+  return python_subject(request, default_python());
+}
+
+std::unique_ptr<Ranks> start_ranks(const Request& request) {
+  require_valid(request.options);
+  const double timeout = request.options.timeout;
+  if (request.cluster == nullptr) return std::make_unique<LocalRanks>(resolve_subject(request), timeout);
+  return std::make_unique<LaunchedRanks>(*request.cluster, *request.kind, resolve_subject(request), timeout);
+}
+
+}  // namespace rankcheck::tools
