@@ -1,10 +1,8 @@
-"""A row of log-log line charts, as SVG."""
+"""A row of log-log line charts, as SVG. matplotlib is imported only to draw one."""
 
-import math
+import io
 from collections.abc import Mapping
 from typing import NamedTuple
-
-_WIDTH, _HEIGHT, _GAP, _LEFT, _TOP = 190, 230, 28, 62, 62
 
 
 class Line(NamedTuple):
@@ -21,61 +19,36 @@ def size_name(size: int) -> str:
     return f"{size} B"
 
 
-def _time_name(power: int) -> str:
-    unit = min(max(power // 3, -1), 2)
-    return f"{10.0 ** (power - 3 * unit):g} {['ns', 'µs', 'ms', 's'][unit + 1]}"
-
-
-def _text(x: float, y: float, words: str, anchor: str = "middle") -> str:
-    return f'<text x="{x:.0f}" y="{y:.0f}" text-anchor="{anchor}">{words}</text>'
-
-
-def _stroke(line: Line, points: list[tuple[float, float]]) -> str:
-    path = " ".join(f"{x:.1f},{y:.1f}" for x, y in points)
-    dashes = ' stroke-dasharray="5 3"' if line.dashed else ""
-    return (
-        f'<polyline points="{path}" fill="none" stroke="{line.colour}" stroke-width="2"{dashes}/>'
-    )
-
-
 def svg(title: str, panels: Mapping[str, list[Line]]) -> str:
     """The panels share their axes, and the first one's lines make the legend."""
-    points = [p for lines in panels.values() for line in lines for p in line.microseconds.items()]
-    sizes = sorted({size for size, _ in points})
-    low = math.floor(math.log10(min(time for _, time in points)))
-    high = math.floor(math.log10(max(time for _, time in points))) + 1
+    from matplotlib import rc_context, ticker
+    from matplotlib.figure import Figure
 
-    def x_of(panel: int, size: int) -> float:
-        along = math.log(size / sizes[0]) / (math.log(sizes[-1] / sizes[0]) or 1)
-        return _LEFT + panel * (_WIDTH + _GAP) + _WIDTH * along
-
-    def y_of(power: float) -> float:
-        return _TOP + _HEIGHT * (high - power) / (high - low)
-
-    width, height = _LEFT + len(panels) * (_WIDTH + _GAP), _TOP + _HEIGHT + 64
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" '
-        f'width="{width}" font-family="sans-serif" font-size="12">',
-        '<rect width="100%" height="100%" fill="white"/>',
-        f'<g font-size="15">{_text(_LEFT, 24, title, "start")}</g>',
-    ]
-    for power in range(low, high + 1):
-        parts.append(_text(_LEFT - 8, y_of(power) + 4, _time_name(power), "end"))
-    for panel, (name, lines) in enumerate(panels.items()):
-        left = x_of(panel, sizes[0])
-        parts.append(_text(left + _WIDTH / 2, _TOP - 10, name))
-        for power in range(low, high + 1):
-            parts.append(f'<path d="M{left:.0f} {y_of(power):.0f}h{_WIDTH}" stroke="#ddd"/>')
-        for size, anchor in [
-            (sizes[0], "start"),
-            (sizes[len(sizes) // 2], "middle"),
-            (sizes[-1], "end"),
-        ]:
-            parts.append(_text(x_of(panel, size), _TOP + _HEIGHT + 18, size_name(size), anchor))
+    figure = Figure(figsize=(10, 3.8), layout="constrained")
+    figure.suptitle(title)
+    row = figure.subplots(1, len(panels), sharex=True, sharey=True, squeeze=False)[0]
+    for axes, (name, lines) in zip(row, panels.items(), strict=True):
         for line in lines:
-            times = sorted(line.microseconds.items())
-            parts.append(_stroke(line, [(x_of(panel, s), y_of(math.log10(t))) for s, t in times]))
-    for index, line in enumerate(next(iter(panels.values()))):
-        x, y = _LEFT + 170 * index, height - 18
-        parts += [_stroke(line, [(x, y), (x + 26, y)]), _text(x + 32, y + 4, line.label, "start")]
-    return "\n".join([*parts, "</svg>\n"])
+            sizes = sorted(line.microseconds)
+            seconds = [line.microseconds[size] / 1e6 for size in sizes]
+            style = "--" if line.dashed else "-"
+            axes.loglog(sizes, seconds, style, color=line.colour, label=line.label)
+        axes.set_title(name)
+        axes.grid(axis="y", color="#dddddd")
+
+    sizes = sorted({s for lines in panels.values() for line in lines for s in line.microseconds})
+    ticks = sorted({sizes[0], sizes[len(sizes) // 2], sizes[-1]})
+    row[0].set_xticks(ticks, map(size_name, ticks))
+    row[0].yaxis.set_major_locator(ticker.LogLocator(numticks=20))  # Every power of ten.
+    row[0].yaxis.set_major_formatter(ticker.EngFormatter("s"))
+    row[0].minorticks_off()
+    legend = row[0].get_lines()
+    figure.legend(handles=legend, loc="outside lower center", ncols=len(legend), frameon=False)
+
+    # Words stay text, and with fixed ids and no date the same figures give the same bytes.
+    file = io.StringIO()
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "rankcheck"}):
+        metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(file, format="svg", metadata=metadata)
+    text = file.getvalue()
+    return text[text.index("<svg") :]  # Without the document type, which names a URL.

@@ -1,6 +1,7 @@
 """Times the shm backend beside Open MPI, Gloo and memcpy, and checks every peer's results."""
 
 import argparse
+import importlib.util
 import math
 import os
 import shutil
@@ -166,6 +167,8 @@ def main() -> None:
         parser.error("--seconds must be 0 or more, and --max-kib 1 or more")
     if arguments.svg and not arguments.svg.parent.is_dir():
         parser.error(f"--svg: there is no folder {arguments.svg.parent}")
+    if arguments.svg and not importlib.util.find_spec("matplotlib"):
+        parser.error(f"--svg needs matplotlib: {sys.executable} -m pip install matplotlib")
     try:
         run(arguments.only, arguments.max_kib << 10, arguments.seconds, arguments.svg)
     except (RuntimeError, OSError) as error:

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 import torch
-from rankcheck._bench import _ranks
+from rankcheck._bench import _ranks, collectives
 
 
 def test_prints_tables_and_a_plot_and_says_that_mpi_is_absent(tmp_path):
@@ -16,8 +16,28 @@ def test_prints_tables_and_a_plot_and_says_that_mpi_is_absent(tmp_path):
     said = subprocess.check_output(command, text=True, env={**os.environ, "PATH": str(tmp_path)})
     assert "No figures for Open MPI" in said
     assert said.count(" 1 KiB |") == 3
-    lines = ElementTree.parse(tmp_path / "plot.svg").findall("{*}polyline")
-    assert len(lines) == 4 * 4 + 4
+    plot = ElementTree.parse(tmp_path / "plot.svg")
+    words = {text.text for text in plot.findall(".//{*}text")}
+    assert {*collectives.COLLECTIVES, "1 KiB", "4 KiB", "shm from C++", "memcpy"} <= words
+    assert "Open MPI from C++" not in words
+    styles = [path.get("style", "") for path in plot.findall(".//{*}path")]
+    # Our two lines, in each panel and in the legend.
+    assert sum("stroke: #0072b2" in style for style in styles) == 2 * (4 + 1)
+
+
+def test_the_same_figures_give_the_same_plot():
+    figures = {("shm", call): {1024: 0.5, 4096: 20.0} for call in collectives.COLLECTIVES}
+    assert collectives.plot(figures, {}) == collectives.plot(figures, {})
+
+
+def test_a_plot_without_matplotlib_is_refused_before_measuring(monkeypatch, capsys, tmp_path):
+    monkeypatch.setitem(sys.modules, "matplotlib", None)
+    monkeypatch.setattr(sys, "argv", ["collectives", "--svg", str(tmp_path / "plot.svg")])
+    with pytest.raises(SystemExit):
+        collectives.main()
+    printed = capsys.readouterr()
+    assert "--svg needs matplotlib" in printed.err
+    assert printed.out == ""
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
