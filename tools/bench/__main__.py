@@ -1,4 +1,4 @@
-"""`rankcheck bench NAME ARGS...` runs the module of that name here."""
+"""`rankcheck bench NAME ARGS...` runs the module or package of that name here."""
 
 import os
 import subprocess
@@ -10,12 +10,10 @@ TIMED = ("search", "samplers", "collectives")
 
 
 def main(name: str = "all", *arguments: str) -> int:
-    names = sorted(
-        path.stem
-        for path in Path(__file__).parent.glob("[a-z]*.py")
-        if '__name__ == "__main__"' in path.read_text()
-    )
-    names.append("all")
+    here = Path(__file__).parent
+    modules = [p.stem for p in here.glob("[a-z]*.py") if '__name__ == "__main__"' in p.read_text()]
+    packages = [path.parent.name for path in here.glob("*/__main__.py")]
+    names = [*sorted(modules + packages), "all"]
     if name not in names:
         nearest = get_close_matches(name, names, n=1, cutoff=0)[0]
         print(

@@ -1,7 +1,5 @@
 """Checks published libraries, confirms each failure without rankcheck, and prints the table.
 
-    ./run --exec python examples/libraries/survey.py
-
 It installs requirements.txt from PyPI into your cache folder, beside the torch that runs it. The
 exit code is 0 if every verdict is the one in rankcheck.toml and every failure is confirmed.
 """
@@ -20,6 +18,8 @@ from pathlib import Path
 from typing import Any
 
 import tomllib
+
+from ..catalogue import PROGRAM
 
 HERE = Path(__file__).resolve().parent
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rankcheck"
@@ -70,7 +70,9 @@ def report_on(check: Check, settings: Check, environment: Path, resume: bool) ->
         path.parent.mkdir(exist_ok=True)
         path.unlink(missing_ok=True)
         options = ["--only", check["name"], "--python", f"{environment}/bin/python"]
-        subprocess.run(["rankcheck", "check", *options, "--json", path], cwd=HERE, stdout=2)
+        # Counterexamples are saved beside the configuration, and HERE may be an installed package.
+        copy = shutil.copytree(HERE, environment / "checks", dirs_exist_ok=True)
+        subprocess.run([PROGRAM, "check", *options, "--json", path], cwd=copy, stdout=2)
         if not path.exists():
             sys.exit(f"rankcheck wrote no report on {check['name']}; the cause is above")
     report: Check = json.loads(path.read_text())["checks"][0]
@@ -127,7 +129,9 @@ def row(check: Check, report: Check, version: str) -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+        "rankcheck bench libraries",
+        description=__doc__,
+        formatter_class=argparse.RawTextHelpFormatter,
     )
     parser.add_argument("words", nargs="*", help="run only checks with one of these in their name")
     parser.add_argument("--resume", action="store_true", help="keep the reports of an earlier run")
@@ -137,8 +141,6 @@ def main() -> int:
     checks = [each for each in settings.pop("check") if any(w in each["name"] for w in words)]
     if not checks:
         parser.error(f"no check has {' or '.join(words)} in its name")
-    if not shutil.which("rankcheck"):
-        parser.error("rankcheck is not on the path; run this under ./run --exec")
 
     environment = install()
     reports = [report_on(check, settings, environment, options.resume) for check in checks]

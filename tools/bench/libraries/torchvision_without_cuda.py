@@ -1,7 +1,7 @@
 """Lets PyPI's torchvision be imported beside a torch that was built without CUDA.
 
 Its compiled operators cannot load there, and its import then fails on two of their names. Nothing
-in the survey calls them. survey.py puts this file in its environment only where that is so.
+that is checked calls them. The survey adds this file to its environment only where that is so.
 """
 
 import importlib.abc

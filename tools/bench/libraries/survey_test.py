@@ -6,16 +6,16 @@ import subprocess
 from pathlib import Path
 
 import tomllib
+from rankcheck._bench.libraries.__main__ import surprises
 
 HERE = Path(__file__).parent
 CHECKS = tomllib.loads((HERE / "rankcheck.toml").read_text())["check"]
-surprises = runpy.run_path(str(HERE / "survey.py"))["surprises"]
 
 
 def test_the_configuration_is_valid_and_the_docs_have_a_row_for_each_check():
     listed = json.loads(subprocess.check_output(["rankcheck", "check", "--list"], cwd=HERE))
     assert len(listed) == len(CHECKS) > 0
-    table = (HERE / "../../docs/libraries.md").read_text()
+    table = (HERE / "../../../docs/libraries.md").read_text()
     pins = (HERE / "requirements.txt").read_text().splitlines()[1:]
     versions = dict(pin.split("==") for pin in pins) | {"torch": "2.14.1"}
     for check in CHECKS:
@@ -40,3 +40,12 @@ def test_only_a_known_and_confirmed_failure_is_no_surprise():
     assert surprises({"name": "a"}, failed, True) == ["a: values fails anew"]
     assert surprises(known, {"verdict": "pass", "properties": []}, True) != []
     assert surprises({"name": "a"}, {"verdict": "inconclusive", "properties": []}, True) != []
+
+
+def test_the_command_refuses_an_unknown_check_before_it_installs_anything(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    command = ["rankcheck", "bench", "libraries", "NoSuchLoss"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 2
+    assert "rankcheck bench libraries: error: no check has NoSuchLoss in its name" in done.stderr
+    assert not list(tmp_path.glob("rankcheck/libraries-*"))
