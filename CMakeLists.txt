@@ -3,6 +3,7 @@ project(rankcheck VERSION 0.1.0 LANGUAGES CXX)
 
 option(RANKCHECK_TESTS "Build rankcheck's own tests" ${PROJECT_IS_TOP_LEVEL})
 option(RANKCHECK_UNITY "Compile each folder as one file; OFF is quicker while editing" ON)
+option(RANKCHECK_NATIVE "Build the native part too, if there is a libtorch for it" ON)
 option(RANKCHECK_PYTHON "Build the compiled part of the Python package" ${PROJECT_IS_TOP_LEVEL})
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
@@ -15,13 +16,22 @@ include(Dependencies)
 include(Targets)
 include(RankcheckAddCheck)
 
-add_subdirectory(compat)
+# The checker, which needs no libtorch.
 add_subdirectory(reference)
-add_subdirectory(impl)
 add_subdirectory(harness)
 add_subdirectory(properties)
+add_subdirectory(tools/command)
+
+if(rankcheck_has_native)
+  add_subdirectory(compat)
+  add_subdirectory(reference/torch)
+  add_subdirectory(impl)
+  add_subdirectory(native)
+  if(PROJECT_IS_TOP_LEVEL)
+    add_subdirectory(tools/bench)
+  endif()
+endif()
 add_subdirectory(python)
-add_subdirectory(tools)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(Install)

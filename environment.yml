@@ -17,7 +17,7 @@ dependencies:
   - pybind11
   - scikit-build-core
   # Libraries
-  - charset-normalizer
+  - chardet>=7.4
   - cli11
   - fmt
   - libhwy

@@ -1,33 +1,33 @@
-if(RANKCHECK_PYTHON)
-  find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
-else()
-  find_package(Python 3.10 COMPONENTS Interpreter)
-endif()
-set(Libtorch_ADVICE "rankcheck builds against torch 2.14 or later. Set Python_EXECUTABLE to a \
-Python that has it, or Libtorch_ROOT to a libtorch. To check code under an older torch, install \
-rankcheck in an environment of its own and name the older one with --python.")
-find_package(Libtorch 2.14 REQUIRED)
+find_package(Python 3.10 COMPONENTS Interpreter)
 find_package(Threads REQUIRED)
+
+set(Libtorch_ADVICE "rankcheck's native part builds against torch 2.14 or later. Set \
+Python_EXECUTABLE to a Python that has it, or Libtorch_ROOT to a libtorch.")
+set(rankcheck_has_native OFF)
+if(RANKCHECK_NATIVE)
+  find_package(Libtorch 2.14 QUIET)
+  set(rankcheck_has_native ${Libtorch_FOUND})
+  if(NOT Libtorch_FOUND)
+    message(WARNING "Building the checker alone, which checks Python and exec: subjects under any "
+                    "torch 2. ${Libtorch_ADVICE}")
+  endif()
+endif()
+if(RANKCHECK_TESTS AND NOT rankcheck_has_native)
+  message(STATUS "rankcheck's own tests need the native part, so they are left out")
+  set(RANKCHECK_TESTS OFF)
+endif()
 
 include(RankcheckLibraries)
 list(APPEND CMAKE_PREFIX_PATH ${Libtorch_PREFIX})  # In conda, the other libraries are there too.
 rankcheck_need(CLI11 libcli11-dev cli11 2.1)
-rankcheck_need(hwy libhwy-dev libhwy 1.0)
+rankcheck_need(fmt libfmt-dev fmt)
 rankcheck_need(nlohmann_json nlohmann-json3-dev nlohmann_json 3.11)
+rankcheck_need(pugixml libpugixml-dev pugixml 1.11)
 rankcheck_need(RapidCheck librapidcheck-dev rapidcheck)
 rankcheck_need(tomlplusplus libtomlplusplus-dev tomlplusplus 3.3)
-
-# PyPI's torch ships the headers of its own fmt, which no other fmt library can serve.
-add_library(rankcheck_fmt INTERFACE)
-if(EXISTS ${Libtorch_INCLUDE_DIR}/fmt/format.h AND NOT EXISTS ${Libtorch_LIBRARY_DIR}/libfmt.so)
-  set(rankcheck_links_fmt OFF)
-  target_compile_definitions(rankcheck_fmt INTERFACE FMT_HEADER_ONLY)
-else()
-  set(rankcheck_links_fmt ON)
-  rankcheck_need(fmt libfmt-dev fmt)
-  target_link_libraries(rankcheck_fmt INTERFACE fmt::fmt)
+if(rankcheck_has_native)
+  rankcheck_need(hwy libhwy-dev libhwy 1.0)
 endif()
-
 if(RANKCHECK_TESTS)
   rankcheck_need(GTest "libgtest-dev libgmock-dev" gtest)
   enable_testing()

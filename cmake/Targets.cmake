@@ -6,56 +6,81 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers
   $<$<CXX_COMPILER_ID:GNU>:-fpch-preprocess> $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
 
-# Headers are included as <rankcheck/FOLDER/NAME.h>, in the build as when installed.
-file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/rankcheck)
-foreach(folder compat reference impl harness properties tools)
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/include/rankcheck/${folder}
+# Headers are included as <rankcheck/FOLDER/NAME.h>, in the build as when installed. Two folders are
+# published under the names of others, so they have an include root of their own.
+function(rankcheck_link_folder root name folder)
+  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/${root}/rankcheck)
+  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/${root}/rankcheck/${name}
        SYMBOLIC)
+endfunction()
+foreach(folder cmake compat reference impl harness native properties tools)
+  rankcheck_link_folder(include ${folder} ${folder})
 endforeach()
+rankcheck_link_folder(published/include properties native/api)
+rankcheck_link_folder(published/include reference reference/torch)
 
-add_library(rankcheck_base INTERFACE)
-target_include_directories(rankcheck_base INTERFACE
-  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)
-target_compile_features(rankcheck_base INTERFACE cxx_std_20)
-target_link_libraries(rankcheck_base INTERFACE Libtorch::cpu rankcheck_fmt Threads::Threads)
-
-# What ./run builds: everything but the tests.
+# What ./run builds: the checker, or everything but the tests.
+add_custom_target(rankcheck_checker)
 add_custom_target(rankcheck_product)
+add_dependencies(rankcheck_product rankcheck_checker)
 if(PROJECT_IS_TOP_LEVEL)
+  add_custom_target(checker DEPENDS rankcheck_checker)
   add_custom_target(product DEPENDS rankcheck_product)
 endif()
 
+# Every target stands on one of two bases, `plain` or `torch`, each with its precompiled header.
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/precompiled.cpp CONTENT "")
-add_library(rankcheck_precompiled OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
-target_link_libraries(rankcheck_precompiled PRIVATE rankcheck_base nlohmann_json::nlohmann_json)
-target_precompile_headers(rankcheck_precompiled PRIVATE <rankcheck/precompiled.h>)
-file(CREATE_LINK ${PROJECT_SOURCE_DIR}/cmake/precompiled.h
-     ${PROJECT_BINARY_DIR}/include/rankcheck/precompiled.h SYMBOLIC)
+function(rankcheck_base base)
+  add_library(rankcheck_${base} INTERFACE)
+  target_link_libraries(rankcheck_${base} INTERFACE ${ARGN})
+  add_library(rankcheck_precompiled_${base} OBJECT ${PROJECT_BINARY_DIR}/precompiled.cpp)
+  target_link_libraries(rankcheck_precompiled_${base} PRIVATE
+    rankcheck_${base} nlohmann_json::nlohmann_json)
+  target_precompile_headers(rankcheck_precompiled_${base} PRIVATE
+    <rankcheck/cmake/precompiled_${base}.h>)
+endfunction()
 
-# Gives TARGET the precompiled header. GCC reuses it only under the flags it was made with, so
-# executables are compiled with -fPIC as well.
-function(rankcheck_precompile target)
+rankcheck_base(plain fmt::fmt Threads::Threads)
+target_compile_features(rankcheck_plain INTERFACE cxx_std_20)
+target_include_directories(rankcheck_plain INTERFACE
+  $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)
+
+if(rankcheck_has_native)
+  rankcheck_base(torch Libtorch::cpu rankcheck_plain)
+  target_include_directories(rankcheck_torch INTERFACE
+    $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/published/include>)
+  # PyPI's torch ships the headers of its own fmt, which no other fmt library can serve.
+  if(EXISTS ${Libtorch_INCLUDE_DIR}/fmt/format.h AND NOT EXISTS ${Libtorch_LIBRARY_DIR}/libfmt.so)
+    target_compile_definitions(rankcheck_torch INTERFACE FMT_HEADER_ONLY)
+  endif()
+endif()
+
+# Gives TARGET the precompiled header of BASE. GCC reuses it only under the flags it was made with,
+# so executables are compiled with -fPIC as well.
+function(rankcheck_precompile target base)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_compile_options(${target} PRIVATE -fPIC)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
-  target_precompile_headers(${target} REUSE_FROM rankcheck_precompiled)
+  target_precompile_headers(${target} REUSE_FROM rankcheck_precompiled_${base})
 endfunction()
 
-# rankcheck_library(NAME [LINK ...] [TEST_LINK ...])
-# The library rankcheck::NAME from every .cc file below this folder, and NAME_test from the
+# rankcheck_library(NAME BASE [EXCEPT regex] [LINK ...] [TEST_LINK ...])
+# The library rankcheck_NAME from every .cc file below this folder, and NAME_test from the
 # *_test.cc files among them. A *_main.cc file is a program of its own and is left out.
-function(rankcheck_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "LINK;TEST_LINK")
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+function(rankcheck_library name base)
+  cmake_parse_arguments(PARSE_ARGV 2 ARG "" "EXCEPT" "LINK;TEST_LINK")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+  if(ARG_EXCEPT)
+    list(FILTER sources EXCLUDE REGEX ${ARG_EXCEPT})
+  endif()
+  list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
   set(tests ${sources})
   list(FILTER tests INCLUDE REGEX "_test\\.cc$")
   list(FILTER sources EXCLUDE REGEX "_(test|main)\\.cc$")
 
   add_library(rankcheck_${name} STATIC ${sources})
-  add_library(rankcheck::${name} ALIAS rankcheck_${name})
-  set_target_properties(rankcheck_${name} PROPERTIES EXPORT_NAME ${name})
-  target_link_libraries(rankcheck_${name} PUBLIC rankcheck_base ${ARG_LINK})
-  rankcheck_precompile(rankcheck_${name})
+  target_link_libraries(rankcheck_${name} PUBLIC rankcheck_${base} ${ARG_LINK})
+  rankcheck_precompile(rankcheck_${name} ${base})
 
   # Most of a file's compile time goes on templates that its neighbours need too, so each folder is
   # compiled as one. Names in anonymous namespaces must therefore differ within a folder.
@@ -72,10 +97,16 @@ function(rankcheck_library name)
     add_executable(${name}_test ${tests})
     target_link_libraries(${name}_test PRIVATE
       rankcheck_${name} ${ARG_TEST_LINK} RapidCheck::rapidcheck GTest::gmock GTest::gtest_main)
-    rankcheck_precompile(${name}_test)
+    rankcheck_precompile(${name}_test ${base})
     add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
     set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
   endif()
+endfunction()
+
+# Makes the library NAME public, as rankcheck::AS.
+function(rankcheck_publish name as)
+  add_library(rankcheck::${as} ALIAS rankcheck_${name})
+  set_target_properties(rankcheck_${name} PROPERTIES EXPORT_NAME ${as})
 endfunction()
 
 # Registers each *_test.py file with ctest.

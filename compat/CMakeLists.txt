@@ -1,4 +1,4 @@
-rankcheck_library(compat)
+rankcheck_library(compat torch)
 
 # libtorch holds Gloo's code but usually not its headers, which ProcessGroupGloo.hpp includes.
 if(NOT EXISTS ${Libtorch_INCLUDE_DIR}/gloo/context.h)

@@ -1,3 +1,3 @@
-rankcheck_library(harness
-  LINK rankcheck_reference rankcheck_compat RapidCheck::rapidcheck
-       $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+rankcheck_library(harness plain
+  LINK rankcheck_oracle RapidCheck::rapidcheck $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+target_link_libraries(rankcheck_harness PRIVATE pugixml::pugixml)

@@ -1,1 +1,1 @@
-rankcheck_library(properties LINK rankcheck_harness TEST_LINK rankcheck_impl)
+rankcheck_library(properties plain LINK rankcheck_harness)

@@ -18,9 +18,10 @@ file(CONFIGURE OUTPUT ${metadata}/METADATA
 file(CONFIGURE OUTPUT ${metadata}/entry_points.txt
      CONTENT "[pytest11]\nrankcheck = rankcheck._pytest_plugin\n")
 
-if(NOT RANKCHECK_PYTHON)
+if(NOT RANKCHECK_PYTHON OR NOT rankcheck_has_native)
   return()
 endif()
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
 # Process groups cross between torch's modules and ours, so prefer the pybind11 that torch ships.
 find_path(Pybind11_INCLUDE_DIR pybind11/pybind11.h HINTS ${Libtorch_INCLUDE_DIR} REQUIRED)
@@ -29,14 +30,14 @@ if(NOT Libtorch_PYTHON_LIBRARY OR NOT Libtorch_PACKAGE_DIR)
 endif()
 
 file(GLOB native_sources CONFIGURE_DEPENDS native/*.cc)
-Python_add_library(rankcheck_native MODULE WITH_SOABI ${native_sources})
-set_target_properties(rankcheck_native PROPERTIES
+Python_add_library(rankcheck_module MODULE WITH_SOABI ${native_sources})
+set_target_properties(rankcheck_module PROPERTIES
   OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY ${package} DEFINE_SYMBOL ""
   CXX_VISIBILITY_PRESET hidden)
-target_include_directories(rankcheck_native SYSTEM PRIVATE ${Pybind11_INCLUDE_DIR})
-target_link_libraries(rankcheck_native PRIVATE rankcheck_impl ${Libtorch_PYTHON_LIBRARY})
-rankcheck_precompile(rankcheck_native)
-add_dependencies(rankcheck_product rankcheck_native)
+target_include_directories(rankcheck_module SYSTEM PRIVATE ${Pybind11_INCLUDE_DIR})
+target_link_libraries(rankcheck_module PRIVATE rankcheck_impl ${Libtorch_PYTHON_LIBRARY})
+rankcheck_precompile(rankcheck_module torch)
+add_dependencies(rankcheck_product rankcheck_module)
 
 # The loader compares this with the torch that it finds at run time.
 file(STRINGS ${Libtorch_PACKAGE_DIR}/version.py torch_version REGEX "^__version__")

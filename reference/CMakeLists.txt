@@ -1,1 +1,1 @@
-rankcheck_library(reference)
+rankcheck_library(oracle plain EXCEPT "^torch/")

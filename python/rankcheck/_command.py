@@ -54,7 +54,7 @@ def _environment() -> dict[str, str]:
         if not entry.startswith(own) and "-packages" not in entry
     ]
     path = os.pathsep.join(dict.fromkeys([*added, *inherited]))
-    return {**os.environ, _INSIDE: "1", "PYTHONPATH": path}
+    return {**os.environ, _INSIDE: "1", "PYTHONPATH": path, "RANKCHECK_OWN_PYTHON": sys.executable}
 
 
 def run(arguments: Sequence[str], folder: Path | None = None) -> tuple[int, str, str]:

@@ -14,9 +14,9 @@ import torch
 __all__ = ["native"]
 
 _REBUILD = (
-    "Rebuild it against this torch: in a rankcheck checkout, with this Python, run\n"
-    "  python -m pip install scikit-build-core\n"
-    "  python -m pip install --no-build-isolation --no-deps --force-reinstall ."
+    "With torch 2.14 or later installed, build it from rankcheck's source, with this Python:\n"
+    "  python -m pip install --force-reinstall --no-deps --no-cache-dir .\n"
+    "If you use ./run, then `./run --exec true` builds it."
 )
 
 
@@ -29,7 +29,9 @@ def _load() -> ModuleType:
     try:
         built = Path(__file__).with_name("_native_torch.txt").read_text().strip()
     except FileNotFoundError:
-        raise ImportError(f"rankcheck's compiled module is not built. {_REBUILD}") from None
+        raise ImportError(
+            f"this needs rankcheck's native part, and only the checker is installed. {_REBUILD}"
+        ) from None
     if _release(built) != _release(torch.__version__):
         raise ImportError(
             f"rankcheck was built against torch {built}, but this is torch {torch.__version__}. "

@@ -8,7 +8,7 @@ function(rankcheck_bench_program name)
 endfunction()
 
 rankcheck_bench_program(shm rankcheck_impl)
-rankcheck_precompile(rankcheck-bench-shm)
+rankcheck_precompile(rankcheck-bench-shm torch)
 
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI QUIET COMPONENTS CXX)

@@ -6,7 +6,7 @@ namespace rankcheck::tools {
 Command bench_command() {
   return {"bench",
           {"[NAME]", "[ARGS...]"},
-          "runs a benchmark, or with no NAME lists them",
+          "runs a benchmark; with no NAME, the timed ones",
           {},
           [](const Invocation& invocation) -> ExitCode {
             become_module("rankcheck._bench", invocation.operands);

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 EXAMPLE = f"{ROOT}/examples/gather.py:gather"
 QUICK = ["--cases=60", "--max-world=3", "--seed=5"]
 

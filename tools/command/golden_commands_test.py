@@ -5,7 +5,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 GOLDEN = ROOT / "golden" / "fixtures"
 SAMPLER = (ROOT / "examples" / "sampler.pl").read_text()
 PERL = "exec:perl sampler.pl"

@@ -58,12 +58,6 @@ harness::Names worker_command(const std::string& python, const std::string& modu
 }
 
 harness::Names native_command(const std::string& what, const std::string& job) {
-  // ./run builds the native part only once something needs it.
-  if (const char* build = std::getenv("RANKCHECK_BUILD_NATIVE")) {
-    // NOLINTNEXTLINE(bugprone-command-processor): it is set by the script that started us.
-    if (std::system(build) != 0) throw harness::UsageError("the native part could not be built");
-    ::unsetenv("RANKCHECK_BUILD_NATIVE");
-  }
   const fs::path program = package_folder() / "bin/rankcheck-native";
   if (fs::exists(program)) return {program, job};
   throw harness::UsageError(fmt::format(

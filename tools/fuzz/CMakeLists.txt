@@ -4,7 +4,6 @@ project(rankcheck_fuzz LANGUAGES CXX)
 
 set(root ${PROJECT_SOURCE_DIR}/../..)
 list(APPEND CMAKE_MODULE_PATH ${root}/cmake)
-find_package(Libtorch REQUIRED)
 find_package(fmt REQUIRED)
 find_package(RapidCheck REQUIRED)
 
@@ -15,17 +14,16 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 include_directories(${root}/build/include)
 
 # Each program takes from the library only what it uses.
-file(GLOB sources ${root}/harness/data/*.cc ${root}/properties/stratified/labels/*.cc
+file(GLOB sources ${root}/harness/data/*.cc ${root}/harness/model/*.cc ${root}/reference/*.cc
      ${root}/properties/shared/tensors/*.cc)
-list(FILTER sources EXCLUDE REGEX "(_test|/driver|/results)\\.cc$")
-foreach(name harness/contract harness/fixture harness/process/channel harness/search/draw
-             properties/collective/case properties/gather/case reference/collectives)
+list(FILTER sources EXCLUDE REGEX "_test\\.cc$")
+foreach(name harness/process/channel properties/collective/case properties/gather/case)
   list(APPEND sources ${root}/${name}.cc)
 endforeach()
 add_library(parsers STATIC ${sources})
-target_link_libraries(parsers PUBLIC Libtorch::cpu fmt::fmt RapidCheck::rapidcheck)
+target_link_libraries(parsers PUBLIC fmt::fmt RapidCheck::rapidcheck)
 
-foreach(target fixture protocol labels)
+foreach(target fixture protocol)
   add_executable(${target}_fuzzer ${target}_main.cc)
   target_link_libraries(${target}_fuzzer PRIVATE parsers)
 endforeach()

@@ -41,6 +41,7 @@ gmock/gmock.h libgmock-dev
 gtest/gtest.h libgtest-dev
 hwy/highway.h libhwy-dev
 nlohmann/json.hpp nlohmann-json3-dev
+pugixml.hpp libpugixml-dev
 rapidcheck.h librapidcheck-dev
 toml++/toml.h libtomlplusplus-dev
 HEADERS
@@ -97,7 +98,7 @@ build() {
     flock 9
     cd "$root"
     if [[ $(cat "$build_dir/.environment" 2>/dev/null) != "$prefix $root" ]]; then
-      say "configuring and building in $build_dir (about five minutes on two cores, the first time)"
+      say "configuring and building in $build_dir (a few minutes, the first time)"
       cmake --preset default --fresh -DPython_EXECUTABLE="$prefix/bin/python" \
         >"$build_dir/configure.log" 2>&1 || { cat "$build_dir/configure.log" >&2; exit 2; }
       echo "$prefix $root" >"$build_dir/.environment"

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-EMPTY_RANK_SKIPS = Path(__file__).parents[2] / "examples/gather.py"
+EMPTY_RANK_SKIPS = Path(__file__).parents[3] / "examples/gather.py"
 QUICK = 'cases = 20\nmax-world = 2\ngroup = "sim"\nseed = 1\n'
 GATHER = '[[check]]\nkind = "gather"\nsubject = "impl"\n'
 
@@ -90,7 +90,7 @@ def test_a_subject_that_does_not_load_stops_no_other(project):
 
 
 def test_another_samplers_counterexample_raises_no_false_alarm(project):
-    subjects = Path(__file__).parents[2] / "properties/sampler/subjects"
+    subjects = Path(__file__).parents[3] / "properties/sampler/subjects"
     code, _ = rankcheck(
         project, "check", "sampler", f"{subjects}/faulty.py:WrapsOnce", "--fail-fast"
     )

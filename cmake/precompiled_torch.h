@@ -1,5 +1,5 @@
-// The slow headers that most files need, compiled once. All of ATen is left out on purpose: its
-// templates would add two seconds to every file.
+// The slow headers that most of the native part's files need, compiled once. All of ATen is left
+// out on purpose: its templates would add two seconds to every file.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -1,6 +1,6 @@
-// The installed `rankcheck`. libtorch has no stable ABI, and under another torch the command would
-// fail in the loader, before it could say why. So this program, which does not link libtorch but
-// looks for libraries in the same places, compares the versions and then becomes the command.
+// The installed `rankcheck-native`. libtorch has no stable ABI, and under another torch the real one
+// would fail in the loader, before it could say why. So this program, which does not link libtorch
+// but looks for libraries in the same places, compares the versions and then becomes the real one.
 #include <dlfcn.h>
 #include <link.h>
 #include <unistd.h>
@@ -20,11 +20,10 @@ constexpr const char* kRebuild =
     "Rebuild rankcheck against the torch that you have. From its source:\n"
     "  python -m pip install --force-reinstall --no-deps --no-cache-dir .\n"
     "or, if CMake installed it, configure with --fresh, build and install again.\n"
-    "Or give it an environment of its own, with torch " RANKCHECK_TORCH
-    "; --python checks subjects under any torch 2.";
+    "Python and exec: subjects work without it, under any torch 2.";
 
 int refuse(const std::string& message) {
-  std::fprintf(stderr, "rankcheck: %s\n", message.c_str());
+  std::fprintf(stderr, "%s\n", message.c_str());
   return 2;
 }
 
@@ -43,7 +42,7 @@ std::string torch_version(const fs::path& prefix) {
 }  // namespace
 
 int main(int /*argc*/, char** argv) {
-  const std::string built = "this command was built against torch " RANKCHECK_TORCH;
+  const std::string built = "rankcheck's native part was built against torch " RANKCHECK_TORCH;
   // The smallest of libtorch's libraries.
   void* library = ::dlopen("libc10.so", RTLD_LAZY);
   const link_map* loaded = nullptr;
@@ -58,7 +57,7 @@ int main(int /*argc*/, char** argv) {
   }
 
   const fs::path package = fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path();
-  const fs::path command = package / "libexec/rankcheck";
+  const fs::path command = package / "libexec/rankcheck-native";
   ::execv(command.c_str(), argv);
   const std::string cause = std::strerror(errno);
   return refuse("cannot run " + command.string() + ": " + cause + "; install rankcheck again");

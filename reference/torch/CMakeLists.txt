@@ -1,0 +1,2 @@
+rankcheck_library(reference torch LINK rankcheck_oracle)
+rankcheck_publish(reference reference)
