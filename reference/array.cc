@@ -17,9 +17,10 @@ struct DtypeFacts {
 };
 
 // In the order of Dtype.
-constexpr DtypeFacts kDtypes[] = {
-    {"float32", 4, 24}, {"float64", 8, 53}, {"float16", 2, 11}, {"bfloat16", 2, 8}, {"int64", 8, 63},
-    {"int32", 4, 31},   {"int8", 1, 7},     {"uint8", 1, 8},    {"bool", 1, 1},     {"int16", 2, 15}};
+constexpr DtypeFacts kDtypes[] = {{"float32", 4, 24}, {"float64", 8, 53}, {"float16", 2, 11},
+                                  {"bfloat16", 2, 8}, {"int64", 8, 63},   {"int32", 4, 31},
+                                  {"int8", 1, 7},     {"uint8", 1, 8},    {"bool", 1, 1},
+                                  {"int16", 2, 15}};
 
 const DtypeFacts& facts_of(Dtype dtype) { return kDtypes[static_cast<int>(dtype)]; }
 
@@ -176,7 +177,8 @@ std::vector<int64_t> Array::wholes() const {
 
 Array Array::to(Dtype dtype) const {
   if (dtype == dtype_) return *this;
-  return is_floating(dtype_) ? of_reals(dtype, shape_, reals()) : of_wholes(dtype, shape_, wholes());
+  return is_floating(dtype_) ? of_reals(dtype, shape_, reals())
+                             : of_wholes(dtype, shape_, wholes());
 }
 
 Array Array::viewed(Dtype dtype, Shape shape) const {

@@ -14,7 +14,8 @@ const std::vector<std::string>& reduce_ops();
 // The arrays have one dtype and one shape, which may be any.
 Array reduce(const Arrays& arrays, std::string_view op);
 
-Arrays simulate(const Arrays& rank_arrays, std::string_view collective, std::string_view op = "sum");
+Arrays simulate(const Arrays& rank_arrays, std::string_view collective,
+                std::string_view op = "sum");
 
 Arrays collective_gradients(const Arrays& inputs, const Arrays& upstream,
                             std::string_view collective, std::string_view op = "sum");

@@ -1,5 +1,5 @@
-#include <rankcheck/reference/torch_generator.h>
 #include <rankcheck/reference/samplers.h>
+#include <rankcheck/reference/torch_generator.h>
 
 #include <fmt/format.h>
 #include <rankcheck/reference/shuffles.h>
@@ -97,7 +97,7 @@ std::vector<Indices> stratified_batches(const Stratification& s, int64_t rank) {
   require_rank(rank, s.world);
 
   TorchGenerator generator(static_cast<uint64_t>(s.seed) + s.epoch);
-std::vector<Indices> shards;
+  std::vector<Indices> shards;
   Indices shard_sizes;
   for (const Indices& group : groups) {
     insist(std::ssize(group) >= s.world, "a group is too small to reach every rank");

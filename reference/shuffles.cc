@@ -1,5 +1,5 @@
-#include <rankcheck/reference/torch_generator.h>
 #include <rankcheck/reference/shuffles.h>
+#include <rankcheck/reference/torch_generator.h>
 
 #include <fmt/format.h>
 
@@ -64,8 +64,8 @@ std::vector<int64_t> python_order(int64_t size, __int128_t seed) {
 
 std::vector<int64_t> torch_order(int64_t size, uint64_t seed) {
   std::vector<int64_t> order(size);
-std::iota(order.begin(), order.end(), 0);
-return TorchGenerator(seed).permuted(std::move(order));
+  std::iota(order.begin(), order.end(), 0);
+  return TorchGenerator(seed).permuted(std::move(order));
 }
 
 uint64_t splitmix64(uint64_t& state) {

@@ -2,10 +2,10 @@
 #include <fmt/ranges.h>
 #include <rankcheck/harness/data/arrays.h>
 
+#include <bit>
 #include <charconv>
 #include <cmath>
 #include <cstring>
-#include <bit>
 
 namespace rankcheck::harness {
 namespace {
@@ -58,7 +58,8 @@ std::optional<uint64_t> read_whole(const Json& json, Dtype dtype) {
   std::optional<int64_t> value;
   if (json.is_string()) value = parse_whole<int64_t>(json.get<std::string>(), 10);
   if (json.is_boolean() && dtype == Dtype::kBool) value = json.get<bool>() ? 1 : 0;
-  if (json.is_number_integer() && !(json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX)) {
+  if (json.is_number_integer() &&
+      !(json.is_number_unsigned() && json.get<uint64_t>() > INT64_MAX)) {
     value = json.get<int64_t>();
   }
   if (!value || Array::of_wholes(dtype, {}, {*value}).wholes()[0] != *value) return std::nullopt;
@@ -73,7 +74,8 @@ std::optional<uint64_t> read_real(const Json& json, Dtype dtype) {
   const std::string text = json.is_string() ? json.get<std::string>() : "";
   if (text.starts_with("0x")) {
     const auto bits = parse_whole<uint64_t>(text.substr(2), 16);
-    return bits && std::cmp_less_equal(std::bit_width(*bits), 8 * size_of(dtype)) ? bits : std::nullopt;
+    return bits && std::cmp_less_equal(std::bit_width(*bits), 8 * size_of(dtype)) ? bits
+                                                                                  : std::nullopt;
   }
   if (!contains({"NaN", "Infinity", "-Infinity", "-0"}, text)) return std::nullopt;
   return bits_at(Array::of_reals(dtype, {}, {std::strtod(text.c_str(), nullptr)}), 0);
@@ -136,7 +138,8 @@ Array to_array(const Json& json) {
   const auto given = raw ? std::ssize(json["bytes"].get_binary()) : std::ssize(fields.list("data"));
   if (given != count * (raw ? size_of(dtype) : 1)) {
     throw UsageError(fmt::format("shape {} holds {}, but there are {}", shape,
-                                 counted(count, "element"), counted(given, raw ? "byte" : "value")));
+                                 counted(count, "element"),
+                                 counted(given, raw ? "byte" : "value")));
   }
   if (raw) return {dtype, shape, json["bytes"].get_binary()};
   return {dtype, shape, read_data(fields.list("data"), dtype)};

@@ -2,8 +2,8 @@
 // for files.
 #pragma once
 
-#include <rankcheck/reference/array.h>
 #include <rankcheck/harness/data/json.h>
+#include <rankcheck/reference/array.h>
 
 namespace rankcheck::harness {
 

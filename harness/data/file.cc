@@ -1,8 +1,8 @@
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <rankcheck/harness/data/descriptor.h>
 #include <rankcheck/harness/data/error.h>
 #include <rankcheck/harness/data/file.h>
-#include <rankcheck/harness/data/descriptor.h>
 #include <unistd.h>
 
 #include <cstring>

@@ -86,8 +86,8 @@ Fields::Fields(const Json& object, const Names& allowed) : object_(object) {
     throw UsageError("expected an object, not " + excerpt(to_text(object), 60));
   }
   for (const auto& item : object.items()) {
-if (!contains(allowed, item.key())) throw UnknownField(unknown("field", item.key(), allowed));
-}
+    if (!contains(allowed, item.key())) throw UnknownField(unknown("field", item.key(), allowed));
+  }
 }
 
 bool Fields::has(const char* name) const {

@@ -4,10 +4,10 @@
 #include <rankcheck/harness/data/error.h>
 
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-#include <optional>
 
 namespace rankcheck::harness {
 

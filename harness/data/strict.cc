@@ -1,7 +1,7 @@
-#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/data/json.h>
 #include <rankcheck/harness/data/strict.h>
+#include <rankcheck/harness/data/text.h>
 
 namespace rankcheck::harness {
 namespace {
@@ -76,7 +76,7 @@ class Inspector : public nlohmann::json_sax<Json> {
 
 void require_unambiguous(std::string_view text) {
   require_utf8(text);
-Inspector inspector;
+  Inspector inspector;
   Json::sax_parse(text, &inspector);
 }
 

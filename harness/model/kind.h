@@ -1,10 +1,10 @@
 // Internal. A kind is a sort of subject: its cases, its contract and its properties.
 #pragma once
 
-#include <rankcheck/harness/model/subject.h>
 #include <rankcheck/harness/model/contract.h>
-#include <rankcheck/harness/model/observation.h>
 #include <rankcheck/harness/model/draw.h>
+#include <rankcheck/harness/model/observation.h>
+#include <rankcheck/harness/model/subject.h>
 
 namespace rankcheck::harness {
 
@@ -131,8 +131,9 @@ class Kind {
   virtual std::map<std::string, std::string> python_subjects() const { return {}; }
   // Null if a program in another language cannot be of this kind.
   virtual MakeProgramDriver program_driver() const { return nullptr; }
-// What every request to such a program says of the contract. Throws UsageError if no program can meet it.
-virtual Json program_terms(const Contract& /*contract*/) const { return Json::object(); }
+  // What every request to such a program says of the contract. Throws UsageError if no program can
+  // meet it.
+  virtual Json program_terms(const Contract& /*contract*/) const { return Json::object(); }
 };
 
 // `completes`, and then the kind's own.

@@ -3,8 +3,8 @@
 
 #include <rankcheck/harness/data/json.h>
 
-#include <set>
 #include <functional>
+#include <set>
 
 namespace rankcheck::harness {
 

@@ -50,7 +50,9 @@ struct PropertyReport {
   std::optional<Finding> finding;
   std::string known;  // the user's reason for letting this failure stand
 
-  bool needs_explaining() const { return status == Status::kFailed || status == Status::kKnown || status == Status::kInDoubt; }
+  bool needs_explaining() const {
+    return status == Status::kFailed || status == Status::kKnown || status == Status::kInDoubt;
+  }
 };
 
 struct Report {
@@ -74,11 +76,15 @@ struct Report {
   std::string error;  // why the check could not be run at all
 
   // The check's own name, or else "KIND[SUBJECT]".
-std::string title() const { return name.empty() ? kind + "[" + subject + "]" : name; }
-int64_t count(Status status) const { return std::ranges::count(properties, status, &PropertyReport::status); }
+  std::string title() const { return name.empty() ? kind + "[" + subject + "]" : name; }
+  int64_t count(Status status) const {
+    return std::ranges::count(properties, status, &PropertyReport::status);
+  }
   // Whether any case got past `completes`.
   bool judged_results() const {
-    return std::ranges::any_of(properties, [](const PropertyReport& property) { return property.name != kCompletes && property.cases > 0; });
+    return std::ranges::any_of(properties, [](const PropertyReport& property) {
+      return property.name != kCompletes && property.cases > 0;
+    });
   }
 };
 

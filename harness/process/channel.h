@@ -3,8 +3,8 @@
 // for a part of them.
 #pragma once
 
-#include <rankcheck/harness/data/json.h>
 #include <rankcheck/harness/data/descriptor.h>
+#include <rankcheck/harness/data/json.h>
 
 namespace rankcheck::harness {
 

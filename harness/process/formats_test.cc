@@ -1,9 +1,9 @@
 // Round trips through our own formats, and what they refuse.
 #include <gmock/gmock.h>
 #include <rankcheck/harness/data/arrays.h>
+#include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/model/fixture.h>
 #include <rankcheck/harness/process/channel.h>
-#include <rankcheck/harness/data/text.h>
 #include <rapidcheck/gtest.h>
 
 namespace rankcheck::harness {

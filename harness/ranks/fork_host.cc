@@ -62,11 +62,13 @@ Json attempt(const std::function<Json()>& task) {
     ending.emplace("result", task());
     return ending;
   } catch (const Raised& error) {
-return {{"type", "raised"}, {"error", error.name}, {"message", error.what()}};
-} catch (const std::exception& error) {
+    return {{"type", "raised"}, {"error", error.name}, {"message", error.what()}};
+  } catch (const std::exception& error) {
     const std::unique_ptr<char, void (*)(void*)> type(
         abi::__cxa_demangle(typeid(error).name(), nullptr, nullptr, nullptr), std::free);
-    return {{"type", "raised"}, {"error", type ? type.get() : "an exception"}, {"message", error.what()}};
+    return {{"type", "raised"},
+            {"error", type ? type.get() : "an exception"},
+            {"message", error.what()}};
   } catch (...) {
     return {{"type", "raised"}, {"error", "an exception"}, {"message", ""}};
   }

@@ -1,5 +1,5 @@
-#include <rankcheck/harness/process/helper.h>
 #include <fmt/format.h>
+#include <rankcheck/harness/process/helper.h>
 #include <rankcheck/harness/ranks/host.h>
 
 #include <sys/wait.h>
@@ -18,23 +18,23 @@ void become_host(const Subject& subject, int64_t hash_seed) {
   ::setenv("OPENBLAS_NUM_THREADS", "1", 1);
   ::setenv("GLOO_SOCKET_IFNAME", "lo", 1);
   if (subject.is_python) ::setenv("PYTHONHASHSEED", std::to_string(hash_seed).c_str(), 1);
-subject.become_host();
+  subject.become_host();
 }
 
 }  // namespace
 
-Host::Host(const Subject& subject, int64_t hash_seed,
-           double load_timeout)
+Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout)
     : Host(subject, hash_seed, load_timeout, Peer::make()) {}
 
-Host::Host(const Subject& subject, int64_t hash_seed,
-           double load_timeout, std::pair<Peer, Peer::Ends> link)
+Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout,
+           std::pair<Peer, Peer::Ends> link)
     : name_(subject.name),
       load_timeout_(load_timeout),
       peer_(std::move(link.first)),
       keeper_(link.second, [&] { become_host(subject, hash_seed); }) {
   // The arguments go as text, so that none is taken for part of the protocol.
-  Json request = {{"type", "load"}, {"subject", subject.name}, {"arguments", to_text(subject.arguments)}};
+  Json request = {
+      {"type", "load"}, {"subject", subject.name}, {"arguments", to_text(subject.arguments)}};
   request.update(subject.load);
   peer_.channel().post(request);
 }

@@ -1,8 +1,8 @@
 // Internal. The harness's side of a host: the process that has loaded the subject, and forks ranks.
 #pragma once
 
-#include <rankcheck/harness/process/keeper.h>
 #include <rankcheck/harness/model/subject.h>
+#include <rankcheck/harness/process/keeper.h>
 
 namespace rankcheck::harness {
 

@@ -19,8 +19,8 @@ int64_t LocalRanks::world_limit(Mode mode) const {
 
 Host& LocalRanks::host(int64_t hash_seed) {
   if (!subject_.is_python) hash_seed = 1;
-auto& entry = hosts_[hash_seed];
-  if (!entry) entry = std::make_unique<Host>(subject_,  hash_seed, load_timeout_);
+  auto& entry = hosts_[hash_seed];
+  if (!entry) entry = std::make_unique<Host>(subject_, hash_seed, load_timeout_);
   return *entry;
 }
 
@@ -62,7 +62,8 @@ Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
 }
 
 void LocalRanks::retire(size_t world) {
-  pools_.remove_if([&](const Kept& kept) { return kept.pool->size() == world && kept.backend != "sim"; });
+  pools_.remove_if(
+      [&](const Kept& kept) { return kept.pool->size() == world && kept.backend != "sim"; });
 }
 
 }  // namespace rankcheck::harness

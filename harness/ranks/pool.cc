@@ -37,7 +37,8 @@ Pool::Pool(std::vector<Host*> hosts, const std::string& backend, Share share)
   store_ = hosts_[0]->scratch() / fmt::format("store-{}", stores++);
   try {
     for (size_t rank = 0; rank < size(); ++rank) {
-      Json join = {{"rank", rank}, {"world", size()}, {"backend", backend}, {"store", store_.string()}};
+      Json join = {
+          {"rank", rank}, {"world", size()}, {"backend", backend}, {"store", store_.string()}};
       join.update(share_.join);
       ranks_.push_back(hosts_[rank]->fork(join));
     }

@@ -1,7 +1,7 @@
-#include <rankcheck/harness/ranks/fork_host.h>
 #include <fmt/format.h>
 #include <poll.h>
 #include <rankcheck/harness/process/keeper.h>
+#include <rankcheck/harness/ranks/fork_host.h>
 #include <rankcheck/harness/ranks/program.h>
 #include <sys/wait.h>
 
@@ -37,7 +37,7 @@ class Program {
     if (pid_ == 0) {
       adopt_descriptors(theirs.get(), STDERR_FILENO);
       // The harness asks a rank that hangs for its stack.
- std::signal(SIGUSR1, SIG_IGN);
+      std::signal(SIGUSR1, SIG_IGN);
       ::execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
       ::_exit(127);
     }
@@ -91,8 +91,7 @@ void read_message(const std::string& line, const std::function<void(const Json&)
   }
 }
 
-ProgramDriver read_greeting(const Json& hello, const ProgramSubject& subject,
-                            const Ask& ask) {
+ProgramDriver read_greeting(const Json& hello, const ProgramSubject& subject, const Ask& ask) {
   if (hello["type"] != "hello") throw UsageError("the first message must have the type \"hello\"");
   if (hello.value("protocol", Json()) != kProtocol) {
     throw UsageError(
@@ -180,8 +179,8 @@ Loaded load_program(const ProgramSubject& subject) {
   }
   if (!line) {
     // No UsageError: this goes to standard error, after whatever the program said there.
- throw std::runtime_error(fmt::format(
-"it sent no \"hello\" on descriptor 3{}",
+    throw std::runtime_error(fmt::format(
+        "it sent no \"hello\" on descriptor 3{}",
         Clock::now() < deadline
             ? ""
             : fmt::format(" within {} s; does it flush each line?", subject.greeting_timeout)));

@@ -1,7 +1,7 @@
-#include <rankcheck/harness/process/channel.h>
 #include <fmt/format.h>
-#include <rankcheck/harness/recording/record.h>
 #include <rankcheck/harness/model/recorder.h>
+#include <rankcheck/harness/process/channel.h>
+#include <rankcheck/harness/recording/record.h>
 #include <rankcheck/harness/recording/results.h>
 #include <rankcheck/harness/search/cases.h>
 #include <rankcheck/harness/search/infer.h>
@@ -102,7 +102,8 @@ Recording record(const Kind& kind, Ranks& ranks, const CheckOptions& options) {
   try {
     return take_recording(kind, ranks, options);
   } catch (const ProtocolError& error) {
-    throw UsageError(fmt::format("{} broke the worker protocol: {}", ranks.subject_name(), error.what()));
+    throw UsageError(
+        fmt::format("{} broke the worker protocol: {}", ranks.subject_name(), error.what()));
   }
 }
 

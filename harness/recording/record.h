@@ -1,8 +1,8 @@
 // Internal. Saves what a subject does today, right or wrong.
 #pragma once
 
-#include <rankcheck/harness/search/check.h>
 #include <rankcheck/harness/model/fixture.h>
+#include <rankcheck/harness/search/check.h>
 
 namespace rankcheck::harness {
 

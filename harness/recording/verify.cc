@@ -1,7 +1,7 @@
-#include <rankcheck/harness/process/peer.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/harness/model/recorder.h>
+#include <rankcheck/harness/process/peer.h>
 #include <rankcheck/harness/recording/results.h>
 #include <rankcheck/harness/recording/verify.h>
 #include <rankcheck/harness/search/completes.h>
@@ -36,13 +36,11 @@ class Verifier {
  public:
   Verifier(const Kind& kind, Ranks& ranks, const CheckOptions& options, Report& report,
            Progress& progress)
-      : 
-        options_(options),
+      : options_(options),
         report_(report),
         progress_(progress),
         first_(options.modes == Modes::kReal ? Mode::kReal : Mode::kSim),
-        runner_(kind, ranks, {Contract(kind.contract_keys(), options.contract)},
-                  options.timeout) {
+        runner_(kind, ranks, {Contract(kind.contract_keys(), options.contract)}, options.timeout) {
     infer_contract(runner_, first_);
   }
 
@@ -62,8 +60,8 @@ class Verifier {
       message = accepts(saved);
       entry.report.status = message.empty() ? Status::kHeld : Status::kFailed;
     } else {
-      const auto data = runner_.admit(
-          recorder_of(runner_.kind()).fitted(saved.data, scope(), compare), &message);
+      const auto data =
+          runner_.admit(recorder_of(runner_.kind()).fitted(saved.data, scope(), compare), &message);
       if (!data) return;
       entry.report.status = decide(entry, *data, compare);
       if (!message.empty()) message += "\ncase: " + runner_.kind().describe(*data);
@@ -97,7 +95,7 @@ class Verifier {
   std::string accepts(const SavedCase& saved) {
     ++report_.sim_cases;
     const Run run = runner_.ranks().run(recorder_of(runner_.kind()).refusal_job(saved.data),
-                                  Mode::kSim, {.timeout = 2 * options_.timeout});
+                                        Mode::kSim, {.timeout = 2 * options_.timeout});
     for (size_t rank = 0; rank < run.ranks.size(); ++rank) {
       if (run.ranks[rank].ending == Ending::kRaised) continue;
       return fmt::format("rank {} {}, where every rank must refuse: {}", rank,
@@ -170,13 +168,11 @@ class Verifier {
     return Status::kInDoubt;
   }
 
-  
   const CheckOptions& options_;
   Report& report_;
   Progress& progress_;
   Mode first_;
   CaseRunner runner_;
-  
 };
 
 void conclude(const std::vector<Fixture>& fixtures, const Progress& progress, Report& report) {
@@ -256,8 +252,7 @@ Report verify(const Kind& kind, const Candidate& candidate, const std::vector<Fi
     throw UsageError(fmt::format("{} broke the worker protocol: {}", candidate.name, error.what()));
   }
   for (PropertyReport& each : report.properties) {
-    if (each.status == Status::kSkipped && each.message.empty())
-      each.message = "it was cut short";
+    if (each.status == Status::kSkipped && each.message.empty()) each.message = "it was cut short";
   }
   conclude(fixtures, progress, report);
   if (by_contract.size() > 1) report.notes.emplace_back("Each case ran under its own contract.");

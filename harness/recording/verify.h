@@ -1,8 +1,8 @@
 // Internal. Holds a subject to fixtures.
 #pragma once
 
-#include <rankcheck/harness/search/check.h>
 #include <rankcheck/harness/model/fixture.h>
+#include <rankcheck/harness/search/check.h>
 
 namespace rankcheck::harness {
 

@@ -1,10 +1,10 @@
-#include <rankcheck/harness/search/verdict.h>
-#include <rankcheck/harness/report/render.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/harness/report/drawings.h>
 #include <rankcheck/harness/report/markup.h>
 #include <rankcheck/harness/report/page_style.h>
+#include <rankcheck/harness/report/render.h>
+#include <rankcheck/harness/search/verdict.h>
 
 namespace rankcheck::harness {
 namespace {
@@ -122,8 +122,7 @@ std::string render_html(const std::vector<Report>& reports) {
     checks += check_html(reports[index], index + 1);
   }
   const std::string score =
-      fmt::format("{} of {} passed", count_passed(reports),
-                  counted(std::ssize(reports), "check"));
+      fmt::format("{} of {} passed", count_passed(reports), counted(std::ssize(reports), "check"));
   return fmt::format(
       R"(<!doctype html>
 <html lang=en>

@@ -1,5 +1,5 @@
-#include <rankcheck/harness/search/verdict.h>
 #include <rankcheck/harness/report/render.h>
+#include <rankcheck/harness/search/verdict.h>
 
 namespace rankcheck::harness {
 namespace {
@@ -34,8 +34,9 @@ Json check_to_json(const Report& report) {
   }
   Json properties = Json::array();
   for (const PropertyReport& property : report.properties) {
-    Json json = {
-        {"name", property.name}, {"verdict", name_of(verdict_of(property.status))}, {"cases", property.cases}};
+    Json json = {{"name", property.name},
+                 {"verdict", name_of(verdict_of(property.status))},
+                 {"cases", property.cases}};
     if (!property.message.empty()) json["message"] = property.message;
     if (!property.known.empty()) json["known"] = property.known;
     if (property.finding) add_finding(*property.finding, json);

@@ -20,8 +20,10 @@ void set(pugi::xml_node node, const char* name, const std::string& value) {
   node.append_attribute(name) = printable(value).c_str();
 }
 
-void set_counts(pugi::xml_node node, std::initializer_list<std::pair<const char*, const char*>> attributes) {
-  for (const auto& [attribute, path] : attributes) set(node, attribute, std::to_string(node.select_nodes(path).size()));
+void set_counts(pugi::xml_node node,
+                std::initializer_list<std::pair<const char*, const char*>> attributes) {
+  for (const auto& [attribute, path] : attributes)
+    set(node, attribute, std::to_string(node.select_nodes(path).size()));
 }
 
 struct Test {
@@ -34,20 +36,24 @@ struct Test {
 Test test_of(const Report& report, const PropertyReport& property) {
   if (property.status == Status::kHeld) return {property.name};
   if (!property.needs_explaining()) {
-    return {property.name, "skipped", property.message.empty() ? "no case applied" : property.message};
+    return {property.name, "skipped",
+            property.message.empty() ? "no case applied" : property.message};
   }
   // As the terminal shows it, under the check's heading.
   Report alone = report;
   alone.properties = {property};
   alone.notes.clear();
   const std::string text = render_text(alone, false);
-  if (property.status == Status::kKnown) return {property.name, "skipped", "known failure: " + property.known, text};
-  return {property.name, property.status == Status::kFailed ? "failure" : "error", property.message, text};
+  if (property.status == Status::kKnown)
+    return {property.name, "skipped", "known failure: " + property.known, text};
+  return {property.name, property.status == Status::kFailed ? "failure" : "error", property.message,
+          text};
 }
 
 std::vector<Test> tests_of(const Report& report) {
   std::vector<Test> tests;
-  for (const PropertyReport& property : report.properties) tests.push_back(test_of(report, property));
+  for (const PropertyReport& property : report.properties)
+    tests.push_back(test_of(report, property));
   // No reader may show green for a check that did not pass.
   if (verdict_of(report) == Verdict::kInconclusive && report.count(Status::kInDoubt) == 0) {
     const std::string cause = !report.error.empty()     ? report.error
@@ -66,7 +72,8 @@ void write_suite(const Report& report, const std::string& name, pugi::xml_node s
     set(setting, "value", value);
   };
   add_setting("seed", std::to_string(report.seed));
-  for (const Contract::Term& term : report.contract.terms()) add_setting("contract." + term.key, term.value);
+  for (const Contract::Term& term : report.contract.terms())
+    add_setting("contract." + term.key, term.value);
 
   const auto shares = static_cast<double>(std::max<size_t>(report.properties.size(), 1));
   std::map<std::string, int> names;
@@ -82,7 +89,10 @@ void write_suite(const Report& report, const std::string& name, pugi::xml_node s
   }
   suite.append_child("system-out").text() = render_text(report, false).c_str();
   set(suite, "name", name);
-  set_counts(suite, {{"tests", "testcase"}, {"failures", "*/failure"}, {"errors", "*/error"}, {"skipped", "*/skipped"}});
+  set_counts(suite, {{"tests", "testcase"},
+                     {"failures", "*/failure"},
+                     {"errors", "*/error"},
+                     {"skipped", "*/skipped"}});
   set(suite, "time", fmt::format("{:.3f}", report.search_seconds));
 }
 
@@ -92,7 +102,8 @@ std::string render_junit(const std::vector<Report>& reports) {
   pugi::xml_document document;
   pugi::xml_node suites = document.append_child("testsuites");
   std::map<std::string, int> names;
-  for (const Report& report : reports) write_suite(report, numbered(report.title(), names), suites.append_child("testsuite"));
+  for (const Report& report : reports)
+    write_suite(report, numbered(report.title(), names), suites.append_child("testsuite"));
   set(suites, "name", "rankcheck");
   set_counts(suites, {{"tests", "//testcase"}, {"failures", "//failure"}, {"errors", "//error"}});
   std::ostringstream text;

@@ -1,6 +1,6 @@
-#include <map>
 #include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/report/markup.h>
+#include <map>
 
 namespace rankcheck::harness {
 

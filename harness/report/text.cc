@@ -1,7 +1,7 @@
-#include <rankcheck/harness/data/text.h>
-#include <rankcheck/harness/report/render.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <rankcheck/harness/data/text.h>
+#include <rankcheck/harness/report/render.h>
 
 #include <sstream>
 
@@ -94,8 +94,8 @@ void write_ranks(const Finding& finding, Page& page) {
 
 void write_problem(const Report& report, const PropertyReport& property, Page& page) {
   const bool failed = property.status == Status::kFailed;
-const bool is_known = property.status == Status::kKnown;
-page.block(is_known ? "KNOWN"
+  const bool is_known = property.status == Status::kKnown;
+  page.block(is_known ? "KNOWN"
              : failed ? "FAIL"
                       : "INCONCLUSIVE",
              failed ? kRed : kYellow, property.name + ": " + property.message);
@@ -125,8 +125,7 @@ void write_summary(const Report& report, Page& page) {
   Names skipped;
   for (const PropertyReport& property : report.properties) {
     if (property.status == Status::kHeld) held.push_back(property.name);
-    if (property.status == Status::kSkipped)
-      skipped.push_back(property.name);
+    if (property.status == Status::kSkipped) skipped.push_back(property.name);
   }
   std::string where = report.sim_cases == 0 ? "on real processes" : "sim only";
   if (report.sim_cases > 0 && report.real_cases > 0) {

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/search/completes.h>
 #include <rankcheck/harness/search/case_runner.h>
+#include <rankcheck/harness/search/completes.h>
 
 namespace rankcheck::harness {
 
@@ -31,9 +31,10 @@ std::optional<Json> CaseRunner::admit(Json data, std::string* reason) const {
   try {
     if (!scope_.fixed.empty()) data.update(scope_.fixed);
     data = kind_.read(data);
-    why = data["world"] > ranks_.world_limit(Mode::kSim)
-              ? fmt::format("the limit for this subject is {} ranks", ranks_.world_limit(Mode::kSim))
-              : kind_.outside(data, scope_);
+    why =
+        data["world"] > ranks_.world_limit(Mode::kSim)
+            ? fmt::format("the limit for this subject is {} ranks", ranks_.world_limit(Mode::kSim))
+            : kind_.outside(data, scope_);
   } catch (const UsageError& error) {
     why = error.what();
   }
@@ -69,8 +70,8 @@ void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
       return observe(result, options);
     }
     Completion completion = completes(job, run);
-result.breakdown = completion.breakdown;
-completed = std::move(completion.outcome);
+    result.breakdown = completion.breakdown;
+    completed = std::move(completion.outcome);
     result.observation.push_back(std::move(run));
     if (completed.state == Outcome::kBroken) return;
   }

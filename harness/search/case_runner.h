@@ -1,9 +1,9 @@
 // Internal. Takes one case through the flow: jobs, runs, observation, outcomes.
 #pragma once
 
-#include <rankcheck/harness/search/completes.h>
 #include <rankcheck/harness/model/kind.h>
 #include <rankcheck/harness/ranks/ranks.h>
+#include <rankcheck/harness/search/completes.h>
 
 namespace rankcheck::harness {
 
@@ -25,7 +25,7 @@ struct CaseResult {
 
   Breakdown breakdown = Breakdown::kNone;
 
-// The first property that is broken.
+  // The first property that is broken.
   std::optional<Signature> failure() const;
   bool timed_out() const { return breakdown == Breakdown::kTimeout; }
   bool crashed() const { return breakdown == Breakdown::kCrashed; }
@@ -51,7 +51,6 @@ class CaseRunner {
   // Gloo here accepts what sim refuses by this rule, so such calls count as unmodelled from now on.
   void distrust(const std::string& refusal) { distrusted_.insert(refusal); }
 
-  
   RunOptions usual() const { return {.timeout = timeout_}; }
   Ranks& ranks() const { return ranks_; }
   const Kind& kind() const { return kind_; }

@@ -31,8 +31,7 @@ Json Cases::next() {
   // A search that has had a case knows that there are some, and tries for longer.
   for (int attempt = 0; attempt < kFirstAttempts * (any_ ? 100 : 1); ++attempt) {
     std::string reason;
-    if (auto data =
-            runner_.admit(runner_.kind().random_case(draw_, runner_.scope()), &reason)) {
+    if (auto data = runner_.admit(runner_.kind().random_case(draw_, runner_.scope()), &reason)) {
       any_ = true;
       return *std::move(data);
     }

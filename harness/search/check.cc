@@ -1,13 +1,13 @@
-#include <rankcheck/harness/search/findings.h>
-#include <random>
-#include <rankcheck/harness/process/peer.h>
 #include <fmt/format.h>
-#include <rankcheck/harness/search/check.h>
-#include <rankcheck/harness/search/launched.h>
+#include <rankcheck/harness/process/peer.h>
 #include <rankcheck/harness/search/cases.h>
-#include <rankcheck/harness/search/infer.h>
-#include <rankcheck/harness/search/pipeline.h>
+#include <rankcheck/harness/search/check.h>
 #include <rankcheck/harness/search/counts.h>
+#include <rankcheck/harness/search/findings.h>
+#include <rankcheck/harness/search/infer.h>
+#include <rankcheck/harness/search/launched.h>
+#include <rankcheck/harness/search/pipeline.h>
+#include <random>
 
 namespace rankcheck::harness {
 namespace {
@@ -30,7 +30,7 @@ class Search {
         counts_(runner.kind()),
         triage_(runner, options, replaying),
         mode_(options.modes == Modes::kReal || runner.kind().is_backend() ? Mode::kReal
-                                                                               : Mode::kSim) {}
+                                                                          : Mode::kSim) {}
 
   void run() {
     const Scope& scope = runner_.scope();
@@ -68,8 +68,9 @@ class Search {
   }
 
   void conclude() {
- counts_.write_totals(report_);
- write_properties(counts_, triage_.faults(), runner_, options_.fixtures, report_); }
+    counts_.write_totals(report_);
+    write_properties(counts_, triage_.faults(), runner_, options_.fixtures, report_);
+  }
 
  private:
   Json next(Cases& cases) {
@@ -178,10 +179,10 @@ class Search {
 };
 
 // `runner` is made here unless an earlier search left one.
-Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options,
-               bool replaying, std::optional<CaseRunner>& runner) {
+Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool replaying,
+               std::optional<CaseRunner>& runner) {
   require_valid(options);
-Report report{.kind = kind.name(),
+  Report report{.kind = kind.name(),
                 .subject = ranks.subject_name(),
                 .seed = options.seed,
                 .contract = Contract(kind.contract_keys(), options.contract),
@@ -189,17 +190,21 @@ Report report{.kind = kind.name(),
   std::optional<Search> search;
   try {
     if (options.progress) options.progress("loading " + ranks.subject_name());
-    const int64_t max_world = is_launched(ranks) ? launched_world(ranks, options, replaying) : options.max_world;
-    if (!runner) runner.emplace(kind, ranks, Scope{report.contract, {}, options.fixed, max_world}, options.timeout);
+    const int64_t max_world =
+        is_launched(ranks) ? launched_world(ranks, options, replaying) : options.max_world;
+    if (!runner)
+      runner.emplace(kind, ranks, Scope{report.contract, {}, options.fixed, max_world},
+                     options.timeout);
     report.launched = ranks.launched();
-search.emplace(*runner, options, replaying, report);
+    search.emplace(*runner, options, replaying, report);
     search->run();
   } catch (const Interrupted&) {
     report.stopped = "by an interrupt";
   } catch (const HarnessError& error) {
     report.stopped = fmt::format("because {}", error.what());
   } catch (const ProtocolError& error) {
-    throw UsageError(fmt::format("{} broke the worker protocol: {}", ranks.subject_name(), error.what()));
+    throw UsageError(
+        fmt::format("{} broke the worker protocol: {}", ranks.subject_name(), error.what()));
   }
   if (!search) return report;
   const Scope& scope = runner->scope();
@@ -222,7 +227,8 @@ Modes modes_named(const std::string& group) {
 
 Json fixed_fields(const std::map<std::string, std::string>& words) {
   Json fixed = Json::object();
-  for (const auto& [field, text] : words) fixed[field] = Json::accept(text) ? parse_json(text) : Json(text);
+  for (const auto& [field, text] : words)
+    fixed[field] = Json::accept(text) ? parse_json(text) : Json(text);
   return fixed;
 }
 
@@ -251,8 +257,8 @@ Report check(const Kind& kind, Ranks& ranks, const CheckOptions& options) {
   return check_seeds(kind, ranks, options, 1).at(0);
 }
 
-std::vector<Report> check_seeds(const Kind& kind, Ranks& ranks,
-                                const CheckOptions& options, int64_t count) {
+std::vector<Report> check_seeds(const Kind& kind, Ranks& ranks, const CheckOptions& options,
+                                int64_t count) {
   std::optional<CaseRunner> runner;
   std::vector<Report> reports;
   CheckOptions each = options;

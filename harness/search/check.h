@@ -2,9 +2,9 @@
 #pragma once
 
 #include <rankcheck/harness/model/fixture.h>
-#include <rankcheck/harness/ranks/ranks.h>
 #include <rankcheck/harness/model/kind.h>
 #include <rankcheck/harness/model/report.h>
+#include <rankcheck/harness/ranks/ranks.h>
 
 namespace rankcheck::harness {
 
@@ -16,7 +16,7 @@ struct CheckOptions {
   Declarations contract;
   Json fixed = Json::object();
   Modes modes = Modes::kBoth;
-std::optional<int64_t> cases;  // none: the kind's default
+  std::optional<int64_t> cases;  // none: the kind's default
   int64_t max_world = 8;
   uint64_t seed = 0;
   double timeout = 10;
@@ -45,13 +45,13 @@ void require_valid(const CheckOptions& options);
 // Makes `options` replay a saved case under its own contract, except where they declare otherwise.
 CheckOptions replaying(const Kind& kind, const SavedCase& saved, CheckOptions options);
 
-// These throw UsageError for bad options, and for a subject that cannot be loaded or bound. After an
-// interrupt they report what was found until then.
+// These throw UsageError for bad options, and for a subject that cannot be loaded or bound. After
+// an interrupt they report what was found until then.
 Report check(const Kind& kind, Ranks& ranks, const CheckOptions& options);
 
 // A search for each of `count` seeds from `options.seed` up, with the subject loaded once.
-std::vector<Report> check_seeds(const Kind& kind, Ranks& ranks,
-                                const CheckOptions& options, int64_t count);
+std::vector<Report> check_seeds(const Kind& kind, Ranks& ranks, const CheckOptions& options,
+                                int64_t count);
 
 // Runs only `options.first`, as they are: nothing is generated or shrunk.
 Report replay(const Kind& kind, Ranks& ranks, const CheckOptions& options);

@@ -21,8 +21,11 @@ std::string describe_ending(const RankRecord& rank) {
 
 Completion completes(const Job& job, const Run& run) {
   // Two runs break it in the same way if they have the same breakdown and the same `particulars`.
-  const auto broken = [](Breakdown breakdown, std::string message, const std::string& particulars = "") {
-    return Completion{breakdown, Outcome::broken(std::move(message), fmt::format("{} {}", static_cast<int>(breakdown), particulars))};
+  const auto broken = [](Breakdown breakdown, std::string message,
+                         const std::string& particulars = "") {
+    return Completion{
+        breakdown, Outcome::broken(std::move(message),
+                                   fmt::format("{} {}", static_cast<int>(breakdown), particulars))};
   };
   if (run.culprit && (!job.may_raise || run.any(Ending::kCrashed))) {
     auto index = static_cast<size_t>(*run.culprit);
@@ -30,18 +33,23 @@ Completion completes(const Job& job, const Run& run) {
       index = (index + 1) % run.ranks.size();
     }
     const RankRecord& rank = run.ranks[index];
-    const std::string message = fmt::format("rank {} {}{}{}", index, describe_ending(rank), rank.detail.empty() ? "" : "\n", rank.detail);
-    return rank.ending == Ending::kRaised ? broken(Breakdown::kRaised, message, rank.error + " " + rank.where) : broken(Breakdown::kCrashed, message);
+    const std::string message = fmt::format("rank {} {}{}{}", index, describe_ending(rank),
+                                            rank.detail.empty() ? "" : "\n", rank.detail);
+    return rank.ending == Ending::kRaised
+               ? broken(Breakdown::kRaised, message, rank.error + " " + rank.where)
+               : broken(Breakdown::kCrashed, message);
   }
   if (run.mismatch) {
     return broken(Breakdown::kMismatch, run.mismatch->message, std::to_string(run.mismatch->sort));
   }
   const auto hung = std::ranges::find(run.ranks, Ending::kHung, &RankRecord::ending);
   if (hung != run.ranks.end()) {
-    return broken(Breakdown::kTimeout, fmt::format("rank {} did not finish within {} s", hung - run.ranks.begin(), run.timeout));
+    return broken(Breakdown::kTimeout, fmt::format("rank {} did not finish within {} s",
+                                                   hung - run.ranks.begin(), run.timeout));
   }
   if (run.any(Ending::kWaiting)) {
-    return broken(Breakdown::kTimeout, fmt::format("the ranks were still calling collectives after {} s", run.timeout));
+    return broken(Breakdown::kTimeout,
+                  fmt::format("the ranks were still calling collectives after {} s", run.timeout));
   }
   return {};
 }

@@ -31,13 +31,13 @@ void Counts::count(const CaseResult& result, bool again) {
 }
 
 void Counts::write_totals(Report& report) const {
-report.cases = distinct_;
+  report.cases = distinct_;
   report.sim_cases = sim_;
   report.real_cases = real_;
   report.warnings.insert(report.warnings.end(), warnings_.begin(), warnings_.end());
   for (const std::string& what : unmodelled_) {
     report.notes.push_back(fmt::format("sim does not model {}, so such cases ran on Gloo.", what));
   }
-  }
+}
 
 }  // namespace rankcheck::harness

@@ -12,7 +12,7 @@ Finding explain(const Fault& fault, const Kind& kind, const std::vector<Property
                   .evidence = outcome.evidence,
                   .on_gloo = fault.on_gloo,
                   .found_on_real_ranks = smallest.mode == Mode::kReal,
-.flaky = fault.flaky,
+                  .flaky = fault.flaky,
                   .found_after = fault.found_after};
   for (const RankRecord& rank : smallest.observation.back().ranks) {
     finding.ranks.push_back({describe_ending(rank), rank.where, rank.calls});
@@ -50,15 +50,17 @@ std::vector<const Fault*> worth_reporting(const std::vector<Fault>& faults) {
   return kept;
 }
 
-
 // For a property that no fault is reported under.
-PropertyReport without_fault(const std::string& name, const Counts::OfProperty& counts, bool any_fault) {
+PropertyReport without_fault(const std::string& name, const Counts::OfProperty& counts,
+                             bool any_fault) {
   const auto entry = [&](Status status, const std::string& message = "") {
     return PropertyReport{name, status, counts.applied, message};
   };
   if (counts.broken > 0) {
-    return any_fault ? entry(Status::kConsequence, "broken by a fault that is reported under another property")
-                     : entry(Status::kInDoubt, "it broke, but the search stopped before the cause was found");
+    return any_fault ? entry(Status::kConsequence,
+                             "broken by a fault that is reported under another property")
+                     : entry(Status::kInDoubt,
+                             "it broke, but the search stopped before the cause was found");
   }
   if (!counts.unknown.empty()) return entry(Status::kInDoubt, counts.unknown);
   if (counts.applied > 0) return entry(Status::kHeld);
@@ -67,7 +69,9 @@ PropertyReport without_fault(const std::string& name, const Counts::OfProperty& 
 
 }  // namespace
 
-void write_properties(const Counts& counts, const std::vector<Fault>& faults, const CaseRunner& runner, const std::filesystem::path& fixtures, Report& report) {
+void write_properties(const Counts& counts, const std::vector<Fault>& faults,
+                      const CaseRunner& runner, const std::filesystem::path& fixtures,
+                      Report& report) {
   const Kind& kind = runner.kind();
   const std::vector<PropertyInfo> properties = all_properties(kind);
   const std::vector<const Fault*> reported = worth_reporting(faults);
@@ -81,14 +85,19 @@ void write_properties(const Counts& counts, const std::vector<Fault>& faults, co
         if (!fixtures.empty()) {
           // Spelled out first, so that a saved case that fails again keeps its name.
           const Json data = kind.spell_out(fault->smallest.data, runner.scope());
-          finding.fixture = save_counterexample(fixtures, kind, runner.scope(), data, name, promise);
+          finding.fixture =
+              save_counterexample(fixtures, kind, runner.scope(), data, name, promise);
         }
       } catch (const UsageError& error) {
-        report.warnings.push_back(fmt::format("The counterexample was not saved: {}", error.what()));
+        report.warnings.push_back(
+            fmt::format("The counterexample was not saved: {}", error.what()));
       }
-      report.properties.push_back({name, fault->certain ? Status::kFailed : Status::kInDoubt, counts.of(index).applied, fault->smallest.outcomes[index].message, std::move(finding)});
+      report.properties.push_back({name, fault->certain ? Status::kFailed : Status::kInDoubt,
+                                   counts.of(index).applied,
+                                   fault->smallest.outcomes[index].message, std::move(finding)});
     }
-    if (report.properties.size() == before) report.properties.push_back(without_fault(name, counts.of(index), !reported.empty()));
+    if (report.properties.size() == before)
+      report.properties.push_back(without_fault(name, counts.of(index), !reported.empty()));
   }
 }
 

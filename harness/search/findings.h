@@ -8,6 +8,8 @@
 namespace rankcheck::harness {
 
 // Each counterexample is saved in `fixtures`, unless that is empty.
-void write_properties(const Counts& counts, const std::vector<Fault>& faults, const CaseRunner& runner, const std::filesystem::path& fixtures, Report& report);
+void write_properties(const Counts& counts, const std::vector<Fault>& faults,
+                      const CaseRunner& runner, const std::filesystem::path& fixtures,
+                      Report& report);
 
 }  // namespace rankcheck::harness

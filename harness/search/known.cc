@@ -4,7 +4,6 @@
 namespace rankcheck::harness {
 namespace {
 
-
 bool mentions(const PropertyReport& property, const std::string& words) {
   return property.message.find(words) != std::string::npos ||
          (property.finding && property.finding->summary.find(words) != std::string::npos);
@@ -21,7 +20,7 @@ bool claim(const KnownFailure& known, Report& report) {
     if (!mentions(property, known.matches) || (found && known.matches.empty())) continue;
     found = true;
     property.status = Status::kKnown;
-property.known = known.reason;
+    property.known = known.reason;
     if (known.matches.empty()) {
       finding.hints.push_back("So that no other fault can take its place, add: matches = " +
                               to_text(finding.summary));
@@ -32,7 +31,8 @@ property.known = known.reason;
 
 void explain_rivals(const KnownFailure& known, Report& report) {
   for (PropertyReport& property : report.properties) {
-    if (property.name != known.property || property.status != Status::kFailed || !property.finding) continue;
+    if (property.name != known.property || property.status != Status::kFailed || !property.finding)
+      continue;
     property.finding->hints.push_back(
         known.matches.empty()
             ? fmt::format("The known failure at {} stands for one fault, and this is another.",
@@ -102,13 +102,15 @@ void apply_known(const std::vector<KnownFailure>& known, Report& report) {
   }
   for (const KnownFailure& each : known) explain_rivals(each, report);
   // Beside a new failure, there is no telling whose consequences they are.
-  if (!listed.empty() && report.count(Status::kFailed) == 0) fail_unlisted_consequences(listed, report);
+  if (!listed.empty() && report.count(Status::kFailed) == 0)
+    fail_unlisted_consequences(listed, report);
   for (const KnownFailure& each : missing) report_missing(each, report);
 
-  if (!listed.empty() && report.count(Status::kFailed) == 0 && (!report.stopped.empty() || !report.judged_results())) {
-      report.warnings.emplace_back(
-          "The known failure leaves too little checked for a pass. Narrow the contract so that "
-          "the search avoids it.");
+  if (!listed.empty() && report.count(Status::kFailed) == 0 &&
+      (!report.stopped.empty() || !report.judged_results())) {
+    report.warnings.emplace_back(
+        "The known failure leaves too little checked for a pass. Narrow the contract so that "
+        "the search avoids it.");
   }
 }
 

@@ -10,9 +10,9 @@ struct KnownFailure {
   std::string reason;
   // Words from the fault's message or smallest case. Without them, it stands for one fault.
   std::string matches;
-  Names also;  // the other properties that the fault breaks
-  bool flaky = false;   // a search may miss it
-  std::string where;    // "rankcheck.toml:12"
+  Names also;          // the other properties that the fault breaks
+  bool flaky = false;  // a search may miss it
+  std::string where;   // "rankcheck.toml:12"
 };
 
 // Marks the failures that are known. Any other break, even in a case

@@ -1,6 +1,6 @@
-#include <rankcheck/harness/search/verdict.h>
 #include <gmock/gmock.h>
 #include <rankcheck/harness/search/known.h>
+#include <rankcheck/harness/search/verdict.h>
 
 namespace rankcheck::harness {
 namespace {
@@ -21,8 +21,7 @@ PropertyReport consequence(const char* name) {
 
 Report judged(const std::vector<KnownFailure>& known, std::vector<PropertyReport> properties,
               const char* stopped = "") {
-  Report report{.properties = std::move(properties),
-                .stopped = stopped};
+  Report report{.properties = std::move(properties), .stopped = stopped};
   apply_known(known, report);
   return report;
 }
@@ -61,14 +60,16 @@ TEST(Known, HidesNothingElseThatItsCasesBreak) {
   const Report report = judged({{"values", "why"}}, properties);
   EXPECT_EQ(verdict_of(report), Verdict::kFail);
   EXPECT_THAT(report.properties[1].message, HasSubstr("also = [\"no-aliasing\"]"));
-  EXPECT_EQ(verdict_of(judged({{"values", "why", "", {"no-aliasing"}}}, properties)), Verdict::kPass);
+  EXPECT_EQ(verdict_of(judged({{"values", "why", "", {"no-aliasing"}}}, properties)),
+            Verdict::kPass);
   EXPECT_EQ(verdict_of(judged({{"values", "why"}, {"no-aliasing", "too"}}, properties)),
             Verdict::kPass);
 }
 
 TEST(Known, AlsoDoesNotCoverAFaultOfItsOwn) {
-  EXPECT_EQ(verdict_of(judged({{"values", "why", "", {"no-aliasing"}}}, {failing("values"), failing("no-aliasing")})),
-      Verdict::kFail);
+  EXPECT_EQ(verdict_of(judged({{"values", "why", "", {"no-aliasing"}}},
+                              {failing("values"), failing("no-aliasing")})),
+            Verdict::kFail);
 }
 
 TEST(Known, IsReportedOnceItStopsFailing) {
@@ -85,8 +86,9 @@ TEST(Known, IsReportedOnceItStopsFailing) {
 TEST(Known, IsNoPassWhereItLeftNothingChecked) {
   EXPECT_EQ(verdict_of(judged({{"completes", "why"}}, {failing("completes"), {"values"}})),
             Verdict::kInconclusive);
-  EXPECT_EQ(verdict_of(judged({{"completes", "why"}}, {failing("completes"), passing("values")}, "after 2 time-outs")),
-      Verdict::kInconclusive);
+  EXPECT_EQ(verdict_of(judged({{"completes", "why"}}, {failing("completes"), passing("values")},
+                              "after 2 time-outs")),
+            Verdict::kInconclusive);
 }
 
 }  // namespace

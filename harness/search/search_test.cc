@@ -63,7 +63,8 @@ TEST(Search, KeepsToPinnedFields) {
 }
 
 TEST(Shrinking, EndsAtTheLeastThatFails) {
-  FakeRanks ranks = wrong_where([](const Json& task, const Asked&) { return task["world"] >= 3 && task["size"] >= 37; });
+  FakeRanks ranks = wrong_where(
+      [](const Json& task, const Asked&) { return task["world"] >= 3 && task["size"] >= 37; });
   const Report report = search(ranks);
   EXPECT_EQ(verdict_of(report), Verdict::kFail);
   EXPECT_THAT(smallest_cases(report), ElementsAre("3 ranks, 37 plain"));
@@ -82,13 +83,15 @@ TEST(Shrinking, DoesNotSlipIntoAnotherFault) {
 }
 
 TEST(Triage, TellsFaultsApartByWhatTheyNeed) {
-  FakeRanks ranks = wrong_where([](const Json& task, const Asked&) { return task["size"] == 0 || task["colour"] == "red"; });
+  FakeRanks ranks = wrong_where(
+      [](const Json& task, const Asked&) { return task["size"] == 0 || task["colour"] == "red"; });
   const Report report = search(ranks);
   EXPECT_THAT(smallest_cases(report), UnorderedElementsAre("1 ranks, 0 plain", "1 ranks, 1 red"));
 }
 
 TEST(Triage, ReportsOneFaultOnceAndNamesTheContractThatAvoidsIt) {
-  FakeRanks ranks = wrong_where([](const Json& task, const Asked&) { return task["colour"] == "red"; });
+  FakeRanks ranks =
+      wrong_where([](const Json& task, const Asked&) { return task["colour"] == "red"; });
   const Report report = search(ranks);
   ASSERT_THAT(smallest_cases(report), ElementsAre("1 ranks, 1 red"));
   EXPECT_THAT(report.properties[1].finding->hints, Contains(HasSubstr("colours=plain")));
@@ -96,16 +99,19 @@ TEST(Triage, ReportsOneFaultOnceAndNamesTheContractThatAvoidsIt) {
 }
 
 TEST(Triage, AFailureThatNeedsEarlierCasesIsFlaky) {
-  FakeRanks ranks = wrong_where([](const Json&, const Asked& asked) { return !asked.options.fresh; });
+  FakeRanks ranks =
+      wrong_where([](const Json&, const Asked& asked) { return !asked.options.fresh; });
   const Report report = search(ranks);
   EXPECT_TRUE(report.properties[1].finding->flaky);
   EXPECT_NE(verdict_of(report), Verdict::kPass);
 }
 
 TEST(Triage, RealRanksHaveTheLastWord) {
-  FakeRanks on_sim = wrong_where([](const Json&, const Asked& asked) { return asked.mode == Mode::kSim; });
+  FakeRanks on_sim =
+      wrong_where([](const Json&, const Asked& asked) { return asked.mode == Mode::kSim; });
   EXPECT_EQ(verdict_of(search(on_sim)), Verdict::kInconclusive);
-  FakeRanks on_real = wrong_where([](const Json&, const Asked& asked) { return asked.mode == Mode::kReal; });
+  FakeRanks on_real =
+      wrong_where([](const Json&, const Asked& asked) { return asked.mode == Mode::kReal; });
   EXPECT_EQ(verdict_of(search(on_real)), Verdict::kFail);
 }
 
@@ -152,7 +158,8 @@ TEST(Verdict, NothingShortOfAWholeSearchPasses) {
   });
   EXPECT_EQ(verdict_of(search(lost)), Verdict::kInconclusive);
   EXPECT_EQ(verdict_of(Report{}), Verdict::kInconclusive);
-  EXPECT_EQ(verdict_of(Report{.properties = {{kCompletes, Status::kHeld, 9}}}), Verdict::kInconclusive);
+  EXPECT_EQ(verdict_of(Report{.properties = {{kCompletes, Status::kHeld, 9}}}),
+            Verdict::kInconclusive);
   EXPECT_EQ(verdict_of(std::vector<Report>()), Verdict::kInconclusive);
 }
 

@@ -12,19 +12,25 @@ class ToyKind : public Kind {
   std::string name() const override { return "toy"; }
   std::string summary() const override { return ""; }
   std::string driver() const override { return ""; }
-  std::vector<ContractKey> contract_keys() const override { return {{"colours", {"any", "plain"}}}; }
+  std::vector<ContractKey> contract_keys() const override {
+    return {{"colours", {"any", "plain"}}};
+  }
   std::vector<PropertyInfo> properties() const override { return {{"values", ""}}; }
 
   Json read(const Json& data) const override {
     const Fields fields(data, {"world", "size", "colour"});
-    return {{"world", fields.integer("world", 1, kMaxWorld)}, {"size", fields.integer("size", 0, 100, 1)}, {"colour", fields.choice("colour", {"plain", "red"}, "plain")}};
+    return {{"world", fields.integer("world", 1, kMaxWorld)},
+            {"size", fields.integer("size", 0, 100, 1)},
+            {"colour", fields.choice("colour", {"plain", "red"}, "plain")}};
   }
   std::string outside(const Json& data, const Scope& scope) const override {
     return data["colour"] == "red" && scope.contract["colours"] == "plain" ? "it is red" : "";
   }
   std::vector<Json> small_cases(const Scope& /*scope*/) const override { return {}; }
   Json random_case(Draw& draw, const Scope& scope) const override {
-    return {{"world", draw.world(scope.max_world)}, {"size", draw.edgy(0, 100, 1)}, {"colour", draw.one_in(4) ? "red" : "plain"}};
+    return {{"world", draw.world(scope.max_world)},
+            {"size", draw.edgy(0, 100, 1)},
+            {"colour", draw.one_in(4) ? "red" : "plain"}};
   }
   std::vector<Json> shrinks(const Json& data) const override {
     std::vector<Json> smaller = {data};
@@ -43,7 +49,8 @@ class ToyKind : public Kind {
     return {is_right ? Outcome::holds() : Outcome::broken("it is wrong")};
   }
   std::string describe(const Json& data) const override {
-    return fmt::format("{} ranks, {} {}", to_text(data["world"]), to_text(data["size"]), data["colour"].get<std::string>());
+    return fmt::format("{} ranks, {} {}", to_text(data["world"]), to_text(data["size"]),
+                       data["colour"].get<std::string>());
   }
   std::vector<Trait> traits(const Json& data, const Scope& /*scope*/) const override {
     std::vector<Trait> traits;

@@ -1,6 +1,6 @@
-#include <rankcheck/harness/search/launched.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/search/completes.h>
+#include <rankcheck/harness/search/launched.h>
 #include <rankcheck/harness/search/shrink.h>
 #include <rankcheck/harness/search/triage.h>
 
@@ -150,8 +150,7 @@ void Triage::confirm(Fault& fault) {
     return;
   }
   const Run& run = simulated.observation.back();
-  const bool mismatched =
-      simulated.breakdown == Breakdown::kMismatch;
+  const bool mismatched = simulated.breakdown == Breakdown::kMismatch;
   fault.early_read = !fault.flaky && !simulated.timed_out() && reads_early(simulated);
   if (options_.modes == Modes::kSim ||
       simulated.data["world"] > runner_.ranks().world_limit(Mode::kReal)) {

@@ -2,8 +2,8 @@
 // confirmed on real ones.
 #pragma once
 
-#include <rankcheck/harness/search/check.h>
 #include <rankcheck/harness/search/case_runner.h>
+#include <rankcheck/harness/search/check.h>
 
 namespace rankcheck::harness {
 

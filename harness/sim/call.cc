@@ -47,7 +47,7 @@ std::vector<Buffer> read_buffers(const Json& message, const char* name) {
     const auto dtype = find_dtype(buffer.dtype);
     if (bytes == json.end() || !dtype) continue;
     buffer.values = Array(*dtype, {buffer.numel()}, bytes->get_binary());
-}
+  }
   return buffers;
 }
 

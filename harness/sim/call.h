@@ -23,7 +23,7 @@ enum class Op {
 struct Buffer {
   std::string dtype;
   Ints shape;
-  Ints stride;        // empty if contiguous
+  Ints stride;   // empty if contiguous
   Array values;  // flattened; only for an input
 
   int64_t numel() const { return count_of(shape); }

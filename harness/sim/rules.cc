@@ -4,13 +4,11 @@
 #include <rankcheck/reference/array_collectives.h>
 #include <rankcheck/reference/array_gather.h>
 
-#include <numeric>
 #include <cmath>
+#include <numeric>
 
 namespace rankcheck::harness {
 namespace {
-
-
 
 bool all_like(const std::vector<Buffer>& list, const Buffer& model, int64_t count) {
   return std::ssize(list) == count && std::ranges::all_of(list, [&](const Buffer& each) {
@@ -68,7 +66,7 @@ Array reduced(Arrays parts, const std::string& op) {
 }
 
 bool has_nan(const Array& array) {
-return std::ranges::any_of(array.reals(), [](double value) { return std::isnan(value); });
+  return std::ranges::any_of(array.reals(), [](double value) { return std::isnan(value); });
 }
 
 std::string layout_sort(const Buffer& buffer) {
@@ -87,8 +85,8 @@ std::string layout_sort(const Buffer& buffer) {
 }
 
 Mismatch differ(Mismatch::Sort sort, std::string_view what, const Call& a, const Call& b) {
-  return {sort, fmt::format("ranks called {}\nrank {} called {} and rank {} called {}", what, a.rank,
-                           a.text(), b.rank, b.text())};
+  return {sort, fmt::format("ranks called {}\nrank {} called {} and rank {} called {}", what,
+                            a.rank, a.text(), b.rank, b.text())};
 }
 
 }  // namespace
@@ -206,8 +204,7 @@ std::optional<Mismatch> mismatch(const std::vector<Call>& calls) {
 Arrays results(const std::vector<Call>& calls) {
   const Call& first = calls[0];
   Arrays inputs;
-  for (const Call& call : calls)
-    inputs.push_back(call.in.empty() ? Array() : call.in[0].values);
+  for (const Call& call : calls) inputs.push_back(call.in.empty() ? Array() : call.in[0].values);
   Arrays outputs(calls.size());
   switch (first.op) {
     case Op::kAllGather:

@@ -40,7 +40,8 @@ Result check_native(const Kind& kind, native::NativeSubject subject, const Optio
   } else {
     const Fixture fixture = read_fixture(options.replay);
     if (fixture.kind != kind.name()) {
-      throw UsageError(fmt::format("{} is of the kind {}, not {}", options.replay, fixture.kind, kind.name()));
+      throw UsageError(
+          fmt::format("{} is of the kind {}, not {}", options.replay, fixture.kind, kind.name()));
     }
     for (const SavedCase& saved : fixture.cases) {
       LocalRanks ranks(named, options.timeout);
@@ -57,27 +58,34 @@ Result check_native(const Kind& kind, native::NativeSubject subject, const Optio
 std::ostream& operator<<(std::ostream& out, const Result& result) { return out << result.text; }
 
 Result check_gather(RankFunction gather, const Options& options) {
-  return check_native(properties::gather_kind(), native::tensor_subject(std::move(gather)), options);
+  return check_native(properties::gather_kind(), native::tensor_subject(std::move(gather)),
+                      options);
 }
 
 Result check_collective(const std::string& collective, RankFunction part, const Options& options) {
-  return check_native(properties::collective_kind(collective), native::tensor_subject(std::move(part)), options);
+  return check_native(properties::collective_kind(collective),
+                      native::tensor_subject(std::move(part)), options);
 }
 
-Result check_collective(const std::string& collective, WorldFunction local_form, const Options& options) {
-  return check_native(properties::collective_kind(collective), native::tensor_subject(std::move(local_form)), options);
+Result check_collective(const std::string& collective, WorldFunction local_form,
+                        const Options& options) {
+  return check_native(properties::collective_kind(collective),
+                      native::tensor_subject(std::move(local_form)), options);
 }
 
 Result check_sampler(SamplerSubject sampler, const Options& options) {
-  return check_native(properties::sampler_kind(), native::sampler_subject(std::move(sampler)), options);
+  return check_native(properties::sampler_kind(), native::sampler_subject(std::move(sampler)),
+                      options);
 }
 
 Result check_stratified(SamplerSubject sampler, const Options& options) {
-  return check_native(properties::stratified_kind(), native::sampler_subject(std::move(sampler)), options);
+  return check_native(properties::stratified_kind(), native::sampler_subject(std::move(sampler)),
+                      options);
 }
 
 Result check_loss(LossFunction loss, const Options& options, std::vector<at::Tensor> parameters) {
-  return check_native(properties::loss_kind(), native::loss_subject(std::move(loss), std::move(parameters)), options);
+  return check_native(properties::loss_kind(),
+                      native::loss_subject(std::move(loss), std::move(parameters)), options);
 }
 
 }  // namespace rankcheck

@@ -1,6 +1,6 @@
 // The C++ API, as a user's test calls it.
-#include <rankcheck/harness/data/json.h>
 #include <gmock/gmock.h>
+#include <rankcheck/harness/data/json.h>
 #include <rankcheck/properties/collective.h>
 #include <rankcheck/properties/gather.h>
 

@@ -1,4 +1,3 @@
-#include <rankcheck/native/rank/tensors.h>
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/cat.h>
 #include <ATen/record_function.h>
@@ -6,6 +5,7 @@
 #include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 #include <rankcheck/native/drivers/loss.h>
+#include <rankcheck/native/rank/tensors.h>
 
 namespace rankcheck::native {
 namespace {
@@ -50,7 +50,8 @@ class LossDriver {
       };
       Step first = take(weight, 0);
       if (task.contains("nudge")) {
-        const at::Tensor factor = to_tensor(harness::to_array(task["nudge"])).mul(first.epsilon).add(1);
+        const at::Tensor factor =
+            to_tensor(harness::to_array(task["nudge"])).mul(first.epsilon).add(1);
         first.answer["nudged"] =
             tensor_to_json(take(weight.mul(factor).to(weight.scalar_type()), 0).gradient);
         Json others = Json::array();

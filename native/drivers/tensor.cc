@@ -1,5 +1,5 @@
-#include <rankcheck/native/rank/tensors.h>
 #include <rankcheck/native/drivers/tensor.h>
+#include <rankcheck/native/rank/tensors.h>
 #include <torch/csrc/autograd/autograd.h>
 
 namespace rankcheck::native {
@@ -18,10 +18,13 @@ struct OpenView {
 OpenView open_view(const Json& view) {
   const Ints shape = view.at("shape");
   const bool is_plain = !view.contains("stride");
-  const at::Tensor storage = empty_tensor(is_plain ? shape : Ints{view.at("storage").get<int64_t>()}, scalar_type_of(dtype_named(view.at("dtype").get_ref<const std::string&>())));
+  const at::Tensor storage =
+      empty_tensor(is_plain ? shape : Ints{view.at("storage").get<int64_t>()},
+                   scalar_type_of(dtype_named(view.at("dtype").get_ref<const std::string&>())));
   std::ranges::copy(view.at("bytes").get_binary(), static_cast<uint8_t*>(storage.data_ptr()));
   if (is_plain) return {storage, storage};
-  return {storage, storage.as_strided(shape, view["stride"].get<Ints>(), view["offset"].get<int64_t>())};
+  return {storage,
+          storage.as_strided(shape, view["stride"].get<Ints>(), view["offset"].get<int64_t>())};
 }
 
 struct Made {

@@ -4,8 +4,8 @@
 #include <fmt/ranges.h>
 #include <rankcheck/compat/gloo.h>
 #include <rankcheck/native/rank/host.h>
-#include <rankcheck/native/rank/source_line.h>
 #include <rankcheck/native/rank/sim_backend.h>
+#include <rankcheck/native/rank/source_line.h>
 #include <torch/version.h>
 
 #include <torch/csrc/distributed/c10d/FileStore.hpp>
@@ -47,7 +47,8 @@ void set_environment(const Json& variables) {
 
 class NativeRank {
  public:
-  NativeRank(const NativeSubject& subject, const Json& join, Channel& channel) : subject_(subject), backend_(join.at("backend")), join_(join), channel_(channel) {
+  NativeRank(const NativeSubject& subject, const Json& join, Channel& channel)
+      : subject_(subject), backend_(join.at("backend")), join_(join), channel_(channel) {
     set_environment(join.value("environment", Json::object()));
     place_.rank = join.at("rank");
     place_.world = join.at("world");
@@ -79,7 +80,7 @@ class NativeRank {
     }
   }
 
-const BackendPtr& group(const Ints& members) {
+  const BackendPtr& group(const Ints& members) {
     const bool is_world = members.empty() || std::ssize(members) == place_.world;
     const auto [entry, is_new] = groups_.try_emplace(is_world ? Ints() : members);
     const auto rank =
@@ -123,7 +124,9 @@ Loaded load_native(NativeSubject subject) {
 }
 
 Subject in_this_process(std::string name, NativeSubject subject) {
-  return {std::move(name), [subject = std::move(subject)] { serve_as_host([&](const Json& /*request*/) { return load_native(subject); }); }};
+  return {std::move(name), [subject = std::move(subject)] {
+            serve_as_host([&](const Json& /*request*/) { return load_native(subject); });
+          }};
 }
 
 }  // namespace rankcheck::native

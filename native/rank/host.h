@@ -1,9 +1,9 @@
 // Internal. The host of a C++ subject, and its ranks: the counterpart of rankcheck._worker.
 #pragma once
 
+#include <rankcheck/harness/model/subject.h>
 #include <rankcheck/harness/ranks/fork_host.h>
 #include <rankcheck/native/rank/subject.h>
-#include <rankcheck/harness/model/subject.h>
 
 namespace rankcheck::native {
 

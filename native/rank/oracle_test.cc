@@ -39,7 +39,8 @@ void require_same(const Arrays& arrays, const std::vector<at::Tensor>& tensors) 
   RC_ASSERT(arrays.size() == tensors.size());
   for (size_t rank = 0; rank < arrays.size(); ++rank) {
     const Array other = to_array(tensors[rank]);
-    RC_LOG() << harness::describe_values(arrays[rank]) << " " << harness::describe_values(other) << "\n";
+    RC_LOG() << harness::describe_values(arrays[rank]) << " " << harness::describe_values(other)
+             << "\n";
     RC_ASSERT(arrays[rank].dtype() == other.dtype() && same_values(arrays[rank], other));
   }
 }
@@ -52,14 +53,18 @@ RC_GTEST_PROP(Oracle, GivesTheCollectivesOfTensors, ()) {
     const int64_t world = 1 + below(4);
     const int64_t length = world * below(5);
     Arrays inputs;
-    while (std::ssize(inputs) < world) inputs.push_back(arbitrary({length}, harness::dtype_named(dtype)));
+    while (std::ssize(inputs) < world)
+      inputs.push_back(arbitrary({length}, harness::dtype_named(dtype)));
     const Arrays results = reference::simulate(inputs, collective, op);
     require_same(results, reference::simulate(tensors_of(inputs), collective, op));
 
     if (!is_floating(inputs[0].dtype())) continue;
     Arrays upstream;
-    for (const Array& result : results) upstream.push_back(arbitrary(result.shape(), result.dtype()));
-    require_same(reference::collective_gradients(inputs, upstream, collective, op), reference::collective_gradients(tensors_of(inputs), tensors_of(upstream), collective, op));
+    for (const Array& result : results)
+      upstream.push_back(arbitrary(result.shape(), result.dtype()));
+    require_same(
+        reference::collective_gradients(inputs, upstream, collective, op),
+        reference::collective_gradients(tensors_of(inputs), tensors_of(upstream), collective, op));
   }
 }
 
@@ -80,7 +85,8 @@ RC_GTEST_PROP(Oracle, GivesTheGatherOfTensors, ()) {
   Arrays upstream;
   while (upstream.size() < rows.size()) upstream.push_back(arbitrary(joined.shape(), dtype));
   for (const char* rule : {"local", "scaled", "sum"}) {
-    require_same(reference::gather_gradients(upstream, rows, rule, dim), reference::gather_gradients(tensors_of(upstream), rows, rule, dim));
+    require_same(reference::gather_gradients(upstream, rows, rule, dim),
+                 reference::gather_gradients(tensors_of(upstream), rows, rule, dim));
   }
 }
 
@@ -88,12 +94,14 @@ TEST(Oracle, ConvertsEveryHalfAndWhatLiesBetweenAsTorchDoes) {
   Ints patterns(1 << 16);
   std::iota(patterns.begin(), patterns.end(), 0);
   for (const Dtype dtype : {Dtype::kFloat16, Dtype::kBFloat16}) {
-    const Array halves = Array::of_wholes(Dtype::kInt16, {1 << 16}, patterns).viewed(dtype, {1 << 16});
+    const Array halves =
+        Array::of_wholes(Dtype::kInt16, {1 << 16}, patterns).viewed(dtype, {1 << 16});
     const at::Tensor wide = to_tensor(halves).to(at::kFloat);
     EXPECT_TRUE(same_values(halves.to(Dtype::kFloat32), to_array(wide)));
     const at::Tensor ties = wide.div(2).add(wide.roll(1).div(2));
     for (const at::Tensor& values : {wide, ties, ties.mul(1.00001), ties.mul(0.99999)}) {
-      EXPECT_TRUE(properties::same_reduced_bits(to_array(values).to(dtype), to_array(values.to(scalar_type_of(dtype)))));
+      EXPECT_TRUE(properties::same_reduced_bits(to_array(values).to(dtype),
+                                                to_array(values.to(scalar_type_of(dtype)))));
     }
   }
 }

@@ -1,6 +1,6 @@
-#include <rankcheck/native/rank/tensors.h>
-#include <rankcheck/native/rank/source_line.h>
 #include <rankcheck/native/rank/sim_link.h>
+#include <rankcheck/native/rank/source_line.h>
+#include <rankcheck/native/rank/tensors.h>
 
 #include <cstring>
 

@@ -1,9 +1,9 @@
 // Internal. A C++ rank's line to the hub: the counterpart of rankcheck._worker.link.
 #pragma once
 
-#include <rankcheck/native/rank/subject.h>
 #include <ATen/core/Tensor.h>
 #include <rankcheck/harness/process/channel.h>
+#include <rankcheck/native/rank/subject.h>
 
 #include <map>
 

@@ -1,8 +1,8 @@
 // Holds sim to Gloo, and checks what it says of calls that cannot meet.
-#include <rankcheck/native/rank/host.h>
-#include <rankcheck/native/rank/tensors.h>
 #include <gmock/gmock.h>
 #include <rankcheck/harness/ranks/local_ranks.h>
+#include <rankcheck/native/rank/host.h>
+#include <rankcheck/native/rank/tensors.h>
 #include <rapidcheck/gtest.h>
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
@@ -162,7 +162,7 @@ Json arbitrary_step(int world) {
 
 RC_GTEST_PROP(Sim, GivesWhatGlooGives, ()) {
   static LocalRanks ranks(in_this_process("sequence", {.drive = run_sequence}), 60);
-const int world = *rc::gen::resize(100, rc::gen::inRange(1, 5));
+  const int world = *rc::gen::resize(100, rc::gen::inRange(1, 5));
   Json task = {{"steps", Json::array()}};
   for (int step = 0; step < 6; ++step) task["steps"].push_back(arbitrary_step(world));
   RC_LOG() << to_text(task);
@@ -179,8 +179,9 @@ const int world = *rc::gen::resize(100, rc::gen::inRange(1, 5));
 
 harness::Run simulate(const std::function<void(c10d::Backend&, const Rank&)>& body, int world = 2) {
   const Subject subject = in_this_process("calls", {.drive = [&](const Json&, const Rank& rank) {
-                          body(*rank.group({}), rank);
-                          return Json(); }});
+                                            body(*rank.group({}), rank);
+                                            return Json();
+                                          }});
   return LocalRanks(subject, 60).run({std::vector<Json>(world)}, Mode::kSim, {.timeout = 600});
 }
 

@@ -7,7 +7,9 @@ namespace {
 using harness::Dtype;
 
 // In the order of Dtype.
-constexpr at::ScalarType kScalarTypes[] = {at::kFloat, at::kDouble, at::kHalf, at::kBFloat16, at::kLong, at::kInt, at::kChar, at::kByte, at::kBool, at::kShort};
+constexpr at::ScalarType kScalarTypes[] = {at::kFloat, at::kDouble, at::kHalf, at::kBFloat16,
+                                           at::kLong,  at::kInt,    at::kChar, at::kByte,
+                                           at::kBool,  at::kShort};
 
 }  // namespace
 
@@ -44,6 +46,8 @@ at::Tensor to_tensor(const harness::Array& array) {
   return tensor;
 }
 
-harness::Array to_array(const at::Tensor& tensor) { return harness::to_array(tensor_to_json(tensor)); }
+harness::Array to_array(const at::Tensor& tensor) {
+  return harness::to_array(tensor_to_json(tensor));
+}
 
 }  // namespace rankcheck::native

@@ -1,10 +1,10 @@
-#include <rankcheck/reference/array_collectives.h>
 #include <rankcheck/impl/collectives.h>
 #include <rankcheck/native/drivers/tensor.h>
+#include <rankcheck/native/subjects/on_ranks.h>
+#include <rankcheck/native/subjects/subjects.h>
+#include <rankcheck/reference/array_collectives.h>
 #include <rankcheck/reference/collective_gradients.h>
 #include <rankcheck/reference/collectives.h>
-#include <rankcheck/native/subjects/subjects.h>
-#include <rankcheck/native/subjects/on_ranks.h>
 
 namespace rankcheck::native {
 namespace {
@@ -30,8 +30,8 @@ NativeSubject make_collective(const Request& request) {
     return reference::collective_gradients(inputs, upstream, name, op);
   };
   return tensor_subject([=](const at::Tensor& tensor, const rankcheck::Group& group) {
-            return on_ranks(tensor, group, forward, backward);
-          });
+    return on_ranks(tensor, group, forward, backward);
+  });
 }
 
 }  // namespace

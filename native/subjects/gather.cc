@@ -1,9 +1,9 @@
 #include <rankcheck/impl/gather.h>
 #include <rankcheck/native/drivers/tensor.h>
-#include <rankcheck/reference/gather.h>
-#include <rankcheck/native/subjects/subjects.h>
 #include <rankcheck/native/subjects/gather.h>
 #include <rankcheck/native/subjects/on_ranks.h>
+#include <rankcheck/native/subjects/subjects.h>
+#include <rankcheck/reference/gather.h>
 
 namespace rankcheck::native {
 namespace {

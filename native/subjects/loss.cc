@@ -1,7 +1,7 @@
 #include <rankcheck/native/drivers/loss.h>
-#include <rankcheck/native/subjects/subjects.h>
 #include <rankcheck/native/subjects/gather.h>
 #include <rankcheck/native/subjects/on_ranks.h>
+#include <rankcheck/native/subjects/subjects.h>
 
 namespace rankcheck::native {
 namespace {

@@ -12,9 +12,11 @@ namespace {
 using namespace harness;
 
 Loaded load(const Json& message) {
-  const Request request{message.at("kind"), message.at("subject"), message.at("contract"), parse_json(message.at("arguments").get<std::string>())};
+  const Request request{message.at("kind"), message.at("subject"), message.at("contract"),
+                        parse_json(message.at("arguments").get<std::string>())};
   for (const Builtins& builtins : all_builtins()) {
-    if (builtins.kind == request.kind && builtins.make != nullptr) return load_native(builtins.make(request));
+    if (builtins.kind == request.kind && builtins.make != nullptr)
+      return load_native(builtins.make(request));
   }
   throw UsageError("there is no such subject of the kind " + request.kind);
 }
@@ -23,7 +25,10 @@ void tell_selfchecks() {
   Json checks = Json::array();
   for (const Builtins& builtins : all_builtins()) {
     for (const Selfcheck& each : builtins.selfchecks) {
-      checks.push_back({{"kind", builtins.kind}, {"subject", each.subject}, {"contract", each.contract}, {"arguments", each.arguments}});
+      checks.push_back({{"kind", builtins.kind},
+                        {"subject", each.subject},
+                        {"contract", each.contract},
+                        {"arguments", each.arguments}});
       if (each.cases) checks.back()["cases"] = *each.cases;
     }
   }

@@ -1,13 +1,11 @@
 #include <rankcheck/impl/distributed_sampler.h>
 #include <rankcheck/impl/stratified_sampler.h>
 #include <rankcheck/native/drivers/sampler.h>
-#include <rankcheck/reference/samplers.h>
 #include <rankcheck/native/subjects/subjects.h>
+#include <rankcheck/reference/samplers.h>
 
 namespace rankcheck::native {
 namespace {
-
-
 
 template <typename Sampler, typename Items>
 SamplerEpoch run_optimized(Sampler sampler, const SamplerSetup& setup,
@@ -87,8 +85,7 @@ Builtins sampler_builtins() {
 }
 
 Builtins stratified_builtins() {
-  return {
-      "stratified", make_stratified, {{.contract = {{"order", "ignite"}}}}};
+  return {"stratified", make_stratified, {{.contract = {{"order", "ignite"}}}}};
 }
 
 }  // namespace rankcheck::native

@@ -1,4 +1,5 @@
-// Internal. Our own C++ subjects, `impl` and `reference`. The program rankcheck-native hosts them for the command.
+// Internal. Our own C++ subjects, `impl` and `reference`. The program rankcheck-native hosts them
+// for the command.
 #pragma once
 
 #include <rankcheck/harness/model/contract.h>
@@ -25,7 +26,7 @@ struct Selfcheck {
 // What we have of one kind.
 struct Builtins {
   std::string kind;
-  
+
   NativeSubject (*make)(const Request&);  // null if no subject of the kind is C++
   std::vector<Selfcheck> selfchecks;
 };

@@ -21,8 +21,7 @@ BackendCall read_backend_call(const Fields& fields, int64_t members) {
   if (!can_reduce(call.reduce, call.dtype))
     throw UsageError(call.reduce + " does not apply to " + call.dtype);
   if (call.shape.size() > 3 ||
-      count_of(call.shape) * std::max<int64_t>(call.length, 1) >
-          kMaxElements / members / members) {
+      count_of(call.shape) * std::max<int64_t>(call.length, 1) > kMaxElements / members / members) {
     throw UsageError("the ranks' tensors would be past the limit of 4 dimensions or " +
                      counted(kMaxElements, "element") + " in all");
   }
@@ -124,10 +123,10 @@ std::vector<Buffers> BackendCase::buffers(size_t index) const {
                              : sent[member];
     // Unlike what is due in every element, so that one left unwritten shows.
     for (const Array& due : own.due) {
- std::vector<double> unlike = due.reals();
- for (double& value : unlike) value = value == 0 ? 1 : 0;
- own.outputs.push_back(Array::of_reals(due.dtype(), due.shape(), unlike));
-}
+      std::vector<double> unlike = due.reals();
+      for (double& value : unlike) value = value == 0 ? 1 : 0;
+      own.outputs.push_back(Array::of_reals(due.dtype(), due.shape(), unlike));
+    }
   }
   return all;
 }

@@ -105,7 +105,9 @@ class BackendKind : public Kind {
   }
   std::string driver() const override { return "backend"; }
   bool is_backend() const override { return true; }
-std::map<std::string, std::string> python_subjects() const override { return {{"gloo", ""}, {"shm", "rankcheck.shm"}}; }
+  std::map<std::string, std::string> python_subjects() const override {
+    return {{"gloo", ""}, {"shm", "rankcheck.shm"}};
+  }
   std::vector<ContractKey> contract_keys() const override { return setting_keys(dtype_names()); }
   std::vector<PropertyInfo> properties() const override { return backend_properties(); }
 

@@ -1,6 +1,6 @@
-#include <rankcheck/properties/collective/program.h>
 #include <fmt/format.h>
 #include <rankcheck/properties/collective/kind.h>
+#include <rankcheck/properties/collective/program.h>
 #include <rankcheck/properties/collective/properties.h>
 #include <rankcheck/properties/collective/recorder.h>
 #include <rankcheck/properties/collective/space.h>
@@ -89,7 +89,9 @@ class CollectiveKind : public Kind {
   const Recorder* recorder() const override { return &collective_recorder(name()); }
 
   MakeProgramDriver program_driver() const override { return collective_program; }
-  Json program_terms(const Contract& contract) const override { return collective_program_terms(contract); }
+  Json program_terms(const Contract& contract) const override {
+    return collective_program_terms(contract);
+  }
 
   std::string describe(const Json& data) const override {
     const CollectiveCase c = parse(data);
@@ -143,4 +145,3 @@ const Kind& collective_kind(const std::string& name) {
 }
 
 }  // namespace rankcheck::properties
-

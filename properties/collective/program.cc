@@ -34,8 +34,10 @@ Json ask_for_call(Json request, const Json& call, const Ask& ask) {
 Json collective_program_terms(const Contract& contract) {
   for (const char* key : {"form", "gradient"}) {
     const Contract::Term& term = contract.term(key);
-    if (term.source != Contract::Source::kDeclared || contains({"world", "unchecked"}, term.value)) continue;
-    throw UsageError(fmt::format("an exec: subject has the local form and no gradient, so not {}={}", key, term.value));
+    if (term.source != Contract::Source::kDeclared || contains({"world", "unchecked"}, term.value))
+      continue;
+    throw UsageError(fmt::format(
+        "an exec: subject has the local form and no gradient, so not {}={}", key, term.value));
   }
   return {{"op", contract["op"]}};
 }

@@ -6,6 +6,7 @@
 namespace rankcheck::properties {
 
 harness::Json collective_program_terms(const harness::Contract& contract);
-harness::ProgramDriver collective_program(const harness::Json& common, const harness::Names& takes, const harness::Ask& ask);
+harness::ProgramDriver collective_program(const harness::Json& common, const harness::Names& takes,
+                                          const harness::Ask& ask);
 
 }  // namespace rankcheck::properties

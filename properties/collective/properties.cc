@@ -1,9 +1,9 @@
-#include <cmath>
 #include <fmt/format.h>
 #include <rankcheck/properties/collective/properties.h>
 #include <rankcheck/properties/shared/tensors/answer.h>
 #include <rankcheck/properties/shared/tensors/reduction.h>
 #include <rankcheck/reference/array_collectives.h>
+#include <cmath>
 
 #include <bit>
 
@@ -33,12 +33,11 @@ struct Collected {
       for (int64_t member = 0; member < members; ++member) {
         const Answer& answer = answers[call][is_local ? 0 : member];
         const Array& input = answer.inputs[is_local ? member : 0].values;
-        const Array result = is_well_shaped(answer, call)
-                                      ? answer.slots[is_local ? member : 0].values
-                                      : Array();
+        const Array result =
+            is_well_shaped(answer, call) ? answer.slots[is_local ? member : 0].values : Array();
         exchange.inputs.push_back(input);
-        exchange.results.push_back(
-            result.defined() && result.dtype() == input.dtype() ? result : Array());
+        exchange.results.push_back(result.defined() && result.dtype() == input.dtype() ? result
+                                                                                       : Array());
         exchange.who.push_back(
             is_local ? fmt::format("rank {}{}", member,
                                    answers.size() > 1 ? fmt::format(", in call {},", call + 1) : "")
@@ -88,8 +87,7 @@ Outcome has_due_values(const Collected& k) {
   Outcome outcome = Outcome::skipped();
   for (size_t call = 0; call < k.exchanges.size(); ++call) {
     const Exchange& exchange = k.exchanges[call];
-    const Arrays due =
-        reference::simulate(exchange.inputs, k.collective.name, k.contract["op"]);
+    const Arrays due = reference::simulate(exchange.inputs, k.collective.name, k.contract["op"]);
     const bool rounding = k.c.setting.values == "rounding";
     for (int64_t member = 0; member < k.members; ++member) {
       const Array& got = exchange.results[member];
@@ -97,7 +95,7 @@ Outcome has_due_values(const Collected& k) {
       outcome = Outcome::holds();
       if (same_bits(got, due[member])) continue;
       Arrays parts;
-for (const Array& input : k.op.empty() ? Arrays() : exchange.inputs) {
+      for (const Array& input : k.op.empty() ? Arrays() : exchange.inputs) {
         parts.push_back(
             k.collective.is_shared() ? input : input.narrow(0, member * got.numel(), got.numel()));
       }
@@ -133,7 +131,8 @@ Arrays as_doubles(const Arrays& tensors, bool absolute) {
 
 // How far each element of a gradient may lie from what is due: by rounding, or by any amount where
 // ranks tie for the extreme.
-std::vector<double> leeway(const Collected& k, const Arrays& inputs, const Arrays& upstream, int64_t member) {
+std::vector<double> leeway(const Collected& k, const Arrays& inputs, const Arrays& upstream,
+                           int64_t member) {
   std::vector<double> allowed(inputs[member].numel());
   if (k.contract["gradient"] == "identity") return allowed;
   if (k.op == "max" || k.op == "min") {
@@ -146,13 +145,16 @@ std::vector<double> leeway(const Collected& k, const Arrays& inputs, const Array
       }
     }
   } else if (k.op == "product" || (k.op == "avg" && !std::has_single_bit(inputs.size()))) {
-    allowed = reference::collective_gradients(as_doubles(inputs, true), as_doubles(upstream, true), k.collective.name, k.op)[member].reals();
+    allowed = reference::collective_gradients(as_doubles(inputs, true), as_doubles(upstream, true),
+                                              k.collective.name, k.op)[member]
+                  .reals();
     for (double& size : allowed) size *= rounding_bound(inputs[0].dtype(), 2 * k.members + 2);
   }
   return allowed;
 }
 
-bool is_within(const std::vector<double>& got, const std::vector<double>& due, const std::vector<double>& allowed) {
+bool is_within(const std::vector<double>& got, const std::vector<double>& due,
+               const std::vector<double>& allowed) {
   for (size_t i = 0; i < got.size(); ++i) {
     if (allowed[i] != INFINITY && !(std::abs(got[i] - due[i]) <= allowed[i])) return false;
   }
@@ -169,8 +171,8 @@ Outcome has_due_gradient(const Collected& k) {
       continue;
     Arrays upstream;
     for (const Answer& answer : k.answers[call]) upstream.push_back(answer.upstream);
-    const Arrays due =
-        rule == "identity" ? as_doubles(upstream, false)
+    const Arrays due = rule == "identity"
+                           ? as_doubles(upstream, false)
                            : reference::collective_gradients(as_doubles(exchange.inputs, false),
                                                              as_doubles(upstream, false),
                                                              k.collective.name, k.contract["op"]);
@@ -182,8 +184,9 @@ Outcome has_due_gradient(const Collected& k) {
       const int64_t length = answer.gradient.numel();
       const Array own =
           due[member].narrow(0, due[member].numel() > length ? member * length : 0, length);
-      if (!is_within(answer.gradient.reals(), own.reals(), leeway(k, exchange.inputs, upstream, member))) {
-return differing(fmt::format("{} got a wrong gradient for gradient={}", answer.who, rule),
+      if (!is_within(answer.gradient.reals(), own.reals(),
+                     leeway(k, exchange.inputs, upstream, member))) {
+        return differing(fmt::format("{} got a wrong gradient for gradient={}", answer.who, rule),
                          answer.gradient, own.to(answer.gradient.dtype()));
       }
       outcome = Outcome::holds();

@@ -1,9 +1,9 @@
-#include <rankcheck/reference/array_gather.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/properties/gather/case.h>
 #include <rankcheck/properties/shared/tensors/calls.h>
 #include <rankcheck/properties/shared/tensors/view.h>
+#include <rankcheck/reference/array_gather.h>
 
 #include <numeric>
 #include <span>
@@ -193,7 +193,7 @@ GatherCase GatherCase::with_values(const Contract& contract) const {
     Arrays parts = call.upstream[kept].split(call.rows, along);
     parts[kept] = first.upstream[kept].split(first.rows, along)[kept];
     call.upstream[kept] = reference::gather(parts, along);
-}
+  }
   return full;
 }
 
@@ -216,10 +216,8 @@ Job GatherCase::job(const Contract& contract) const {
       if (is_float && contract["gradient"] != "none") {
         const std::string& layout = setting.upstream_layout_of(member);
         const Array& upstream = call.upstream[member];
-        json.emplace(
-            "upstream",
-            make_view(stacks ? upstream.unmerged(along, members) : upstream,
-                      layout));
+        json.emplace("upstream",
+                     make_view(stacks ? upstream.unmerged(along, members) : upstream, layout));
         if (result == "list") {
           json.emplace("split", call.rows);
           json.emplace("dim", along);

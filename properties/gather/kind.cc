@@ -140,4 +140,3 @@ const Kind& gather_kind() {
 }
 
 }  // namespace rankcheck::properties
-

@@ -36,10 +36,9 @@ struct Gathered {
 
   bool is_well_shaped(const Answer& answer, size_t call) const {
     return answer.form == form && !due[call].empty() &&
-           std::ranges::equal(answer.slots, due[call],
-                              [](const Slot& slot, const Array& tensor) {
-                                return tensor.shape() == slot.placement.shape;
-                              });
+           std::ranges::equal(answer.slots, due[call], [](const Slot& slot, const Array& tensor) {
+             return tensor.shape() == slot.placement.shape;
+           });
   }
 
   // The upstream gradient in the shape of the joined rows.
@@ -99,11 +98,11 @@ Outcome size_invariant(const Gathered& g) {
     }
     size_t slot = 0;
     while (due[slot].shape() == answer.slots[slot].placement.shape) ++slot;
-    return Outcome::broken(fmt::format("{} got the shape {}{}, where {} is due", answer.who,
-                                       answer.slots[slot].placement.shape,
-                                       g.form == "list" ? fmt::format(" in slot {}", slot) : "",
-                                       due[slot].shape()),
-                           "shape");
+    return Outcome::broken(
+        fmt::format("{} got the shape {}{}, where {} is due", answer.who,
+                    answer.slots[slot].placement.shape,
+                    g.form == "list" ? fmt::format(" in slot {}", slot) : "", due[slot].shape()),
+        "shape");
   });
 }
 

@@ -9,8 +9,7 @@ namespace {
 using namespace harness;
 
 // A list or a stack of the due shapes, joined as result=concat has it; otherwise undefined.
-Array joined(const Answer& answer, const std::vector<Answer>& members, int64_t dim,
-                  bool scalar) {
+Array joined(const Answer& answer, const std::vector<Answer>& members, int64_t dim, bool scalar) {
   Arrays parts;
   for (const Slot& slot : answer.slots) {
     if (!slot.values.defined()) return {};
@@ -41,8 +40,8 @@ class GatherRecorder : public Recorder {
     return results_by_rank(c.setting, answers, [&](const Answer& answer, size_t call, size_t) {
       const int64_t dim = c.dim(c.calls[call], trial.scope.contract);
       const Array whole = trial.scope.contract["result"] == "concat"
-                                   ? Array()
-                                   : joined(answer, answers[call], dim, c.scalar);
+                              ? Array()
+                              : joined(answer, answers[call], dim, c.scalar);
       return whole.defined() ? with_data(whole) : output_of(answer);
     });
   }

@@ -24,7 +24,8 @@ class Values {
 
   Array reals(int64_t rows, int64_t columns, double bound) {
     std::vector<double> values(rows * columns);
-    for (double& value : values) value = bound * (std::ldexp(static_cast<double>(engine_() >> 11), -52) - 1);
+    for (double& value : values)
+      value = bound * (std::ldexp(static_cast<double>(engine_() >> 11), -52) - 1);
     return Array::of_reals(Dtype::kFloat64, {rows, columns}, values);
   }
 
@@ -35,7 +36,7 @@ class Values {
   }
 
  private:
-std::mt19937_64 engine_;
+  std::mt19937_64 engine_;
 };
 
 // The model has more inputs than features, so that a large batch of features has full rank.

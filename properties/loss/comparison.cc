@@ -35,9 +35,7 @@ size_t precision_in(const Json& step) {
   return coarsest;
 }
 
-Vector vector_of(const Json& json) {
-  return to_array(json).reals();
-}
+Vector vector_of(const Json& json) { return to_array(json).reals(); }
 
 // Infinite if they cannot be compared.
 double distance_between(const Vector& a, const Vector& b, double factor = 1) {

@@ -173,4 +173,3 @@ const Kind& loss_kind() {
 }
 
 }  // namespace rankcheck::properties
-

@@ -1,6 +1,6 @@
-#include <rankcheck/properties/shared/samplers/driver.h>
 #include <rankcheck/properties/sampler/kind.h>
 #include <rankcheck/properties/sampler/properties.h>
+#include <rankcheck/properties/shared/samplers/driver.h>
 #include <rankcheck/properties/shared/samplers/recorder.h>
 
 namespace rankcheck::properties {
@@ -67,7 +67,7 @@ class SamplerKind : public Kind {
 
   MakeProgramDriver program_driver() const override { return sampler_program; }
 
-std::string describe(const Json& data) const override { return Case::read(data).describe(); }
+  std::string describe(const Json& data) const override { return Case::read(data).describe(); }
 
   std::vector<Trait> traits(const Json& data, const Scope& scope) const override {
     const Case c = Case::read(data);
@@ -110,4 +110,3 @@ const Kind& sampler_kind() {
 }
 
 }  // namespace rankcheck::properties
-

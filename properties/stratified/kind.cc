@@ -75,9 +75,9 @@ class StratifiedKind : public Kind {
   const Recorder* recorder() const override { return &stratified_recorder(); }
 
   MakeProgramDriver program_driver() const override { return sampler_program; }
-bool takes_labels() const override { return true; }
+  bool takes_labels() const override { return true; }
 
-std::string describe(const Json& data) const override { return Case::read(data).describe(); }
+  std::string describe(const Json& data) const override { return Case::read(data).describe(); }
 
   std::vector<Trait> traits(const Json& data, const Scope& scope) const override {
     const Case c = Case::read(data);
@@ -126,4 +126,3 @@ const Kind& stratified_kind() {
 }
 
 }  // namespace rankcheck::properties
-

@@ -1,9 +1,9 @@
 // selfcheck, check and replay.
-#include <rankcheck/tools/command/installation.h>
-#include <rankcheck/harness/process/helper.h>
 #include <fmt/format.h>
+#include <rankcheck/harness/process/helper.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/config/project.h>
+#include <rankcheck/tools/command/installation.h>
 #include <rankcheck/tools/command/labels_flags.h>
 #include <rankcheck/tools/command/reporter.h>
 
@@ -35,7 +35,7 @@ ExitCode run_selfcheck(const Invocation& invocation) {
     if (!cases && check.contains("cases")) request.options.cases = check["cases"].get<int64_t>();
     reporter.check(request);
   }
-return reporter.finish();
+  return reporter.finish();
 }
 
 ExitCode run_check(const Invocation& invocation) {

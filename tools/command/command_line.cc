@@ -18,12 +18,14 @@ using harness::UsageError;
 constexpr const char* kFooter =
     "A SUBJECT is package.module:name, path/file.py:name, exec:COMMAND, impl or reference.\n"
     "`rankcheck list` shows the kinds, and `rankcheck COMMAND --help` a command's flags.\n"
-    "Exit codes: 0 passed; 1 a property failed; 2 wrong usage, or the subject could not be loaded; 3 inconclusive.";
+    "Exit codes: 0 passed; 1 a property failed; 2 wrong usage, or the subject could not be loaded; "
+    "3 inconclusive.";
 
 std::string long_name(const Flag& flag) { return flag.names.substr(flag.names.find("--")); }
 
 std::string usage_of(const Command& command) {
-  return fmt::format("rankcheck {}{}{}", command.name, command.operands.empty() ? "" : " ", fmt::join(command.operands, " "));
+  return fmt::format("rankcheck {}{}{}", command.name, command.operands.empty() ? "" : " ",
+                     fmt::join(command.operands, " "));
 }
 
 // Operands are left over from parsing, so that a misspelt flag can be told from one of them.
@@ -32,15 +34,21 @@ CLI::App* add_command(const Command& command, CLI::App& top, Invocation& invocat
   const size_t space = command.name.find(' ');
   if (space != std::string::npos) {
     const std::string family = command.name.substr(0, space);
-    const auto known = top.get_subcommands([&](CLI::App* each) { return each->get_name() == family; });
+    const auto known =
+        top.get_subcommands([&](CLI::App* each) { return each->get_name() == family; });
     parent = known.empty() ? top.add_subcommand(family, "writes and verifies fixtures") : known[0];
   }
-  CLI::App* parser = parent->add_subcommand(command.name.substr(space + 1), fmt::format("{}: {}", usage_of(command), command.summary));
-  parser->footer("")->prefix_command(!command.operands.empty() && command.operands.back().ends_with("...]"));
+  CLI::App* parser = parent->add_subcommand(
+      command.name.substr(space + 1), fmt::format("{}: {}", usage_of(command), command.summary));
+  parser->footer("")->prefix_command(!command.operands.empty() &&
+                                     command.operands.back().ends_with("...]"));
   for (const Flag& flag : command.flags) {
-    CLI::Option* option = flag.value.empty() ? parser->add_flag(flag.names) : parser->add_option(flag.names);
+    CLI::Option* option =
+        flag.value.empty() ? parser->add_flag(flag.names) : parser->add_option(flag.names);
     option->description(flag.help)->option_text(flag.value.empty() ? " " : flag.value)->take_all();
-    option->each([&invocation, name = long_name(flag)](const std::string& value) { invocation.flags[name].push_back(value); });
+    option->each([&invocation, name = long_name(flag)](const std::string& value) {
+      invocation.flags[name].push_back(value);
+    });
   }
   return parser;
 }
@@ -50,14 +58,17 @@ void require_operands(const Command& command, Names& operands) {
   Names known;
   for (const Flag& flag : command.flags) known.push_back(long_name(flag));
   for (const std::string& word : operands) {
-    if (word.starts_with('-')) throw UsageError(harness::unknown("flag", word.substr(0, word.find('=')), known));
+    if (word.starts_with('-'))
+      throw UsageError(harness::unknown("flag", word.substr(0, word.find('=')), known));
   }
   const size_t given = operands.size();
   if (given > command.operands.size()) {
-    throw UsageError(fmt::format("'{}' is one word too many; the usage is: {}", operands[command.operands.size()], usage_of(command)));
+    throw UsageError(fmt::format("'{}' is one word too many; the usage is: {}",
+                                 operands[command.operands.size()], usage_of(command)));
   }
   if (given < command.operands.size() && !command.operands[given].starts_with('[')) {
-    throw UsageError(fmt::format("{} is missing; the usage is: {}", command.operands[given], usage_of(command)));
+    throw UsageError(
+        fmt::format("{} is missing; the usage is: {}", command.operands[given], usage_of(command)));
   }
 }
 
@@ -83,7 +94,8 @@ ExitCode dispatch(Names words) {
     return words.empty() ? kWrongUsage : kPassed;
   }
   // Flags alone are for the default command, as in `./run --seed 1`.
-  if (words[0].starts_with('-') && top.get_option_no_throw(words[0]) == nullptr) words.insert(words.begin(), "selfcheck");
+  if (words[0].starts_with('-') && top.get_option_no_throw(words[0]) == nullptr)
+    words.insert(words.begin(), "selfcheck");
   try {
     top.parse(Names(words.rbegin(), words.rend()));
   } catch (const CLI::Success& request) {
@@ -97,8 +109,10 @@ ExitCode dispatch(Names words) {
   if (chosen == parsers.end() || top.get_subcommands()[0]->get_name() != words[0]) {
     Names names;
     for (const Command& command : all) names.push_back(command.name);
-    const bool two_words = chosen == parsers.end() && !top.get_subcommands().empty() && words.size() > 1;
-    throw UsageError(harness::unknown("command", two_words ? words[0] + " " + words[1] : words[0], names));
+    const bool two_words =
+        chosen == parsers.end() && !top.get_subcommands().empty() && words.size() > 1;
+    throw UsageError(
+        harness::unknown("command", two_words ? words[0] + " " + words[1] : words[0], names));
   }
   const Command& command = all[chosen - parsers.begin()];
   invocation.operands = top.remaining(true);

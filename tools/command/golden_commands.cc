@@ -1,16 +1,16 @@
 // golden generate, golden record and golden verify.
-#include <rankcheck/tools/command/subjects.h>
-#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/harness/data/file.h>
+#include <rankcheck/harness/data/text.h>
+#include <rankcheck/harness/model/recorder.h>
 #include <rankcheck/harness/recording/folder.h>
 #include <rankcheck/harness/recording/record.h>
-#include <rankcheck/harness/model/recorder.h>
 #include <rankcheck/harness/recording/verify.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/installation.h>
 #include <rankcheck/tools/command/reporter.h>
+#include <rankcheck/tools/command/subjects.h>
 
 namespace rankcheck::tools {
 namespace {
@@ -106,9 +106,8 @@ ExitCode run_record(const Invocation& invocation) {
 
 // For the terminal: the cases that did not pass, and the counts.
 Report condensed(Report report) {
-  std::erase_if(report.properties, [](const PropertyReport& each) {
-    return !each.needs_explaining();
-  });
+  std::erase_if(report.properties,
+                [](const PropertyReport& each) { return !each.needs_explaining(); });
   Names others;
   for (size_t i = kMaxExplained; i < report.properties.size(); ++i) {
     others.push_back(report.properties[i].name);

@@ -1,7 +1,6 @@
-#include <rankcheck/harness/process/helper.h>
 #include <fmt/format.h>
+#include <rankcheck/harness/process/helper.h>
 #include <rankcheck/tools/command/installation.h>
-
 
 namespace rankcheck::tools {
 namespace {
@@ -60,11 +59,13 @@ harness::Names worker_command(const std::string& python, const std::string& modu
 harness::Names native_command(const std::string& what, const std::string& job) {
   const fs::path program = package_folder() / "bin/rankcheck-native";
   if (fs::exists(program)) return {program, job};
-  throw harness::UsageError(fmt::format(
-      "{} needs rankcheck's native part, and this installation has only the checker. With torch 2.14 "
-      "or later installed, build it from rankcheck's source:\n"
-      "  python -m pip install --force-reinstall --no-deps --no-cache-dir .\n"
-      "Python and exec: subjects do not need it.", what));
+  throw harness::UsageError(
+      fmt::format("{} needs rankcheck's native part, and this installation has only the checker. "
+                  "With torch 2.14 "
+                  "or later installed, build it from rankcheck's source:\n"
+                  "  python -m pip install --force-reinstall --no-deps --no-cache-dir .\n"
+                  "Python and exec: subjects do not need it.",
+                  what));
 }
 
 void become_module(const std::string& module, const harness::Names& arguments) {

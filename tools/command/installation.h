@@ -19,8 +19,8 @@ std::string default_python();
 // The command that serves a module of rankcheck._worker with this interpreter.
 harness::Names worker_command(const std::string& python, const std::string& module);
 
-// The command that gives rankcheck-native a job. Throws a UsageError that says how to get the native
-// part if it is missing; `what` is what needs it.
+// The command that gives rankcheck-native a job. Throws a UsageError that says how to get the
+// native part if it is missing; `what` is what needs it.
 harness::Names native_command(const std::string& what, const std::string& job);
 
 // Replaces this process by `python -m MODULE ARGUMENTS`, for a module of our own package.

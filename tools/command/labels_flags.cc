@@ -1,7 +1,7 @@
-#include <rankcheck/tools/command/installation.h>
-#include <rankcheck/harness/process/helper.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/data/file.h>
+#include <rankcheck/harness/process/helper.h>
+#include <rankcheck/tools/command/installation.h>
 #include <rankcheck/tools/command/labels_flags.h>
 
 namespace rankcheck::tools {
@@ -22,12 +22,18 @@ void pin_labels(const Invocation& invocation, Request& request) {
   if (column && !path) throw UsageError("--column needs a file, given with --labels");
   if (!path) return;
   if (!request.kind->takes_labels()) {
-    throw UsageError(fmt::format("the kind {} has no labels, so it takes no --labels; --fix pins the fields of its cases, as in --fix size=N", request.kind->name()));
+    throw UsageError(
+        fmt::format("the kind {} has no labels, so it takes no --labels; --fix pins the fields of "
+                    "its cases, as in --fix size=N",
+                    request.kind->name()));
   }
   const std::string bytes = harness::read_file(*path, kMaxLabelsBytes);
   try {
-    harness::Json reply = harness::ask_once(worker_command(own_python(), "labels"),
-        {{"type", "read"}, {"column", column.value_or("")}, {"bytes", harness::Json::binary({bytes.begin(), bytes.end()})}});
+    harness::Json reply =
+        harness::ask_once(worker_command(own_python(), "labels"),
+                          {{"type", "read"},
+                           {"column", column.value_or("")},
+                           {"bytes", harness::Json::binary({bytes.begin(), bytes.end()})}});
     request.options.fixed["labels"] = std::move(reply.at("labels"));
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("cannot read labels from {}: {}", *path, error.what()));

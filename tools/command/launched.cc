@@ -1,10 +1,10 @@
-#include <rankcheck/tools/command/installation.h>
-#include <rankcheck/tools/command/subjects.h>
-#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
+#include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/ranks/launched/cluster.h>
 #include <rankcheck/harness/ranks/launched/own_rank.h>
+#include <rankcheck/tools/command/installation.h>
 #include <rankcheck/tools/command/launched.h>
+#include <rankcheck/tools/command/subjects.h>
 
 namespace rankcheck::tools {
 namespace {
@@ -30,8 +30,8 @@ ExitCode leave(ExitCode code, const Json& error) {
 
 Cluster* cluster_for(const Invocation& invocation, double timeout) {
   ClusterOptions options{invocation.last("--device").value_or("cpu"),
-                               invocation.last("--backend").value_or(""),
-                               timeout > 0 && timeout <= 1e6 ? timeout : 1};
+                         invocation.last("--backend").value_or(""),
+                         timeout > 0 && timeout <= 1e6 ? timeout : 1};
   require_choice("device", options.device, {"cpu", "cuda"});
   if (invocation.last("--group") != "launched") {
     if (options.device == "cpu" && options.backend.empty()) return nullptr;
@@ -43,7 +43,7 @@ Cluster* cluster_for(const Invocation& invocation, double timeout) {
         fmt::format("--backend takes a backend of torch's, not '{}'", options.backend));
   }
   options.relay = worker_command(invocation.last("--python").value_or(default_python()), "relay");
-if (!launched_cluster) launched_cluster = std::make_unique<Cluster>(options);
+  if (!launched_cluster) launched_cluster = std::make_unique<Cluster>(options);
   return launched_cluster.get();
 }
 

@@ -1,12 +1,12 @@
-#include <rankcheck/tools/command/subjects.h>
-#include <rankcheck/harness/search/verdict.h>
-#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/data/file.h>
+#include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/process/peer.h>
 #include <rankcheck/harness/report/render.h>
+#include <rankcheck/harness/search/verdict.h>
 #include <rankcheck/tools/command/launched.h>
 #include <rankcheck/tools/command/reporter.h>
+#include <rankcheck/tools/command/subjects.h>
 #include <unistd.h>
 
 namespace rankcheck::tools {
@@ -77,8 +77,7 @@ void Reporter::add(const Report& report, const Report& shown) {
 void Reporter::check(const Request& request) { run(request, harness::check); }
 
 void Reporter::check_seeds(const Request& request, int64_t count) {
-  if (request.cluster != nullptr)
-    throw UsageError("--seeds cannot be used with --group launched");
+  if (request.cluster != nullptr) throw UsageError("--seeds cannot be used with --group launched");
   for (Report& report :
        harness::check_seeds(*request.kind, *start_ranks(request), request.options, count)) {
     reports_.push_back(std::move(report));
@@ -99,9 +98,7 @@ void Reporter::run(Request request, Report (*how)(const Kind&, Ranks&, const Che
   {
     ProgressLine progress;
     request.options.progress = [&](const std::string& text) { progress.show(text); };
-    const auto conduct = [&] {
-      return how(*request.kind, *start_ranks(request), request.options);
-    };
+    const auto conduct = [&] { return how(*request.kind, *start_ranks(request), request.options); };
     // Launched ranks must end together, so there the first error is the last.
     const bool may_go_on = amend && request.cluster == nullptr;
     reports_.push_back(may_go_on ? check_or_excuse(request, conduct) : conduct());
@@ -124,17 +121,17 @@ void Reporter::show_last(const Request& request, const Amend& amend) {
 
 ExitCode Reporter::finish() {
   if (is_follower()) return kInconclusive;  // until rank 0 tells its own
-  if (is_interrupted() && verdict_of(reports_) == Verdict::kPass) reports_.back().stopped = "by an interrupt";
-const Verdict verdict = verdict_of(reports_);
-if (reports_.size() > 1) {
-    fmt::print("\n{} of {} passed\n",
-               count_passed(reports_),
+  if (is_interrupted() && verdict_of(reports_) == Verdict::kPass)
+    reports_.back().stopped = "by an interrupt";
+  const Verdict verdict = verdict_of(reports_);
+  if (reports_.size() > 1) {
+    fmt::print("\n{} of {} passed\n", count_passed(reports_),
                counted(std::ssize(reports_), "check"));
     std::fflush(stdout);
   }
   if (const auto path = invocation_.last("--json")) {
     const Json json = to_json(reports_, reports_.empty() ? 0 : reports_[0].seed);
-    
+
     write_file(*path, to_readable_text(json) + "\n");
   }
   if (const auto path = invocation_.last("--junit")) write_file(*path, render_junit(reports_));

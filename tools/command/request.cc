@@ -1,5 +1,5 @@
-#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
+#include <rankcheck/harness/data/text.h>
 #include <rankcheck/tools/command/launched.h>
 #include <rankcheck/tools/command/request.h>
 
@@ -75,7 +75,7 @@ Request read_request(const Invocation& invocation) {
   options.seed = read_number<uint64_t>(invocation, "--seed").value_or(fresh_seed());
   options.timeout = read_number<double>(invocation, "--timeout").value_or(options.timeout);
   options.fail_fast = invocation.has("--fail-fast");
-for (const auto& [name, text] : read_pairs(invocation, "--arg")) {
+  for (const auto& [name, text] : read_pairs(invocation, "--arg")) {
     if (!Json::accept(text)) {
       throw UsageError(
           fmt::format("--arg {} takes JSON, and {} is none. Write true, false and null so, and "

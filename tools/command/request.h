@@ -18,7 +18,7 @@ struct Request {
   harness::Json arguments = harness::Json::object();
   std::string python;  // empty: the default
   harness::CheckOptions options{.fixtures = kUsualFixtures};
-harness::Cluster* cluster = nullptr;  // with --group launched
+  harness::Cluster* cluster = nullptr;  // with --group launched
 };
 
 // The flags that say how a subject is called and run, and those that steer a search.

@@ -33,8 +33,7 @@ Arrays read_ranks(const std::string& text) {
 
 ExitCode run_simulate(const Invocation& invocation) {
   const std::string& collective = invocation.operands[0];
-  require_choice("collective", collective,
-                 reference::collective_names());
+  require_choice("collective", collective, reference::collective_names());
   const std::string op = invocation.last("--op").value_or("sum");
   require_choice("op", op, reference::reduce_ops());
   Arrays inputs = read_ranks(invocation.operands[1]);
@@ -44,8 +43,9 @@ ExitCode run_simulate(const Invocation& invocation) {
   Json results = Json::array();
   try {
     for (const Array& result : reference::simulate(inputs, collective, op)) {
-      results.push_back(is_floating(result.dtype()) ? with_data(result)["data"] : Json(result.wholes()));
-}
+      results.push_back(is_floating(result.dtype()) ? with_data(result)["data"]
+                                                    : Json(result.wholes()));
+    }
   } catch (const std::invalid_argument& error) {
     throw UsageError(error.what());
   }

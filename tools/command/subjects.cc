@@ -15,8 +15,13 @@ using namespace harness;
 const Names kNativeSubjects = {"impl", "reference"};
 
 Subject python_subject(const Request& request, const std::string& usual_python) {
-  const Names command = worker_command(request.python.empty() ? usual_python : request.python, "host");
-  return {request.subject, [command] { become(command); }, request.arguments, {{"driver", request.kind->driver()}}, true};
+  const Names command =
+      worker_command(request.python.empty() ? usual_python : request.python, "host");
+  return {request.subject,
+          [command] { become(command); },
+          request.arguments,
+          {{"driver", request.kind->driver()}},
+          true};
 }
 
 Subject program_subject(const Request& request) {
@@ -28,14 +33,18 @@ Subject program_subject(const Request& request) {
     }
     throw UsageError(fmt::format(
         "an exec: subject has no process group or autograd, so it can't be of the kind {}; it may "
-        "be of: {}", kind.name(), fmt::join(others, ", ")));
+        "be of: {}",
+        kind.name(), fmt::join(others, ", ")));
   }
-  ProgramSubject program{request.subject.substr(request.subject.find(':') + 1), 2 * request.options.timeout,
-      {{"kind", kind.name()}, {"arguments", request.arguments}}, kind.program_driver()};
+  ProgramSubject program{request.subject.substr(request.subject.find(':') + 1),
+                         2 * request.options.timeout,
+                         {{"kind", kind.name()}, {"arguments", request.arguments}},
+                         kind.program_driver()};
   if (program.command.find_first_not_of(' ') == std::string::npos) {
     throw UsageError("exec: needs a command, as in 'exec:perl program.pl'");
   }
-  program.common.update(kind.program_terms(Contract(kind.contract_keys(), request.options.contract)));
+  program.common.update(
+      kind.program_terms(Contract(kind.contract_keys(), request.options.contract)));
   return {request.subject, [program] { serve_program(program); }, request.arguments};
 }
 
@@ -45,15 +54,20 @@ Subject builtin_subject(const Request& request) {
   const auto in_python = request.kind->python_subjects();
   if (in_python.empty() && is_native_subject(name)) {
     const Names command = native_command("the subject " + name, "host");
-    return {name, [command] { become(command); }, request.arguments, {{"kind", request.kind->name()}, {"contract", request.options.contract}}};
+    return {name,
+            [command] { become(command); },
+            request.arguments,
+            {{"kind", request.kind->name()}, {"contract", request.options.contract}}};
   }
   if (const auto found = in_python.find(name); found != in_python.end()) {
-    for (const auto& argument : request.arguments.items()) require_choice("argument", argument.key(), {});
+    for (const auto& argument : request.arguments.items())
+      require_choice("argument", argument.key(), {});
     if (found->second.empty()) return python_subject(request, default_python());
     // A module of ours is compiled, and works only with the torch that it was built against.
     native_command("the subject " + name, "host");
     Subject subject = python_subject(request, own_python());
-    subject.arguments = {{"module", found->second}, {"path", package_folder().parent_path().string()}};
+    subject.arguments = {{"module", found->second},
+                         {"path", package_folder().parent_path().string()}};
     return subject;
   }
   if (const size_t dot = name.rfind('.'); dot != std::string::npos) {
@@ -63,7 +77,8 @@ Subject builtin_subject(const Request& request) {
   }
   Names choices = in_python.empty() ? kNativeSubjects : Names();
   for (const auto& each : in_python) choices.push_back(each.first);
-  throw UsageError(unknown("subject", name, choices) + "; or package.module:name, or path/file.py:name");
+  throw UsageError(unknown("subject", name, choices) +
+                   "; or package.module:name, or path/file.py:name");
 }
 
 }  // namespace
@@ -75,7 +90,8 @@ Subject resolve_subject(const Request& request) {
   if (name.starts_with("exec:")) return program_subject(request);
   if (name.find(':') == std::string::npos) return builtin_subject(request);
   if (name.starts_with(':') || name.ends_with(':')) {
-    throw UsageError(fmt::format("'{}' is no subject; write package.module:name or path/file.py:name", name));
+    throw UsageError(
+        fmt::format("'{}' is no subject; write package.module:name or path/file.py:name", name));
   }
   return python_subject(request, default_python());
 }
@@ -83,8 +99,10 @@ Subject resolve_subject(const Request& request) {
 std::unique_ptr<Ranks> start_ranks(const Request& request) {
   require_valid(request.options);
   const double timeout = request.options.timeout;
-  if (request.cluster == nullptr) return std::make_unique<LocalRanks>(resolve_subject(request), timeout);
-  return std::make_unique<LaunchedRanks>(*request.cluster, *request.kind, resolve_subject(request), timeout);
+  if (request.cluster == nullptr)
+    return std::make_unique<LocalRanks>(resolve_subject(request), timeout);
+  return std::make_unique<LaunchedRanks>(*request.cluster, *request.kind, resolve_subject(request),
+                                         timeout);
 }
 
 }  // namespace rankcheck::tools

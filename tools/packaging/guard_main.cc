@@ -1,6 +1,7 @@
-// The installed `rankcheck-native`. libtorch has no stable ABI, and under another torch the real one
-// would fail in the loader, before it could say why. So this program, which does not link libtorch
-// but looks for libraries in the same places, compares the versions and then becomes the real one.
+// The installed `rankcheck-native`. libtorch has no stable ABI, and under another torch the real
+// one would fail in the loader, before it could say why. So this program, which does not link
+// libtorch but looks for libraries in the same places, compares the versions and then becomes the
+// real one.
 #include <dlfcn.h>
 #include <link.h>
 #include <unistd.h>

@@ -22,9 +22,9 @@ Cluster::Cluster(ClusterOptions options)
 std::string Cluster::identity(const Kind& kind, const Subject& subject) const {
   std::string text = kind.name() + " " + subject.name;
   for (const auto& [name, value] : subject.arguments.items()) {
-text += fmt::format(" --arg {}={}", name, to_text(value));
-}
-if (options_.device != "cpu") text += " --device " + options_.device;
+    text += fmt::format(" --arg {}={}", name, to_text(value));
+  }
+  if (options_.device != "cpu") text += " --device " + options_.device;
   return options_.backend.empty() ? text : text + " --backend " + options_.backend;
 }
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include <rankcheck/harness/model/kind.h>
-#include <rankcheck/harness/ranks/launched/relay.h>
 #include <rankcheck/harness/model/subject.h>
+#include <rankcheck/harness/ranks/launched/relay.h>
 
 namespace rankcheck::harness {
 

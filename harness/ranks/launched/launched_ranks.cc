@@ -12,21 +12,25 @@ constexpr double kLeaderLookSeconds = 0.2;
 }  // namespace
 
 LaunchedRanks::LaunchedRanks(Cluster& cluster, const Kind& kind, Subject subject, double timeout)
- : cluster_(cluster), kind_(kind), local_(std::move(subject), timeout), launched_({{"world", world()}}) {}
+    : cluster_(cluster),
+      kind_(kind),
+      local_(std::move(subject), timeout),
+      launched_({{"world", world()}}) {}
 
 LaunchedRanks::~LaunchedRanks() {
-  for (int rank = 1; rank < cluster_.world(); ++rank) cluster_.relay_.send(rank, {{"type", "done"}});
+  for (int rank = 1; rank < cluster_.world(); ++rank)
+    cluster_.relay_.send(rank, {{"type", "done"}});
 }
 
 const Json& LaunchedRanks::description() {
-const Json& description = local_.description();
-if (!own_) load_everywhere();
-return description;
+  const Json& description = local_.description();
+  if (!own_) load_everywhere();
+  return description;
 }
 
 void LaunchedRanks::load_everywhere() {
-const Subject& subject = local_.subject();
-const ClusterOptions& options = cluster_.options_;
+  const Subject& subject = local_.subject();
+  const ClusterOptions& options = cluster_.options_;
   const bool on_cpu = options.device == "cpu";
   if (kind_.is_backend() && !options.backend.empty()) {
     throw UsageError("--backend cannot be given where the subject is itself the backend");
@@ -61,9 +65,9 @@ const ClusterOptions& options = cluster_.options_;
   cluster_.relay_.sync();
   if (cluster_.relay_.prefix().empty()) throw HarnessError("the launcher's store does not answer");
   launched_ = {{"world", world()},
-          {"hosts", hosts.size()},
-          {"backend", backend_.empty() ? subject.name : backend_},
-          {"device", options.device}};
+               {"hosts", hosts.size()},
+               {"backend", backend_.empty() ? subject.name : backend_},
+               {"device", options.device}};
 }
 
 int64_t LaunchedRanks::prepare(const Job& job, bool fresh) {
@@ -130,7 +134,7 @@ Run LaunchedRanks::run(const Job& job, Mode mode, const RunOptions& options) {
 }
 
 void LaunchedRanks::retire(size_t world) {
-local_.retire(world);
+  local_.retire(world);
   drop_if([&](const Kept& kept) { return kept.hash_seeds.size() == world; });
 }
 
@@ -147,7 +151,7 @@ void LaunchedRanks::drop_if(const std::function<bool(const Kept&)>& is_unwanted)
 
 // Gives rank r orders[r], and returns all their replies.
 std::vector<Json> LaunchedRanks::order(std::vector<Json> orders, double seconds,
-                                std::set<Ending> stop_at) {
+                                       std::set<Ending> stop_at) {
   round_ = {.number = ++cluster_.last_number_,
             .replies = std::vector<Json>(orders.size()),
             .stop_at = std::move(stop_at),

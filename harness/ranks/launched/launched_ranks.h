@@ -1,5 +1,6 @@
-// Internal. Rank 0's side of one check on a launcher's ranks. A real job of N tasks runs on the first N
-// of them. Simulated jobs, and real ones that need more ranks than there are, run on this machine.
+// Internal. Rank 0's side of one check on a launcher's ranks. A real job of N tasks runs on the
+// first N of them. Simulated jobs, and real ones that need more ranks than there are, run on this
+// machine.
 #pragma once
 
 #include <rankcheck/harness/ranks/launched/cluster.h>

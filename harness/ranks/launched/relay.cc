@@ -1,7 +1,7 @@
-#include <rankcheck/harness/process/helper.h>
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
+#include <rankcheck/harness/process/helper.h>
 #include <rankcheck/harness/ranks/launched/relay.h>
 
 namespace rankcheck::harness {
@@ -16,14 +16,14 @@ Relay::Relay(const Launcher& launcher, const Names& command, double patience, do
     : Relay(launcher, command, patience, first_patience, socket_pair()) {}
 
 Relay::Relay(const Launcher& launcher, const Names& command, double patience, double first_patience,
-           std::pair<Descriptor, Descriptor> sockets)
+             std::pair<Descriptor, Descriptor> sockets)
     : store_(fmt::format("the launcher's store at {}:{}", launcher.store_address,
                          launcher.store_port)),
       patience_(patience),
       first_patience_(first_patience),
       channel_(std::move(sockets.first)),
       keeper_({std::move(sockets.second), Descriptor(::open("/dev/null", O_WRONLY | O_CLOEXEC))},
-               [&] { become(command); }) {
+              [&] { become(command); }) {
   // Rank 0 is in touch with every other rank, and those only with rank 0.
   Ints others;
   for (int rank = 0; rank < launcher.world; ++rank) {
@@ -99,7 +99,8 @@ void Relay::take(const Json& message) {
     synced_ = true;
   } else if (type == "broken") {
     break_off(message.at("message"));
-  } else if (const auto found = streams_.find(message.at("from").get<int>()); found != streams_.end()) {
+  } else if (const auto found = streams_.find(message.at("from").get<int>());
+             found != streams_.end()) {
     auto& [from, stream] = *found;
     const auto& bytes = message.at("bytes").get_binary();
     stream.heard = listened_;
@@ -117,7 +118,7 @@ void Relay::drop_the_silent() {
     if (listened_ <= (stream.heard ? *stream.heard + patience_ : first_patience_)) return false;
     const std::string why =
         stream.heard ? fmt::format("rank {} was lost (silent for {} s)", rank, patience_)
-                   : fmt::format("rank {} did not join within {} s", rank, first_patience_);
+                     : fmt::format("rank {} did not join within {} s", rank, first_patience_);
     received_.push_back({rank, {{"type", "lost"}, {"message", why}}});
     return true;
   });

@@ -6,8 +6,8 @@
 // process that forks must not have.
 #pragma once
 
-#include <rankcheck/harness/ranks/launched/launcher.h>
 #include <rankcheck/harness/process/keeper.h>
+#include <rankcheck/harness/ranks/launched/launcher.h>
 
 #include <deque>
 #include <map>
@@ -45,7 +45,8 @@ class Relay {
     std::optional<double> heard;  // on the clock `listened_`
   };
 
-  Relay(const Launcher& launcher, const Names& command, double patience, double first_patience, std::pair<Descriptor, Descriptor> sockets);
+  Relay(const Launcher& launcher, const Names& command, double patience, double first_patience,
+        std::pair<Descriptor, Descriptor> sockets);
   void listen(Clock::time_point deadline);
   void take(const Json& message);
   void drop_the_silent();

@@ -59,14 +59,13 @@ Json resume(const RunPass& run, PassRequest setup, int64_t stop_after, int64_t i
 
 Json run_passes(const Names& takes, const RunPass& run, const Json& task) {
   const Json& options = task.at("options");
-  PassRequest setup{
-                     .world = task.at("world"),
-                     .rank = task.at("rank"),
-                     .size = task.at("size"),
-                     .batch_size = options.value("batch_size", 1),
-                     .shuffle = options.value("shuffle", true),
-                     .drop_last = options.value("drop_last", false),
-                     .strategy = options.value("strategy", "oversample")};
+  PassRequest setup{.world = task.at("world"),
+                    .rank = task.at("rank"),
+                    .size = task.at("size"),
+                    .batch_size = options.value("batch_size", 1),
+                    .shuffle = options.value("shuffle", true),
+                    .drop_last = options.value("drop_last", false),
+                    .strategy = options.value("strategy", "oversample")};
   if (task.contains("labels")) setup.labels = read_labels(task["labels"]);
 
   const bool has_epochs = contains(takes, "epoch");
@@ -90,7 +89,8 @@ Json run_passes(const Names& takes, const RunPass& run, const Json& task) {
 
 Json sampler_fields(const PassRequest& setup, const Names& takes) {
   Json fields = {{"world", setup.world}, {"rank", setup.rank}, {"size", setup.size}};
-  if (!setup.labels.empty()) fields.update({{"labels", setup.labels}, {"batch_size", setup.batch_size}});
+  if (!setup.labels.empty())
+    fields.update({{"labels", setup.labels}, {"batch_size", setup.batch_size}});
   const Json options = {{"shuffle", setup.shuffle},       {"seed", setup.seed},
                         {"epoch", setup.epoch},           {"drop_last", setup.drop_last},
                         {"batch_size", setup.batch_size}, {"strategy", setup.strategy}};
@@ -121,7 +121,8 @@ PassReply read_epoch(const Json& result, bool needs_state) {
 
 Json describe_sampler(const Names& takes) {
   for (const std::string& name : takes) {
-    require_choice("option", name, {"shuffle", "seed", "epoch", "drop_last", "batch_size", "strategy", "state"});
+    require_choice("option", name,
+                   {"shuffle", "seed", "epoch", "drop_last", "batch_size", "strategy", "state"});
   }
   return {{"takes", takes}};
 }
@@ -140,7 +141,8 @@ ProgramDriver sampler_program(const Json& common, const Names& takes, const Ask&
     Json request = common;
     request.update(sampler_fields(setup, takes));
     PassReply reply;
-    ask(std::move(request), [&](const Json& result) { reply = read_epoch(result, setup.stop_after.has_value()); });
+    ask(std::move(request),
+        [&](const Json& result) { reply = read_epoch(result, setup.stop_after.has_value()); });
     return reply;
   };
   return {describe_sampler(takes), std::bind_front(drive_sampler, takes, run)};

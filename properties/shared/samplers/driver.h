@@ -35,9 +35,11 @@ using RunPass = std::function<PassReply(const PassRequest&)>;
 harness::Json describe_sampler(const harness::Names& takes);
 
 // Does one rank's task.
-harness::Json drive_sampler(const harness::Names& takes, const RunPass& run, const harness::Json& task);
+harness::Json drive_sampler(const harness::Names& takes, const RunPass& run,
+                            const harness::Json& task);
 
 // For a sampler of either kind in another language: docs/protocol.md.
-harness::ProgramDriver sampler_program(const harness::Json& common, const harness::Names& takes, const harness::Ask& ask);
+harness::ProgramDriver sampler_program(const harness::Json& common, const harness::Names& takes,
+                                       const harness::Ask& ask);
 
 }  // namespace rankcheck::properties

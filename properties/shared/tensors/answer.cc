@@ -45,7 +45,7 @@ Slot read_slot(const Json& json) {
   Slot slot{json.at("dtype"), json.value("device", "")};
   if (const auto dtype = find_dtype(slot.dtype); dtype && json.contains("bytes")) {
     slot.values = {*dtype, json.at("shape"), json["bytes"].get_binary()};
-}
+  }
   slot.placement = placement_of(json, json, slot.values);
   slot.tracked = json.contains("tracked");
   slot.is_input = json.contains("is_input");
@@ -67,7 +67,7 @@ Input read_input(const Json& view, const Json& after) {
     input.values_changed = !same_bits(input.values_after, before);
     input.surroundings_changed = surroundings_differ(view, now);
   }
-return input;
+  return input;
 }
 
 bool overlap(const Placement& a, const Placement& b) {
@@ -122,8 +122,9 @@ Outcome differing(const std::string& headline, const Array& got, const Array& du
   const auto stretch = [&](const Array& whole, int64_t most) {
     return whole.flattened().narrow(0, start, std::min(most, whole.numel() - start));
   };
-  while (start + kMaxPrinted < due.numel() && same_bits(stretch(got, kMaxPrinted), stretch(due, kMaxPrinted))) {
-start += kMaxPrinted;
+  while (start + kMaxPrinted < due.numel() &&
+         same_bits(stretch(got, kMaxPrinted), stretch(due, kMaxPrinted))) {
+    start += kMaxPrinted;
   }
   const std::string from = start > 0 ? fmt::format("from element {}: ", start) : "";
   const bool is_small = due.numel() <= kMaxDrawn;

@@ -2,8 +2,8 @@
 // that gathers and collectives share.
 #pragma once
 
-#include <rankcheck/properties/shared/tensors/values.h>
 #include <rankcheck/harness/model/kind.h>
+#include <rankcheck/properties/shared/tensors/values.h>
 
 namespace rankcheck::properties {
 
@@ -44,9 +44,9 @@ struct Answer {
 
   std::string who;  // "rank 1", or "rank 1, in call 2,"
   std::vector<Input> inputs;
-  bool tracked;         // the input required a gradient
-  Array upstream;  // undefined if there was no backward pass
-  std::string form;     // "tensor", "list", "None", or a description such as "a dict"
+  bool tracked;      // the input required a gradient
+  Array upstream;    // undefined if there was no backward pass
+  std::string form;  // "tensor", "list", "None", or a description such as "a dict"
   std::vector<Slot> slots;
   Array gradient;  // undefined if none arrived
 };
@@ -59,8 +59,8 @@ Answers read_answers(const harness::Job& job, const harness::Run& run);
 std::string describe_result(const Answer& answer);
 
 // A failure that shows `got` beside `due`, which have one shape, from where they first differ.
-harness::Outcome differing(const std::string& headline, const Array& got,
-                           const Array& due, const std::string& tag = "");
+harness::Outcome differing(const std::string& headline, const Array& got, const Array& due,
+                           const std::string& tag = "");
 
 harness::Outcome check_dtype_and_device(const Answers& answers);
 

@@ -19,25 +19,24 @@ Array zeroed_where(const Array& array, Test test) {
 
 }  // namespace
 
-
 const Names& reduction_styles() {
   static const Names styles = {"plain", "wide", "zeros", "special", "rounding"};
   return styles;
 }
 
 bool can_reduce(const std::string& op, const std::string& dtype) {
-  return op.empty() ||
-         (op == "avg" ? is_floating(harness::dtype_named(dtype)) : dtype != "bool");
+  return op.empty() || (op == "avg" ? is_floating(harness::dtype_named(dtype)) : dtype != "bool");
 }
 
-Array values_for(const std::string& op, const Ints& shape, Dtype dtype,
-                      const Recipe& recipe, int64_t world) {
+Array values_for(const std::string& op, const Ints& shape, Dtype dtype, const Recipe& recipe,
+                 int64_t world) {
   const bool is_float = is_floating(dtype);
   if (op.empty()) return any_values(shape, dtype, recipe);
   if (op == "max" || op == "min") {
     // Which NaN or which zero wins depends on the order, so there is no NaN and no -0.
     const Array values = any_values(shape, dtype, recipe);
-    return is_float ? zeroed_where(values, [](double x) { return std::isnan(x) || x == 0; }) : values;
+    return is_float ? zeroed_where(values, [](double x) { return std::isnan(x) || x == 0; })
+                    : values;
   }
   if (recipe.style == "rounding" && is_float) return rounding_values(shape, dtype, recipe, world);
   if (op == "product") return multipliable_values(shape, dtype, recipe, world);
@@ -50,7 +49,7 @@ Array values_for(const std::string& op, const Ints& shape, Dtype dtype,
       if (!std::isfinite(special[i])) mixed[i] = special[i];
     }
     values = Array::of_reals(dtype, shape, mixed);
-}
+  }
   return values;
 }
 
@@ -67,11 +66,11 @@ Array magnitudes(const Array& array) {
 
 bool same_reduced_bits(const Array& a, const Array& b) {
   const auto is_nan = [](double x) { return std::isnan(x); };
-  return same_bits(a, b) || (is_floating(a.dtype()) && same_values(a, b) && same_bits(zeroed_where(a, is_nan), zeroed_where(b, is_nan)));
+  return same_bits(a, b) || (is_floating(a.dtype()) && same_values(a, b) &&
+                             same_bits(zeroed_where(a, is_nan), zeroed_where(b, is_nan)));
 }
 
-bool is_reduction(const Array& got, const Arrays& inputs,
-                  const std::string& op, bool rounding) {
+bool is_reduction(const Array& got, const Arrays& inputs, const std::string& op, bool rounding) {
   if (same_values(got, reference::reduce(inputs, op))) return true;
   // Multiplying by 1/world rounds unless the world is a power of two.
   const bool may_round = op == "avg" ? rounding || !std::has_single_bit(inputs.size())
@@ -89,7 +88,8 @@ bool is_reduction(const Array& got, const Arrays& inputs,
   const std::vector<double> values = got.reals();
   for (size_t i = 0; i < due.size(); ++i) {
     const bool is_sound = std::isfinite(due[i]) ? std::abs(values[i] - due[i]) <= size[i] * bound
-                          : std::isnan(due[i]) ? std::isnan(values[i]) : values[i] == due[i];
+                          : std::isnan(due[i])  ? std::isnan(values[i])
+                                                : values[i] == due[i];
     if (!is_sound) return false;
   }
   return true;

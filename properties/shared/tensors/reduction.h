@@ -1,8 +1,8 @@
 // Internal. The values that go into a reduction, and what may come out.
 #pragma once
 
-#include <rankcheck/reference/array_collectives.h>
 #include <rankcheck/properties/shared/tensors/values.h>
+#include <rankcheck/reference/array_collectives.h>
 
 namespace rankcheck::properties {
 
@@ -16,8 +16,8 @@ bool can_reduce(const std::string& op, const std::string& dtype);
 
 // Unless the style is "rounding", their reduction is exact in any order. An empty `op` means that
 // the data is only moved.
-Array values_for(const std::string& op, const Ints& shape, Dtype dtype,
-                      const Recipe& recipe, int64_t world);
+Array values_for(const std::string& op, const Ints& shape, Dtype dtype, const Recipe& recipe,
+                 int64_t world);
 
 // How far a sound result may lie from the exact one, relative to the same computation on absolute
 // values, after `steps` roundings in `dtype`. It is doubled for the reference's own error.
@@ -30,7 +30,6 @@ Array magnitudes(const Array& array);
 bool same_reduced_bits(const Array& a, const Array& b);
 
 // Whether `got` is a sound reduction of `inputs`.
-bool is_reduction(const Array& got, const Arrays& inputs,
-                  const std::string& op, bool rounding);
+bool is_reduction(const Array& got, const Arrays& inputs, const std::string& op, bool rounding);
 
 }  // namespace rankcheck::properties

@@ -236,7 +236,7 @@ Job make_job(const Setting& setting, const Json& options, std::vector<Json> call
 }
 
 Arrays read_arrays(const Fields& fields, const char* name, int64_t count,
-                                     const std::string& dtype) {
+                   const std::string& dtype) {
   Arrays tensors;
   if (!fields.has(name)) return tensors;
   if (std::ssize(fields.list(name)) != count) {

@@ -65,7 +65,7 @@ harness::Job make_job(const Setting& setting, const harness::Json& options,
 
 // Tensors that a case spells out, one for each member; none if the field is absent.
 Arrays read_arrays(const harness::Fields& fields, const char* name, int64_t count,
-                                     const std::string& dtype);
+                   const std::string& dtype);
 void write_arrays(const Arrays& tensors, const char* name, harness::Json& data);
 
 }  // namespace rankcheck::properties

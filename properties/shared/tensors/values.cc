@@ -20,7 +20,8 @@ template <typename Make>
 Array generate(const Ints& shape, Dtype dtype, const Recipe& recipe, uint64_t purpose, Make make) {
   const uint64_t key = mix(mix(mix(recipe.seed * kStep + purpose) + recipe.call) + recipe.rank);
   std::vector<decltype(make(0, key))> elements(harness::count_of(shape));
-  for (int64_t i = 0; i < std::ssize(elements); ++i) elements[i] = make(i, mix(key + (i + 1) * kStep));
+  for (int64_t i = 0; i < std::ssize(elements); ++i)
+    elements[i] = make(i, mix(key + (i + 1) * kStep));
   if constexpr (std::is_same_v<decltype(elements), Ints>) {
     return Array::of_wholes(dtype, shape, elements);
   } else {
@@ -52,7 +53,9 @@ double special_real(Dtype dtype, uint64_t bits) {
   return choices[bits % std::size(choices)];
 }
 
-int64_t wide_whole(Dtype dtype, uint64_t bits) { return static_cast<int64_t>(dtype == Dtype::kBool ? bits & 1 : bits); }
+int64_t wide_whole(Dtype dtype, uint64_t bits) {
+  return static_cast<int64_t>(dtype == Dtype::kBool ? bits & 1 : bits);
+}
 
 int64_t special_whole(Dtype dtype, uint64_t bits) {
   const auto largest = static_cast<int64_t>((uint64_t{1} << precision_of(dtype)) - 1);
@@ -74,19 +77,21 @@ Array any_values(const Ints& shape, Dtype dtype, const Recipe& recipe) {
   const bool special = recipe.style == "special";
   const int64_t period = (int64_t{1} << std::min(precision_of(dtype), 20)) - 1;
   const auto make = [&](auto wide_value, auto special_value) {
-    return generate(shape, dtype, recipe, 1, [&](int64_t i, uint64_t bits) -> decltype(wide_value(dtype, bits)) {
-      if (plain && dtype == Dtype::kBool) return (recipe.call + recipe.rank + i + 1) % 2;
-      if (plain) return (100 * recipe.call + 10 * recipe.rank + i) % period + 1;
-      const uint64_t coin = mix(bits + kStep);
-      if (zeros && coin % 4 != 0) return 0;
-      return special && coin % 2 == 0 ? special_value(dtype, coin / 2) : wide_value(dtype, bits);
-    });
+    return generate(shape, dtype, recipe, 1,
+                    [&](int64_t i, uint64_t bits) -> decltype(wide_value(dtype, bits)) {
+                      if (plain && dtype == Dtype::kBool)
+                        return (recipe.call + recipe.rank + i + 1) % 2;
+                      if (plain) return (100 * recipe.call + 10 * recipe.rank + i) % period + 1;
+                      const uint64_t coin = mix(bits + kStep);
+                      if (zeros && coin % 4 != 0) return 0;
+                      return special && coin % 2 == 0 ? special_value(dtype, coin / 2)
+                                                      : wide_value(dtype, bits);
+                    });
   };
   return is_floating(dtype) ? make(wide_real, special_real) : make(wide_whole, special_whole);
 }
 
-Array summable_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
-                           int64_t world) {
+Array summable_values(const Ints& shape, Dtype dtype, const Recipe& recipe, int64_t world) {
   const auto room = static_cast<int64_t>((uint64_t{1} << precision_of(dtype)) - 1);
   // Multiples of the world size stay exact for a subject that divides first.
   const int64_t unit = is_floating(dtype) && room / world / world >= 3 ? world : 1;
@@ -106,11 +111,10 @@ Array summable_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
           plain_unit;
     }
     return value;
-});
+  });
 }
 
-Array multipliable_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
-                               int64_t world) {
+Array multipliable_values(const Ints& shape, Dtype dtype, const Recipe& recipe, int64_t world) {
   // Each element may grow on only so many ranks, by under two bits on each.
   const int64_t growing = std::min(precision_of(dtype), 24) / 2;
   const bool plain = recipe.style == "plain";
@@ -126,8 +130,7 @@ Array multipliable_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
   });
 }
 
-Array rounding_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
-                           int64_t world) {
+Array rounding_values(const Ints& shape, Dtype dtype, const Recipe& recipe, int64_t world) {
   return generate(shape, dtype, recipe, 4, [&](int64_t, uint64_t bits) {
     // Near 1, so that a product over many ranks stays in range.
     const double fraction = signed_fraction(bits);

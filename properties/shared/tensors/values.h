@@ -26,15 +26,12 @@ struct Recipe {
 Array any_values(const Ints& shape, Dtype dtype, const Recipe& recipe);
 
 // Whole numbers whose sum and mean over `world` ranks are exact, in any order.
-Array summable_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
-                           int64_t world);
+Array summable_values(const Ints& shape, Dtype dtype, const Recipe& recipe, int64_t world);
 
 // Numbers whose product over `world` ranks is exact, in any order.
-Array multipliable_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
-                               int64_t world);
+Array multipliable_values(const Ints& shape, Dtype dtype, const Recipe& recipe, int64_t world);
 
 // Floats of either sign that round when added or multiplied, but never overflow.
-Array rounding_values(const Ints& shape, Dtype dtype, const Recipe& recipe,
-                           int64_t world);
+Array rounding_values(const Ints& shape, Dtype dtype, const Recipe& recipe, int64_t world);
 
 }  // namespace rankcheck::properties

@@ -13,7 +13,8 @@ namespace {
 // Calls visit(i, j) for each element, with its place in row-major order and in the storage, both in
 // bytes.
 template <typename Visit>
-void for_each_element(const Ints& shape, const Ints& stride, int64_t offset, int64_t size, Visit visit) {
+void for_each_element(const Ints& shape, const Ints& stride, int64_t offset, int64_t size,
+                      Visit visit) {
   Ints index(shape.size());
   for (int64_t i = 0, count = count_of(shape); i < count; ++i) {
     visit(i * size, offset * size);
@@ -25,10 +26,11 @@ void for_each_element(const Ints& shape, const Ints& stride, int64_t offset, int
   }
 }
 
-Dtype dtype_of(const Json& view) { return dtype_named(view.at("dtype").get_ref<const std::string&>()); }
+Dtype dtype_of(const Json& view) {
+  return dtype_named(view.at("dtype").get_ref<const std::string&>());
+}
 
 }  // namespace
-
 
 const Names& input_layouts() {
   static const Names layouts = {"contiguous", "transposed", "strided", "offset", "channels-last"};
@@ -59,8 +61,10 @@ Json make_view(const Array& values, std::string_view layout) {
   const int64_t offset = layout == "offset" ? 3 : 0;
   const int64_t size = size_of(values.dtype());
   reference::Bytes storage((step + 2 * offset) * size, values.dtype() == Dtype::kBool ? 1 : 0x5A);
-  for_each_element(shape, stride, offset, size, [&](int64_t from, int64_t to) { std::memcpy(&storage[to], &values.bytes()[from], size); });
-if (layout == "expanded" && dims > 0) stride.back() = 0;
+  for_each_element(shape, stride, offset, size, [&](int64_t from, int64_t to) {
+    std::memcpy(&storage[to], &values.bytes()[from], size);
+  });
+  if (layout == "expanded" && dims > 0) stride.back() = 0;
   return {{"dtype", name_of(values.dtype())},
           {"shape", shape},
           {"stride", stride},
@@ -77,7 +81,8 @@ Array read_view(const Json& view, const reference::Bytes& bytes) {
   if (!view.contains("stride")) return {dtype, shape, bytes};
   const int64_t size = size_of(dtype);
   reference::Bytes values(count_of(shape) * size);
-  for_each_element(shape, view["stride"], view["offset"], size, [&](int64_t to, int64_t from) { std::memcpy(&values[to], &bytes[from], size); });
+  for_each_element(shape, view["stride"], view["offset"], size,
+                   [&](int64_t to, int64_t from) { std::memcpy(&values[to], &bytes[from], size); });
   return {dtype, shape, std::move(values)};
 }
 
@@ -85,7 +90,8 @@ bool surroundings_differ(const Json& view, const reference::Bytes& bytes) {
   if (!view.contains("stride")) return false;
   reference::Bytes expected = view["bytes"].get_binary();
   const int64_t size = size_of(dtype_of(view));
-  for_each_element(view["shape"], view["stride"], view["offset"], size, [&](int64_t, int64_t at) { std::memcpy(&expected[at], &bytes[at], size); });
+  for_each_element(view["shape"], view["stride"], view["offset"], size,
+                   [&](int64_t, int64_t at) { std::memcpy(&expected[at], &bytes[at], size); });
   return expected != bytes;
 }
 

@@ -2,8 +2,8 @@
 // unless it is plainly contiguous also "stride", "offset" and the element count of its "storage".
 #pragma once
 
-#include <rankcheck/properties/shared/tensors/values.h>
 #include <rankcheck/harness/data/arrays.h>
+#include <rankcheck/properties/shared/tensors/values.h>
 
 namespace rankcheck::properties {
 

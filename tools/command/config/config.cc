@@ -1,9 +1,9 @@
 #include <fmt/format.h>
-#include <rankcheck/tools/command/request.h>
 #include <rankcheck/harness/data/file.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/config/config.h>
 #include <rankcheck/tools/command/config/toml.h>
+#include <rankcheck/tools/command/request.h>
 
 #include <cmath>
 
@@ -231,9 +231,9 @@ class Reader {
       try {
         kind.read(Json::object({{field, value}}));
       } catch (const UnknownField&) {
-throw;
-} catch (const UsageError&) {  // NOLINT(bugprone-empty-catch)
-}
+        throw;
+      } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch)
+      }
       return to_text(value);
     });
     const char* example = R"(known = [{ property = "completes", reason = "..." }])";

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <rankcheck/harness/model/kind.h>
-#include <rankcheck/tools/command/command.h>
 #include <rankcheck/harness/search/known.h>
+#include <rankcheck/tools/command/command.h>
 
 #include <filesystem>
 

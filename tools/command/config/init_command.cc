@@ -1,12 +1,12 @@
-#include <rankcheck/tools/command/subjects.h>
-#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/data/file.h>
+#include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/process/peer.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/config/project.h>
 #include <rankcheck/tools/command/config/toml.h>
 #include <rankcheck/tools/command/labels_flags.h>
+#include <rankcheck/tools/command/subjects.h>
 
 namespace rankcheck::tools {
 namespace {

@@ -1,6 +1,6 @@
-#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/model/fixture.h>
 #include <rankcheck/tools/command/config/project.h>
 #include <rankcheck/tools/command/labels_flags.h>

@@ -1,6 +1,6 @@
-#include <rankcheck/harness/data/text.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <rankcheck/harness/data/text.h>
 #include <rankcheck/tools/command/config/toml.h>
 
 #include <sstream>
@@ -72,7 +72,7 @@ TomlValue parse_toml(std::string_view text, const std::string& name) {
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("{}: {}", name, error.what()));
   }
-try {
+  try {
     return convert(toml::parse(text), name, 0);
   } catch (const toml::parse_error& error) {
     const auto line = error.source().begin.line;
