@@ -191,7 +191,8 @@ Array Array::viewed(Dtype dtype, Shape shape) const {
 
 Array Array::unsqueezed(int64_t dim) const {
   Shape shape = shape_;
-  shape.insert(shape.begin() + dim, 1);
+  shape.push_back(1);
+  std::rotate(shape.begin() + dim, shape.end() - 1, shape.end());
   return reshaped(std::move(shape));
 }
 

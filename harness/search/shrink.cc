@@ -5,16 +5,16 @@ namespace rankcheck::harness {
 namespace {
 
 constexpr int kMaxRuns = 600;
-constexpr int kMaxTimeouts = 5;
+constexpr int kMaxShrinkTimeouts = 5;
 constexpr double kMaxSeconds = 30;
 
 }  // namespace
 
 CaseResult shrink(CaseRunner& runner, CaseResult failing, const RunOptions& options) {
   const auto signature = failing.failure();
-  const int max_runs = failing.timed_out() ? kMaxTimeouts : kMaxRuns;
+  const int max_runs = failing.timed_out() ? kMaxShrinkTimeouts : kMaxRuns;
   const auto deadline =
-      after(kMaxSeconds + (failing.timed_out() ? kMaxTimeouts * options.timeout : 0));
+      after(kMaxSeconds + (failing.timed_out() ? kMaxShrinkTimeouts * options.timeout : 0));
   std::set<std::string> tried = {to_text(failing.data)};
   int runs = 0;
   for (bool smaller = true; std::exchange(smaller, false);) {

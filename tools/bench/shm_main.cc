@@ -8,7 +8,7 @@
 namespace rankcheck::bench {
 namespace {
 
-Array as_tensor(Floats floats) { return at::from_blob(floats.data(), {std::ssize(floats)}); }
+at::Tensor as_tensor(Floats floats) { return at::from_blob(floats.data(), {std::ssize(floats)}); }
 
 // A blocking call, as MPI's are.
 template <typename Options>
@@ -18,7 +18,7 @@ Options blocking() {
   return options;
 }
 
-Call bind(c10d::Backend& group, Collective collective, Array input, Array output) {
+Call bind(c10d::Backend& group, Collective collective, at::Tensor input, at::Tensor output) {
   if (collective == kAllGather) {
     return [=, &group, options = blocking<c10d::AllgatherOptions>()]() mutable {
       group._allgather_base(output, input, options)->wait();
@@ -47,7 +47,7 @@ void run(std::span<char*> arguments) {
   const auto store = c10::make_intrusive<c10d::FileStore>(arguments[0], world);
   const auto group = impl::make_shm(store, rank, world, std::chrono::seconds(60));
   const auto max = [&](double value) {
-    std::vector buffer{at::from_blob(&value, {1}, Dtype::kFloat64)};
+    std::vector buffer{at::from_blob(&value, {1}, at::kDouble)};
     auto options = blocking<c10d::AllreduceOptions>();
     options.reduceOp = c10d::ReduceOp::MAX;
     group->allreduce(buffer, options)->wait();
