@@ -2,7 +2,7 @@ cmake_minimum_required(VERSION 3.24)
 project(rankcheck VERSION 0.1.0 LANGUAGES CXX)
 
 option(RANKCHECK_TESTS "Build rankcheck's own tests" ${PROJECT_IS_TOP_LEVEL})
-option(RANKCHECK_UNITY "Compile each folder as one file; OFF is quicker while editing" ON)
+option(RANKCHECK_UNITY "Compile many files as one; OFF is quicker for small edits" ON)
 option(RANKCHECK_NATIVE "Build the native part too, if there is a libtorch for it" ON)
 option(RANKCHECK_PYTHON "Build the compiled part of the Python package" ${PROJECT_IS_TOP_LEVEL})
 

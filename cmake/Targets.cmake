@@ -82,15 +82,18 @@ function(rankcheck_library name base)
   target_link_libraries(rankcheck_${name} PUBLIC rankcheck_${base} ${ARG_LINK})
   rankcheck_precompile(rankcheck_${name} ${base})
 
-  # Most of a file's compile time goes on templates that its neighbours need too, so each folder is
-  # compiled as one. Names in anonymous namespaces must therefore differ within a folder.
-  # Relative paths let clones share the compiler cache.
+  # Most of a file's compile time goes on templates that its neighbours need too. So each of the
+  # checker's libraries is compiled as one file, and so is each folder of the native part. Names in
+  # anonymous namespaces must differ within those. Relative paths let clones share the compiler cache.
   set_target_properties(rankcheck_${name} PROPERTIES
     UNITY_BUILD ${RANKCHECK_UNITY} UNITY_BUILD_MODE GROUP UNITY_BUILD_RELOCATABLE ON)
   foreach(source ${sources})
-    cmake_path(GET source PARENT_PATH folder)
-    cmake_path(GET folder FILENAME folder)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${folder})
+    set(group ${name})
+    if(base STREQUAL torch)
+      cmake_path(GET source PARENT_PATH folder)
+      cmake_path(GET folder FILENAME group)
+    endif()
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
   endforeach()
 
   if(RANKCHECK_TESTS AND tests)

@@ -28,7 +28,7 @@ COUNTEREXAMPLES = {
     "backend": ("backend", "ignores_root", "values", "passes_on"),
     "sampler": ("sampler", "CutsBeforeShuffling", "no-starvation", "Strided"),
     "stratified": ("stratified", "LeavesSlotsEmpty", "batch-size", "RoundRobin"),
-    "loss": ("loss", "mean_of_own_rows", "matches-one-process", "positives_in_float32"),
+    "loss": ("loss", "mean_of_own_rows", "matches-one-process", "mean_of_all_rows"),
 }
 # By kind: the subject that was recorded, and a sound one whose results are different.
 RECORDINGS = {"gather": ("pad_and_trim", "Summing"), "sampler": ("Strided", "Affine")}

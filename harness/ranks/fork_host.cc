@@ -38,6 +38,10 @@ void serve_as_host(const std::function<Loaded(const Json& request)>& load) {
         control.send({{"type", "refused"}, {"message", error.what()}});
       } catch (const ProtocolError& error) {
         control.send({{"type", "broken"}, {"message", error.what()}});
+      } catch (const std::exception& error) {
+        // Printed while the channel is open, since the harness reads our output once it closes.
+        std::fprintf(stderr, "%s\n", error.what());
+        return;
       }
     } else if (type == "fork") {
       const pid_t pid = fork_rank(loaded, request->at("join"), control.take_descriptors());

@@ -12,8 +12,8 @@ namespace {
 
 // Once this many failures are certain, real processes are not asked about further ones.
 constexpr int kMaxConfirmed = 5;
-constexpr int kMaxTimeouts = 2;
-constexpr int kMaxCrashes = 5;
+constexpr int kMaxVerifyTimeouts = 2;
+constexpr int kMaxVerifyCrashes = 5;
 
 struct Entry {
   const Fixture& fixture;
@@ -240,8 +240,8 @@ Report verify(const Kind& kind, const Candidate& candidate, const std::vector<Fi
       for (auto entry = entries.begin(); entry != entries.end() && report.stopped.empty();
            ++entry) {
         verifier.take(*entry, candidate.is_ours);
-        if (progress.timeouts >= kMaxTimeouts) report.stopped = "after repeated time-outs";
-        if (progress.crashes >= kMaxCrashes) report.stopped = "after repeated crashes";
+        if (progress.timeouts >= kMaxVerifyTimeouts) report.stopped = "after repeated time-outs";
+        if (progress.crashes >= kMaxVerifyCrashes) report.stopped = "after repeated crashes";
       }
     }
   } catch (const Interrupted&) {

@@ -9,7 +9,7 @@
 namespace rankcheck::harness {
 namespace {
 
-constexpr size_t kMaxCaseBytes = 8000;
+constexpr size_t kMaxShownCaseBytes = 8000;
 
 std::string badge(std::string_view word) {
   return fmt::format("<span class=\"verdict {0}\">{0}</span>", word);
@@ -50,7 +50,7 @@ std::string finding_html(const Report& report, const PropertyReport& property,
   if (property.name != kCompletes && has_calls) {
     html += folded("The ranks' calls", draw_timeline(finding.ranks));
   }
-  const std::string data = excerpt(to_readable_text(finding.counterexample), kMaxCaseBytes);
+  const std::string data = excerpt(to_readable_text(finding.counterexample), kMaxShownCaseBytes);
   return html + folded("The case as JSON", "<pre>" + escaped(data) + "</pre>");
 }
 

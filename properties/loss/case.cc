@@ -15,7 +15,7 @@ constexpr int64_t kMaxRows = 1 << 14;
 constexpr int64_t kMaxWidth = 256;
 constexpr int64_t kOrdinaryRows = 3;
 
-int64_t total_of(const Ints& rows) { return std::reduce(rows.begin(), rows.end()); }
+int64_t whole_batch(const Ints& rows) { return std::reduce(rows.begin(), rows.end()); }
 
 // The engine's output is fixed by the standard; that of the distributions is not.
 class Values {
@@ -66,7 +66,7 @@ LossCase LossCase::read(const Json& data) {
   if (c.world() != world)
     throw UsageError(
         fmt::format("'rows' must have an entry for each of {}", counted(world, "rank")));
-  if (total_of(c.rows) < 2 || total_of(c.rows) > kMaxRows)
+  if (whole_batch(c.rows) < 2 || whole_batch(c.rows) > kMaxRows)
     throw UsageError(fmt::format("the whole batch must have 2 to {}", counted(kMaxRows, "row")));
   return c;
 }
@@ -97,7 +97,7 @@ std::vector<Job> LossCase::jobs(const Contract& contract) const {
     for (Job* job : {&alone, &spread}) {
       for (Json& each : job->tasks) each["steps"].push_back(Json::array());
     }
-    for (const Array& input : batch_of(*this, total_of(step), contract)) {
+    for (const Array& input : batch_of(*this, whole_batch(step), contract)) {
       alone.tasks[0]["steps"].back().push_back(with_bytes(input));
       const Arrays parts = input.split(step);
       for (int64_t rank = 0; rank < world(); ++rank)

@@ -7,10 +7,9 @@ namespace rankcheck::properties {
 namespace {
 
 using namespace harness;
-using stratified::Case;
 
 // Each sample's group as a little-endian number: every rank gets a copy, and there may be millions.
-Json pack_labels(const Case& c) {
+Json pack_labels(const stratified::Case& c) {
   const int width = c.groups() <= 1 << 8 ? 1 : c.groups() <= 1 << 16 ? 2 : 4;
   std::vector<uint8_t> bytes;
   for (const int32_t group : c.group_of) {
@@ -49,7 +48,7 @@ class StratifiedKind : public Kind {
 
   std::vector<PropertyInfo> properties() const override { return stratified::list_properties(); }
 
-  Json read(const Json& data) const override { return Case::read(data).write(); }
+  Json read(const Json& data) const override { return stratified::Case::read(data).write(); }
   std::string outside(const Json& data, const Scope& scope) const override {
     return stratified::outside(data, scope);
   }
@@ -63,7 +62,7 @@ class StratifiedKind : public Kind {
   std::vector<Json> probes(const Scope& scope) const override { return stratified::probes(scope); }
 
   std::vector<Job> jobs(const Json& data, const Scope& scope) const override {
-    const Case c = Case::read(data);
+    const stratified::Case c = stratified::Case::read(data);
     const Json task = {{"size", c.size()},
                        {"options", {{"batch_size", c.batch_size}, {"strategy", c.strategy}}},
                        {"labels", pack_labels(c)}};
@@ -77,10 +76,12 @@ class StratifiedKind : public Kind {
   MakeProgramDriver program_driver() const override { return sampler_program; }
   bool takes_labels() const override { return true; }
 
-  std::string describe(const Json& data) const override { return Case::read(data).describe(); }
+  std::string describe(const Json& data) const override {
+    return stratified::Case::read(data).describe();
+  }
 
   std::vector<Trait> traits(const Json& data, const Scope& scope) const override {
-    const Case c = Case::read(data);
+    const stratified::Case c = stratified::Case::read(data);
     const std::string hint =
         "If labels are always a list of integers from 0 up, say so: --contract labels=integers";
     std::vector<Trait> traits;

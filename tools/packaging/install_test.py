@@ -108,16 +108,39 @@ def test_the_installed_package_has_its_compiled_module_and_its_command(prefix, t
     assert json.loads((tmp_path / "report.json").read_text())["verdict"] == "pass"
 
 
-def test_under_another_torch_the_command_says_so(prefix, other_torch):
+def test_under_another_torch_the_native_part_says_so(prefix, other_torch):
     preload = str(other_torch / "lib/libc10.so")
     libraries = str(Path(cached("Libtorch_C10_LIBRARY")).parent)
-    output = run(
-        prefix / "bin/rankcheck", "list", code=2, LD_PRELOAD=preload, LD_LIBRARY_PATH=libraries
-    )
-    assert re.search(
-        rf"built against torch 2\.[\d.]+, but {other_torch} holds torch 2.99.0", output
-    )
-    assert "pip install" in output
+    for words in ["selfcheck"], ["check", "gather", "impl"]:
+        command = [prefix / "bin/rankcheck", *words]
+        output = run(*command, code=2, LD_PRELOAD=preload, LD_LIBRARY_PATH=libraries)
+        assert re.search(
+            rf"built against torch 2\.[\d.]+, but {other_torch} holds torch 2.99.0", output
+        )
+        assert "pip install" in output
+
+
+def test_the_checker_works_without_the_native_part(prefix, tmp_path):
+    native = shutil.ignore_patterns("rankcheck-native", "libexec", "_native*")
+    package = shutil.copytree(prefix / PACKAGE, tmp_path / "rankcheck", ignore=native)
+    command = package / "bin/rankcheck"
+    assert not re.search("libtorch|libc10", run("ldd", command))
+    run(command, "check", "gather", f"{ROOT}/examples/gather.py:gather", cwd=tmp_path, code=1)
+    run(command, "check", "sampler", f"exec:perl {ROOT}/examples/sampler.pl", *QUICK, cwd=tmp_path)
+    for words in ["selfcheck"], ["check", "gather", "impl"], ["check", "backend", "shm"]:
+        assert "needs rankcheck's native part" in run(command, *words, code=2)
+    script = "import rankcheck; rankcheck.DistributedSampler"
+    assert "pip install" in run(sys.executable, "-c", script, cwd=tmp_path, code=1)
+
+
+def test_with_an_old_torch_a_build_is_the_checker_alone_and_says_so(other_torch, tmp_path):
+    version = other_torch / "share/cmake/Torch/TorchConfigVersion.cmake"
+    version.write_text('set(PACKAGE_VERSION "2.5.1")\n')
+    output = configure(tmp_path, sys.prefix, "-S", ROOT, f"-DLibtorch_ROOT={other_torch}")
+    assert "Building the checker alone" in output
+    targets = run("ninja", "-C", tmp_path / "build", "-t", "targets", "all")
+    assert "bin/rankcheck:" in targets
+    assert "rankcheck-native" not in targets
 
 
 def test_under_another_torch_find_package_says_so_and_can_be_put_right(

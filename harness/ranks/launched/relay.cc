@@ -7,7 +7,7 @@
 namespace rankcheck::harness {
 namespace {
 
-constexpr int64_t kLongestPollMs = 200;
+constexpr int64_t kLongestListenMs = 200;
 constexpr double kLongestGapSeconds = 0.5;
 
 }  // namespace
@@ -75,7 +75,7 @@ bool Relay::has_message() {
 void Relay::listen(Clock::time_point deadline) {
   int64_t wait = std::clamp<int64_t>(
       std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count(), 0,
-      kLongestPollMs);
+      kLongestListenMs);
   for (;; wait = 0) {
     const short events = channel_.has_unsent() ? POLLIN | POLLOUT : POLLIN;
     pollfd watched{broken_ ? -1 : channel_.fd(), events};

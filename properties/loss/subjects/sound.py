@@ -23,6 +23,10 @@ def mean_of_own_rows(logits: Tensor, targets: Tensor) -> Tensor:
     return functional.cross_entropy(logits, targets)
 
 
+def mean_of_all_rows(logits: Tensor, targets: Tensor) -> Tensor:
+    return share(functional.cross_entropy(logits, targets, reduction="none"))
+
+
 def positives_in_float32(logits: Tensor, targets: Tensor, world_size: int) -> Tensor:
     terms = functional.binary_cross_entropy_with_logits(
         logits.float(), targets.float(), reduction="none"
