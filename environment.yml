@@ -16,6 +16,7 @@ dependencies:
   - pip
   - pybind11
   - scikit-build-core
+  - sysroot_linux-64=2.28  # later ones mark programs as x86-64-v2, which manylinux refuses
   # Libraries
   - chardet>=7.4
   - cli11

@@ -13,7 +13,7 @@ make_conda_environment() {
   local recipe=$root/environment.yml
   if [[ $(uname -m) == aarch64 ]]; then
     recipe=$cache/environment-aarch64.yml
-    sed s/gxx_linux-64/gxx_linux-aarch64/ "$root/environment.yml" >"$recipe"
+    sed s/_linux-64/_linux-aarch64/ "$root/environment.yml" >"$recipe"
   fi
   case ${conda_tool##*/} in
     micromamba) "$conda_tool" create --quiet --yes --prefix "$prefix" --file "$recipe" ;;
