@@ -20,6 +20,10 @@ enum class Gradient {
 // Every rank's tensor joined along dimension 0, in rank order. Row counts may differ and may be
 // zero. In a world of one, the result is `tensor` itself.
 //
+// Under kSum, if any rank's input needs a gradient then every rank's result has one, and every rank
+// must run backward through it. Backward throws if a rank gathered with gradients turned off. Only
+// kSum gives true second derivatives. A forward-mode tangent is gathered as the values are.
+//
 // If the other dimensions or the dtypes differ, every rank throws std::runtime_error, naming the
 // ranks and their shapes. So it does for a tensor with no dimensions, and for a null group.
 at::Tensor all_gather_with_grad(const at::Tensor& tensor,

@@ -26,7 +26,12 @@ Sampler::Sampler(SamplerState identity, int64_t limit, int64_t stride)
     : identity_(std::move(identity)), limit_(limit), stride_(stride) {}
 
 void Sampler::set_epoch(int64_t epoch) {
-  if (epoch == epoch_ && resuming_) return;
+  if (epoch == epoch_) {
+    // A loader that reads ahead may be done with a pass that its caller has yet to consume, so the
+    // start of that pass is kept for state(consumed).
+    rewound_ = !resuming_ && reading_.expired();
+    return;
+  }
   epoch_ = epoch;
   start_ = yielded_ = 0;
   resuming_ = false;
@@ -34,7 +39,7 @@ void Sampler::set_epoch(int64_t epoch) {
 
 int64_t Sampler::start_pass() {
   start_ = next_start();
-  resuming_ = false;
+  resuming_ = rewound_ = false;
   yielded_ = 0;
   return start_;
 }
@@ -49,7 +54,7 @@ SamplerState Sampler::state(std::optional<int64_t> consumed) const {
   SamplerState state = identity_;
   state["version"] = kStateVersion;
   state["epoch"] = epoch_;
-  state["position"] = std::min(limit_, start_ + items * stride_);
+  state["position"] = rewound_ && !consumed ? 0 : std::min(limit_, start_ + items * stride_);
   return state;
 }
 
@@ -73,6 +78,7 @@ void Sampler::load_state(const SamplerState& state) {
   start_ = position;
   yielded_ = 0;
   resuming_ = true;
+  rewound_ = false;
 }
 
 void internal::check_rank(int64_t rank, int64_t world) {

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <iterator>
 #include <map>
+#include <memory>
 #include <optional>
 #include <ranges>
 #include <string>
@@ -28,7 +29,8 @@ using SamplerState = std::map<std::string, int64_t>;
 // must not outlive its sampler. One sampler is not for use by several threads at once.
 class Sampler {
  public:
-  // Chooses the order of later passes. A loaded state is kept if it is of this epoch.
+  // Chooses the order of later passes. The epoch that is already set keeps a loaded state, and the
+  // count of a pass that is still being read.
   void set_epoch(int64_t epoch);
   int64_t epoch() const { return epoch_; }
 
@@ -54,7 +56,10 @@ class Sampler {
     using value_type = typename Pass::Item;
     using difference_type = int64_t;
 
-    Iterator(Pass pass, Sampler& sampler) : pass_(std::move(pass)), sampler_(&sampler) { ++*this; }
+    Iterator(Pass pass, Sampler& sampler) : pass_(std::move(pass)), sampler_(&sampler) {
+      sampler.reading_ = reading_;
+      ++*this;
+    }
 
     const value_type& operator*() const {
       sampler_->yielded_ = count_;
@@ -62,6 +67,7 @@ class Sampler {
     }
     Iterator& operator++() {
       more_ = pass_.next(item_);
+      if (!more_) reading_.reset();
       ++count_;
       return *this;
     }
@@ -74,6 +80,7 @@ class Sampler {
     value_type item_{};
     int64_t count_ = 0;
     bool more_ = false;
+    std::shared_ptr<void> reading_ = std::make_shared<bool>();
   };
 
   // The position that the next pass starts from.
@@ -90,6 +97,8 @@ class Sampler {
   int64_t start_ = 0;
   int64_t yielded_ = 0;
   bool resuming_ = false;
+  bool rewound_ = false;         // The epoch was set again after its latest pass was over.
+  std::weak_ptr<void> reading_;  // Expires when that pass ends, or its iterator is destroyed.
 };
 
 // Lends a sampler to torch::data::make_data_loader, so that the caller can still set its epoch and

@@ -145,6 +145,25 @@ TEST(Samplers, ReadsAStateOfVersionOne) {
   EXPECT_EQ(collect(sampler), (Indices{581268713515, 702589525634, 154040249650}));
 }
 
+TEST(Samplers, SettingTheSameEpochKeepsTheCountOfAPass) {
+  DistributedSampler sampler(100);
+  sampler.load_state(sampler.state(40));
+  {
+    auto at = sampler.begin();
+    for (int read = 1; read < 8; ++read) ++at;
+    EXPECT_EQ(*at, collect(DistributedSampler(100))[47]);
+    sampler.set_epoch(0);
+    EXPECT_EQ(sampler.state().at("position"), 48);
+  }
+  // Once the pass is over, only a count that the caller gives refers to it.
+  sampler.set_epoch(0);
+  EXPECT_EQ(sampler.state().at("position"), 0);
+  EXPECT_EQ(sampler.state(8).at("position"), 48);
+  EXPECT_EQ(sampler.pass_size(), 100);
+  sampler.set_epoch(1);
+  EXPECT_EQ(sampler.state(8).at("position"), 8);
+}
+
 TEST(Samplers, RefusalsNameTheCause) {
   const auto says = [](const char* cause) {
     return ThrowsMessage<std::logic_error>(HasSubstr(cause));

@@ -149,13 +149,18 @@ std::string describe_type(std::string_view dtype, const Ints& shape) {
   return fmt::format("{}{}", dtype, shape);
 }
 
-std::string describe_values(const Array& array, int64_t limit) {
+std::string describe_values(const Array& array, int64_t limit, int digits) {
   const Json shown = with_data(array.flattened().narrow(0, 0, std::min(limit, array.numel())));
   Names items;
   for (const Json& item : shown["data"]) {
     if (item.is_number_float()) {
-      items.push_back(array.dtype() == Dtype::kFloat64 ? fmt::to_string(item.get<double>())
-                                                       : fmt::to_string(item.get<float>()));
+      const std::string whole = array.dtype() == Dtype::kFloat64
+                                    ? fmt::to_string(item.get<double>())
+                                    : fmt::to_string(item.get<float>());
+      const std::string rounded = fmt::format("{:.{}g}", item.get<double>(), digits);
+      items.push_back(rounded.size() + 1 < whole.size() ? rounded : whole);
+    } else if (item.is_string() && item.get<std::string>().starts_with("0x")) {
+      items.emplace_back("NaN");
     } else {
       items.push_back(item.is_string() ? item.get<std::string>() : to_text(item));
     }

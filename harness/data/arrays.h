@@ -32,7 +32,8 @@ Array to_array(const Json& json);
 // "float32[2, 3]".
 std::string describe_type(std::string_view dtype, const Ints& shape);
 
-// "[1, 2.5, NaN, ...]", flattened.
-std::string describe_values(const Array& array, int64_t limit = 12);
+// "[1, 2.5, NaN, ...]", flattened. A float that is much longer than `digits` is rounded to that
+// many.
+std::string describe_values(const Array& array, int64_t limit = 12, int digits = 17);
 
 }  // namespace rankcheck::harness

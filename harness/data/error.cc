@@ -42,6 +42,10 @@ bool contains(const Names& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
 }
 
+int64_t index_of(const Names& names, std::string_view name) {
+  return std::ranges::find(names, name) - names.begin();
+}
+
 std::string counted(int64_t count, std::string_view noun) {
   std::string digits = std::to_string(count);
   for (auto at = std::ssize(digits) - 3; at > (count < 0 ? 1 : 0); at -= 3) digits.insert(at, ",");

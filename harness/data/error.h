@@ -27,6 +27,8 @@ std::string unknown(std::string_view what, std::string_view given, const Names& 
 void require_choice(std::string_view what, std::string_view given, const Names& choices);
 
 bool contains(const Names& names, std::string_view name);
+// The number of names if it is absent.
+int64_t index_of(const Names& names, std::string_view name);
 
 // "1 rank", "2,048 ranks".
 std::string counted(int64_t count, std::string_view noun);

@@ -54,6 +54,11 @@ class Fields {
   std::string text(const char* name, std::optional<std::string> fallback = {}) const;
   std::string choice(const char* name, const Names& choices,
                      std::optional<std::string> fallback = {}) const;
+  // The enum lists the choices in their order. The first is the default.
+  template <typename Enum>
+  Enum choice_of(const char* name, const Names& choices) const {
+    return static_cast<Enum>(index_of(choices, choice(name, choices, choices[0])));
+  }
   // A list of `count` choices, or one choice that stands for all. The first is the default.
   Names choices(const char* name, const Names& choices, size_t count) const;
   // A list; an absent one is empty.

@@ -8,6 +8,8 @@ namespace {
 
 // Objects keep their order, so reading one takes time with the square of its keys.
 constexpr size_t kMaxKeys = 64;
+// Parsed, even an empty one takes hundreds of bytes. A valid file of the largest size has fewer.
+constexpr int64_t kMaxObjects = 1'500'000;
 
 class Inspector : public nlohmann::json_sax<Json> {
  public:
@@ -23,7 +25,10 @@ class Inspector : public nlohmann::json_sax<Json> {
     return value();
   }
 
-  bool start_object(size_t /*size*/) override { return enter(); }
+  bool start_object(size_t /*size*/) override {
+    if (++objects_ > kMaxObjects) refuse("a file may have " + counted(kMaxObjects, "object"));
+    return enter();
+  }
   bool start_array(size_t /*size*/) override { return enter(); }
   bool end_object() override { return leave(); }
   bool end_array() override { return leave(); }
@@ -42,7 +47,7 @@ class Inspector : public nlohmann::json_sax<Json> {
   }
 
  private:
-  struct Level {
+  struct Nesting {
     Names keys;
     size_t index = 0;
   };
@@ -62,14 +67,15 @@ class Inspector : public nlohmann::json_sax<Json> {
 
   [[noreturn]] void refuse(const std::string& cause) const {
     std::string place;
-    for (const Level& level : levels_) {
+    for (const Nesting& level : levels_) {
       place += level.keys.empty() ? fmt::format("[{}]", level.index)
                                   : (place.empty() ? "" : ".") + excerpt(level.keys.back(), 40);
     }
     throw UsageError(place.empty() ? cause : place + ": " + cause);
   }
 
-  std::vector<Level> levels_;
+  std::vector<Nesting> levels_;
+  int64_t objects_ = 0;
 };
 
 }  // namespace

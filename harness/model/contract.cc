@@ -22,10 +22,12 @@ std::string checked_value(const ContractKey& key, const std::string& value) {
     return value;
   }
   if (key.form == ContractKey::kInteger) {
+    if (contains(key.values, value)) return value;
     const Json number = Json::parse(value, nullptr, false);
-    if (!number.is_number_integer() || number < -4 || number > 3) {
-      throw UsageError(
-          fmt::format("{} must be an integer from -4 to 3, not '{}'", key.name, value));
+    if (!number.is_number_integer() || number < key.low || number > key.high) {
+      throw UsageError(fmt::format("{} must be {}an integer from {} to {}, not '{}'", key.name,
+                                   Json::accept(key.values[0]) ? "" : key.values[0] + " or ",
+                                   key.low, key.high, excerpt(value)));
     }
     return to_text(number);
   }
@@ -42,7 +44,9 @@ std::string checked_value(const ContractKey& key, const std::string& value) {
 
 }  // namespace
 
-Contract::Contract(const std::vector<ContractKey>& keys, const Declarations& declared) {
+Contract::Contract(const std::vector<ContractKey>& keys, const Declarations& declared,
+                   Dialect dialect)
+    : dialect_(dialect) {
   Names names;
   for (const ContractKey& key : keys) {
     names.push_back(key.name);
@@ -52,7 +56,7 @@ Contract::Contract(const std::vector<ContractKey>& keys, const Declarations& dec
     const std::string value = found == declared.end() ? usual : checked_value(key, found->second);
     terms_.push_back({key.name, value,
                       found == declared.end() ? Source::kDefault : Source::kDeclared,
-                      value == usual});
+                      value == usual, key.values});
   }
   for (const auto& [name, value] : declared) require_choice("contract key", name, names);
 }
@@ -77,6 +81,39 @@ void Contract::infer(std::string_view key, const std::string& value) {
   inferred.is_default = inferred.is_default && inferred.value == value;
   inferred.value = value;
   inferred.source = Source::kInferred;
+}
+
+void Contract::mark_unfit(std::string_view key) {
+  terms_[&term(key) - terms_.data()].source = Source::kUnfit;
+}
+
+std::optional<int64_t> Contract::integer(std::string_view key) const {
+  const std::string& value = term(key).value;
+  return Json::accept(value) ? std::optional<int64_t>(std::stoll(value)) : std::nullopt;
+}
+
+std::string Contract::spell(const std::vector<std::pair<std::string, std::string>>& added) const {
+  Names words;
+  for (const Term& each : terms_) {
+    const auto found =
+        std::ranges::find(added, each.key, [](const auto& pair) { return pair.first; });
+    // A check in TOML has one line for its whole contract.
+    const bool is_kept = dialect_ == Dialect::kToml && each.source == Source::kDeclared;
+    if (found == added.end() && !is_kept) continue;
+    const std::string& value = found == added.end() ? each.value : found->second;
+    std::string keyword = each.key;
+    std::ranges::replace(keyword, '-', '_');
+    words.push_back(dialect_ == Dialect::kFlags  ? fmt::format("--contract {}={}", each.key, value)
+                    : dialect_ == Dialect::kToml ? fmt::format("{} = \"{}\"", each.key, value)
+                                                 : fmt::format("{}=\"{}\"", keyword, value));
+  }
+  const auto joined = fmt::to_string(fmt::join(words, dialect_ == Dialect::kFlags ? " " : ", "));
+  return dialect_ == Dialect::kToml ? "contract = { " + joined + " }" : joined;
+}
+
+std::string Contract::hint(std::string_view condition, const std::string& key,
+                           const std::string& value) const {
+  return fmt::format("If {}, say so: {}", condition, spell({{key, value}}));
 }
 
 Json Contract::to_json() const {

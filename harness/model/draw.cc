@@ -11,10 +11,12 @@ namespace rankcheck::harness {
 
 Draw::Draw(uint64_t seed) : random_(std::make_unique<rc::Random>(seed)) {}
 
+Draw::Draw() = default;
+
 Draw::~Draw() = default;
 
 int64_t Draw::uniform(int64_t low, int64_t high) {
-  if (high <= low) return low;
+  if (high <= low || !random_) return low;
   // Below the nominal size, inRange would keep to the low end.
   return rc::gen::inRange(low, high + 1)(random_->split(), rc::kNominalSize).value();
 }

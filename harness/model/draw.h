@@ -16,6 +16,8 @@ namespace rankcheck::harness {
 class Draw {
  public:
   explicit Draw(uint64_t seed);
+  // Always makes the lowest choice, as shrinking wants.
+  Draw();
   ~Draw();
 
   int64_t uniform(int64_t low, int64_t high);

@@ -87,6 +87,8 @@ Fixture read_fixture(const std::filesystem::path& path) {
   const std::string text = read_file(path, kMaxFixtureBytes);
   try {
     return parse_fixture(text);
+  } catch (const std::bad_alloc&) {
+    throw UsageError(path.string() + " is too large a fixture for the memory at hand");
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("{} is not a valid fixture: {}", path.string(), error.what()));
   }
@@ -122,7 +124,7 @@ std::filesystem::path save_counterexample(const std::filesystem::path& folder, c
   const std::string id = case_id(kind.name() + "-" + property, contract, data);
   const std::filesystem::path path = folder / (id + ".json");
   const SavedCase saved{id, fmt::format("A break of {}: {}", property, promise),
-                        declarations_from(contract), kind.spell_out(data, scope)};
+                        declarations_from(contract), data};
   write_file(path, format_fixture({kind.name(),
                                    "counterexample",
                                    scope.subject.value("versions", Json::object()),

@@ -13,6 +13,12 @@ std::vector<PropertyInfo> all_properties(const Kind& kind) {
   return properties;
 }
 
+std::vector<Field> widest_fields(const Kind& kind) {
+  Scope scope{Contract(kind.contract_keys(), {})};
+  scope.terms = kind.terms(scope);
+  return kind.space(scope).fields;
+}
+
 const Recorder& recorder_of(const Kind& kind) {
   if (const Recorder* recorder = kind.recorder()) return *recorder;
   throw UsageError(fmt::format(

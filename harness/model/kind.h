@@ -1,34 +1,11 @@
-// Internal. A kind is a sort of subject: its cases, its contract and its properties.
+// Internal. A kind is a sort of subject: its contract, its space of cases and its properties.
 #pragma once
 
-#include <rankcheck/harness/model/contract.h>
-#include <rankcheck/harness/model/draw.h>
 #include <rankcheck/harness/model/observation.h>
+#include <rankcheck/harness/model/space.h>
 #include <rankcheck/harness/model/subject.h>
 
 namespace rankcheck::harness {
-
-constexpr int64_t kMaxWorld = 1024;
-
-// What is settled for a whole check.
-struct Scope {
-  Contract contract;
-  // The driver's description of the subject. "takes" lists the arguments that could be bound.
-  Json subject = Json::object();
-  // The fields that --fix pins. The search writes them over every case.
-  Json fixed = Json::object();
-  int64_t max_world = 8;
-
-  bool takes(std::string_view argument) const {
-    const auto found = subject.find("takes");
-    return found != subject.end() && std::ranges::count(*found, Json(argument)) > 0;
-  }
-  // For a generator: the pinned value of a field that other fields depend on, or else `drawn`.
-  int64_t pinned(const char* field, int64_t drawn) const {
-    const auto found = fixed.find(field);
-    return found != fixed.end() && found->is_number_integer() ? found->get<int64_t>() : drawn;
-  }
-};
 
 // What one property says of one case.
 struct Outcome {
@@ -56,7 +33,7 @@ struct Outcome {
 // A case that every rank completed, with all that properties may look at.
 struct Trial {
   const Scope& scope;
-  const Json& data;
+  const Case& c;
   const std::vector<Job>& jobs;
   const Observation& observation;
 };
@@ -66,16 +43,10 @@ struct PropertyInfo {
   std::string promise;
 };
 
-// Something out of the ordinary about a case, such as an empty rank. The traits that survive
-// shrinking are what a fault needs: they tell faults apart, and name the domain that avoids it.
-struct Trait {
-  std::string name;
-  std::string hint;  // may be empty
-};
-
 class Recorder;
 
-// A case is a JSON object with "world" and the kind's own fields.
+using RunJob = std::function<Run(const Job&)>;
+
 class Kind {
  public:
   virtual ~Kind() = default;
@@ -89,36 +60,49 @@ class Kind {
   // property that it breaks, so causes come before their consequences.
   virtual std::vector<PropertyInfo> properties() const = 0;
 
-  // Checks a case that a user may have written, and returns it with its defaults filled in.
-  // Throws UsageError. Every function below is given only cases that came through here.
-  virtual Json read(const Json& data) const = 0;
-  // Why the contract or the subject's signature leaves this case out; empty if neither does.
-  virtual std::string outside(const Json& data, const Scope& scope) const = 0;
+  // The contract as the kind's own struct, for Scope::terms.
+  virtual std::any terms(const Scope& scope) const = 0;
+  // It may refer to `scope`.
+  virtual Space space(const Scope& scope) const = 0;
 
-  // The next four may propose cases that are invalid or outside the scope; those are dropped.
-  virtual std::vector<Json> small_cases(const Scope& scope) const = 0;  // smallest first
-  virtual Json random_case(Draw& draw, const Scope& scope) const = 0;
-  virtual std::vector<Json> shrinks(const Json& data) const = 0;  // the boldest step first
-  virtual std::vector<Json> probes(const Scope& /*scope*/) const { return {}; }
+  // Checks a case that a user may have written, and fills in its defaults. Throws UsageError. Every
+  // function below is given only cases that came through here.
+  virtual Case read(const Json& data) const = 0;
+  // Why the scope leaves this case out, beyond what its space says; empty if it does not.
+  virtual std::string outside(const Case& /*c*/, const Scope& /*scope*/) const { return ""; }
+  // "2 ranks, rows [0, 1], float32".
+  virtual std::string describe(const Case& c) const = 0;
 
-  virtual std::vector<Job> jobs(const Json& data, const Scope& scope) const = 0;
+  virtual std::vector<Job> jobs(const Case& c, const Scope& scope) const = 0;
   // An outcome for each of properties().
   virtual std::vector<Outcome> judge(const Trial& trial) const = 0;
-
-  // "2 ranks, rows [0, 1], float32".
-  virtual std::string describe(const Json& data) const = 0;
-  virtual std::vector<Trait> traits(const Json& data, const Scope& scope) const = 0;
 
   // Settles conventions that the subject's signature decides, before any probe, and refuses a
   // contract that contradicts itself.
   virtual void settle(Scope& /*scope*/) const {}
+  // Cases that tell whether the contract's present value of this key fits.
+  virtual std::vector<Json> probes(const Scope& /*scope*/, std::string_view /*key*/) const {
+    return {};
+  }
+  // After the probes, adds to the subject's description what only running it can tell. Throws
+  // UsageError for a subject of another sort than the kind takes.
+  virtual void study(Scope& /*scope*/, const RunJob& /*run*/) const {}
+
   // Lines for the end of the report.
   virtual Names notes(const Scope& /*scope*/) const { return {}; }
+  virtual Names warnings(const Scope& /*scope*/) const { return {}; }
+  // What another contract would have checked too.
+  virtual Names untried(const Scope& /*scope*/) const { return {}; }
+  // What the subject could not be put through, such as a level, by name. Each has its words for
+  // the report.
+  virtual Declarations skipped(const Trial& /*trial*/) const { return {}; }
+  // For a case that broke `completes`, beyond the hints of its traits.
+  virtual Names hints(const Trial& /*trial*/) const { return {}; }
   // Lines for the end of the report from one trial. Asked of the first case of a search that pins
   // fields, and of a replayed one.
   virtual Names remarks(const Trial& /*trial*/) const { return {}; }
   // The case as it is saved: with any generated values written out.
-  virtual Json spell_out(const Json& data, const Scope& /*scope*/) const { return data; }
+  virtual Json spell_out(const Case& c, const Scope& /*scope*/) const { return c.data; }
   // Null if the kind has no golden fixtures and no recordings.
   virtual const Recorder* recorder() const { return nullptr; }
   // How many cases to run when the user does not say.
@@ -138,6 +122,10 @@ class Kind {
 
 // `completes`, and then the kind's own.
 std::vector<PropertyInfo> all_properties(const Kind& kind);
+
+// The space under the default contract, for a subject that takes every argument. Only its fields'
+// names and values may be used.
+std::vector<Field> widest_fields(const Kind& kind);
 
 // A kind keeps its properties in a table of these. `Facts` is whatever it reads a trial into.
 template <typename Facts>

@@ -25,7 +25,12 @@ struct Job {
   bool grouped = true;
   // True: a rank that raises is for the kind's own properties to judge.
   bool may_raise = false;
-  // How many times the usual time-out it gets, for a job that is large by the user's own choice.
+  // True: the case is skipped if every rank's result is "refused", and is broken if only some are.
+  bool may_refuse = false;
+  // True: it runs on other processes than the rest, since what it leaves in the subject's caches
+  // could fail them. An inference tensor does that.
+  bool apart = false;
+  // How many times the usual time-out it gets, for a job that is large.
   int64_t patience = 1;
 };
 
@@ -44,6 +49,10 @@ struct RankRecord {
   std::string detail;  // the exception's message, the last output, or the call waited in
   std::string where;
   std::vector<CallRecord> calls;  // only on sim, and only when tracing
+  bool deliberate = false;        // the exception came from a `raise` in the subject's own code
+  // The lines of the subject that became "known" or "ran" on this process for the first time, by
+  // file.
+  Json lines;
 };
 
 // Why the ranks' calls cannot meet.
@@ -64,6 +73,7 @@ struct Mismatch {
 struct RunOptions {
   double timeout = 10;
   bool fresh = false;  // on processes that have run nothing yet
+  bool apart = false;  // as for a Job
   bool trace = false;  // record calls and source lines, which is slow
   bool poison = true;  // spoil the outputs of an async call until its wait
   // Called each time that the ranks have been set going. Its time is not held against them.
@@ -75,6 +85,7 @@ struct Run {
   // The first rank to raise or crash.
   std::optional<int> culprit;
   double timeout = 0;
+  bool out_of_memory = false;
 
   // The rest is known only on sim.
   std::optional<Mismatch> mismatch;

@@ -69,6 +69,10 @@ struct Report {
   Json launched;
   double search_seconds = 0;  // without starting processes, and without shrinking
   std::vector<PropertyReport> properties;
+  // What the cases covered. docs/checking.md describes all three.
+  Json tried = Json::object();
+  Names untried;
+  std::vector<std::pair<std::string, int64_t>> unreached;  // files and lines, in order
   std::string stopped;  // why the search ended early: "after 2 time-outs"
   Names notes;
   Names warnings;

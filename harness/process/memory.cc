@@ -1,7 +1,9 @@
+#include <rankcheck/harness/data/error.h>
 #include <rankcheck/harness/process/memory.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <charconv>
 #include <fstream>
 #include <string>
 
@@ -15,9 +17,16 @@ int64_t resident_bytes(pid_t pid) {
 }
 
 int64_t memory_limit(int64_t world) {
-  if (const char* setting = std::getenv("RANKCHECK_MEMORY_MIB")) {
-    const int64_t mebibytes = std::strtoll(setting, nullptr, 10);
-    if (mebibytes > 0) return std::min<int64_t>(mebibytes, INT32_MAX) << 20;
+  const char* variable = std::getenv("RANKCHECK_MEMORY_MIB");
+  const std::string_view setting = variable != nullptr ? variable : "";
+  if (!setting.empty()) {
+    int64_t mebibytes = 0;
+    const auto [end, error] = std::from_chars(setting.begin(), setting.end(), mebibytes);
+    if (error != std::errc() || end != setting.end() || mebibytes < 1) {
+      throw UsageError("RANKCHECK_MEMORY_MIB must be a whole number of MiB from 1 up, not '" +
+                       excerpt(setting) + "'");
+    }
+    return std::min<int64_t>(mebibytes, INT32_MAX) << 20;
   }
   int64_t total = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
   if (int64_t allowed = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> allowed) {

@@ -11,7 +11,8 @@ namespace rankcheck::harness {
 int64_t resident_bytes(pid_t pid);
 
 // How much the ranks of one group may grow by, together: 2 GiB and 256 MiB a rank, but at most half
-// of what the machine or its control group has. RANKCHECK_MEMORY_MIB overrides it.
+// of what the machine or its control group has. RANKCHECK_MEMORY_MIB overrides it, and a
+// UsageError is thrown if that is no number.
 int64_t memory_limit(int64_t world);
 
 }  // namespace rankcheck::harness

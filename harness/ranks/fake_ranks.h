@@ -16,7 +16,8 @@ class FakeRanks : public Ranks {
   // Changes `run`, in which every rank has returned its own task.
   using Behave = std::function<void(const Asked& asked, Run& run)>;
 
-  explicit FakeRanks(Behave behave) : behave_(std::move(behave)) {}
+  explicit FakeRanks(Behave behave, Json description = Json::object())
+      : behave_(std::move(behave)), description_(std::move(description)) {}
 
   std::string subject_name() const override { return "fake"; }
   const Json& description() override { return description_; }
@@ -35,7 +36,7 @@ class FakeRanks : public Ranks {
 
  private:
   Behave behave_;
-  Json description_ = Json::object();
+  Json description_;
   std::vector<Asked> asked_;
 };
 

@@ -17,6 +17,8 @@ void become_host(const Subject& subject, int64_t hash_seed) {
   ::setenv("MKL_NUM_THREADS", "1", 1);
   ::setenv("OPENBLAS_NUM_THREADS", "1", 1);
   ::setenv("GLOO_SOCKET_IFNAME", "lo", 1);
+  // With DETAIL, DDP itself crashes on Gloo, which is no fault of the subject's.
+  ::unsetenv("TORCH_DISTRIBUTED_DEBUG");
   if (subject.is_python) ::setenv("PYTHONHASHSEED", std::to_string(hash_seed).c_str(), 1);
   subject.become_host();
 }
@@ -74,6 +76,8 @@ RankProcess Host::fork(const Json& join) {
   if (pid <= 0) throw HarnessError("the system refused another process for a rank");
   return {std::move(peer), pid};
 }
+
+void Host::preload(const std::string& module) { ask({{"type", "preload"}, {"module", module}}); }
 
 std::string Host::reap(pid_t pid) {
   const int status = ask({{"type", "reap"}, {"pid", pid}}).at("status");

@@ -23,6 +23,9 @@ class Host {
   // `join` tells the new rank its place: "rank", "world", "backend" and "store".
   RankProcess fork(const Json& join);
 
+  // Imports a module, so that the ranks forked from now on have it.
+  void preload(const std::string& module);
+
   // Kills a rank with its process group, and returns how it ended, as in "SIGSEGV" or "exit(3)".
   std::string reap(pid_t pid);
   // The same, without waiting to hear how.

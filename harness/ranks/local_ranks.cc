@@ -40,25 +40,32 @@ std::unique_ptr<Pool> LocalRanks::start(const std::string& backend, const Ints& 
 Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
   const std::string name = !job.grouped ? "none" : mode == Mode::kSim ? "sim" : job.backend;
   const Ints seeds = job.hash_seeds.empty() ? Ints(job.tasks.size(), 1) : job.hash_seeds;
+  const bool apart = job.apart || options.apart;
   const auto fits = [&](const Kept& kept) {
-    return kept.backend == name && kept.hash_seeds == seeds;
+    return kept.backend == name && kept.hash_seeds == seeds && kept.apart == apart;
   };
   if (options.fresh) pools_.remove_if(fits);
   if (const auto found = std::ranges::find_if(pools_, fits); found != pools_.end()) {
     pools_.splice(pools_.begin(), pools_, found);
   } else {
     const auto before = Clock::now();
-    pools_.push_front({name, seeds, start(name, seeds)});
+    pools_.push_front({name, seeds, apart, start(name, seeds)});
     starting_seconds_ += seconds_since(before);
   }
+  Run run;
   try {
-    Run run = pools_.front().pool->run(job, options);
-    if (!pools_.front().pool->usable()) pools_.pop_front();
-    return run;
+    run = pools_.front().pool->run(job, options);
   } catch (...) {
     pools_.pop_front();
     throw;
   }
+  const std::string needed = pools_.front().pool->needed_module();
+  if (!pools_.front().pool->usable()) pools_.pop_front();
+  if (needed.empty()) return run;
+  const auto before = Clock::now();
+  for (const int64_t seed : std::set(seeds.begin(), seeds.end())) host(seed).preload(needed);
+  starting_seconds_ += seconds_since(before);
+  return this->run(job, mode, options);
 }
 
 void LocalRanks::retire(size_t world) {

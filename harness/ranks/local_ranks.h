@@ -29,6 +29,7 @@ class LocalRanks : public Ranks {
   struct Kept {
     std::string backend;
     Ints hash_seeds;
+    bool apart;
     std::unique_ptr<Pool> pool;
   };
 

@@ -39,6 +39,7 @@ Pool::Pool(std::vector<Host*> hosts, const std::string& backend, Share share)
     for (size_t rank = 0; rank < size(); ++rank) {
       Json join = {
           {"rank", rank}, {"world", size()}, {"backend", backend}, {"store", store_.string()}};
+      join["may_need"] = share_.join.empty();
       join.update(share_.join);
       ranks_.push_back(hosts_[rank]->fork(join));
     }
@@ -113,6 +114,10 @@ Run Pool::run(const Job& job, const RunOptions& options) {
       run.ranks[rank].ending = Ending::kHung;
     }
   }
+  if (!needed_module_.empty()) {
+    usable_ = false;
+    return run;
+  }
   if (options.trace && !none_left(running)) locate_hangs(running, run);
   if (run.any(Ending::kWaiting) && (none_left(running) || options.trace)) abandon(run);
   // On a real group, a rank that raised may have left the others' calls half done.
@@ -138,6 +143,10 @@ bool Pool::listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline
       Json& message = *event->message;
       const auto& type = message["type"].get_ref<const std::string&>();
       if (type == "broken") throw ProtocolError(message.value("message", ""));
+      if (type == "needs") {
+        needed_module_ = message.at("module");
+        return false;
+      }
       if (hub != nullptr) hub->receive(rank, message);
       if (type == "wait") {
         record.ending = Ending::kWaiting;
@@ -152,6 +161,8 @@ bool Pool::listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline
                   message.value("where", ""),
                   std::move(record.calls)};
       }
+      record.deliberate = message.contains("deliberate");
+      if (message.contains("lines")) record.lines = std::move(message["lines"]);
       if (message.contains("retire")) usable_ = false;
     }
     const bool failed = record.ending == Ending::kRaised || record.ending == Ending::kCrashed;
@@ -194,6 +205,7 @@ bool Pool::stop_memory_hog(Run& run) {
   run.ranks[hog].detail =
       fmt::format("the ranks took more than their limit of {} MiB", limit >> 20);
   run.culprit = hog;
+  run.out_of_memory = true;
   return true;
 }
 
@@ -232,6 +244,7 @@ void Pool::abandon(Run& run) {
       return;
     }
     run.ranks[event->index].where = event->message->value("where", "");
+    run.ranks[event->index].lines = event->message->value("lines", Json());
     run.poisoned = run.poisoned || event->message->contains("poisoned");
     waiting[event->index] = nullptr;
   }

@@ -28,6 +28,9 @@ class Pool {
 
   // False once a run has left the processes unfit for another.
   bool usable() const { return usable_; }
+  // If not empty, the last run was cut short because a rank was about to import this slow module.
+  // The hosts should import it once for all ranks instead.
+  const std::string& needed_module() const { return needed_module_; }
   size_t size() const { return hosts_.size(); }
 
  private:
@@ -48,6 +51,7 @@ class Pool {
   std::filesystem::path store_;
   bool simulated_;
   bool usable_ = true;
+  std::string needed_module_;
 };
 
 }  // namespace rankcheck::harness

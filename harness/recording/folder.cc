@@ -30,7 +30,7 @@ void read_case(const Kind& kind, const std::string& origin, SavedCase& saved) {
     recorder_of(kind).refusal_job(saved.data);
     return;
   }
-  saved.data = kind.read(saved.data);
+  saved.data = kind.read(saved.data).data;
   if (!saved.expected.is_null()) read_expected(kind, saved);
 }
 

@@ -15,26 +15,6 @@ constexpr int64_t kPinnedCases = 4;
 constexpr size_t kMaxCaseBytes = 16384;
 constexpr int kMaxCostly = 3;
 
-// A spread of the small cases, and as many of the random ones that follow them.
-class Selection {
- public:
-  Selection(const CaseRunner& runner, uint64_t seed, int64_t total) : cases_(runner, seed) {
-    const int64_t small = cases_.small_left();
-    const int64_t wanted = std::min(small, total / 2);
-    for (int64_t index = 0; index < small; ++index) {
-      Json data = cases_.next();
-      if (index * wanted % small < wanted) small_.push_back(std::move(data));
-    }
-  }
-
-  Json next() { return taken_ < small_.size() ? small_[taken_++] : cases_.next(); }
-
- private:
-  Cases cases_;
-  std::vector<Json> small_;
-  size_t taken_ = 0;
-};
-
 Recording take_recording(const Kind& kind, Ranks& ranks, const CheckOptions& options) {
   const Recorder& recorder = recorder_of(kind);
   CaseRunner runner(
@@ -43,16 +23,18 @@ Recording take_recording(const Kind& kind, Ranks& ranks, const CheckOptions& opt
       options.timeout);
   const Mode first = options.modes == Modes::kReal ? Mode::kReal : Mode::kSim;
   infer_contract(runner, first);
+  runner.scope().subject.erase("numbers");  // They would make cases too large to keep.
   const Scope& scope = runner.scope();
+  const Space& space = runner.space();
   const Json contract = scope.contract.to_json();
   Recording recording{{kind.name(), "recording", scope.subject.value("versions", Json::object())}};
   std::vector<SavedCase>& saved_cases = recording.fixture.cases;
 
   int costly = 0;
-  const auto run = [&](const Json& data, Mode mode) {
-    CaseResult result = runner.run(data, mode);
+  const auto run = [&](const Case& c, Mode mode) {
+    CaseResult result = runner.run(c, mode);
     if (result.timed_out()) {
-      result = runner.run(data, mode, {.timeout = 2 * options.timeout});
+      result = runner.run(c, mode, {.timeout = 2 * options.timeout});
     }
     costly += result.timed_out() || result.crashed() ? 1 : 0;
     return behaviour_of(result, runner);
@@ -61,7 +43,7 @@ Recording take_recording(const Kind& kind, Ranks& ranks, const CheckOptions& opt
   const bool is_pinned = !options.fixed.empty();
   const int64_t total =
       options.cases.value_or(kind.default_cases(scope) < kUsualCases ? kPinnedCases : kUsualCases);
-  Selection selection(runner, options.seed, total);
+  Cases cases(runner, options.seed);
   std::set<std::string> ids;
   for (int64_t tried = 0; std::ssize(saved_cases) < total && tried / 4 < total; ++tried) {
     if (costly >= kMaxCostly) {
@@ -69,11 +51,13 @@ Recording take_recording(const Kind& kind, Ranks& ranks, const CheckOptions& opt
           total - std::ssize(saved_cases);
       break;
     }
-    const Json data = kind.read(kind.spell_out(recorder.trimmed(selection.next()), scope));
-    SavedCase saved{case_id(kind.name(), contract, data), "A change at " + kind.describe(data),
+    const Json sure = space.write(space.without_doubtful(cases.next().typed));
+    const Case c = kind.read(kind.spell_out(kind.read(recorder.trimmed(sure)), scope));
+    const Json& data = c.data;
+    SavedCase saved{case_id(kind.name(), contract, data), "A change at " + kind.describe(c),
                     declarations_from(contract), data};
     if (!ids.insert(saved.id).second) continue;
-    const Behaviour behaviour = run(data, first);
+    const Behaviour behaviour = run(c, first);
     if (!behaviour.failure.empty()) {
       ++recording.left_out[behaviour.failure.substr(0, behaviour.failure.find('\n'))];
       continue;
@@ -85,8 +69,8 @@ Recording take_recording(const Kind& kind, Ranks& ranks, const CheckOptions& opt
       continue;
     // What a second run does not repeat would be called a change later.
     const bool on_gloo =
-        options.modes == Modes::kBoth && saved.refused.empty() && data["world"] <= kMaxRealWorld;
-    if (departure(saved, run(data, on_gloo ? Mode::kReal : first), true).empty()) {
+        options.modes == Modes::kBoth && saved.refused.empty() && c.world <= kMaxRealWorld;
+    if (departure(saved, run(c, on_gloo ? Mode::kReal : first), true).empty()) {
       saved_cases.push_back(std::move(saved));
     } else {
       ++recording.left_out["a second run gave another result"];

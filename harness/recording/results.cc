@@ -124,7 +124,8 @@ struct Comparison {
 
 Behaviour behaviour_of(const CaseResult& result, const CaseRunner& runner) {
   const Outcome& completed = result.outcomes[0];
-  if (completed.state != Outcome::kHolds && result.breakdown != Breakdown::kRaised) {
+  if (completed.state != Outcome::kHolds && result.breakdown != Breakdown::kRaised &&
+      result.breakdown != Breakdown::kRefused) {
     return {.failure = completed.message};
   }
   const Run& last = result.observation.back();
@@ -132,8 +133,7 @@ Behaviour behaviour_of(const CaseResult& result, const CaseRunner& runner) {
   for (const RankRecord& rank : result.observation[0].ranks) {
     if (rank.result.contains("refused")) return {.refused = rank.result["refused"]};
   }
-  return {recorder_of(runner.kind())
-              .results({runner.scope(), result.data, result.jobs, result.observation})};
+  return {recorder_of(runner.kind()).results(result.trial(runner.scope()))};
 }
 
 void read_expected(const Kind& kind, SavedCase& saved) {

@@ -60,11 +60,11 @@ class Verifier {
       message = accepts(saved);
       entry.report.status = message.empty() ? Status::kHeld : Status::kFailed;
     } else {
-      const auto data =
+      const auto c =
           runner_.admit(recorder_of(runner_.kind()).fitted(saved.data, scope(), compare), &message);
-      if (!data) return;
-      entry.report.status = decide(entry, *data, compare);
-      if (!message.empty()) message += "\ncase: " + runner_.kind().describe(*data);
+      if (!c) return;
+      entry.report.status = decide(entry, *c, compare);
+      if (!message.empty()) message += "\ncase: " + runner_.kind().describe(*c);
     }
     if (!message.empty() && !entry.is_recording() && !saved.catches.empty()) {
       message += "\nIt is there to catch: " + excerpt(saved.catches, 300);
@@ -109,14 +109,13 @@ class Verifier {
     std::string fault;  // empty if there is none
   };
 
-  Attempt attempt(const Entry& entry, const Json& data, bool compare, Mode mode,
-                  bool poison = true) {
+  Attempt attempt(const Entry& entry, const Case& c, bool compare, Mode mode, bool poison = true) {
     RunOptions run = {.timeout = options_.timeout, .poison = poison};
-    CaseResult result = runner_.run(data, mode, run);
+    CaseResult result = runner_.run(c, mode, run);
     // A slow machine is no fault.
     if (result.timed_out() && progress_.timeouts == 0) {
       run.timeout *= 2;
-      result = runner_.run(data, mode, run);
+      result = runner_.run(c, mode, run);
     }
     progress_.timeouts += result.timed_out() ? 1 : 0;
     progress_.crashes += result.crashed() ? 1 : 0;
@@ -136,21 +135,21 @@ class Verifier {
   }
 
   // As in a search, real processes have the last word, except on what only sim can see.
-  Status decide(const Entry& entry, const Json& data, bool compare) {
+  Status decide(const Entry& entry, const Case& c, bool compare) {
     std::string& message = entry.report.message;
-    const Attempt first = attempt(entry, data, compare, first_);
+    const Attempt first = attempt(entry, c, compare, first_);
     const Outcome& completed = first.result.outcomes[0];
     message = first.fault;
     if (completed.state == Outcome::kUnknown) return Status::kInDoubt;
     const bool is_settled =
         options_.modes != Modes::kBoth || first.result.mode != Mode::kSim ||
-        data["world"] > kMaxRealWorld ||
+        c.world > kMaxRealWorld ||
         (message.empty() ? !entry.saved.refused.empty()
                          : progress_.failures >= kMaxConfirmed || first.result.timed_out() ||
                                first.result.breakdown == Breakdown::kMismatch);
     if (is_settled) return message.empty() ? Status::kHeld : Status::kFailed;
 
-    const Attempt real = attempt(entry, data, compare, Mode::kReal);
+    const Attempt real = attempt(entry, c, compare, Mode::kReal);
     if (!real.fault.empty()) {
       if (message.empty()) message = real.fault + "\nseen only on Gloo";
       return Status::kFailed;
@@ -160,7 +159,7 @@ class Verifier {
       message.clear();
       return Status::kHeld;
     }
-    if (attempt(entry, data, compare, Mode::kSim, false).fault.empty()) {
+    if (attempt(entry, c, compare, Mode::kSim, false).fault.empty()) {
       message += "\nA result seems to be read before its wait; on Gloo it passes by luck.";
       return Status::kFailed;
     }

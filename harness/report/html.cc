@@ -69,8 +69,7 @@ std::string problem_html(const Report& report, const PropertyReport& property) {
 std::string facts_html(const Report& report) {
   Names terms;
   for (const Contract::Term& term : report.contract.terms()) {
-    terms.push_back(fmt::format("{}={}{}", term.key, term.value,
-                                term.source == Contract::Source::kInferred ? " (inferred)" : ""));
+    terms.push_back(describe_term(term));
   }
   Names versions;
   for (const auto& [name, version] : report.versions.items()) {
@@ -84,6 +83,16 @@ std::string facts_html(const Report& report) {
                                   counted(report.sim_cases, "case"), report.real_cases,
                                   report.replayed ? "" : fmt::format(", seed {}", report.seed)));
   html += fact("with", fmt::to_string(fmt::join(versions, ", ")));
+  Names tried;
+  for (const auto& [name, values] : report.tried.items()) {
+    tried.push_back(
+        values.is_array()
+            ? fmt::format("{} {}", name, fmt::join(values.get<Names>(), ", "))
+            : fmt::format("{} {} to {}", name, to_text(values["min"]), to_text(values["max"])));
+  }
+  html += fact("tried", fmt::to_string(fmt::join(tried, " · ")));
+  html += fact("not tried", fmt::to_string(fmt::join(report.untried, " · ")));
+  html += fact("not reached", fmt::to_string(fmt::join(describe_unreached(report), ", ")));
   html += fact("stopped", report.stopped);
   for (const std::string& warning : report.warnings) html += fact("warning", warning);
   return "<dl>" + html + "</dl>\n";

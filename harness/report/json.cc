@@ -42,6 +42,9 @@ Json check_to_json(const Report& report) {
     if (property.finding) add_finding(*property.finding, json);
     properties.push_back(std::move(json));
   }
+  Names unreached;
+  for (const auto& [file, line] : report.unreached)
+    unreached.push_back(file + ":" + std::to_string(line));
   Json json = {{"kind", report.kind},
                {"subject", report.subject},
                {"verdict", name_of(verdict_of(report))},
@@ -52,6 +55,9 @@ Json check_to_json(const Report& report) {
                {"cases", {{"sim", report.sim_cases}, {"gloo", report.real_cases}}},
                {"search_seconds", report.search_seconds},
                {"properties", properties},
+               {"tried", report.tried},
+               {"untried", report.untried},
+               {"unreached", unreached},
                {"notes", report.notes},
                {"warnings", report.warnings}};
   if (!report.launched.is_null()) {

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/report/render.h>
 #include <rankcheck/harness/search/verdict.h>
@@ -74,6 +75,9 @@ void write_suite(const Report& report, const std::string& name, pugi::xml_node s
   add_setting("seed", std::to_string(report.seed));
   for (const Contract::Term& term : report.contract.terms())
     add_setting("contract." + term.key, term.value);
+  add_setting("tried", to_text(report.tried));
+  add_setting("untried", fmt::to_string(fmt::join(report.untried, "; ")));
+  add_setting("unreached", fmt::to_string(fmt::join(describe_unreached(report), ", ")));
 
   const auto shares = static_cast<double>(std::max<size_t>(report.properties.size(), 1));
   std::map<std::string, int> names;

@@ -5,6 +5,11 @@
 
 namespace rankcheck::harness {
 
+// "rows=equal", or "gradient=sum (inferred)".
+std::string describe_term(const Contract::Term& term);
+// The lines that no case ran, with neighbours joined: "loss.py:12", "loss.py:20-23".
+Names describe_unreached(const Report& report);
+
 // As the terminal shows it.
 std::string render_text(const Report& report, bool colour);
 

@@ -69,10 +69,10 @@ void write_heading(const Report& report, Page& page) {
   Names terms;
   for (const Contract::Term& term : report.contract.terms()) {
     // A kind lists its weightiest keys first; the other defaults are left to `rankcheck list`.
-    const bool is_default = term.is_default && term.source != Contract::Source::kInferred;
+    const bool is_default = term.is_default && term.source != Contract::Source::kInferred &&
+                            term.source != Contract::Source::kUnfit;
     if (is_default && terms.size() >= 3) continue;
-    terms.push_back(fmt::format("{}={}{}", term.key, term.value,
-                                term.source == Contract::Source::kInferred ? " (inferred)" : ""));
+    terms.push_back(describe_term(term));
   }
   page.block("contract", kPlain, fmt::to_string(fmt::join(terms, "  ")));
   page.gap();
@@ -120,11 +120,24 @@ void write_problem(const Report& report, const PropertyReport& property, Page& p
   page.gap();
 }
 
+// As many of `items` as fit on two lines. The other reports have them all.
+void write_few(std::string_view label, const std::string& lead, const Names& items,
+               std::string_view separator, Page& page) {
+  if (items.empty()) return;
+  std::string text = lead + items[0];
+  size_t shown = 1;
+  for (; shown < items.size() && text.size() + items[shown].size() < 2 * kWidth - 50; ++shown)
+    text += std::string(separator) + items[shown];
+  if (shown < items.size())
+    text += fmt::format("{}and {} more in --json", separator, items.size() - shown);
+  page.block(label, kPlain, wrapped(text));
+}
+
 void write_summary(const Report& report, Page& page) {
-  Names held;
+  std::map<int64_t, Names, std::greater<>> held;  // by their number of cases
   Names skipped;
   for (const PropertyReport& property : report.properties) {
-    if (property.status == Status::kHeld) held.push_back(property.name);
+    if (property.status == Status::kHeld) held[property.cases].push_back(property.name);
     if (property.status == Status::kSkipped) skipped.push_back(property.name);
   }
   std::string where = report.sim_cases == 0 ? "on real processes" : "sim only";
@@ -137,14 +150,20 @@ void write_summary(const Report& report, Page& page) {
                         counted(launched.at("hosts"), "host"), launched.value("backend", ""),
                         launched.value("device", ""));
   }
-  if (!held.empty()) {
-    page.block("ok", kGreen,
-               wrapped(fmt::format("{} on {} ({})", fmt::join(held, ", "),
-                                   counted(report.cases, "case"), where)));
+  Names parts;
+  for (const auto& [cases, names] : held) {
+    parts.push_back(fmt::format("{} on {}{}", fmt::join(names, ", "), counted(cases, "case"),
+                                parts.empty() ? " (" + where + ")" : ""));
   }
+  if (!parts.empty()) page.block("ok", kGreen, wrapped(fmt::to_string(fmt::join(parts, "; "))));
   if (!skipped.empty())
     page.block("skip", kPlain,
                wrapped(fmt::format("{}: no case applied", fmt::join(skipped, ", "))));
+  // One saved case is not meant to cover anything.
+  if (!report.replayed) {
+    write_few("skip", "not tried: ", report.untried, "; ", page);
+    write_few("skip", "lines not reached: ", describe_unreached(report), ", ", page);
+  }
   if (!report.stopped.empty()) {
     page.block(
         "stop", kYellow,
@@ -152,15 +171,34 @@ void write_summary(const Report& report, Page& page) {
   }
   for (const std::string& warning : report.warnings) page.block("warn", kYellow, wrapped(warning));
   for (const std::string& note : report.notes) page.block("note", kCyan, wrapped(note));
-  std::string pins;
+  std::vector<std::pair<std::string, std::string>> pins;
   for (const Contract::Term& term : report.contract.terms()) {
-    if (term.source == Contract::Source::kInferred)
-      pins += fmt::format(" --contract {}={}", term.key, term.value);
+    if (term.source == Contract::Source::kInferred) pins.emplace_back(term.key, term.value);
   }
-  if (!pins.empty()) page.block("note", kCyan, "To pin what was inferred:" + pins);
+  if (!pins.empty())
+    page.block("note", kCyan, "To pin what was inferred: " + report.contract.spell(pins));
 }
 
 }  // namespace
+
+std::string describe_term(const Contract::Term& term) {
+  if (term.source == Contract::Source::kUnfit) return term.key + "=? (no value fits)";
+  return fmt::format("{}={}{}", term.key, term.value,
+                     term.source == Contract::Source::kInferred ? " (inferred)" : "");
+}
+
+Names describe_unreached(const Report& report) {
+  Names stretches;
+  const auto& lines = report.unreached;
+  for (size_t first = 0, last = 0; first < lines.size(); first = ++last) {
+    const auto& [file, number] = lines[first];
+    while (last + 1 < lines.size() && lines[last + 1] == std::pair(file, lines[last].second + 1))
+      ++last;
+    stretches.push_back(last == first ? fmt::format("{}:{}", file, number)
+                                      : fmt::format("{}:{}-{}", file, number, lines[last].second));
+  }
+  return stretches;
+}
 
 std::string render_text(const Report& report, bool colour) {
   Page page(colour);

@@ -3,6 +3,17 @@
 #include <rankcheck/harness/search/completes.h>
 
 namespace rankcheck::harness {
+namespace {
+
+void require_world(const Scope& scope, const Ranks& ranks) {
+  const int64_t world = scope.pinned("world", scope.max_world);
+  if (world >= 1 && world <= ranks.world_limit(Mode::kSim)) return;
+  throw UsageError(
+      fmt::format("a world of {} is outside the limits for this subject, 1 to {} ranks", world,
+                  ranks.world_limit(Mode::kSim)));
+}
+
+}  // namespace
 
 std::optional<Signature> CaseResult::failure() const {
   const auto broken = std::ranges::find(outcomes, Outcome::kBroken, &Outcome::state);
@@ -16,38 +27,75 @@ CaseRunner::CaseRunner(const Kind& kind, Ranks& ranks, Scope scope, double timeo
       timeout_(timeout),
       property_count_(1 + kind.properties().size()),
       ranks_(ranks) {
-  const int64_t world = scope_.pinned("world", scope_.max_world);
-  if (world < 1 || world > ranks_.world_limit(Mode::kSim)) {
-    throw UsageError(
-        fmt::format("a world of {} is outside the limits for this subject, 1 to {} ranks", world,
-                    ranks_.world_limit(Mode::kSim)));
-  }
+  require_world(scope_, ranks_);
   scope_.subject = ranks_.description();
   kind_.settle(scope_);
+  require_world(scope_, ranks_);
+  rescope();
 }
 
-std::optional<Json> CaseRunner::admit(Json data, std::string* reason) const {
+void CaseRunner::rescope() {
+  scope_.terms = kind_.terms(scope_);
+  space_ = kind_.space(scope_);
+}
+
+std::string CaseRunner::outside(const Case& c) const {
+  const int64_t limit = ranks_.world_limit(Mode::kSim);
+  if (c.world > limit) return fmt::format("the limit for this subject is {} ranks", limit);
+  const std::string why = space_.outside(c.typed);
+  return why.empty() ? kind_.outside(c, scope_) : why;
+}
+
+// A pin is either a value of one of the space's fields, which a generated case has already, or any
+// part of the case's JSON, such as rows=[1,2].
+Case CaseRunner::with_pins(Json data) const {
+  std::vector<std::pair<const Field*, int64_t>> values;
+  for (const auto& [name, pin] : scope_.fixed.items()) {
+    const Field* field = space_.find(name);
+    if (const auto value = field != nullptr ? field->value_named(pin) : std::nullopt) {
+      values.emplace_back(field, *value);
+      // So that the kind can say what is wrong with a number.
+      if (field->is_choice() || !data.contains(name)) continue;
+    }
+    data[name] = pin;
+  }
+  Case c = kind_.read(data);
+  for (const auto& [field, value] : values) {
+    if (field->get(c.typed) == value) continue;
+    throw UsageError(
+        fmt::format("the other fields rule out {}={}", field->name, field->name_of(value)));
+  }
+  return c;
+}
+
+std::optional<Case> CaseRunner::admit(Json data, std::string* reason) const {
   std::string why;
   try {
-    if (!scope_.fixed.empty()) data.update(scope_.fixed);
-    data = kind_.read(data);
-    why =
-        data["world"] > ranks_.world_limit(Mode::kSim)
-            ? fmt::format("the limit for this subject is {} ranks", ranks_.world_limit(Mode::kSim))
-            : kind_.outside(data, scope_);
+    Case c = with_pins(std::move(data));
+    why = outside(c);
+    if (why.empty()) return c;
   } catch (const UsageError& error) {
     why = error.what();
   }
-  if (why.empty()) return data;
   if (reason != nullptr) *reason = why;
   return std::nullopt;
 }
 
-CaseResult CaseRunner::prepare(Json data, Mode mode) const {
-  CaseResult result{std::move(data), mode};
-  result.jobs = kind_.jobs(result.data, scope_);
+CaseResult CaseRunner::prepare(Case c, Mode mode) const {
+  CaseResult result{std::move(c), mode};
+  result.jobs = kind_.jobs(result.c, scope_);
   result.outcomes.resize(property_count_);
   return result;
+}
+
+void CaseRunner::note_lines(const Run& run) {
+  for (const RankRecord& rank : run.ranks) {
+    for (const auto& [state, files] : rank.lines.items()) {
+      for (const auto& [file, numbers] : files.items()) {
+        for (const int64_t number : numbers) lines_[{file, number}] |= state == "ran";
+      }
+    }
+  }
 }
 
 void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
@@ -62,6 +110,7 @@ void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
     RunOptions patient = options;
     patient.timeout *= static_cast<double>(job.patience);
     Run run = ranks_.run(job, result.mode, patient);
+    note_lines(run);
     if (distrusted_.contains(run.refusal)) run.unmodelled = "a call that another Gloo refuses";
     if (!run.unmodelled.empty()) {
       result.mode = Mode::kReal;
@@ -73,21 +122,20 @@ void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
     result.breakdown = completion.breakdown;
     completed = std::move(completion.outcome);
     result.observation.push_back(std::move(run));
-    if (completed.state == Outcome::kBroken) return;
+    if (completed.state != Outcome::kHolds) return;
   }
 }
 
 void CaseRunner::judge(CaseResult& result) {
-  if (result.failure() || result.observation.size() < result.jobs.size()) return;
-  std::ranges::move(kind_.judge({scope_, result.data, result.jobs, result.observation}),
-                    result.outcomes.begin() + 1);
+  if (result.outcomes[0].state != Outcome::kHolds) return;
+  std::ranges::move(kind_.judge(result.trial(scope_)), result.outcomes.begin() + 1);
   if (result.mode != Mode::kSim && result.failure()) {
-    ranks_.retire(result.data["world"]);
+    ranks_.retire(result.c.world);
   }
 }
 
-CaseResult CaseRunner::run(const Json& data, Mode mode, const RunOptions& options) {
-  CaseResult result = prepare(data, mode);
+CaseResult CaseRunner::run(const Case& c, Mode mode, const RunOptions& options) {
+  CaseResult result = prepare(c, mode);
   observe(result, options);
   judge(result);
   return result;

@@ -16,7 +16,7 @@ struct Signature {
 };
 
 struct CaseResult {
-  Json data;
+  Case c;
   Mode mode = Mode::kSim;  // where it really ran
   std::vector<Job> jobs;
   Observation observation;
@@ -29,6 +29,7 @@ struct CaseResult {
   std::optional<Signature> failure() const;
   bool timed_out() const { return breakdown == Breakdown::kTimeout; }
   bool crashed() const { return breakdown == Breakdown::kCrashed; }
+  Trial trial(const Scope& scope) const { return {scope, c, jobs, observation}; }
 };
 
 class CaseRunner {
@@ -36,15 +37,23 @@ class CaseRunner {
   // Loads the subject, and completes `scope` with its description.
   CaseRunner(const Kind& kind, Ranks& ranks, Scope scope, double timeout);
 
+  CaseRunner(const CaseRunner&) = delete;
+  CaseRunner& operator=(const CaseRunner&) = delete;
+
+  // Must follow any change to the scope's contract or subject.
+  void rescope();
+
+  // Why the scope leaves this case out, whatever is pinned; empty if it does not.
+  std::string outside(const Case& c) const;
   // The case with the pinned fields written over it, checked and complete; or none, and why not.
-  std::optional<Json> admit(Json data, std::string* reason = nullptr) const;
+  std::optional<Case> admit(Json data, std::string* reason = nullptr) const;
 
   // A case with a call that sim does not model is run on Gloo instead.
-  CaseResult run(const Json& data, Mode mode, const RunOptions& options);
-  CaseResult run(const Json& data, Mode mode) { return run(data, mode, usual()); }
+  CaseResult run(const Case& c, Mode mode, const RunOptions& options);
+  CaseResult run(const Case& c, Mode mode) { return run(c, mode, usual()); }
 
   // The three steps of run().
-  CaseResult prepare(Json data, Mode mode) const;
+  CaseResult prepare(Case c, Mode mode) const;
   void observe(CaseResult& result, const RunOptions& options);
   void judge(CaseResult& result);
 
@@ -54,12 +63,20 @@ class CaseRunner {
   RunOptions usual() const { return {.timeout = timeout_}; }
   Ranks& ranks() const { return ranks_; }
   const Kind& kind() const { return kind_; }
+  const Space& space() const { return space_; }
+  // The subject's lines that have become known, by file and number, and whether each has run.
+  const std::map<std::pair<std::string, int64_t>, bool>& lines() const { return lines_; }
   Scope& scope() { return scope_; }
   const Scope& scope() const { return scope_; }
 
  private:
+  Case with_pins(Json data) const;
+  void note_lines(const Run& run);
+
   const Kind& kind_;
   Scope scope_;
+  Space space_;
+  std::map<std::pair<std::string, int64_t>, bool> lines_;
   double timeout_;
   size_t property_count_;
   Ranks& ranks_;

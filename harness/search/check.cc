@@ -1,8 +1,11 @@
 #include <fmt/format.h>
+#include <rankcheck/harness/process/memory.h>
 #include <rankcheck/harness/process/peer.h>
 #include <rankcheck/harness/search/cases.h>
 #include <rankcheck/harness/search/check.h>
 #include <rankcheck/harness/search/counts.h>
+#include <rankcheck/harness/search/coverage.h>
+#include <rankcheck/harness/search/doubts.h>
 #include <rankcheck/harness/search/findings.h>
 #include <rankcheck/harness/search/infer.h>
 #include <rankcheck/harness/search/launched.h>
@@ -28,6 +31,8 @@ class Search {
         replaying_(replaying),
         report_(report),
         counts_(runner.kind()),
+        coverage_(runner),
+        doubts_(runner, options),
         triage_(runner, options, replaying),
         mode_(options.modes == Modes::kReal || runner.kind().is_backend() ? Mode::kReal
                                                                           : Mode::kSim) {}
@@ -41,26 +46,25 @@ class Search {
     infer_contract(runner_, mode_);
     for (const Json& saved : options_.first) {
       std::string reason;
-      if (const auto data = runner_.admit(saved, &reason)) {
-        if (!must_stop()) take(run_case(*data, mode_, false), true);
+      if (const auto c = runner_.admit(saved, &reason)) {
+        if (!must_stop()) take(run_case(*c, mode_, false), true);
       } else if (replaying_) {
         throw UsageError("the saved case cannot run on this subject: " + reason);
       }
     }
     const int64_t total =
         replaying_ ? 0 : options_.cases.value_or(runner_.kind().default_cases(scope));
-    std::optional<Cases> cases;
-    if (const AllRanks all(runner_); total > 0) cases.emplace(runner_, options_.seed);
+
+    if (const AllRanks all(runner_); total > 0) cases_.emplace(runner_, options_.seed);
     // Where there are few cases, each is a large one, and few are run again.
     const int64_t spread = std::clamp<int64_t>(total / 4, 1, kSpread);
-    Pipeline pipeline(runner_, mode_, [&] { return next(*cases); }, total);
+    Pipeline pipeline(runner_, mode_, [&] { return next(); }, total);
     for (int64_t done = 0; done < total && !must_stop(); ++done) {
       tell(done, total, mode_);
       take(settle(timed([&] { return pipeline.next(); }), mode_, false),
            (done + 1) * spread / total > done * spread / total);
     }
-    std::ranges::stable_sort(for_real_, {},
-                             [](const Json& data) { return data["world"].get<int>(); });
+    std::ranges::stable_sort(for_real_, {}, &Case::world);
     for (int64_t done = 0; done < std::ssize(for_real_) && !must_stop(); ++done) {
       tell(done, std::ssize(for_real_), Mode::kReal);
       run_case(for_real_[done], Mode::kReal, true);
@@ -68,14 +72,19 @@ class Search {
   }
 
   void conclude() {
+    std::ranges::copy(doubts_.warnings(), std::back_inserter(report_.warnings));
     counts_.write_totals(report_);
+    {
+      const AllRanks all(runner_);
+      coverage_.write(cases_ ? cases_->untried_numbers() : Ints(), report_);
+    }
     write_properties(counts_, triage_.faults(), runner_, options_.fixtures, report_);
   }
 
  private:
-  Json next(Cases& cases) {
+  Case next() {
     const AllRanks all(runner_);
-    return cases.next();
+    return cases_->next();
   }
 
   void tell(int64_t done, int64_t total, Mode mode) const {
@@ -108,19 +117,25 @@ class Search {
     return result;
   }
 
-  CaseResult run_case(const Json& data, Mode mode, bool again) {
-    return settle(timed([&] { return runner_.run(data, mode); }), mode, again);
+  CaseResult run_case(const Case& c, Mode mode, bool again) {
+    return settle(timed([&] { return runner_.run(c, mode); }), mode, again);
   }
 
   // Looks into a case that failed, and counts any.
   CaseResult settle(CaseResult result, Mode mode, bool again) {
     ++number_;
+    if (cases_ && doubts_.excuses_size(result, *cases_)) {
+      std::ranges::fill(result.outcomes, Outcome::skipped());
+      return result;
+    }
     // A slow machine is no fault: the first time-out counts only if twice the time is too short
     // too.
     if (result.timed_out() && timeouts_ == 0 && !is_explained_on_sim(result)) {
       const RunOptions patient{.timeout = 2 * options_.timeout, .fresh = true, .trace = true};
-      result = timed([&] { return runner_.run(result.data, mode, patient); });
+      result = timed([&] { return runner_.run(result.c, mode, patient); });
     }
+    coverage_.add(result);
+    result = doubts_.weigh(std::move(result), cases_ ? &*cases_ : nullptr);
     timeouts_ += result.timed_out() ? 1 : 0;
     crashes_ += result.crashed() ? 1 : 0;
     try {
@@ -135,23 +150,23 @@ class Search {
   }
 
   void take(const CaseResult& result, bool in_spread) {
-    const Json& data = result.data;
+    const int64_t world = result.c.world;
     const bool is_users_own = replaying_ || !options_.fixed.empty();
     if (is_users_own && !remarked_ && result.outcomes[0].state == Outcome::kHolds) {
-      report_.notes =
-          runner_.kind().remarks({runner_.scope(), data, result.jobs, result.observation});
+      report_.notes = runner_.kind().remarks(result.trial(runner_.scope()));
       remarked_ = true;
     }
     // A failing case hands its turn on real processes to the next that passes.
     spread_due_ = spread_due_ || in_spread;
     if (options_.modes != Modes::kBoth || result.mode != Mode::kSim || result.failure() ||
-        data["world"] > kMaxRealWorld) {
+        result.outcomes[0].state != Outcome::kHolds || result.jobs[0].apart ||
+        world > kMaxRealWorld) {
       return;
     }
     // Connecting dozens of real ranks would take longer than the whole search of a large set-up.
-    const bool is_huge = data["world"] > kMaxWorldToRunAgain && result.jobs[0].patience > 1;
+    const bool is_huge = world > kMaxWorldToRunAgain && result.jobs[0].patience > 1;
     // Each world size needs real processes of its own, so the spread keeps to a few.
-    const int64_t world = data["world"];
+
     const bool is_usual =
         is_users_own || world <= 4 || world == std::min<int64_t>(options_.max_world, 8);
     bool wanted = is_usual && std::exchange(spread_due_, false) && !is_huge;
@@ -159,7 +174,7 @@ class Search {
       for (const std::string& sort : run.backend_decides)
         wanted = ++sorts_[sort] <= kPerSort || wanted;
     }
-    if (wanted) for_real_.push_back(data);
+    if (wanted) for_real_.push_back(result.c);
   }
 
   CaseRunner& runner_;
@@ -167,7 +182,10 @@ class Search {
   bool replaying_;
   Report& report_;
   Counts counts_;
+  Coverage coverage_;
+  Doubts doubts_;
   Triage triage_;
+  std::optional<Cases> cases_;
   Mode mode_;
   int64_t number_ = 0;
   int timeouts_ = 0;
@@ -175,7 +193,7 @@ class Search {
   bool remarked_ = false;
   bool spread_due_ = false;
   std::map<std::string, int64_t> sorts_;
-  std::vector<Json> for_real_;
+  std::vector<Case> for_real_;
 };
 
 // `runner` is made here unless an earlier search left one.
@@ -185,7 +203,7 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
   Report report{.kind = kind.name(),
                 .subject = ranks.subject_name(),
                 .seed = options.seed,
-                .contract = Contract(kind.contract_keys(), options.contract),
+                .contract = Contract(kind.contract_keys(), options.contract, options.dialect),
                 .replayed = replaying};
   std::optional<Search> search;
   try {
@@ -211,7 +229,8 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
   report.contract = scope.contract;
   report.versions = scope.subject.value("versions", Json::object());
   for (std::string& note : kind.notes(scope)) report.notes.push_back(std::move(note));
-  if (scope.pinned("world", scope.max_world) == 1) {
+  report.warnings = kind.warnings(scope);
+  if (scope.pinned("world", scope.max_world) == 1 && runner->space().fields[0].bounds.high > 1) {
     report.warnings.emplace_back("Only one rank was tried, and most faults need two.");
   }
   search->conclude();
@@ -235,6 +254,7 @@ Json fixed_fields(const std::map<std::string, std::string>& words) {
 uint64_t fresh_seed() { return std::random_device()() % 1000000; }
 
 void require_valid(const CheckOptions& options) {
+  memory_limit(1);
   if (options.cases && *options.cases < 1) throw UsageError("a check needs at least one case");
   if (!(options.timeout > 0 && options.timeout <= 1e6)) {
     throw UsageError("the time-out must be more than 0 and at most a million seconds");
@@ -244,7 +264,7 @@ void require_valid(const CheckOptions& options) {
 CheckOptions replaying(const Kind& kind, const SavedCase& saved, CheckOptions options) {
   try {
     const Contract valid(kind.contract_keys(), saved.contract);
-    options.first = {kind.read(saved.data)};
+    options.first = {kind.read(saved.data).data};
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("case '{}': {}", excerpt(saved.id), error.what()));
   }

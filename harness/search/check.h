@@ -26,6 +26,7 @@ struct CheckOptions {
   std::vector<Json> first;
   // Where counterexamples are saved; empty: nowhere.
   std::filesystem::path fixtures;
+  Dialect dialect = Dialect::kFlags;
   // Told what is going on, often.
   std::function<void(const std::string&)> progress;
 };
@@ -39,7 +40,7 @@ Json fixed_fields(const std::map<std::string, std::string>& words);
 // Short enough to be typed again.
 uint64_t fresh_seed();
 
-// Throws UsageError for a number of cases or a time-out that makes no sense.
+// Throws UsageError for a number of cases, a time-out or a memory limit that makes no sense.
 void require_valid(const CheckOptions& options);
 
 // Makes `options` replay a saved case under its own contract, except where they declare otherwise.

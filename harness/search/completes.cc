@@ -51,7 +51,14 @@ Completion completes(const Job& job, const Run& run) {
     return broken(Breakdown::kTimeout,
                   fmt::format("the ranks were still calling collectives after {} s", run.timeout));
   }
-  return {};
+  const auto refuses = [](const RankRecord& rank) { return rank.result.contains("refused"); };
+  const auto refusing = job.may_refuse ? std::ranges::find_if(run.ranks, refuses) : run.ranks.end();
+  if (refusing == run.ranks.end()) return {};
+  const auto accepting = std::ranges::find_if_not(run.ranks, refuses);
+  if (accepting == run.ranks.end()) return {Breakdown::kRefused, Outcome::skipped()};
+  return broken(Breakdown::kRaised,
+                fmt::format("rank {} refuses the set-up, and rank {} does not",
+                            refusing - run.ranks.begin(), accepting - run.ranks.begin()));
 }
 
 }  // namespace rankcheck::harness

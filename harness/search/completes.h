@@ -5,8 +5,8 @@
 
 namespace rankcheck::harness {
 
-// The ways in which a run can fail to complete.
-enum class Breakdown { kNone, kRaised, kCrashed, kMismatch, kTimeout };
+// The ways in which a run can fail to complete. A refusal that the job allows is no fault.
+enum class Breakdown { kNone, kRaised, kCrashed, kMismatch, kTimeout, kRefused };
 
 struct Completion {
   Breakdown breakdown = Breakdown::kNone;

@@ -13,6 +13,7 @@ Counts::Counts(const Kind& kind) : properties_(all_properties(kind).size()) {}
 void Counts::count(const CaseResult& result, bool again) {
   ++(result.mode == Mode::kSim ? sim_ : real_);
   distinct_ += again ? 0 : 1;
+  refused_ += !again && result.breakdown == Breakdown::kRefused ? 1 : 0;
   if (!result.unmodelled.empty()) unmodelled_.insert(result.unmodelled);
   for (size_t property = 0; property < properties_.size(); ++property) {
     const Outcome& outcome = result.outcomes[property];
@@ -35,6 +36,10 @@ void Counts::write_totals(Report& report) const {
   report.sim_cases = sim_;
   report.real_cases = real_;
   report.warnings.insert(report.warnings.end(), warnings_.begin(), warnings_.end());
+  if (refused_ > 0) {
+    report.notes.push_back(fmt::format("It refused {} of {}, which were skipped.", refused_,
+                                       counted(distinct_, "case")));
+  }
   for (const std::string& what : unmodelled_) {
     report.notes.push_back(fmt::format("sim does not model {}, so such cases ran on Gloo.", what));
   }

@@ -31,6 +31,7 @@ class Counts {
   int64_t sim_ = 0;
   int64_t real_ = 0;
   int64_t distinct_ = 0;
+  int64_t refused_ = 0;
   std::set<std::string> warnings_;
   std::set<std::string> unmodelled_;
 };

@@ -4,11 +4,13 @@
 namespace rankcheck::harness {
 namespace {
 
-Finding explain(const Fault& fault, const Kind& kind, const std::vector<PropertyInfo>& properties) {
+Finding explain(const Fault& fault, const CaseRunner& runner,
+                const std::vector<PropertyInfo>& properties) {
+  const Kind& kind = runner.kind();
   const CaseResult& smallest = fault.smallest;
   const Outcome& outcome = smallest.outcomes[fault.signature.property];
-  Finding finding{.counterexample = smallest.data,
-                  .summary = kind.describe(smallest.data),
+  Finding finding{.counterexample = smallest.c.data,
+                  .summary = kind.describe(smallest.c),
                   .evidence = outcome.evidence,
                   .on_gloo = fault.on_gloo,
                   .found_on_real_ranks = smallest.mode == Mode::kReal,
@@ -27,8 +29,12 @@ Finding explain(const Fault& fault, const Kind& kind, const std::vector<Property
         "calls or on chance, so it was not shrunk.");
   }
   for (const Trait& trait : fault.traits) {
-    if (!trait.hint.empty() && !fault.flaky) finding.hints.push_back(trait.hint);
+    if (!trait.hint.empty() && !fault.flaky && !contains(finding.hints, trait.hint))
+      finding.hints.push_back(trait.hint);
   }
+  if (fault.signature.property == 0 && !fault.flaky)
+    std::ranges::move(kind.hints(smallest.trial(runner.scope())),
+                      std::back_inserter(finding.hints));
   for (const auto& [signature, headline] : fault.also) {
     const std::string& name = properties[signature.property].name;
     if (signature.property != fault.signature.property) finding.also.emplace(name, headline);
@@ -80,11 +86,11 @@ void write_properties(const Counts& counts, const std::vector<Fault>& faults,
     const size_t before = report.properties.size();
     for (const Fault* fault : reported) {
       if (fault->signature.property != index) continue;
-      Finding finding = explain(*fault, kind, properties);
+      Finding finding = explain(*fault, runner, properties);
       try {
         if (!fixtures.empty()) {
           // Spelled out first, so that a saved case that fails again keeps its name.
-          const Json data = kind.spell_out(fault->smallest.data, runner.scope());
+          const Json data = kind.spell_out(fault->smallest.c, runner.scope());
           finding.fixture =
               save_counterexample(fixtures, kind, runner.scope(), data, name, promise);
         }

@@ -3,48 +3,68 @@
 namespace rankcheck::harness {
 namespace {
 
-enum class Fit { kYes, kNo, kTooCostly };
+enum class Fit { kYes, kNo, kUnknown, kTooCostly };
 
 Fit probe(CaseRunner& runner, Mode mode, const ContractKey& key) {
   const std::vector<PropertyInfo> properties = all_properties(runner.kind());
-  bool held = false;
-  for (const Json& proposed : runner.kind().probes(runner.scope())) {
+  Fit fit = Fit::kUnknown;
+  for (const Json& proposed : runner.kind().probes(runner.scope(), key.name)) {
     // Pinned fields are left out: a convention does not show on every case.
-    const Json data = runner.kind().read(proposed);
-    if (!runner.kind().outside(data, runner.scope()).empty()) continue;
+    const Case c = runner.kind().read(proposed);
+    if (!runner.outside(c).empty()) continue;
     RunOptions options = runner.usual();
-    CaseResult result = runner.run(data, mode, options);
+    CaseResult result = runner.run(c, mode, options);
     if (result.timed_out()) {
       options.timeout *= 2;
-      result = runner.run(data, mode, options);
+      result = runner.run(c, mode, options);
     }
-    if (result.timed_out() || result.crashed()) return Fit::kTooCostly;
+    // A crash that decides the key is an answer, as for a subject that aborts on two dimensions.
+    const bool decides = contains(key.deciding, properties[0].name);
+    if (result.timed_out() || (result.crashed() && !decides)) return Fit::kTooCostly;
     for (size_t i = 0; i < properties.size(); ++i) {
       if (!contains(key.deciding, properties[i].name)) continue;
       if (result.outcomes[i].state == Outcome::kBroken) return Fit::kNo;
-      held = held || result.outcomes[i].state == Outcome::kHolds;
+      if (result.outcomes[i].state == Outcome::kHolds) fit = Fit::kYes;
     }
   }
-  return held ? Fit::kYes : Fit::kNo;
+  return fit;
+}
+
+// False if the subject is too slow or too brittle to be probed any further.
+bool infer_key(CaseRunner& runner, Mode mode, const ContractKey& key) {
+  Contract& contract = runner.scope().contract;
+  const Contract before = contract;
+  size_t misfits = 0;
+  for (const std::string& value : key.inferable) {
+    contract.infer(key.name, value);
+    runner.rescope();
+    const Fit fit = probe(runner, mode, key);
+    if (fit == Fit::kYes) return true;
+    contract = before;
+    misfits += fit == Fit::kNo ? 1 : 0;
+    if (misfits == key.inferable.size()) contract.mark_unfit(key.name);
+    runner.rescope();
+    if (fit == Fit::kTooCostly) return false;
+  }
+  return true;
 }
 
 }  // namespace
 
 void infer_contract(CaseRunner& runner, Mode mode) {
-  Contract& contract = runner.scope().contract;
   std::vector<ContractKey> keys = runner.kind().contract_keys();
   std::ranges::stable_partition(keys, &ContractKey::inferred_first);
   for (const ContractKey& key : keys) {
-    if (contract.term(key.name).source != Contract::Source::kDefault) continue;
-    const Contract before = contract;
-    for (const std::string& value : key.inferable) {
-      contract.infer(key.name, value);
-      const Fit fit = probe(runner, mode, key);
-      if (fit == Fit::kYes) break;
-      contract = before;
-      if (fit == Fit::kTooCostly) return;
-    }
+    const bool is_open =
+        runner.scope().contract.term(key.name).source == Contract::Source::kDefault;
+    if (is_open && !infer_key(runner, mode, key)) return;
   }
+  runner.kind().study(runner.scope(), [&](const Job& job) {
+    CaseResult result{.mode = mode, .jobs = {job}, .outcomes = std::vector<Outcome>(1)};
+    runner.observe(result, runner.usual());
+    return result.observation.at(0);
+  });
+  runner.rescope();
 }
 
 }  // namespace rankcheck::harness

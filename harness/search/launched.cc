@@ -29,7 +29,7 @@ AllRanks::~AllRanks() {
 
 bool explain_on_sim(CaseRunner& runner, Triage& triage, const CaseResult& failing, int64_t number) {
   if (runner.kind().is_backend()) return false;
-  CaseResult simulated = runner.run(failing.data, Mode::kSim);
+  CaseResult simulated = runner.run(failing.c, Mode::kSim);
   const auto failure = simulated.failure();
   if (!failure || simulated.mode != Mode::kSim) return false;
   // A subject that needs its device or its backend raises on sim, for a reason of no interest.

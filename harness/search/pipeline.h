@@ -12,7 +12,7 @@ namespace rankcheck::harness {
 class Pipeline {
  public:
   // `source` is asked for `count` cases at most.
-  Pipeline(CaseRunner& runner, Mode mode, std::function<Json()> source, int64_t count)
+  Pipeline(CaseRunner& runner, Mode mode, std::function<Case()> source, int64_t count)
       : runner_(runner), mode_(mode), source_(std::move(source)), unprepared_(count) {}
 
   // May be called `count` times.
@@ -24,7 +24,7 @@ class Pipeline {
 
   CaseRunner& runner_;
   Mode mode_;
-  std::function<Json()> source_;
+  std::function<Case()> source_;
   int64_t unprepared_;
   std::optional<CaseResult> prepared_;
   std::optional<CaseResult> observed_;

@@ -16,7 +16,7 @@ using testing::HasSubstr;
 using testing::UnorderedElementsAre;
 using Asked = FakeRanks::Asked;
 
-Report search(FakeRanks& ranks, CheckOptions options = {.cases = 200}) {
+Report search(FakeRanks& ranks, const CheckOptions& options = {.cases = 200}) {
   return check(ToyKind(), ranks, options);
 }
 
@@ -62,6 +62,91 @@ TEST(Search, KeepsToPinnedFields) {
   EXPECT_THROW(search(ranks, {.fixed = {{"size", -1}}}), UsageError);
 }
 
+// The distinct values of these fields, together, in the first cases of a search.
+size_t distinct(const FakeRanks& ranks, const Names& fields, size_t cases) {
+  std::set<std::string> seen;
+  for (size_t index = 0; index < cases; ++index) {
+    std::string values;
+    for (const std::string& field : fields)
+      values += to_text(ranks.asked()[index].job.tasks[0][field]) + " ";
+    seen.insert(values);
+  }
+  return seen.size();
+}
+
+TEST(Order, ReachesEveryValueAndThenEveryPair) {
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    FakeRanks ranks([](const Asked&, harness::Run&) {});
+    search(ranks, {.modes = Modes::kSim, .cases = 60, .seed = seed});
+    EXPECT_EQ(distinct(ranks, {"world"}, 10), 8);
+    EXPECT_EQ(distinct(ranks, {"colour"}, 10), 3);
+    EXPECT_EQ(distinct(ranks, {"world", "colour"}, 45), 8 * 3);
+  }
+}
+
+TEST(Order, TriesTheSizesThatTheSourceNames) {
+  FakeRanks ranks(
+      [](const Asked& asked, harness::Run& run) {
+        if (asked.job.tasks[0]["size"] == 2999) run.ranks[0].result["size"] = -1;
+      },
+      {{"numbers", {3000, 70'001}}});
+  const Report report = search(ranks, {.cases = 20});
+  EXPECT_THAT(smallest_cases(report), ElementsAre("1 ranks, 2999 plain"));
+  EXPECT_THAT(report.untried, Contains("the sizes 70001 from its source"));
+}
+
+TEST(Coverage, SaysWhatAShortSearchLeftOut) {
+  FakeRanks ranks(
+      [](const Asked&, harness::Run& run) {
+        run.ranks[0].lines = parse_json(R"({"known": {"a.py": [1, 2]}, "ran": {"a.py": [1]}})");
+      },
+      {{"defaults", {"bucket"}}});
+  const Report report = search(ranks, {.cases = 1});
+  EXPECT_EQ(report.tried["colour"], Json::array({"plain"}));
+  EXPECT_EQ(report.tried["world"]["max"], 2);
+  EXPECT_THAT(report.untried, ElementsAre(HasSubstr("bucket"), "world=1,3,4,5,6,7,8", "size=0,2",
+                                          "colour=red,neon"));
+  EXPECT_THAT(report.unreached, ElementsAre(std::pair<std::string, int64_t>("a.py", 2)));
+  EXPECT_THAT(search(ranks).untried, ElementsAre(HasSubstr("bucket")));
+}
+
+TEST(Doubts, WhatNeedsADoubtfulLevelIsAWarningUnlessItIsPinned) {
+  FakeRanks ranks =
+      wrong_where([](const Json& task, const Asked&) { return task["colour"] == "neon"; });
+  const Report report = search(ranks);
+  EXPECT_EQ(verdict_of(report), Verdict::kPass);
+  EXPECT_THAT(report.warnings,
+              ElementsAre(testing::AllOf(HasSubstr("Only in neon"), HasSubstr("1 ranks, 1 neon"),
+                                         HasSubstr("colours=plain"))));
+  EXPECT_EQ(verdict_of(search(ranks, {.fixed = {{"colour", "neon"}}})), Verdict::kFail);
+}
+
+TEST(Doubts, ADoubtfulLevelHidesNoFault) {
+  FakeRanks ranks = wrong_where([](const Json& task, const Asked&) {
+    return task["colour"] == "neon" || task["world"] == 7;
+  });
+  for (uint64_t seed = 0; seed < 20; ++seed)
+    EXPECT_EQ(verdict_of(search(ranks, {.cases = 10, .seed = seed})), Verdict::kFail);
+}
+
+TEST(Doubts, ASizeThatIsTooSlowOrIsRefusedIsAWarning) {
+  for (const Ending ending : {Ending::kHung, Ending::kRaised}) {
+    for (const bool deliberate : {true, false}) {
+      FakeRanks ranks(
+          [&](const Asked& asked, harness::Run& run) {
+            if (asked.job.tasks[0]["size"] <= 500) return;
+            run.ranks[0] = {.ending = ending, .deliberate = deliberate};
+            if (ending == Ending::kRaised) run.culprit = 0;
+          },
+          {{"numbers", {500, 900}}});
+      const Report report = search(ranks);
+      const bool is_fault = ending == Ending::kRaised && !deliberate;
+      EXPECT_EQ(verdict_of(report), is_fault ? Verdict::kFail : Verdict::kPass);
+      EXPECT_EQ(report.warnings.size(), is_fault ? 0 : 1);
+    }
+  }
+}
+
 TEST(Shrinking, EndsAtTheLeastThatFails) {
   FakeRanks ranks = wrong_where(
       [](const Json& task, const Asked&) { return task["world"] >= 3 && task["size"] >= 37; });
@@ -87,6 +172,16 @@ TEST(Triage, TellsFaultsApartByWhatTheyNeed) {
       [](const Json& task, const Asked&) { return task["size"] == 0 || task["colour"] == "red"; });
   const Report report = search(ranks);
   EXPECT_THAT(smallest_cases(report), UnorderedElementsAre("1 ranks, 0 plain", "1 ranks, 1 red"));
+}
+
+TEST(Triage, AFaultThatNeedsNothingHidesNoOther) {
+  FakeRanks ranks([](const Asked& asked, harness::Run& run) {
+    run.ranks[0].result["size"] = -1;
+    if (asked.job.tasks[0]["colour"] != "red") return;
+    run.ranks[0] = {.ending = Ending::kRaised, .error = "ValueError"};
+    run.culprit = 0;
+  });
+  EXPECT_THAT(smallest_cases(search(ranks)), ElementsAre("1 ranks, 1 red", "1 ranks, 1 plain"));
 }
 
 TEST(Triage, ReportsOneFaultOnceAndNamesTheContractThatAvoidsIt) {

@@ -10,27 +10,31 @@ constexpr double kMaxSeconds = 30;
 
 }  // namespace
 
+// A step is taken again for as long as it helps, and the steps go round until none does.
 CaseResult shrink(CaseRunner& runner, CaseResult failing, const RunOptions& options) {
+  const Space& space = runner.space();
   const auto signature = failing.failure();
   const int max_runs = failing.timed_out() ? kMaxShrinkTimeouts : kMaxRuns;
   const auto deadline =
       after(kMaxSeconds + (failing.timed_out() ? kMaxShrinkTimeouts * options.timeout : 0));
-  std::set<std::string> tried = {to_text(failing.data)};
+  std::set<std::string> tried = {to_text(failing.c.data)};
   int runs = 0;
-  for (bool smaller = true; std::exchange(smaller, false);) {
-    for (const Json& proposed : runner.kind().shrinks(failing.data)) {
+  for (size_t step = 0, in_vain = 0; in_vain < space.shrink_steps();) {
+    ++in_vain;
+    for (const std::any& proposed : space.shrinks(failing.c.typed, step)) {
       if (runs >= max_runs || Clock::now() > deadline) return failing;
-      const auto data = runner.admit(proposed);
-      if (!data || !tried.insert(to_text(*data)).second) continue;
-      CaseResult result = runner.run(*data, failing.mode, options);
+      const auto c = runner.admit(space.write(proposed));
+      if (!c || !tried.insert(to_text(c->data)).second) continue;
+      CaseResult result = runner.run(*c, failing.mode, options);
       // While a time-out shrinks, only the runs that take that long are counted.
       runs += !failing.timed_out() || result.timed_out() ? 1 : 0;
       if (result.failure() == signature) {
         failing = std::move(result);
-        smaller = true;
+        in_vain = 0;
         break;
       }
     }
+    if (in_vain > 0) step = (step + 1) % space.shrink_steps();
   }
   return failing;
 }

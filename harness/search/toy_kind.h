@@ -7,6 +7,17 @@
 
 namespace rankcheck::harness {
 
+struct ToyCase {
+  enum Colour { kPlain, kRed, kNeon };
+  static inline const Names colours = {"plain", "red", "neon"};
+
+  int64_t world = 2;
+  int64_t size = 1;
+  Colour colour = kPlain;
+
+  Json write() const { return {{"world", world}, {"size", size}, {"colour", colours[colour]}}; }
+};
+
 class ToyKind : public Kind {
  public:
   std::string name() const override { return "toy"; }
@@ -17,46 +28,45 @@ class ToyKind : public Kind {
   }
   std::vector<PropertyInfo> properties() const override { return {{"values", ""}}; }
 
-  Json read(const Json& data) const override {
-    const Fields fields(data, {"world", "size", "colour"});
-    return {{"world", fields.integer("world", 1, kMaxWorld)},
-            {"size", fields.integer("size", 0, 100, 1)},
-            {"colour", fields.choice("colour", {"plain", "red"}, "plain")}};
-  }
-  std::string outside(const Json& data, const Scope& scope) const override {
-    return data["colour"] == "red" && scope.contract["colours"] == "plain" ? "it is red" : "";
-  }
-  std::vector<Json> small_cases(const Scope& /*scope*/) const override { return {}; }
-  Json random_case(Draw& draw, const Scope& scope) const override {
-    return {{"world", draw.world(scope.max_world)},
-            {"size", draw.edgy(0, 100, 1)},
-            {"colour", draw.one_in(4) ? "red" : "plain"}};
-  }
-  std::vector<Json> shrinks(const Json& data) const override {
-    std::vector<Json> smaller = {data};
-    smaller.back()["colour"] = "plain";
-    for (const char* field : {"world", "size"}) {
-      for (const int64_t value : towards(data[field], 1)) smaller.emplace_back(data)[field] = value;
-    }
-    return smaller;
+  std::any terms(const Scope& /*scope*/) const override { return {}; }
+  Space space(const Scope& scope) const override {
+    const auto coloured = [&](const char* name) {
+      return Level{name}.unless(scope, "colours", {"plain"}, "it never meets a colour");
+    };
+    SpaceOf<ToyCase> space({});
+    space.add(world_field(scope.max_world), &ToyCase::world);
+    space.add({.name = "size",
+               .range = {.values = {1, 2, 0},
+                         .common = 100,
+                         .high = 100,
+                         .limit = 10'000,
+                         .least = 1,
+                         .odd = 0,
+                         .budget = 10'000}},
+              &ToyCase::size);
+    space.add({.name = "colour",
+               .levels = {{"plain"}, coloured("red"), coloured("neon").warns(true, "in neon")}},
+              &ToyCase::colour);
+    return space;
   }
 
-  std::vector<Job> jobs(const Json& data, const Scope& /*scope*/) const override {
-    return {{.tasks = std::vector<Json>(data["world"].get<size_t>(), data)}};
+  Case read(const Json& data) const override {
+    const Fields fields(data, {"world", "size", "colour"});
+    return Case::of(ToyCase{fields.integer("world", 1, kMaxWorld),
+                            fields.integer("size", 0, 10'000, 1),
+                            fields.choice_of<ToyCase::Colour>("colour", ToyCase::colours)});
+  }
+  std::string describe(const Case& c) const override {
+    const auto& toy = c.as<ToyCase>();
+    return fmt::format("{} ranks, {} {}", toy.world, toy.size, ToyCase::colours[toy.colour]);
+  }
+
+  std::vector<Job> jobs(const Case& c, const Scope& /*scope*/) const override {
+    return {{.tasks = std::vector<Json>(c.world, c.data)}};
   }
   std::vector<Outcome> judge(const Trial& trial) const override {
-    const bool is_right = trial.observation[0].ranks[0].result == trial.data;
+    const bool is_right = trial.observation[0].ranks[0].result == trial.c.data;
     return {is_right ? Outcome::holds() : Outcome::broken("it is wrong")};
-  }
-  std::string describe(const Json& data) const override {
-    return fmt::format("{} ranks, {} {}", to_text(data["world"]), to_text(data["size"]),
-                       data["colour"].get<std::string>());
-  }
-  std::vector<Trait> traits(const Json& data, const Scope& /*scope*/) const override {
-    std::vector<Trait> traits;
-    if (data["size"] == 0) traits.push_back({"empty"});
-    if (data["colour"] == "red") traits.push_back({"red", "--contract colours=plain"});
-    return traits;
   }
 };
 

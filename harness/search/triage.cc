@@ -53,7 +53,7 @@ Triage::Triage(CaseRunner& runner, const CheckOptions& options, bool as_is)
 // A known fault explains a case that fails the same way and has all that the fault needs.
 bool Triage::is_explained(const CaseResult& failing) const {
   const Signature signature = *failing.failure();
-  const auto traits = runner_.kind().traits(failing.data, runner_.scope());
+  const auto traits = runner_.space().traits(failing.c.typed);
   const bool has_solid =
       std::ranges::any_of(faults_, [](const Fault& fault) { return !fault.flaky; });
   const bool keep_looking = unrepeated_ < (has_solid ? kMaxUnrepeatedBesideAFault : kMaxUnrepeated);
@@ -74,11 +74,11 @@ Fault Triage::isolate(const CaseResult& failing) {
   Fault fault{*failing.failure(), failing};
   RunOptions options = runner_.usual();
   RunOptions final = {.timeout = options.timeout, .fresh = true, .trace = true};
-  const auto repeats = [&](const Json& data) {
+  const auto repeats = [&](const Case& c) {
     // Races on real processes deserve a few tries.
     for (int tries = failing.mode == Mode::kSim || failing.timed_out() ? 1 : 3; tries > 0;
          --tries) {
-      CaseResult again = runner_.run(data, failing.mode, final);
+      CaseResult again = runner_.run(c, failing.mode, final);
       if (again.failure() != fault.signature) continue;
       fault.smallest = std::move(again);
       return true;
@@ -86,18 +86,18 @@ Fault Triage::isolate(const CaseResult& failing) {
     return false;
   };
   // A time-out has been seen twice already, the second time on fresh processes.
-  fault.flaky = !failing.timed_out() && !repeats(failing.data);
+  fault.flaky = !failing.timed_out() && !repeats(failing.c);
   if (!fault.flaky && !as_is_) {
     if (failing.timed_out()) final.timeout *= 2;
-    const Json warm = shrink(runner_, fault.smallest, options).data;
-    if (warm != failing.data && !repeats(warm) && !failing.timed_out()) {
+    const Case warm = shrink(runner_, fault.smallest, options).c;
+    if (warm.data != failing.c.data && !repeats(warm) && !failing.timed_out()) {
       options.fresh = true;
-      repeats(shrink(runner_, fault.smallest, options).data);
+      repeats(shrink(runner_, fault.smallest, options).c);
     }
   }
   // Between hosts, an error that does not repeat may well be the network's.
   fault.certain = !(is_launched(runner_.ranks()) && fault.flaky && fault.signature.property == 0);
-  fault.traits = runner_.kind().traits(fault.smallest.data, runner_.scope());
+  fault.traits = runner_.space().traits(fault.smallest.c.typed);
   const auto& outcomes = fault.smallest.outcomes;
   for (size_t property = fault.signature.property + 1; property < outcomes.size(); ++property) {
     if (outcomes[property].state != Outcome::kBroken) continue;
@@ -106,8 +106,8 @@ Fault Triage::isolate(const CaseResult& failing) {
   return fault;
 }
 
-// Merges `fault` into a known one, if it is that one again: it needs all that the known one needs,
-// and either fails the same way or lies where the known one has already spoilt things.
+// Merges `fault` into a known one, if it is that one again: it fails the same way and needs all
+// that the known one needs, or it needs exactly the same out of the ordinary.
 bool Triage::absorb(const Fault& fault) {
   for (Fault& known : faults_) {
     const bool alike = shows_as(known, fault.signature);
@@ -120,7 +120,9 @@ bool Triage::absorb(const Fault& fault) {
       continue;
     }
     const bool within = includes_traits(fault.traits, known.traits);
-    if (within && (alike || !known.traits.empty())) {
+    const bool is_same_corner = includes_traits(known.traits, fault.traits) &&
+                                !std::ranges::all_of(known.traits, &Trait::is_odd);
+    if (within && (alike || is_same_corner)) {
       if (!alike)
         known.also[fault.signature] =
             headline(fault.smallest.outcomes[fault.signature.property].message);
@@ -134,7 +136,7 @@ bool Triage::absorb(const Fault& fault) {
 bool Triage::reads_early(const CaseResult& failing) {
   const auto message = [&](bool poison) {
     const CaseResult result = runner_.run(
-        failing.data, Mode::kSim, {.timeout = options_.timeout, .fresh = true, .poison = poison});
+        failing.c, Mode::kSim, {.timeout = options_.timeout, .fresh = true, .poison = poison});
     const auto failure = result.failure();
     return failure ? result.outcomes[failure->property].message : "";
   };
@@ -153,13 +155,13 @@ void Triage::confirm(Fault& fault) {
   const bool mismatched = simulated.breakdown == Breakdown::kMismatch;
   fault.early_read = !fault.flaky && !simulated.timed_out() && reads_early(simulated);
   if (options_.modes == Modes::kSim ||
-      simulated.data["world"] > runner_.ranks().world_limit(Mode::kReal)) {
+      simulated.c.world > runner_.ranks().world_limit(Mode::kReal)) {
     return;
   }
 
   RunOptions options = {.timeout = options_.timeout, .fresh = true};
   if (mismatched) options.timeout = std::min(options.timeout, kProvenDeadlockSeconds);
-  const CaseResult real = runner_.run(simulated.data, Mode::kReal, options);
+  const CaseResult real = runner_.run(simulated.c, Mode::kReal, options);
   fault.on_gloo = real_outcome(real, fault.signature, all_properties(runner_.kind()));
   if (fault.early_read || (mismatched && run.mismatch->sort == Mismatch::kRace)) {
     fault.on_gloo = real.failure() ? "fails too" : "passes, by luck";
@@ -190,7 +192,7 @@ CaseResult Triage::consider(CaseResult failing, int64_t number) {
       !added.certain && !refusal.empty()) {
     faults_.pop_back();
     runner_.distrust(refusal);
-    CaseResult real = runner_.run(failing.data, Mode::kReal);
+    CaseResult real = runner_.run(failing.c, Mode::kReal);
     return real.failure() ? consider(std::move(real), number) : real;
   }
   return failing;

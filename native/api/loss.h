@@ -9,8 +9,8 @@
 //     EXPECT_TRUE(result.passed()) << result;
 //   }
 //
-// The ranks' gradients are averaged, as DistributedDataParallel does. Each step calls a fresh copy
-// of the function, so state that it holds by value starts anew.
+// The ranks' gradients are averaged, as DistributedDataParallel does. A fresh copy of the function
+// takes up to three steps in a row, so state that it holds by value starts anew in each case.
 #pragma once
 
 #include <rankcheck/properties/check.h>

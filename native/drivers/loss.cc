@@ -13,9 +13,9 @@ namespace {
 using namespace harness;
 using TensorList = std::vector<at::Tensor>;
 
-// One process repeats a step this often for its first few steps, and for a loss that may be random.
+// One process repeats a run this often for its first few runs, and for a loss that may be random.
 constexpr int kWaryRepeats = 16;
-constexpr int kWarySteps = 4;
+constexpr int kWaryRuns = 4;
 
 // A callback of torch's can be given no state.
 thread_local std::set<at::ScalarType> seen_dtypes;
@@ -43,35 +43,54 @@ class LossDriver {
   Json operator()(const Json& task, const Rank& rank) {
     const at::Tensor weight = to_tensor(harness::to_array(task["weight"]));
     Json answers = Json::array();
-    for (const Json& batch : task["steps"]) {
-      const auto take = [&](const at::Tensor& with, int repeat) {
-        const int64_t seed = task["seed"].get<int64_t>() + rank.rank + int64_t{repeat} * 1'000'003;
-        return step(with, task["inputs"].get<Names>(), batch, rank.group({}), seed);
+    for (const Json& batches : task["runs"]) {
+      const Take take = [&](const at::Tensor& with, int repeat) {
+        at::Generator generator = at::detail::getDefaultCPUGenerator();
+        generator.set_current_seed(task["seed"].get<int64_t>() + rank.rank +
+                                   int64_t{repeat} * 1'000'003);
+        const LossFunction fresh = loss_;
+        std::vector<Step> steps;
+        for (const Json& batch : batches)
+          steps.push_back(step(fresh, with, task["inputs"].get<Names>(), batch, rank.group({})));
+        return steps;
       };
-      Step first = take(weight, 0);
-      if (task.contains("nudge")) {
-        const at::Tensor factor =
-            to_tensor(harness::to_array(task["nudge"])).mul(first.epsilon).add(1);
-        first.answer["nudged"] =
-            tensor_to_json(take(weight.mul(factor).to(weight.scalar_type()), 0).gradient);
-        Json others = Json::array();
-        varies_ = varies_ || first.drew;
-        const int repeats = varies_ || steps_++ < kWarySteps ? kWaryRepeats : 1;
-        for (int repeat = 1; repeat <= repeats && others.size() < 2; ++repeat) {
-          const at::Tensor again = take(weight, repeat).gradient;
-          if (bytes_of(again) != bytes_of(first.gradient)) others.push_back(tensor_to_json(again));
-        }
-        varies_ = varies_ || !others.empty();
-        first.answer.update({{"others", others}, {"finite", first.finite}, {"draws", varies_}});
-      }
-      answers.push_back(std::move(first.answer));
+      std::vector<Step> steps = take(weight, 0);
+      if (task.contains("nudge"))
+        study(steps, take, weight, to_tensor(harness::to_array(task["nudge"])));
+      for (Step& each : steps) answers.push_back(std::move(each.answer));
     }
     return {{"steps", std::move(answers)}};
   }
 
  private:
-  Step step(const at::Tensor& weight, const Names& roles, const Json& batch,
-            const BackendPtr& group, int64_t seed) const {
+  using Take = std::function<std::vector<Step>(const at::Tensor& weight, int repeat)>;
+
+  // Adds what tells chance and rounding from a fault.
+  void study(std::vector<Step>& steps, const Take& take, const at::Tensor& weight,
+             const at::Tensor& nudge) {
+    const std::vector<Step> nudged =
+        take(weight.mul(nudge.mul(steps[0].epsilon).add(1)).to(weight.scalar_type()), 0);
+    varies_ = varies_ || std::ranges::any_of(steps, &Step::drew);
+    std::vector<Json> others(steps.size(), Json::array());
+    const int repeats = varies_ || runs_++ < kWaryRuns ? kWaryRepeats : 1;
+    for (int repeat = 1; repeat <= repeats && others.back().size() < 2; ++repeat) {
+      const std::vector<Step> again = take(weight, repeat);
+      for (size_t index = 0; index < steps.size(); ++index) {
+        if (bytes_of(again[index].gradient) == bytes_of(steps[index].gradient)) continue;
+        others[index].push_back(tensor_to_json(again[index].gradient));
+        varies_ = true;
+      }
+    }
+    for (size_t index = 0; index < steps.size(); ++index) {
+      steps[index].answer.update({{"nudged", tensor_to_json(nudged[index].gradient)},
+                                  {"others", others[index]},
+                                  {"finite", steps[index].finite},
+                                  {"draws", varies_}});
+    }
+  }
+
+  Step step(const LossFunction& loss, const at::Tensor& weight, const Names& roles,
+            const Json& batch, const BackendPtr& group) const {
     const c10::AutoGradMode with_gradients(true);
     TensorList leaves = {weight.clone().requires_grad_()};
     TensorList inputs;
@@ -83,11 +102,10 @@ class LossDriver {
       leaves.push_back(parameter.detach().to(weight.scalar_type()).clone().requires_grad_());
       inputs.push_back(leaves.back());
     }
-    at::Generator generator = at::detail::getDefaultCPUGenerator();
-    generator.set_current_seed(seed);
+    const at::Generator& generator = at::detail::getDefaultCPUGenerator();
     const at::Tensor before = generator.get_state();
     Step step;
-    step.finite = std::isfinite(forward_and_backward(inputs, group));
+    step.finite = std::isfinite(forward_and_backward(loss, inputs, group));
     step.drew = !generator.get_state().equal(before);
 
     Json& dtypes = step.answer["dtypes"] = Json::array();
@@ -109,12 +127,13 @@ class LossDriver {
     return step;
   }
 
-  double forward_and_backward(const TensorList& inputs, const BackendPtr& group) const {
+  static double forward_and_backward(const LossFunction& function, const TensorList& inputs,
+                                     const BackendPtr& group) {
     seen_dtypes.clear();
     const at::CallbackHandle watching = at::addThreadLocalCallback(
         at::RecordFunctionCallback(nullptr, note_dtypes).needsOutputs(true));
     const auto stop = c10::make_scope_exit([&] { at::removeCallback(watching); });
-    const at::Tensor loss = LossFunction(loss_)(inputs, group);
+    const at::Tensor loss = function(inputs, group);
     if (!loss.defined() || loss.numel() != 1 || !loss.is_floating_point())
       throw std::invalid_argument("the loss must be a floating-point tensor with one element");
     if (!loss.requires_grad())
@@ -125,7 +144,7 @@ class LossDriver {
 
   LossFunction loss_;
   TensorList parameters_;
-  int64_t steps_ = 0;
+  int64_t runs_ = 0;
   bool varies_ = false;
 };
 

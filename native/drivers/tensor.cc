@@ -1,3 +1,5 @@
+#include <ATen/autocast_mode.h>
+#include <c10/core/InferenceMode.h>
 #include <rankcheck/native/drivers/tensor.h>
 #include <rankcheck/native/rank/tensors.h>
 #include <torch/csrc/autograd/autograd.h>
@@ -26,6 +28,18 @@ OpenView open_view(const Json& view) {
   return {storage,
           storage.as_strided(shape, view["stride"].get<Ints>(), view["offset"].get<int64_t>())};
 }
+
+// CPU autocast to bfloat16, while this lives.
+class Autocast {
+ public:
+  Autocast() { at::autocast::set_autocast_enabled(at::kCPU, true); }
+  Autocast(const Autocast&) = delete;
+  Autocast& operator=(const Autocast&) = delete;
+  ~Autocast() {
+    at::autocast::set_autocast_enabled(at::kCPU, false);
+    at::autocast::clear_cache();
+  }
+};
 
 struct Made {
   std::vector<OpenView> views;
@@ -57,6 +71,9 @@ Json describe_input(const Json& view, const OpenView& opened, const at::Tensor& 
 }
 
 Json run_forward(const Json& call, const Invoke& invoke, const BackendPtr& group, Made& made) {
+  const std::string mode = call.value("mode", "");
+  std::optional<c10::InferenceMode> inference;
+  if (mode == "inference_mode") inference.emplace();
   for (const Json& view : call["inputs"]) {
     made.views.push_back(open_view(view));
     made.inputs.push_back(made.views.back().tensor.variable_data());
@@ -66,6 +83,10 @@ Json run_forward(const Json& call, const Invoke& invoke, const BackendPtr& group
     made.leaf = made.inputs[0].clone(at::MemoryFormat::Contiguous).requires_grad_();
     made.inputs[0].copy_(made.leaf);
   }
+  std::optional<c10::NoGradGuard> no_grad;
+  if (mode == "no_grad") no_grad.emplace();
+  std::optional<Autocast> autocast;
+  if (mode == "autocast") autocast.emplace();
   const Tensors result = invoke(made.inputs, group);
   const auto* single = std::get_if<at::Tensor>(&result);
   const char* form = single == nullptr ? "list" : single->defined() ? "tensor" : "None";
@@ -83,8 +104,8 @@ Json run_forward(const Json& call, const Invoke& invoke, const BackendPtr& group
   return answer;
 }
 
-void run_backward(const Json& call, const TensorList& slots) {
-  TensorList pieces = {open_view(call["upstream"]).tensor};
+void run_backward(const Json& call, const TensorList& slots, const at::Tensor& upstream) {
+  TensorList pieces = {upstream};
   if (call.contains("split")) {
     pieces = pieces[0].split_with_sizes(call["split"].get<Ints>(), call["dim"].get<int64_t>());
     for (at::Tensor& piece : pieces) {
@@ -120,8 +141,11 @@ Json drive_tensors(const Invoke& invoke, const Json& task, const Rank& rank) {
   for (size_t index = 0; index < calls.size(); ++index) {
     const Made& call = made[index];
     if (calls[index].contains("upstream")) {
-      run_backward(calls[index], call.slots);
-      if (call.leaf.grad().defined())
+      const OpenView upstream = open_view(calls[index]["upstream"]);
+      const at::Tensor given = upstream.tensor.variable_data();
+      run_backward(calls[index], call.slots, given);
+      answers[index].emplace("upstream", describe_input(calls[index]["upstream"], upstream, given));
+      if (call.leaf.defined() && call.leaf.grad().defined())
         answers[index].emplace("gradient", tensor_to_json(call.leaf.grad()));
     }
     Json& inputs = answers[index]["inputs"];

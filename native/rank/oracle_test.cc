@@ -26,7 +26,8 @@ std::string one_of(const harness::Names& names) { return names[below(std::ssize(
 
 // Values of every style, so sums round, overflow and meet NaN.
 Array arbitrary(const Ints& shape, Dtype dtype) {
-  return properties::any_values(shape, dtype, {one_of(properties::value_styles()), below(1 << 20)});
+  return properties::any_values(shape, dtype,
+                                {static_cast<properties::Style>(below(4)), below(1 << 20)});
 }
 
 std::vector<at::Tensor> tensors_of(const Arrays& arrays) {
@@ -49,7 +50,7 @@ RC_GTEST_PROP(Oracle, GivesTheCollectivesOfTensors, ()) {
   for (const std::string& collective : reference::collective_names()) {
     const std::string dtype = one_of(harness::dtype_names());
     const std::string op = one_of(reference::reduce_ops());
-    if (!properties::can_reduce(op, dtype)) continue;
+    if (!properties::can_reduce(op, harness::dtype_named(dtype))) continue;
     const int64_t world = 1 + below(4);
     const int64_t length = world * below(5);
     Arrays inputs;

@@ -30,7 +30,11 @@ NativeSubject make_collective(const Request& request) {
     return reference::collective_gradients(inputs, upstream, name, op);
   };
   return tensor_subject([=](const at::Tensor& tensor, const rankcheck::Group& group) {
-    return on_ranks(tensor, group, forward, backward);
+    // Chunks along the first dimension are chunks of the flat tensor too.
+    const at::Tensor flat = on_ranks(tensor.reshape(-1), group, forward, backward);
+    harness::Ints shape = tensor.sizes().vec();
+    shape[0] = tensor.numel() == 0 ? 0 : shape[0] * flat.numel() / tensor.numel();
+    return flat.reshape(shape);
   });
 }
 

@@ -52,9 +52,14 @@ Builtins gather_builtins() {
   for (const char* rule : {"local", "scaled", "sum", "none"}) {
     builtins.selfchecks.push_back({.contract = {{"gradient", rule},
                                                 {"result", "concat"},
+                                                {"modes", "all"},
                                                 {"single-rank-identity", "yes"},
                                                 {"raises-uninitialized", "yes"}}});
   }
+  builtins.selfchecks.push_back({.subject = "rankcheck:all_gather_with_grad",
+                                 .contract = {{"gradient", "sum"}, {"modes", "all"}},
+                                 .arguments = {{"gradient", "sum"}},
+                                 .cases = 250});
   return builtins;
 }
 

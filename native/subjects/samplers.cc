@@ -81,11 +81,20 @@ Builtins sampler_builtins() {
           make_sharded,
           {{.contract = {{"order", "python"}, {"remainder", "pad"}}},
            {.contract = {{"order", "torch"}, {"remainder", "exact"}}},
-           {.contract = {{"remainder", "pad"}}, .arguments = {{"order", "indexed"}}}}};
+           {.contract = {{"remainder", "pad"}}, .arguments = {{"order", "indexed"}}},
+           // Only a Python subject lives through the steps of a training loop.
+           {.subject = "rankcheck:DistributedSampler",
+            .contract = {{"order", "python"}, {"remainder", "pad"}},
+            .cases = 400}}};
 }
 
 Builtins stratified_builtins() {
-  return {"stratified", make_stratified, {{.contract = {{"order", "ignite"}}}}};
+  return {"stratified",
+          make_stratified,
+          {{.contract = {{"order", "ignite"}}},
+           {.subject = "rankcheck:StratifiedBatchSampler",
+            .contract = {{"order", "ignite"}},
+            .cases = 400}}};
 }
 
 }  // namespace rankcheck::native

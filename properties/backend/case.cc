@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <rankcheck/properties/backend/case.h>
 #include <rankcheck/properties/shared/tensors/calls.h>
 #include <rankcheck/properties/shared/tensors/reduction.h>
@@ -11,15 +13,16 @@ namespace {
 using namespace harness;
 
 BackendCall read_backend_call(const Fields& fields, int64_t members) {
-  BackendCall call{fields.choice("op", backend_ops()), fields.integer("length", 0, kMaxElements, 1),
-                   fields.integers("shape", 1, 1 << 12, Ints()),
-                   fields.choice("dtype", dtype_names(), "float32")};
+  BackendCall call{
+      static_cast<BackendOp>(index_of(backend_ops(), fields.choice("op", backend_ops()))),
+      fields.integer("length", 0, kMaxElements, 1), fields.integers("shape", 1, 1 << 12, Ints()),
+      read_dtype(fields)};
   if (call.reduces()) call.reduce = fields.choice("reduce", reduce_ops(), "sum");
-  if (call.op == "broadcast") call.root = fields.integer("root", 0, members - 1, 0);
-  call.uneven = call.op == "all_to_all_single" && fields.boolean("uneven", false);
+  if (call.op == BackendOp::kBroadcast) call.root = fields.integer("root", 0, members - 1, 0);
+  call.uneven = call.op == BackendOp::kAllToAllSingle && fields.boolean("uneven", false);
   call.is_async = fields.boolean("async", false);
-  if (!can_reduce(call.reduce, call.dtype))
-    throw UsageError(call.reduce + " does not apply to " + call.dtype);
+  if (!can_reduce(call.reduction(), call.dtype))
+    throw UsageError(call.reduce + " does not apply to " + name_of(call.dtype));
   if (call.shape.size() > 3 ||
       count_of(call.shape) * std::max<int64_t>(call.length, 1) > kMaxElements / members / members) {
     throw UsageError("the ranks' tensors would be past the limit of 4 dimensions or " +
@@ -29,17 +32,33 @@ BackendCall read_backend_call(const Fields& fields, int64_t members) {
 }
 
 void write_backend_call(const BackendCall& call, Json& data) {
-  data["op"] = call.op;
+  data["op"] = call.name();
   data["length"] = call.length;
   if (!call.shape.empty()) data["shape"] = call.shape;
-  data["dtype"] = call.dtype;
-  if (call.reduces()) data["reduce"] = call.reduce.empty() ? "sum" : call.reduce;
+  data["dtype"] = name_of(call.dtype);
+  if (call.reduces()) data["reduce"] = call.reduce;
   if (call.root != 0) data["root"] = call.root;
   if (call.uneven) data["uneven"] = true;
   if (call.is_async) data["async"] = true;
 }
 
+std::string describe_backend_call(const BackendCall& call) {
+  Names parts = {describe_type(name_of(call.dtype), call.chunk_shape())};
+  if (call.reduces()) parts.push_back(call.reduce);
+  if (call.op == BackendOp::kBroadcast) parts.push_back(fmt::format("root {}", call.root));
+  if (call.uneven) parts.emplace_back("uneven");
+  if (call.op == BackendOp::kBarrier) parts.clear();
+  if (call.is_async) parts.emplace_back("async");
+  return fmt::format("{}({})", call.name(), fmt::join(parts, ", "));
+}
+
 }  // namespace
+
+Ints BackendCall::chunk_shape() const {
+  Ints whole = {length};
+  std::ranges::copy(shape, std::back_inserter(whole));
+  return whole;
+}
 
 const Names& backend_ops() {
   static const Names ops = {"all_reduce",     "broadcast",
@@ -55,7 +74,9 @@ BackendCase BackendCase::read(const Json& data) {
                                     "reduce", "root",   "uneven", "async"};
   Names case_fields = with_setting_fields(call_fields);
   case_fields.emplace_back("then");
-  std::erase(case_fields, "upstream_layout");
+  std::erase_if(case_fields, [](const std::string& name) {
+    return contains({"upstream_layout", "mode", "untracked"}, name);
+  });
   const Fields fields(data, case_fields);
   BackendCase c{read_setting(fields, reduction_styles())};
   c.calls.push_back(read_backend_call(fields, c.setting.members()));
@@ -68,19 +89,31 @@ Json BackendCase::write() const {
   Json data = {{"world", setting.world}};
   write_backend_call(calls[0], data);
   write_setting(setting, data);
-  data.erase("upstream_layout");
   for (size_t index = 1; index < calls.size(); ++index)
     write_backend_call(calls[index], data["then"][index - 1]);
   return data;
+}
+
+std::string BackendCase::describe() const {
+  Names words;
+  for (const BackendCall& call : calls) words.push_back(describe_backend_call(call));
+  return fmt::format("{}, {}{}", describe_ranks(setting), fmt::join(words, " then "),
+                     describe_looks(setting));
+}
+
+void BackendCase::follow(const Ints& kept, int64_t /*before*/) {
+  for (BackendCall& call : calls) call.root = std::min(call.root, std::ssize(kept) - 1);
 }
 
 std::vector<Buffers> BackendCase::buffers(size_t index) const {
   const BackendCall& call = calls[index];
   const int64_t members = setting.members();
   std::vector<Buffers> all(members);
-  if (call.op == "barrier") return all;
-  const bool scatters = call.op.starts_with("reduce_scatter") || call.op.starts_with("all_to_all");
-  const bool is_joined = call.op.ends_with("tensor") || call.op.ends_with("single");
+  if (call.op == BackendOp::kBarrier) return all;
+  const bool scatters = call.op >= BackendOp::kReduceScatter;
+  const bool is_joined = call.op == BackendOp::kAllGatherIntoTensor ||
+                         call.op == BackendOp::kReduceScatterTensor ||
+                         call.op == BackendOp::kAllToAllSingle;
 
   // sent[from][to] is the chunk that one member has for another.
   std::vector<Arrays> sent(members);
@@ -91,10 +124,9 @@ std::vector<Buffers> BackendCase::buffers(size_t index) const {
       std::ranges::copy(call.shape, std::back_inserter(shape));
       const Recipe recipe{setting.values, setting.seed, static_cast<int64_t>(index) * members + to,
                           from};
-      sent[from].push_back(
-          to > 0 && !scatters
-              ? sent[from][0]
-              : values_for(call.reduce, shape, dtype_named(call.dtype), recipe, members));
+      sent[from].push_back(to > 0 && !scatters
+                               ? sent[from][0]
+                               : values_for(call.reduction(), shape, call.dtype, recipe, members));
     }
   }
   for (int64_t member = 0; member < members; ++member) {
@@ -109,12 +141,12 @@ std::vector<Buffers> BackendCase::buffers(size_t index) const {
     if (call.reduces()) {
       own.reduced = arriving;
       own.due = {reference::reduce(arriving, call.reduce)};
-    } else if (call.op == "broadcast") {
+    } else if (call.op == BackendOp::kBroadcast) {
       own.due = {arriving[call.root]};
     } else {
       own.due = is_joined ? Arrays{reference::gather(arriving)} : arriving;
     }
-    if (call.op == "all_reduce" || call.op == "broadcast") {
+    if (call.op == BackendOp::kAllReduce || call.op == BackendOp::kBroadcast) {
       own.outputs = {sent[member][0]};
       continue;
     }
@@ -138,8 +170,8 @@ Job BackendCase::job() const {
     const std::vector<Buffers> all = buffers(index);
     for (size_t member = 0; member < all.size(); ++member) {
       const Buffers& own = all[member];
-      Json json = {{"op", call.op},
-                   {"reduce", call.reduce},
+      Json json = {{"op", call.name()},
+                   {"reduce", call.reduction()},
                    {"root", setting.rank_of(call.root)},
                    {"async", call.is_async},
                    {"input_splits", own.input_splits},
@@ -147,13 +179,15 @@ Job BackendCase::job() const {
                    {"inputs", Json::array()},
                    {"outputs", Json::array()}};
       for (const Array& input : own.inputs)
-        json["inputs"].push_back(make_view(input, setting.layout_of(member)));
+        json["inputs"].push_back(make_view(input, setting.layout[member]));
       for (const Array& output : own.outputs)
-        json["outputs"].push_back(make_view(output, setting.layout_of(member)));
+        json["outputs"].push_back(make_view(output, setting.layout[member]));
       tasks[member].push_back(std::move(json));
     }
   }
-  return make_job(setting, Json::object(), std::move(tasks));
+  Job job = make_job(setting, Json::object(), std::move(tasks));
+  job.patience = patience_for(count_of(largest_input()) * setting.members() * setting.members());
+  return job;
 }
 
 }  // namespace rankcheck::properties

@@ -5,21 +5,39 @@
 
 namespace rankcheck::properties {
 
+enum class BackendOp {
+  kAllReduce,
+  kBroadcast,
+  kAllGather,
+  kAllGatherIntoTensor,
+  kReduceScatter,
+  kReduceScatterTensor,
+  kAllToAll,
+  kAllToAllSingle,
+  kBarrier
+};
 // As torch.distributed names them.
 const harness::Names& backend_ops();
 
 struct BackendCall {
-  std::string op = "all_reduce";
+  BackendOp op = BackendOp::kAllReduce;
   // One rank's chunk has `length` rows of `shape`.
   int64_t length = 1;
   harness::Ints shape;
-  std::string dtype = "float32";
-  std::string reduce;     // only where the op reduces
-  int64_t root = 0;       // a member; only for broadcast
-  bool uneven = false;    // only for all_to_all_single: chunks have up to `length` rows
-  bool is_async = false;  // waited for only after the last call
+  Dtype dtype = Dtype::kFloat32;
+  std::string reduce = "sum";  // only where the op reduces
+  int64_t root = 0;            // a member; only for broadcast
+  bool uneven = false;         // only for all_to_all_single: chunks have up to `length` rows
+  bool is_async = false;       // waited for only after the last call
 
-  bool reduces() const { return op == "all_reduce" || op.starts_with("reduce_scatter"); }
+  const std::string& name() const { return backend_ops()[static_cast<int>(op)]; }
+  bool reduces() const {
+    return op == BackendOp::kAllReduce || op == BackendOp::kReduceScatter ||
+           op == BackendOp::kReduceScatterTensor;
+  }
+  // Empty unless it reduces.
+  std::string reduction() const { return reduces() ? reduce : ""; }
+  harness::Ints chunk_shape() const;
 };
 
 // One member's buffers in one call. An op that works in place has only outputs.
@@ -38,10 +56,16 @@ struct BackendCase {
 
   static BackendCase read(const harness::Json& data);
   harness::Json write() const;
+  std::string describe() const;
 
   // For each member.
   std::vector<Buffers> buffers(size_t call) const;
   harness::Job job() const;
+
+  // For shared/tensors/fields.h.
+  void follow(const harness::Ints& kept, int64_t before);
+  harness::Ints largest_input() const { return calls[0].chunk_shape(); }
+  int64_t dims() const { return std::ssize(calls[0].shape) + 1; }
 };
 
 }  // namespace rankcheck::properties

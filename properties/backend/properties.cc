@@ -19,7 +19,7 @@ struct Part {
 };
 
 struct Sequence {
-  explicit Sequence(const Trial& trial) : c(BackendCase::read(trial.data)) {
+  explicit Sequence(const Trial& trial) : c(trial.c.as<BackendCase>()) {
     for (size_t index = 0; index < c.calls.size(); ++index) {
       std::vector<Buffers> planned = c.buffers(index);
       std::vector<Part>& members = parts.emplace_back();
@@ -28,7 +28,7 @@ struct Sequence {
         const Json& before = trial.jobs[0].tasks[rank]["calls"][index];
         const Json& after = trial.observation[0].ranks[rank].result.at("calls").at(index);
         Part& part = members.emplace_back(
-            Part{&c.calls[index], fmt::format("rank {}, in {},", rank, c.calls[index].op),
+            Part{&c.calls[index], fmt::format("rank {}, in {},", rank, c.calls[index].name()),
                  std::move(planned[member])});
         for (const auto& [side, buffers] :
              {std::pair{"inputs", &part.inputs}, {"outputs", &part.outputs}}) {
@@ -39,7 +39,7 @@ struct Sequence {
     }
   }
 
-  BackendCase c;
+  const BackendCase& c;
   std::vector<std::vector<Part>> parts;  // by call, and then by member
 };
 
@@ -50,7 +50,7 @@ Outcome outputs_are_due(const Sequence& s) {
         const Array& got = part.outputs[i].values_after;
         const bool right = part.call->reduces()
                                ? is_reduction(got, part.planned.reduced, part.call->reduce,
-                                              s.c.setting.values == "rounding")
+                                              s.c.setting.values == Style::kRounding)
                                : same_bits(got, part.planned.due[i]);
         if (!right) return differing(part.who + " got wrong values", got, part.planned.due[i]);
       }
@@ -62,7 +62,7 @@ Outcome outputs_are_due(const Sequence& s) {
 Outcome reductions_agree(const Sequence& s) {
   Outcome outcome = Outcome::skipped();
   for (const auto& members : s.parts) {
-    if (members[0].call->op != "all_reduce" || members.size() < 2) continue;
+    if (members[0].call->op != BackendOp::kAllReduce || members.size() < 2) continue;
     const Array& first = members[0].outputs[0].values_after;
     for (const Part& part : members) {
       const Array& got = part.outputs[0].values_after;

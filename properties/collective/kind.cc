@@ -14,10 +14,10 @@ using namespace harness;
 
 class CollectiveKind : public Kind {
  public:
-  CollectiveKind(std::string name, std::string gives)
-      : collective_{std::move(name)}, gives_(std::move(gives)) {}
+  CollectiveKind(const std::string& name, std::string gives)
+      : collective_(Collective::named(name)), gives_(std::move(gives)) {}
 
-  std::string name() const override { return collective_.name; }
+  std::string name() const override { return collective_.name(); }
   std::string summary() const override {
     return "f(tensor[, group]) or f(rank_tensors[, collective]): gives rank r " + gives_;
   }
@@ -38,8 +38,14 @@ class CollectiveKind : public Kind {
          collective_.reduces() ? "the reduction; a subject with an `op` parameter is passed it"
                                : "ignored, since nothing is reduced"},
         {"gradient", gradients,
-         "not looked at; that of the sum of all ranks' losses; the rank's own upstream gradient"}};
-    std::ranges::move(setting_keys(dtype_names()), std::back_inserter(keys));
+         "not looked at; that of the sum of all ranks' losses; the rank's own upstream gradient"},
+        {"dims",
+         {"any", "1"},
+         "whether one rank's part takes several dimensions, with chunks along the first",
+         {"any", "1"},
+         {"completes", "size-invariant", "values"}}};
+    std::ranges::move(setting_keys(), std::back_inserter(keys));
+    std::ranges::move(call_keys(), std::back_inserter(keys));
     return keys;
   }
 
@@ -59,33 +65,60 @@ class CollectiveKind : public Kind {
     if (is_open) contract.infer("form", "rank");
   }
 
-  Json read(const Json& data) const override { return parse(data).write(); }
-  std::string outside(const Json& data, const Scope& scope) const override {
-    return parse(data).outside(collective_, scope);
+  std::any terms(const Scope& scope) const override {
+    return CollectiveTerms(collective_, scope.contract);
   }
+  Space space(const Scope& scope) const override { return collective_space(collective_, scope); }
 
-  std::vector<Json> small_cases(const Scope& scope) const override {
-    return written(small_collectives(collective_, scope));
+  Case read(const Json& data) const override {
+    return Case::of(CollectiveCase::read(collective_, data));
   }
-  Json random_case(Draw& draw, const Scope& scope) const override {
-    return random_collective(collective_, draw, scope).write();
+  std::string outside(const Case& c, const Scope& scope) const override {
+    return c.as<CollectiveCase>().outside(scope);
   }
-  std::vector<Json> shrinks(const Json& data) const override {
-    return written(simpler_collectives(collective_, without_values(parse(data))));
-  }
-  std::vector<Json> probes(const Scope& scope) const override {
-    return written(collective_probes(collective_, scope));
-  }
+  std::string describe(const Case& c) const override { return c.as<CollectiveCase>().describe(); }
 
-  std::vector<Job> jobs(const Json& data, const Scope& scope) const override {
+  std::vector<Job> jobs(const Case& c, const Scope& scope) const override {
     std::vector<Job> jobs;
-    jobs.push_back(parse(data).job(collective_, scope.contract));
+    jobs.push_back(c.as<CollectiveCase>().job(scope.as<CollectiveTerms>()));
     return jobs;
   }
-  std::vector<Outcome> judge(const Trial& trial) const override {
-    return judge_collective(collective_, trial);
+  std::vector<Outcome> judge(const Trial& trial) const override { return judge_collective(trial); }
+
+  std::vector<Json> probes(const Scope& scope, std::string_view key) const override {
+    const auto& terms = scope.as<CollectiveTerms>();
+    if (key == "dims" && terms.calls.is_local) return {};
+    const Ints shape = key == "dims" && terms.has_dims ? Ints{5} : Ints();
+    return {plain_collective(collective_, scope, 2, shape).write(),
+            plain_collective(collective_, scope, 3, shape).write()};
+  }
+  void study(Scope& scope, const RunJob& run) const override {
+    const auto& terms = scope.as<CollectiveTerms>();
+    if (!terms.calls.is_local)
+      refuse_dict_subject(plain_collective(collective_, scope, 2).job(terms), scope, run);
   }
 
+  Names warnings(const Scope& scope) const override {
+    const Contract::Term& dims = scope.contract.term("dims");
+    if (dims.source != Contract::Source::kInferred || dims.is_default) return {};
+    return {"It goes wrong on a tensor of two dimensions, so it was held to one.\n" +
+            scope.contract.hint("it only ever gets one", "dims", "1") +
+            "\nTo see the failure: " + scope.contract.spell({{"dims", "any"}})};
+  }
+  Names untried(const Scope& scope) const override {
+    const auto& terms = scope.as<CollectiveTerms>();
+    if (terms.calls.has_gradient || terms.calls.is_local) return {};
+    return {"the gradient of its backward (" + scope.contract.spell({{"gradient", "adjoint"}}) +
+            ")"};
+  }
+  Names hints(const Trial& trial) const override {
+    return hint_at_callers(trial.c.as<CollectiveCase>().setting, trial);
+  }
+
+  Json spell_out(const Case& c, const Scope& scope) const override {
+    const CollectiveCase full = c.as<CollectiveCase>().with_values(scope.as<CollectiveTerms>());
+    return is_small_enough_to_spell(full) ? full.write() : c.data;
+  }
   const Recorder* recorder() const override { return &collective_recorder(name()); }
 
   MakeProgramDriver program_driver() const override { return collective_program; }
@@ -93,36 +126,7 @@ class CollectiveKind : public Kind {
     return collective_program_terms(contract);
   }
 
-  std::string describe(const Json& data) const override {
-    const CollectiveCase c = parse(data);
-    const auto words = [](const CollectiveCall& call) {
-      return call.repeat ? "the same again" : fmt::format("length {}, {}", call.length, call.dtype);
-    };
-    std::string text =
-        describe_ranks(c.setting) + ", " + words(c.calls[0]) + describe_layouts(c.setting);
-    for (size_t index = 1; index < c.calls.size(); ++index)
-      text += "; then " + words(c.calls[index]);
-    return text;
-  }
-
-  std::vector<Trait> traits(const Json& data, const Scope& scope) const override {
-    const CollectiveCase c = parse(data);
-    std::vector<Trait> traits;
-    if (std::ranges::count(c.calls, 0, &CollectiveCall::length) > 0)
-      traits.push_back({"no elements"});
-    if (c.calls.size() > 1) traits.push_back({"several calls"});
-    add_traits(c.setting, c.calls.back().dtype, scope, traits);
-    return traits;
-  }
-
-  Json spell_out(const Json& data, const Scope& scope) const override {
-    const CollectiveCase full = parse(data).with_values(collective_, scope.contract);
-    return is_small_enough_to_spell(full) ? full.write() : data;
-  }
-
  private:
-  CollectiveCase parse(const Json& data) const { return CollectiveCase::read(collective_, data); }
-
   Collective collective_;
   std::string gives_;
 };
@@ -136,12 +140,7 @@ const Kind& collective_kind(const std::string& name) {
       {"reduce_scatter", "chunk r of their reduction"},
       {"all_to_all", "chunk r of each input, joined"},
   };
-  Names names;
-  for (const Kind& kind : all) {
-    if (kind.name() == name) return kind;
-    names.push_back(kind.name());
-  }
-  throw UsageError(unknown("collective", name, names));
+  return all[Collective::named(name).which];
 }
 
 }  // namespace rankcheck::properties

@@ -48,7 +48,7 @@ ProgramDriver collective_program(const Json& common, const Names& /*takes*/, con
     for (const Json& call : task["calls"]) answers.push_back(ask_for_call(common, call, ask));
     return Json{{"calls", std::move(answers)}};
   };
-  return {{{"form", "world"}}, drive};
+  return {{{"form", "world"}, {"is_program", true}}, drive};
 }
 
 }  // namespace rankcheck::properties

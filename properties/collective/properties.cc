@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <rankcheck/properties/collective/properties.h>
 #include <rankcheck/properties/shared/tensors/answer.h>
 #include <rankcheck/properties/shared/tensors/reduction.h>
@@ -20,14 +21,13 @@ struct Exchange {
 };
 
 struct Collected {
-  Collected(const Collective& collective, const Trial& trial)
-      : collective(collective),
-        contract(trial.scope.contract),
-        c(CollectiveCase::read(collective, trial.data)),
-        answers(read_answers(trial.jobs[0], trial.observation[0])),
-        is_local(contract["form"] == "world"),
-        members(c.setting.members()),
-        op(collective.op(contract)) {
+  explicit Collected(const Trial& trial)
+      : contract(trial.scope.contract),
+        terms(trial.scope.as<CollectiveTerms>()),
+        c(trial.c.as<CollectiveCase>()),
+        answers(read_answers(c.setting, trial.jobs[0], trial.observation[0])),
+        is_local(terms.calls.is_local),
+        members(c.setting.members()) {
     for (size_t call = 0; call < answers.size(); ++call) {
       Exchange& exchange = exchanges.emplace_back();
       for (int64_t member = 0; member < members; ++member) {
@@ -46,25 +46,21 @@ struct Collected {
     }
   }
 
-  int64_t due_length(size_t call) const {
-    return collective.result_length(c.calls[call].length, members);
-  }
-
   bool is_well_shaped(const Answer& answer, size_t call) const {
-    const bool right_form = answer.form == (is_local ? "list" : "tensor") || answer.form == "None";
+    const bool right_form =
+        answer.form == (is_local ? Form::kList : Form::kTensor) || answer.form == Form::kNone;
     return right_form && answer.slots.size() == answer.inputs.size() &&
            std::ranges::all_of(answer.slots, [&](const Slot& slot) {
-             return slot.placement.shape == Ints{due_length(call)};
+             return slot.placement.shape == c.result_shape(call);
            });
   }
 
-  const Collective& collective;
   const Contract& contract;
-  CollectiveCase c;
+  const CollectiveTerms& terms;
+  const CollectiveCase& c;
   Answers answers;
   bool is_local;
   int64_t members;
-  std::string op;
   std::vector<Exchange> exchanges;
 };
 
@@ -73,9 +69,10 @@ Outcome has_due_length(const Collected& k) {
     for (const Answer& answer : k.answers[call]) {
       if (k.is_well_shaped(answer, call)) continue;
       return Outcome::broken(fmt::format(
-          "{} got {}, where {} of length {} is due", answer.who, describe_result(answer),
+          "{} got {}, where {} of {} is due", answer.who, describe_result(answer),
           k.is_local ? "a list of " + counted(k.members, "tensor") : "a tensor",
-          k.due_length(call)));
+          k.c.calls[call].shape.empty() ? fmt::format("length {}", k.c.result_shape(call)[0])
+                                        : fmt::format("shape {}", k.c.result_shape(call))));
     }
   }
   return Outcome::holds();
@@ -87,22 +84,24 @@ Outcome has_due_values(const Collected& k) {
   Outcome outcome = Outcome::skipped();
   for (size_t call = 0; call < k.exchanges.size(); ++call) {
     const Exchange& exchange = k.exchanges[call];
-    const Arrays due = reference::simulate(exchange.inputs, k.collective.name, k.contract["op"]);
-    const bool rounding = k.c.setting.values == "rounding";
+    const Arrays due =
+        reference::simulate(exchange.inputs, k.c.collective.name(), k.contract["op"]);
+    const bool rounding = k.c.setting.values == Style::kRounding;
     for (int64_t member = 0; member < k.members; ++member) {
       const Array& got = exchange.results[member];
       if (!got.defined()) continue;
       outcome = Outcome::holds();
       if (same_bits(got, due[member])) continue;
       Arrays parts;
-      for (const Array& input : k.op.empty() ? Arrays() : exchange.inputs) {
-        parts.push_back(
-            k.collective.is_shared() ? input : input.narrow(0, member * got.numel(), got.numel()));
+      for (const Array& input : k.terms.op.empty() ? Arrays() : exchange.inputs) {
+        parts.push_back(k.c.collective.is_shared()
+                            ? input
+                            : input.narrow(0, member * got.shape()[0], got.shape()[0]));
       }
-      if (k.op.empty() || !is_reduction(got, parts, k.op, rounding)) {
-        return differing(
-            exchange.who[member] + " got wrong values" + (k.op.empty() ? "" : " for op=" + k.op),
-            got, due[member]);
+      if (k.terms.op.empty() || !is_reduction(got, parts, k.terms.op, rounding)) {
+        return differing(exchange.who[member] + " got wrong values" +
+                             (k.terms.op.empty() ? "" : " for op=" + k.terms.op),
+                         got, due[member], inputs_of(k.c.setting, k.answers[call]));
       }
     }
   }
@@ -110,7 +109,7 @@ Outcome has_due_values(const Collected& k) {
 }
 
 Outcome ranks_agree(const Collected& k) {
-  if (!k.collective.is_shared() || k.members < 2) return Outcome::skipped();
+  if (!k.c.collective.is_shared() || k.members < 2) return Outcome::skipped();
   for (const Exchange& exchange : k.exchanges) {
     if (!std::ranges::all_of(exchange.results, &Array::defined)) return Outcome::skipped();
     for (int64_t member = 1; member < k.members; ++member) {
@@ -134,9 +133,9 @@ Arrays as_doubles(const Arrays& tensors, bool absolute) {
 std::vector<double> leeway(const Collected& k, const Arrays& inputs, const Arrays& upstream,
                            int64_t member) {
   std::vector<double> allowed(inputs[member].numel());
-  if (k.contract["gradient"] == "identity") return allowed;
-  if (k.op == "max" || k.op == "min") {
-    const std::vector<double> extreme = reference::reduce(inputs, k.op).reals();
+  if (k.terms.gradient == CollectiveTerms::kIdentity) return allowed;
+  if (k.terms.op == "max" || k.terms.op == "min") {
+    const std::vector<double> extreme = reference::reduce(inputs, k.terms.op).reals();
     const std::vector<double> own = inputs[member].reals();
     for (int64_t other = 0; other < k.members; ++other) {
       const std::vector<double> theirs = inputs[other].reals();
@@ -144,9 +143,10 @@ std::vector<double> leeway(const Collected& k, const Arrays& inputs, const Array
         if (own[i] == extreme[i] && theirs[i] == extreme[i]) allowed[i] = INFINITY;
       }
     }
-  } else if (k.op == "product" || (k.op == "avg" && !std::has_single_bit(inputs.size()))) {
+  } else if (k.terms.op == "product" ||
+             (k.terms.op == "avg" && !std::has_single_bit(inputs.size()))) {
     allowed = reference::collective_gradients(as_doubles(inputs, true), as_doubles(upstream, true),
-                                              k.collective.name, k.op)[member]
+                                              k.c.collective.name(), k.terms.op)[member]
                   .reals();
     for (double& size : allowed) size *= rounding_bound(inputs[0].dtype(), 2 * k.members + 2);
   }
@@ -166,28 +166,33 @@ Outcome has_due_gradient(const Collected& k) {
   const std::string& rule = k.contract["gradient"];
   for (size_t call = 0; call < k.exchanges.size(); ++call) {
     const Exchange& exchange = k.exchanges[call];
-    if (!k.answers[call][0].upstream.defined() || k.c.calls[call].length == 0 ||
-        !std::ranges::all_of(exchange.results, &Array::defined))
+    if (!k.terms.calls.has_gradient || !k.answers[call][0].upstream.defined() ||
+        k.c.calls[call].length == 0 || !std::ranges::all_of(exchange.results, &Array::defined))
       continue;
     Arrays upstream;
-    for (const Answer& answer : k.answers[call]) upstream.push_back(answer.upstream);
-    const Arrays due = rule == "identity"
+    for (const Answer& answer : k.answers[call]) upstream.push_back(answer.effective_upstream());
+    const Arrays due = k.terms.gradient == CollectiveTerms::kIdentity
                            ? as_doubles(upstream, false)
-                           : reference::collective_gradients(as_doubles(exchange.inputs, false),
-                                                             as_doubles(upstream, false),
-                                                             k.collective.name, k.contract["op"]);
+                           : reference::collective_gradients(
+                                 as_doubles(exchange.inputs, false), as_doubles(upstream, false),
+                                 k.c.collective.name(), k.contract["op"]);
     for (int64_t member = 0; member < k.members; ++member) {
       const Answer& answer = k.answers[call][member];
+      if (!answer.tracked) continue;
       if (!answer.gradient.defined())
         return Outcome::broken(
             answer.who + " got no gradient: the result is cut off from the input", "cut");
-      const int64_t length = answer.gradient.numel();
+      if (!is_like(answer.gradient, exchange.inputs[member]))
+        return Outcome::broken(answer.who +
+                               " got a gradient of another shape or dtype than its input");
+      const int64_t length = answer.gradient.shape()[0];
       const Array own =
-          due[member].narrow(0, due[member].numel() > length ? member * length : 0, length);
+          due[member].narrow(0, due[member].shape()[0] > length ? member * length : 0, length);
       if (!is_within(answer.gradient.reals(), own.reals(),
                      leeway(k, exchange.inputs, upstream, member))) {
         return differing(fmt::format("{} got a wrong gradient for gradient={}", answer.who, rule),
-                         answer.gradient, own.to(answer.gradient.dtype()));
+                         answer.gradient, own.to(answer.gradient.dtype()),
+                         inputs_of(k.c.setting, k.answers[call], true));
       }
       outcome = Outcome::holds();
     }
@@ -196,11 +201,27 @@ Outcome has_due_gradient(const Collected& k) {
 }
 
 Outcome keeps_input(const Collected& k) {
-  return check_inputs_untouched(k.answers, k.contract["input"] == "in-place");
+  Outcome outcome = check_inputs_untouched(k.answers, k.terms.is_in_place);
+  if (outcome.state != Outcome::kBroken)
+    outcome = check_upstream_untouched(k.answers, k.contract, k.terms.calls);
+  if (outcome.state == Outcome::kBroken || !k.terms.is_in_place) return outcome;
+  for (size_t call = 0; call < k.exchanges.size(); ++call) {
+    for (int64_t member = 0; member < k.members; ++member) {
+      const Array& result = k.exchanges[call].results[member];
+      const Input& input = k.answers[call][k.is_local ? 0 : member].inputs[k.is_local ? member : 0];
+      if (!result.defined() || same_values(result, input.values_after)) continue;
+      return {Outcome::kWarns,
+              "It works in place, but its input does not always end up holding the result that it "
+              "returns.\n"
+              "To hold it to leaving its input alone: " +
+                  k.contract.spell({{"input", "kept"}})};
+    }
+  }
+  return outcome;
 }
 
 Outcome shares_no_memory(const Collected& k) {
-  const bool may_share = k.members == 1 || k.contract["input"] == "in-place";
+  const bool may_share = k.members == 1 || k.terms.is_in_place;
   return check_no_aliasing(
       k.answers, [&](size_t, size_t slot, size_t input) { return may_share && slot == input; });
 }
@@ -212,7 +233,7 @@ Outcome repeats(const Collected& k) {
 }
 
 constexpr Property<Collected> kCollectiveProperties[] = {
-    {"size-invariant", "Each rank's result is one tensor of the length that is due.",
+    {"size-invariant", "Each rank's result is one tensor of the shape that is due.",
      has_due_length},
     {"dtype-device", "The result has the input's dtype and device.", keeps_dtype},
     {"values",
@@ -222,7 +243,8 @@ constexpr Property<Collected> kCollectiveProperties[] = {
     {"ranks-agree", "Where all ranks get the same result, they get the same bits.", ranks_agree},
     {"gradient-value", "The input's gradient is what the contract's rule gives.", has_due_gradient},
     {"input-untouched",
-     "The input stays as it was, unless input=in-place; and so does the memory around a view.",
+     "The input stays as it was, unless input=in-place; and so do the upstream gradient and the "
+     "memory around a view.",
      keeps_input},
     {"no-aliasing",
      "Results share memory with no other result, and with an input only in place or on a lone "
@@ -235,8 +257,8 @@ constexpr Property<Collected> kCollectiveProperties[] = {
 
 std::vector<PropertyInfo> collective_properties() { return list_properties(kCollectiveProperties); }
 
-std::vector<Outcome> judge_collective(const Collective& collective, const Trial& trial) {
-  return check_properties(kCollectiveProperties, Collected(collective, trial));
+std::vector<Outcome> judge_collective(const Trial& trial) {
+  return check_properties(kCollectiveProperties, Collected(trial));
 }
 
 }  // namespace rankcheck::properties

@@ -6,7 +6,6 @@
 namespace rankcheck::properties {
 
 std::vector<harness::PropertyInfo> collective_properties();
-std::vector<harness::Outcome> judge_collective(const Collective& collective,
-                                               const harness::Trial& trial);
+std::vector<harness::Outcome> judge_collective(const harness::Trial& trial);
 
 }  // namespace rankcheck::properties

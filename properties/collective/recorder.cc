@@ -9,14 +9,12 @@ using namespace harness;
 
 class CollectiveRecorder : public Recorder {
  public:
-  explicit CollectiveRecorder(std::string name) : collective_{std::move(name)} {}
-
-  const std::string& name() const { return collective_.name; }
+  explicit CollectiveRecorder(const std::string& name) : collective_(Collective::named(name)) {}
 
   Json results(const Trial& trial) const override {
-    const Setting setting = CollectiveCase::read(collective_, trial.data).setting;
-    const bool is_local = trial.scope.contract["form"] == "world";
-    return results_by_rank(setting, read_answers(trial.jobs[0], trial.observation[0]),
+    const Setting& setting = trial.c.as<CollectiveCase>().setting;
+    const bool is_local = trial.scope.as<CollectiveTerms>().calls.is_local;
+    return results_by_rank(setting, read_answers(setting, trial.jobs[0], trial.observation[0]),
                            [&](const Answer& answer, size_t, size_t member) {
                              return is_local && std::ssize(answer.slots) == setting.world
                                         ? output_of(answer.slots[member])
@@ -55,7 +53,7 @@ const Recorder& collective_recorder(const std::string& name) {
   static const CollectiveRecorder all[] = {
       CollectiveRecorder("all_gather"), CollectiveRecorder("all_reduce"),
       CollectiveRecorder("reduce_scatter"), CollectiveRecorder("all_to_all")};
-  return *std::ranges::find(all, name, &CollectiveRecorder::name);
+  return all[Collective::named(name).which];
 }
 
 }  // namespace rankcheck::properties

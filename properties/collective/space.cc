@@ -1,130 +1,131 @@
 #include <rankcheck/properties/collective/space.h>
-#include <rankcheck/properties/shared/tensors/calls.h>
-#include <rankcheck/properties/shared/tensors/reduction.h>
+#include <rankcheck/properties/shared/tensors/fields.h>
 
 namespace rankcheck::properties {
 namespace {
 
 using namespace harness;
 
-Names usable_dtypes(const Collective& collective, const Scope& scope) {
-  Names dtypes = scope.contract.list("dtypes");
-  std::erase_if(dtypes, [&](const std::string& dtype) {
-    return !can_reduce(collective.op(scope.contract), dtype);
-  });
-  if (dtypes.empty())
-    throw UsageError("op=" + scope.contract["op"] + " applies to none of the contract's dtypes");
-  return dtypes;
+// What follows the first call.
+enum class Later { kNone, kRepeat, kSameShape, kOtherLength, kOtherShape, kOtherDtype, kMany };
+
+Later later_of(const CollectiveCase& c) {
+  if (c.calls.size() != 2) return c.calls.size() == 1 ? Later::kNone : Later::kMany;
+  const CollectiveCall& first = c.calls[0];
+  const CollectiveCall& second = c.calls[1];
+  if (second.repeat) return Later::kRepeat;
+  if (second.dtype != first.dtype) return Later::kOtherDtype;
+  if (second.shape != first.shape) return Later::kOtherShape;
+  return second.length != first.length ? Later::kOtherLength : Later::kSameShape;
 }
 
-// Lengths are counted in these.
-int64_t unit_of(const Collective& collective, const Setting& setting) {
-  return collective.needs_chunks() ? setting.members() : 1;
-}
-
-// Layouts that differ from contiguous in one dimension, and gradients only where they are checked.
-Setting suited(Setting setting, const Scope& scope) {
-  for (Names* layouts : {&setting.layout, &setting.upstream_layout}) {
-    std::ranges::replace(*layouts, std::string("transposed"), std::string("strided"));
-    std::ranges::replace(*layouts, std::string("channels-last"), std::string("contiguous"));
+CollectiveCall later_call(const CollectiveCase& c, Later later, const Ints& dtypes, Draw& draw) {
+  const CollectiveCall& first = c.calls[0];
+  CollectiveCall call{first.length, first.shape, first.dtype, {}, {}, later == Later::kRepeat};
+  if (later == Later::kOtherLength)
+    call.length += c.unit() * (draw.one_in(2) || call.length <= c.unit() ? draw.uniform(1, 3) : -1);
+  if (later == Later::kOtherDtype) call.dtype = static_cast<Dtype>(draw.pick(dtypes));
+  if (later == Later::kOtherShape) {
+    // As many elements as before fool a cache that knows only their number.
+    call.length *= count_of(first.shape);
+    call.shape = first.shape.empty() ? Ints{draw.uniform(1, 2)} : Ints();
   }
-  if (scope.contract["gradient"] == "unchecked") setting.upstream_layout = {"contiguous"};
-  return setting;
+  return call;
+}
+
+void add_later(SpaceOf<CollectiveCase>& space, const CollectiveTerms& terms) {
+  Field field{
+      .name = "calls",
+      .meaning = "what follows the first call, so that reused buffers and stale caches show",
+      .levels = levels_named(
+          {"one", "repeat", "same-shape", "other-length", "other-shape", "other-dtype", "many"}),
+      .odds = 8};
+  for (Level& level : field.levels) level.trait = "several";
+  const Ints dtypes = space.find("dtype")->values();
+  field.levels[static_cast<int>(Later::kOtherDtype)].is_moot = dtypes.size() == 1;
+  field.levels[static_cast<int>(Later::kOtherShape)].is_moot = !terms.has_dims;
+  space.add(std::move(field), later_of, [dtypes](CollectiveCase& c, int64_t level, Draw& draw) {
+    c.calls.resize(1);
+    const bool is_many = level == static_cast<int64_t>(Later::kMany);
+    for (int64_t more = is_many ? draw.uniform(2, 5) : level > 0 ? 1 : 0; more > 0; --more) {
+      const auto later =
+          static_cast<Later>(is_many ? draw.pick<int64_t>({2, 2, 2, 1, 3, 5}) : level);
+      c.calls.push_back(later_call(c, later, dtypes, draw));
+    }
+  });
+}
+
+void tidy_collective(CollectiveCase& c, const Scope& scope) {
+  // Only one thing is large at a time, unless the user says otherwise.
+  const bool is_many = c.setting.members() > 16;
+  const bool may_cut = !scope.fixed.contains("length") && !scope.fixed.contains("chunk");
+  Draw plainest;
+  for (CollectiveCall& call : c.calls) {
+    if ((is_many || width_of(call.shape) > 16) && may_cut)
+      call.length = std::min(call.length, 2 * c.unit());
+    if ((is_many || call.length > 32 * c.unit()) && !scope.fixed.contains("width"))
+      set_width(call.shape, std::min<int64_t>(width_of(call.shape), call.shape.size() > 1 ? 1 : 2),
+                plainest);
+    if (call.repeat) call = {c.calls[0].length, c.calls[0].shape, c.calls[0].dtype, {}, {}, true};
+  }
+  tidy_calls(c);
+}
+
+std::vector<CollectiveCase> simpler_collectives(const CollectiveCase& c) {
+  std::vector<CollectiveCase> all = with_a_part_less(c);
+  for (size_t index = 0; c.calls.size() > 1 && index < c.calls.size(); ++index) {
+    for (const int64_t units : towards(c.calls[index].length / c.unit(), 1))
+      all.emplace_back(c).calls[index].length = units * c.unit();
+  }
+  add_plainer_calls(c, all);
+  return all;
 }
 
 }  // namespace
 
-std::vector<CollectiveCase> small_collectives(const Collective& collective, const Scope& scope) {
-  const Names dtypes = usable_dtypes(collective, scope);
-  std::vector<CollectiveCase> all;
-  const auto call = [&](const Setting& setting, int64_t units, const std::string& dtype) {
-    return CollectiveCall{units * unit_of(collective, setting), dtype};
-  };
-  const auto add = [&](const Setting& setting, int64_t units,
-                       const std::string& dtype) -> CollectiveCase& {
-    return all.emplace_back(CollectiveCase{suited(setting, scope), {call(setting, units, dtype)}});
-  };
-  for (const int64_t world : {1, 2, 3}) {
-    for (const int64_t units : {1, 2, 3, 4, 0}) add({world}, units, dtypes[0]);
-  }
-  add({}, 1, dtypes[0]).calls.push_back({.repeat = true});
-  for (const int64_t first : {1, 2}) {
-    for (const int64_t second : {1, 2})
-      add({}, first, dtypes[0]).calls.push_back(call({}, second, dtypes[0]));
-  }
-  for (const std::string& dtype : dtypes) {
-    add({}, 1, dtypes[0]).calls.push_back(call({}, 1, dtype));
-    for (const std::string& style : reduction_styles()) {
-      if (style != "rounding" || collective.reduces())
-        add({.world = style == "rounding" ? 3 : 2, .values = style}, style == "plain" ? 1 : 16,
-            dtype);
-    }
-  }
-  for (const int64_t units : {2, 4}) {
-    for (const Setting& setting : small_layouts({"strided", "offset"}))
-      add(setting, units, dtypes[0]);
-  }
-  for (const Setting& setting : small_groups()) add(setting, 2, dtypes[0]);
-  for (int64_t world = 4; world <= 8; ++world) add({world}, 1, dtypes[0]);
-  add({.values = "wide"}, 1025, dtypes[0]);
-  return all;
+Space collective_space(const Collective& collective, const Scope& scope) {
+  const auto& terms = scope.as<CollectiveTerms>();
+  // To list the space, the subject is taken for one that has many.
+  const int64_t most_dims = terms.has_dims || scope.subject.is_null() ? 4 : 1;
+  SpaceOf<CollectiveCase> space({collective, {}, {{collective.needs_chunks() ? 2 : 1}}});
+  add_ranks(space, scope, scope.takes("group") && !terms.calls.is_local);
+  const int64_t share = collective.which == Collective::kAllReduce ? 2 : 4;
+  space.add(
+      {.name = collective.needs_chunks() ? "chunk" : "length",
+       .meaning = collective.needs_chunks() ? "the input's length, over the number of ranks"
+                                            : "the input's first dimension",
+       .range = {.values = {1, 2, 3, 16, 0},
+                 .large = {1025},
+                 .common = 17,
+                 .high = collective.needs_chunks() ? 1100 : 4200,
+                 .limit = kMaxElements / share,
+                 .least = 1,
+                 .odd = 0,
+                 .budget = 4 * kMaxElements}},
+      [](const CollectiveCase& c) { return c.calls[0].length / c.unit(); },
+      [](CollectiveCase& c, int64_t units, Draw&) {
+        change_alike(c, &CollectiveCall::length,
+                     [&](int64_t& length) { length = units * c.unit(); });
+      });
+  add_shape(space, {1, most_dims, "the subject is held to one dimension"});
+  add_dtype(space, scope, terms.op);
+  add_looks(space, scope, collective.reduces(), most_dims);
+  add_autograd(space, scope, terms.calls, most_dims);
+  add_mixing(space, scope, true);
+  add_later(space, terms);
+  space.tidy_with([&scope](CollectiveCase& c) { tidy_collective(c, scope); });
+  space.also_shrink_with(simpler_collectives);
+  return space;
 }
 
-std::vector<CollectiveCase> collective_probes(const Collective& collective, const Scope& scope) {
-  const std::string dtype = usable_dtypes(collective, scope)[0];
-  // Wide values, so that under max and min every rank's input changes if the subject works in
-  // place.
-  return {{{.world = 2, .values = "wide"}, {{8, dtype}}},
-          {{.world = 3, .values = "wide"}, {{6, dtype}}}};
-}
-
-CollectiveCase random_collective(const Collective& collective, Draw& draw, const Scope& scope) {
-  const Names dtypes = usable_dtypes(collective, scope);
-  CollectiveCase c{suited(random_setting(draw, scope), scope)};
-  if (collective.reduces() && draw.one_in(5)) c.setting.values = "rounding";
-  const int64_t members = c.setting.members();
-  const int64_t unit = unit_of(collective, c.setting);
-  for (int64_t calls = draw.one_in(12) ? draw.uniform(2, 3) : 1; calls > 0; --calls) {
-    const int64_t units = members > 16      ? draw.uniform(0, 2)
-                          : draw.one_in(20) ? draw.edgy(31, 4200, members) / unit
-                                            : draw.edgy(0, 17, members);
-    if (c.calls.empty() || draw.one_in(3)) {
-      c.calls.push_back({units * unit, draw.pick(dtypes)});
-    } else {
-      c.calls.push_back(
-          {.length = c.calls[0].length, .dtype = c.calls[0].dtype, .repeat = draw.one_in(2)});
-    }
-  }
-  return c;
-}
-
-std::vector<CollectiveCase> simpler_collectives(const Collective& collective,
-                                                const CollectiveCase& c) {
-  std::vector<CollectiveCase> all = with_a_call_less(c);
-  const int64_t unit = unit_of(collective, c.setting);
-  for (const Shrunk& shrunk : fewer_ranks(c.setting)) {
-    CollectiveCase& smaller = all.emplace_back(c);
-    smaller.setting = shrunk.setting;
-    for (CollectiveCall& call : smaller.calls)
-      call.length = call.length / unit * unit_of(collective, shrunk.setting);
-  }
-  for (const Setting& setting : plainer_settings(c.setting)) all.emplace_back(c).setting = setting;
-  // A stale cache may need the calls to stay alike, so they shrink together first, and then alone.
-  for (int64_t only = c.calls.size() > 1 ? -1 : 0; only < std::ssize(c.calls); ++only) {
-    const CollectiveCall& model = c.calls[std::max<int64_t>(only, 0)];
-    const auto change = [&](auto field, const auto& value) {
-      auto& calls = all.emplace_back(c).calls;
-      for (int64_t index = 0; index < std::ssize(calls); ++index) {
-        if (only < 0 ? calls[index].*field == model.*field : index == only)
-          calls[index].*field = value;
-      }
-    };
-    for (const int64_t units : towards(model.length / unit, 1))
-      change(&CollectiveCall::length, units * unit);
-    for (const std::string& dtype : plainer_dtypes(model.dtype))
-      change(&CollectiveCall::dtype, dtype);
-  }
-  return all;
+// Wide values, so that under max and min every rank's input changes if the subject works in place.
+CollectiveCase plain_collective(const Collective& collective, const Scope& scope, int64_t world,
+                                const Ints& shape) {
+  const auto dtype =
+      static_cast<Dtype>(dtype_field(scope, scope.as<CollectiveTerms>().op).usual_value());
+  return {collective,
+          {.world = world, .values = Style::kWide},
+          {{world == 2 ? 8 : 2 * world, shape, dtype}}};
 }
 
 }  // namespace rankcheck::properties

@@ -1,17 +1,14 @@
-// Internal. The cases that a search for faults in a collective tries, and how they shrink.
+// Internal. What varies in the cases of a collective.
 #pragma once
 
 #include <rankcheck/properties/collective/case.h>
 
 namespace rankcheck::properties {
 
-std::vector<CollectiveCase> small_collectives(const Collective& collective,
-                                              const harness::Scope& scope);
-std::vector<CollectiveCase> collective_probes(const Collective& collective,
-                                              const harness::Scope& scope);
-CollectiveCase random_collective(const Collective& collective, harness::Draw& draw,
-                                 const harness::Scope& scope);
-std::vector<CollectiveCase> simpler_collectives(const Collective& collective,
-                                                const CollectiveCase& c);
+harness::Space collective_space(const Collective& collective, const harness::Scope& scope);
+
+// A plain case with this many ranks, and these dimensions beside its length.
+CollectiveCase plain_collective(const Collective& collective, const harness::Scope& scope,
+                                int64_t world, const harness::Ints& shape = {});
 
 }  // namespace rankcheck::properties

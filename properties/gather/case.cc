@@ -26,8 +26,7 @@ Ints with_rows(Ints shape, int64_t dim, int64_t rows) {
 
 GatherCall read_call(const Fields& fields, int64_t members) {
   GatherCall call{fields.integers("rows", 0, kMaxElements),
-                  fields.integers("shape", 1, kMaxElements, Ints()),
-                  fields.choice("dtype", dtype_names(), "float32")};
+                  fields.integers("shape", 1, kMaxElements, Ints()), read_dtype(fields)};
   if (std::ssize(call.rows) != members) {
     throw UsageError(fmt::format("'rows' must have an entry for each of the group's {}",
                                  counted(members, "rank")));
@@ -54,18 +53,26 @@ void write_values(const GatherCall& call, Json& data) {
 void write_sizes(const GatherCall& call, Json& data) {
   data["rows"] = call.rows;
   if (!call.shape.empty()) data["shape"] = call.shape;
-  data["dtype"] = call.dtype;
+  data["dtype"] = name_of(call.dtype);
 }
 
-std::string rows_outside(const Ints& rows, const std::string& domain) {
-  if (domain != "any" && std::ranges::count(rows, 0) > 0)
-    return "a rank is empty, and rows=" + domain;
-  if (domain == "equal" && std::ranges::count(rows, rows[0]) < std::ssize(rows))
-    return "its rows differ, and rows=equal";
-  return "";
+std::string describe_call(const GatherCall& call, bool is_scalar) {
+  if (call.repeat) return "the same again";
+  if (call.keep) return fmt::format("new values on all but member {}", *call.keep);
+  if (is_scalar) return "scalars, " + name_of(call.dtype);
+  const std::string rows = excerpt(fmt::to_string(call.rows), 80);
+  if (call.shape.empty()) return fmt::format("rows {}, {}", rows, name_of(call.dtype));
+  return fmt::format("rows {} of shape {}, {}", rows, call.shape, name_of(call.dtype));
 }
 
 }  // namespace
+
+GatherTerms::GatherTerms(const Contract& contract)
+    : gradient(contract.choice<Rule>("gradient")),
+      result(contract.choice<Result>("result")),
+      dim(contract.integer("dim").value_or(0)),
+      has_identity(contract["single-rank-identity"] == "yes"),
+      calls(contract, true, gradient < kNone) {}
 
 GatherCase GatherCase::read(const Json& data) {
   static const Names call_fields = {"rows",     "shape",  "dtype", "inputs",
@@ -73,10 +80,8 @@ GatherCase GatherCase::read(const Json& data) {
   static const Names case_fields = with_setting_fields(
       {"rows", "shape", "dtype", "inputs", "upstream", "then", "scalar", "initialized"});
   const Fields fields(data, case_fields);
-  GatherCase c{read_setting(fields, value_styles()),
-               {},
-               fields.boolean("scalar", false),
-               fields.boolean("initialized", true)};
+  GatherCase c{read_setting(fields, value_styles()), std::vector<GatherCall>(),
+               fields.boolean("scalar", false), fields.boolean("initialized", true)};
   const int64_t members = c.setting.members();
   c.calls.push_back(read_call(fields, members));
   for (const Json& json : later_calls(fields)) {
@@ -124,28 +129,54 @@ Json GatherCase::write() const {
   return data;
 }
 
-int64_t GatherCase::dim(const GatherCall& call, const Contract& contract) const {
-  const int64_t dim = scalar ? 0 : contract.integer("dim");
+std::string GatherCase::describe() const {
+  std::string text = initialized ? describe_ranks(setting) : "no process group";
+  text += ", " + describe_call(calls[0], scalar) + describe_looks(setting);
+  for (const GatherCall& call : std::span(calls).subspan(1))
+    text += "; then " + describe_call(call, scalar);
+  return text;
+}
+
+int64_t GatherCase::dim(const GatherCall& call, const GatherTerms& terms) const {
+  const int64_t dim = scalar ? 0 : terms.dim;
   return dim < 0 ? dim + std::ssize(call.shape) + 1 : dim;
 }
 
+Manner GatherCase::manner(size_t call, const GatherTerms& terms) const {
+  return {setting, terms.calls, call == 0 || calls[call].repeat || calls[call].keep,
+          calls[call].dtype};
+}
+
+void GatherCase::follow(const Ints& kept, int64_t /*before*/) {
+  for (GatherCall& call : calls) {
+    Ints rows;
+    for (const int64_t member : kept) rows.push_back(call.rows[member]);
+    call.rows = std::move(rows);
+    if (call.keep) call.keep = std::min(*call.keep, std::ssize(kept) - 1);
+  }
+}
+
+Ints GatherCase::largest_input() const {
+  return with_rows(calls[0].shape, 0, std::ranges::max(calls[0].rows));
+}
+
+int64_t GatherCase::emptiest_member(Draw& draw) const {
+  const Ints& rows = calls[0].rows;
+  const auto empty = std::ranges::find(rows, 0);
+  return empty != rows.end() ? empty - rows.begin() : draw.uniform(0, std::ssize(rows) - 1);
+}
+
 std::string GatherCase::outside(const Scope& scope) const {
-  const Contract& contract = scope.contract;
-  if (scalar && contract["scalars"] == "no") return "its inputs are scalars, and scalars=no";
-  if (!initialized && contract["raises-uninitialized"] == "no")
-    return "it has no process group, and raises-uninitialized=no";
+  const auto& terms = scope.as<GatherTerms>();
   for (const GatherCall& call : calls) {
-    if (std::string why = rows_outside(call.rows, contract["rows"]); !why.empty()) return why;
-    if (!contains(contract.list("dtypes"), call.dtype))
-      return call.dtype + " is not among the contract's dtypes";
     if ((scope.fixed.contains("dtype") && call.dtype != calls[0].dtype) ||
         (scope.fixed.contains("rows") && call.rows != calls[0].rows) ||
         (scope.fixed.contains("shape") && call.shape != calls[0].shape)) {
       return "a later call differs in a pinned field";
     }
-    const int64_t along = dim(call, contract);
+    const int64_t along = dim(call, terms);
     if (along < 0 || along > std::ssize(call.shape))
-      return "its inputs have no dimension " + contract["dim"];
+      return "its inputs have no dimension " + std::to_string(terms.dim);
     for (size_t member = 0; member < call.rows.size(); ++member) {
       const Ints own = scalar ? Ints() : with_rows(call.shape, along, call.rows[member]);
       if ((!call.inputs.empty() && call.inputs[member].shape() != own) ||
@@ -158,10 +189,10 @@ std::string GatherCase::outside(const Scope& scope) const {
       }
     }
   }
-  return setting_outside(setting, scope);
+  return "";
 }
 
-GatherCase GatherCase::with_values(const Contract& contract) const {
+GatherCase GatherCase::with_values(const GatherTerms& terms) const {
   GatherCase full = *this;
   const int64_t members = setting.members();
   for (int64_t index = 0; index < std::ssize(calls); ++index) {
@@ -172,9 +203,9 @@ GatherCase GatherCase::with_values(const Contract& contract) const {
       call.upstream = first.upstream;
       continue;
     }
-    const Dtype dtype = dtype_named(call.dtype);
-    const int64_t along = dim(call, contract);
-    const bool has_backward = is_floating(dtype) && contract["gradient"] != "none";
+    const Dtype dtype = call.dtype;
+    const int64_t along = dim(call, terms);
+    const bool has_backward = manner(index, terms).backward;
     for (int64_t member = 0; member < members; ++member) {
       const Recipe recipe{setting.values, setting.seed, index, member};
       if (std::ssize(call.inputs) == member) {
@@ -197,38 +228,41 @@ GatherCase GatherCase::with_values(const Contract& contract) const {
   return full;
 }
 
-Job GatherCase::job(const Contract& contract) const {
+Job GatherCase::job(const GatherTerms& terms) const {
   const int64_t members = setting.members();
   // A lone rank that gets its input back gets no list or stack.
-  const bool is_identity = members == 1 && contract["single-rank-identity"] == "yes";
-  const std::string result = is_identity ? "concat" : contract["result"];
+  const auto result = members == 1 && terms.has_identity ? GatherTerms::kConcat : terms.result;
   std::vector<Json> tasks(members);
-  const GatherCase full = with_values(contract);
-  for (const GatherCall& call : full.calls) {
-    const int64_t along = dim(call, contract);
-    const bool is_float = is_floating(dtype_named(call.dtype));
-    const bool stacks =
-        result == "stack" && !scalar && std::ranges::count(call.rows, call.rows[0]) == members;
+  const GatherCase full = with_values(terms);
+  int64_t elements = 0;
+  for (size_t index = 0; index < calls.size(); ++index) {
+    const GatherCall& call = full.calls[index];
+    const int64_t along = dim(call, terms);
+    const Manner how = manner(index, terms);
+    const bool stacks = result == GatherTerms::kStack && !scalar &&
+                        std::ranges::count(call.rows, call.rows[0]) == members;
     for (int64_t member = 0; member < members; ++member) {
       Json json;
-      json["inputs"].push_back(make_view(call.inputs[member], setting.layout_of(member)));
-      if (is_float) json.emplace("track", true);
-      if (is_float && contract["gradient"] != "none") {
-        const std::string& layout = setting.upstream_layout_of(member);
+      json["inputs"].push_back(make_view(call.inputs[member], setting.layout[member]));
+      elements += members * call.inputs[member].numel();
+      how.write(member, json);
+      if (how.backward) {
+        const Layout layout = setting.upstream_layout[member];
         const Array& upstream = call.upstream[member];
         json.emplace("upstream",
                      make_view(stacks ? upstream.unmerged(along, members) : upstream, layout));
-        if (result == "list") {
+        if (result == GatherTerms::kList) {
           json.emplace("split", call.rows);
           json.emplace("dim", along);
-          json.emplace("dense", layout == "contiguous" || layout == "transposed" ||
-                                    layout == "channels-last");
+          json.emplace("dense", layout == Layout::kContiguous || layout == Layout::kTransposed ||
+                                    layout == Layout::kChannelsLast);
         }
       }
       tasks[member].push_back(std::move(json));
     }
   }
-  Job job = make_job(setting, {{"dim", contract.integer("dim")}}, std::move(tasks));
+  Job job = make_job(setting, {{"dim", terms.dim}}, std::move(tasks), terms.calls.all_ranks_call);
+  job.patience = patience_for(elements);
   job.grouped = initialized;
   job.may_raise = !initialized;
   return job;

@@ -1,23 +1,14 @@
-#include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <rankcheck/properties/gather/kind.h>
 #include <rankcheck/properties/gather/properties.h>
 #include <rankcheck/properties/gather/recorder.h>
 #include <rankcheck/properties/gather/space.h>
+#include <rankcheck/properties/shared/rows.h>
 #include <rankcheck/properties/shared/tensors/calls.h>
 
 namespace rankcheck::properties {
 namespace {
 
 using namespace harness;
-
-std::string describe_call(const GatherCall& call) {
-  if (call.repeat) return "the same again";
-  if (call.keep) return fmt::format("new values on all but member {}", *call.keep);
-  const std::string rows = excerpt(fmt::to_string(call.rows), 80);
-  if (call.shape.empty()) return fmt::format("rows {}, {}", rows, call.dtype);
-  return fmt::format("rows {} of shape {}, {}", rows, call.shape, call.dtype);
-}
 
 class GatherKind : public Kind {
  public:
@@ -30,24 +21,26 @@ class GatherKind : public Kind {
   std::vector<ContractKey> contract_keys() const override {
     std::vector<ContractKey> keys = {
         {"gradient",
-         {"local", "sum", "scaled", "none"},
+         {"local", "sum", "scaled", "none", "unchecked"},
          "a rank's input gets its own rows of: its upstream gradient; the sum of all ranks'; world "
-         "times its own; nothing",
+         "times its own; nothing; whatever it may",
          {"local", "sum", "scaled"},
          {"gradient-value"}},
-        {"result",
-         {"concat", "list", "stack"},
-         "how the ranks' tensors come back",
-         {"concat", "list", "stack"},
-         {"size-invariant"},
-         ContractKey::kChoice,
-         true},
-        {"rows", {"any", "nonempty", "equal"}, "the row counts it takes; equal ones are not zero"}};
-    std::ranges::move(setting_keys(dtype_names()), std::back_inserter(keys));
+        {.name = "result",
+         .values = {"concat", "list", "stack"},
+         .meaning = "how the ranks' tensors come back",
+         .inferable = {"concat", "list", "stack"},
+         .deciding = {"size-invariant"},
+         .inferred_first = true},
+        rows_key()};
+    std::ranges::move(setting_keys(), std::back_inserter(keys));
+    std::ranges::move(call_keys(), std::back_inserter(keys));
     keys.push_back({.name = "dim",
                     .values = {"0"},
                     .meaning = "the dimension to join along",
-                    .form = ContractKey::kInteger});
+                    .form = ContractKey::kInteger,
+                    .low = -4,
+                    .high = 3});
     keys.push_back({"scalars", {"no", "yes"}, "whether it takes tensors with no dimensions"});
     keys.push_back(
         {"single-rank-identity", {"no", "yes"}, "whether a lone rank gets its input itself"});
@@ -58,78 +51,51 @@ class GatherKind : public Kind {
 
   std::vector<PropertyInfo> properties() const override { return gather_properties(); }
 
-  Json read(const Json& data) const override { return GatherCase::read(data).write(); }
-  std::string outside(const Json& data, const Scope& scope) const override {
-    return GatherCase::read(data).outside(scope);
-  }
+  std::any terms(const Scope& scope) const override { return GatherTerms(scope.contract); }
+  Space space(const Scope& scope) const override { return gather_space(scope); }
 
-  std::vector<Json> small_cases(const Scope& scope) const override {
-    return written(small_gathers(scope));
+  Case read(const Json& data) const override { return Case::of(GatherCase::read(data)); }
+  std::string outside(const Case& c, const Scope& scope) const override {
+    return c.as<GatherCase>().outside(scope);
   }
-  Json random_case(Draw& draw, const Scope& scope) const override {
-    return random_gather(draw, scope).write();
-  }
-  std::vector<Json> shrinks(const Json& data) const override {
-    return written(simpler_gathers(without_values(GatherCase::read(data))));
-  }
-  std::vector<Json> probes(const Scope& scope) const override {
-    return written(gather_probes(scope));
-  }
+  std::string describe(const Case& c) const override { return c.as<GatherCase>().describe(); }
 
-  std::vector<Job> jobs(const Json& data, const Scope& scope) const override {
+  std::vector<Job> jobs(const Case& c, const Scope& scope) const override {
     std::vector<Job> jobs;
-    jobs.push_back(GatherCase::read(data).job(scope.contract));
+    jobs.push_back(c.as<GatherCase>().job(scope.as<GatherTerms>()));
     return jobs;
   }
   std::vector<Outcome> judge(const Trial& trial) const override { return judge_gather(trial); }
 
-  const Recorder* recorder() const override { return &gather_recorder(); }
-
-  std::string describe(const Json& data) const override {
-    const GatherCase c = GatherCase::read(data);
-    std::string text = c.initialized ? describe_ranks(c.setting) : "no process group";
-    text += ", " + (c.scalar ? "scalars, " + c.calls[0].dtype : describe_call(c.calls[0])) +
-            describe_layouts(c.setting);
-    for (size_t index = 1; index < c.calls.size(); ++index)
-      text += "; then " + describe_call(c.calls[index]);
-    return text;
+  void settle(Scope& scope) const override { pin_world_by_rows(scope); }
+  std::vector<Json> probes(const Scope& scope, std::string_view /*key*/) const override {
+    return {plain_gather(scope, 2).write(), plain_gather(scope, 3).write()};
   }
-
-  std::vector<Trait> traits(const Json& data, const Scope& scope) const override {
-    const GatherCase c = GatherCase::read(data);
-    const auto any_call = [&](auto has) { return std::ranges::any_of(c.calls, has); };
-    const bool empty =
-        any_call([](const GatherCall& call) { return std::ranges::count(call.rows, 0) > 0; });
-    const bool uneven = any_call([](const GatherCall& call) {
-      return std::ranges::min(call.rows) < std::ranges::max(call.rows);
-    });
-    std::vector<Trait> traits;
-    if (empty)
-      traits.push_back(
-          {"an empty rank", "If no rank is ever empty, say so: --contract rows=nonempty"});
-    if (empty || uneven) {
-      traits.push_back(
-          {"unequal rows",
-           empty ? "" : "If all ranks always have as many rows, say so: --contract rows=equal"});
-    }
-    if (c.calls.size() > 1) traits.push_back({"several calls"});
-    if (c.scalar) traits.push_back({"scalars"});
-    if (!c.initialized) traits.push_back({"no process group"});
-    add_traits(c.setting, c.calls.back().dtype, scope, traits);
-    return traits;
+  void study(Scope& scope, const RunJob& run) const override {
+    refuse_dict_subject(plain_gather(scope, 2).job(scope.as<GatherTerms>()), scope, run);
   }
 
   Names notes(const Scope& scope) const override {
-    if (scope.contract["gradient"] != "local") return {};
+    if (scope.as<GatherTerms>().gradient != GatherTerms::kLocal ||
+        !scope.contract.term("gradient").is_settled())
+      return {};
     return {
         "Under DDP, a loss over all gathered rows gets 1/world of the one-process gradient (1/W): "
         "DDP averages, and gradient=local does not make up for it."};
   }
-
-  Json spell_out(const Json& data, const Scope& scope) const override {
-    const GatherCase full = GatherCase::read(data).with_values(scope.contract);
-    return is_small_enough_to_spell(full) ? full.write() : data;
+  Names untried(const Scope& scope) const override {
+    if (scope.as<GatherTerms>().gradient != GatherTerms::kUnchecked) return {};
+    return {"the value of its gradient (leave out gradient=unchecked)"};
   }
+  Names hints(const Trial& trial) const override {
+    return hint_at_callers(trial.c.as<GatherCase>().setting, trial);
+  }
+
+  Json spell_out(const Case& c, const Scope& scope) const override {
+    const GatherCase full = c.as<GatherCase>().with_values(scope.as<GatherTerms>());
+    return is_small_enough_to_spell(full) ? full.write() : c.data;
+  }
+  const Recorder* recorder() const override { return &gather_recorder(); }
 };
 
 }  // namespace

@@ -12,11 +12,14 @@ using namespace harness;
 
 struct Gathered {
   explicit Gathered(const Trial& trial)
-      : contract(trial.scope.contract), c(GatherCase::read(trial.data)), run(trial.observation[0]) {
+      : contract(trial.scope.contract),
+        terms(trial.scope.as<GatherTerms>()),
+        c(trial.c.as<GatherCase>()),
+        run(trial.observation[0]) {
     if (!c.initialized) return;
-    answers = read_answers(trial.jobs[0], run);
-    is_identity = c.setting.members() == 1 && contract["single-rank-identity"] == "yes";
-    form = contract["result"] == "list" && !is_identity ? "list" : "tensor";
+    answers = read_answers(c.setting, trial.jobs[0], run);
+    is_identity = c.setting.members() == 1 && terms.has_identity;
+    form = terms.result == GatherTerms::kList && !is_identity ? Form::kList : Form::kTensor;
     for (size_t call = 0; call < answers.size(); ++call) due.push_back(due_slots(call));
   }
 
@@ -24,10 +27,10 @@ struct Gathered {
   Arrays due_slots(size_t call) const {
     Arrays inputs;
     for (const Answer& answer : answers[call]) inputs.push_back(answer.inputs[0].values);
-    if (form == "list" || is_identity) return inputs;
+    if (form == Form::kList || is_identity) return inputs;
     const Ints& rows = c.calls[call].rows;
-    const int64_t dim = c.dim(c.calls[call], contract);
-    if (contract["result"] == "stack" || c.scalar) {
+    const int64_t dim = c.dim(c.calls[call], terms);
+    if (terms.result == GatherTerms::kStack || c.scalar) {
       if (std::ranges::count(rows, rows[0]) < std::ssize(rows)) return {};
       for (Array& input : inputs) input = input.unsqueezed(dim);
     }
@@ -43,16 +46,16 @@ struct Gathered {
 
   // The upstream gradient in the shape of the joined rows.
   Array joined_upstream(const Answer& answer, size_t call) const {
-    const int64_t dim = c.dim(c.calls[call], contract);
+    const int64_t dim = c.dim(c.calls[call], terms);
     const bool stacked = answer.upstream.dim() > std::ssize(c.calls[call].shape) + 1;
-    return stacked ? answer.upstream.merged(dim) : answer.upstream;
+    return stacked ? answer.effective_upstream().merged(dim) : answer.effective_upstream();
   }
 
   Arrays due_gradients(size_t call, std::string_view rule) const {
     Arrays upstream;
     for (const Answer& answer : answers[call]) upstream.push_back(joined_upstream(answer, call));
     return reference::gather_gradients(upstream, c.calls[call].rows, rule,
-                                       c.dim(c.calls[call], contract));
+                                       c.dim(c.calls[call], terms));
   }
 
   // The first failure of `check` on any call and member. It holds if it held on any.
@@ -70,11 +73,12 @@ struct Gathered {
   }
 
   const Contract& contract;
-  GatherCase c;
+  const GatherTerms& terms;
+  const GatherCase& c;
   const Run& run;
   Answers answers;
   bool is_identity = false;
-  std::string form;
+  Form form = Form::kTensor;
   std::vector<Arrays> due;
 };
 
@@ -86,14 +90,14 @@ Outcome size_invariant(const Gathered& g) {
       return Outcome::broken(answer.who + " got a stack, which cannot hold uneven rows", "shape");
     if (answer.form != g.form || answer.slots.size() != due.size()) {
       const bool got_input =
-          g.c.setting.members() == 1 && answer.form == "tensor" && answer.slots[0].is_input;
+          g.c.setting.members() == 1 && answer.form == Form::kTensor && answer.slots[0].is_input;
       return Outcome::broken(
-          fmt::format(
-              "{} got {}, where {} is due{}", answer.who, describe_result(answer),
-              g.form == "list" ? "a list of " + counted(std::ssize(due), "tensor") : "a tensor",
-              got_input ? "\nIf a lone rank gets its input back, say so: --contract "
-                          "single-rank-identity=yes"
-                        : ""),
+          fmt::format("{} got {}, where {} is due{}", answer.who, describe_result(answer),
+                      g.form == Form::kList ? "a list of " + counted(std::ssize(due), "tensor")
+                                            : "a tensor",
+                      got_input ? "\n" + g.contract.hint("a lone rank gets its input back",
+                                                         "single-rank-identity", "yes")
+                                : ""),
           "form");
     }
     size_t slot = 0;
@@ -101,7 +105,8 @@ Outcome size_invariant(const Gathered& g) {
     return Outcome::broken(
         fmt::format("{} got the shape {}{}, where {} is due", answer.who,
                     answer.slots[slot].placement.shape,
-                    g.form == "list" ? fmt::format(" in slot {}", slot) : "", due[slot].shape()),
+                    g.form == Form::kList ? fmt::format(" in slot {}", slot) : "",
+                    due[slot].shape()),
         "shape");
   });
 }
@@ -119,58 +124,81 @@ Outcome values(const Gathered& g) {
       if (!got.defined() || got.dtype() != due.dtype()) return Outcome::skipped();
       if (same_bits(got, due)) continue;
       return differing(answer.who + " got wrong values" +
-                           (g.form == "list" ? fmt::format(" in slot {}", slot) : ""),
-                       got, due);
+                           (g.form == Form::kList ? fmt::format(" in slot {}", slot) : ""),
+                       got, due, inputs_of(g.c.setting, g.answers[call]));
     }
     return Outcome::holds();
   });
 }
 
 // Under gradient=none. A rank's own input is beyond the subject's say.
-Outcome detached(const Answer& answer) {
+Outcome detached(const Answer& answer, const Contract& contract) {
   const auto is_tracked = [](const Slot& slot) { return slot.tracked && !slot.is_input; };
   if (std::ranges::none_of(answer.slots, is_tracked)) return Outcome::holds();
-  return Outcome::broken(answer.who + " got a result that is not detached, though gradient=none");
+  return Outcome::broken(answer.who + " got a result that is not detached, though gradient=none\n" +
+                         contract.hint("that does not matter", "gradient", "unchecked"));
+}
+
+// Says which rule would give this gradient. If none was declared and none fits, what each would
+// give.
+Outcome wrong_gradient(const Gathered& g, size_t call, size_t member, const Array& got,
+                       const Array& due) {
+  const Answer& answer = g.answers[call][member];
+  const Contract::Term& rule = g.contract.term("gradient");
+  Captioned shown = inputs_of(g.c.setting, g.answers[call], true);
+  Captioned rules;
+  for (const char* other : {"local", "scaled", "sum"}) {
+    rules.emplace_back(fmt::format("gradient={} gives", other),
+                       g.due_gradients(call, other)[member]);
+  }
+  if (!rule.is_settled()) {
+    shown.insert(shown.begin(), rules.begin() + 1, rules.end());
+    return differing(answer.who + " got a gradient, and no one rule fits it in every case", got,
+                     due, shown, rules[0].first);
+  }
+  Outcome outcome =
+      differing(fmt::format("{} got a wrong gradient for gradient={}", answer.who, rule.value), got,
+                due, shown);
+  const auto fits =
+      std::ranges::find_if(rules, [&](const auto& each) { return same_values(got, each.second); });
+  if (fits != rules.end()) outcome.message += fmt::format("\nThat is what {}.", fits->first);
+  return outcome;
 }
 
 Outcome gradient_value(const Gathered& g) {
-  const std::string& rule = g.contract["gradient"];
+  if (g.terms.gradient == GatherTerms::kUnchecked) return Outcome::skipped();
   Arrays due;
   return g.on_each([&](const Answer& answer, size_t call, size_t member) {
+    if (g.terms.gradient == GatherTerms::kNone)
+      return answer.tracked ? detached(answer, g.contract) : Outcome::skipped();
     const auto is_shaped = [&](const Answer& each) { return g.is_well_shaped(each, call); };
     if (member == 0) {
       const bool applies =
           answer.upstream.defined() && std::ranges::all_of(g.answers[call], is_shaped);
-      due = applies ? g.due_gradients(call, rule) : Arrays();
+      due = applies ? g.due_gradients(call, g.contract["gradient"]) : Arrays();
     }
-    if (rule == "none" && answer.tracked) return detached(answer);
-    if (due.empty() || due[member].numel() == 0) return Outcome::skipped();
+    if (due.empty() || due[member].numel() == 0 || !answer.tracked) return Outcome::skipped();
     if (!answer.gradient.defined()) {
       return Outcome::broken(answer.who +
-                                 " got no gradient: the result is cut off from the input\n"
-                                 "If it is meant to be, say so: --contract gradient=none",
+                                 " got no gradient: the result is cut off from the input\n" +
+                                 g.contract.hint("it is meant to be", "gradient", "none"),
                              "cut");
     }
+    if (!is_like(answer.gradient, answer.inputs[0].values))
+      return Outcome::broken(answer.who +
+                             " got a gradient of another shape or dtype than its input");
     const Array got = answer.gradient.reshaped(due[member].shape());
-    if (same_values(got, due[member])) return Outcome::holds();
-    Outcome outcome = differing(
-        fmt::format("{} got a wrong gradient for gradient={}", answer.who, rule), got, due[member]);
-    for (const char* other : {"local", "scaled", "sum"}) {
-      if (same_values(got, g.due_gradients(call, other)[member])) {
-        outcome.message += fmt::format("\nThat is what gradient={} gives.", other);
-        break;
-      }
-    }
-    return outcome;
+    return same_values(got, due[member]) ? Outcome::holds()
+                                         : wrong_gradient(g, call, member, got, due[member]);
   });
 }
 
 Outcome gradient_locality(const Gathered& g) {
-  if (g.contract["gradient"] == "sum" || g.c.setting.members() < 2) return Outcome::skipped();
+  if (g.terms.gradient == GatherTerms::kSum || g.c.setting.members() < 2) return Outcome::skipped();
   return g.on_each([&](const Answer& answer, size_t call, size_t member) {
     const Answer& first = g.answers[0][member];
     if (g.c.calls[call].keep != std::ptrdiff_t(member) || !answer.gradient.defined() ||
-        !first.gradient.defined() ||
+        !is_like(answer.gradient, first.gradient) || !g.terms.calls.has_gradient ||
         // An expanded upstream gradient cannot change in some rows only.
         !same_bits(g.due_gradients(call, "local")[member], g.due_gradients(0, "local")[member])) {
       return Outcome::skipped();
@@ -184,14 +212,18 @@ Outcome gradient_locality(const Gathered& g) {
 }
 
 Outcome input_untouched(const Gathered& g) {
-  return g.answers.empty() ? Outcome::skipped() : check_inputs_untouched(g.answers, false);
+  if (g.answers.empty()) return Outcome::skipped();
+  const Outcome inputs = check_inputs_untouched(g.answers, false);
+  return inputs.state == Outcome::kBroken
+             ? inputs
+             : check_upstream_untouched(g.answers, g.contract, g.terms.calls);
 }
 
 Outcome no_aliasing(const Gathered& g) {
   if (g.answers.empty()) return Outcome::skipped();
   // A joined result can be the input only where the other ranks have no rows, or `values` breaks.
   return check_no_aliasing(g.answers, [&](size_t member, size_t slot, size_t) {
-    return g.form != "list" || slot == member;
+    return g.form != Form::kList || slot == member;
   });
 }
 
@@ -204,7 +236,7 @@ Outcome repeatable(const Gathered& g) {
 Outcome single_rank_identity(const Gathered& g) {
   if (!g.is_identity) return Outcome::skipped();
   return g.on_each([](const Answer& answer, size_t, size_t) {
-    if (answer.form == "tensor" && answer.slots[0].is_input) return Outcome::holds();
+    if (answer.form == Form::kTensor && answer.slots[0].is_input) return Outcome::holds();
     return Outcome::broken(answer.who + " is alone, and did not get its input itself back");
   });
 }
@@ -224,7 +256,8 @@ constexpr Property<Gathered> kGatherProperties[] = {
     {"gradient-locality",
      "Under local and scaled, other ranks' rows and upstream gradients have no effect.",
      gradient_locality},
-    {"input-untouched", "The input, and the memory around a view, stay as they were.",
+    {"input-untouched",
+     "The input, the upstream gradient, and the memory around a view stay as they were.",
      input_untouched},
     {"no-aliasing",
      "No slots share memory, nor do two calls' results. A rank's own slot may be its input.",

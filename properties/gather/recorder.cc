@@ -15,7 +15,7 @@ Array joined(const Answer& answer, const std::vector<Answer>& members, int64_t d
     if (!slot.values.defined()) return {};
     parts.push_back(slot.values);
   }
-  if (answer.form == "tensor") {
+  if (answer.form == Form::kTensor) {
     if (parts[0].dim() != answer.inputs[0].values.dim() + 1) return {};
     const Array stack = parts[0];
     Ints shape = stack.shape();
@@ -27,7 +27,7 @@ Array joined(const Answer& answer, const std::vector<Answer>& members, int64_t d
     const Array& input = member.inputs[0].values;
     return part.shape() == input.shape() && part.dtype() == input.dtype();
   };
-  if (answer.form == "None" || !std::ranges::equal(parts, members, fits)) return {};
+  if (answer.form == Form::kNone || !std::ranges::equal(parts, members, fits)) return {};
   for (Array& part : parts) part = scalar ? part.unsqueezed(0) : part;
   return reference::gather(parts, dim);
 }
@@ -35,11 +35,12 @@ Array joined(const Answer& answer, const std::vector<Answer>& members, int64_t d
 class GatherRecorder : public Recorder {
  public:
   Json results(const Trial& trial) const override {
-    const GatherCase c = GatherCase::read(trial.data);
-    const Answers answers = read_answers(trial.jobs[0], trial.observation[0]);
+    const auto& c = trial.c.as<GatherCase>();
+    const auto& terms = trial.scope.as<GatherTerms>();
+    const Answers answers = read_answers(c.setting, trial.jobs[0], trial.observation[0]);
     return results_by_rank(c.setting, answers, [&](const Answer& answer, size_t call, size_t) {
-      const int64_t dim = c.dim(c.calls[call], trial.scope.contract);
-      const Array whole = trial.scope.contract["result"] == "concat"
+      const int64_t dim = c.dim(c.calls[call], terms);
+      const Array whole = terms.result == GatherTerms::kConcat
                               ? Array()
                               : joined(answer, answers[call], dim, c.scalar);
       return whole.defined() ? with_data(whole) : output_of(answer);

@@ -1,212 +1,197 @@
 #include <rankcheck/properties/gather/space.h>
-#include <rankcheck/properties/shared/tensors/calls.h>
-#include <rankcheck/properties/shared/tensors/view.h>
+#include <rankcheck/properties/shared/rows.h>
+#include <rankcheck/properties/shared/tensors/fields.h>
 
 namespace rankcheck::properties {
 namespace {
 
 using namespace harness;
 
-// The fewest dimensions beside the rows that leave room for the contract's `dim`.
-Ints least_shape(const Scope& scope, Ints shape = {}) {
-  const int64_t dim = scope.contract.integer("dim");
-  shape.resize(std::max(std::ssize(shape), dim < 0 ? -dim - 1 : dim), 2);
-  return shape;
+// What follows the first call.
+enum class Sequel {
+  kNone,
+  kRepeat,
+  kKeep,
+  kSameShape,
+  kOtherRows,
+  kOtherShape,
+  kOtherDtype,
+  kMany
+};
+
+// The fewest dimensions that leave room for the contract's `dim`.
+int64_t fewest_dims(const GatherTerms& terms) { return terms.dim < 0 ? -terms.dim : terms.dim + 1; }
+
+Sequel sequel_of(const GatherCase& c) {
+  if (c.calls.size() != 2) return c.calls.size() == 1 ? Sequel::kNone : Sequel::kMany;
+  const GatherCall& first = c.calls[0];
+  const GatherCall& second = c.calls[1];
+  if (second.repeat || second.keep) return second.repeat ? Sequel::kRepeat : Sequel::kKeep;
+  if (second.dtype != first.dtype) return Sequel::kOtherDtype;
+  if (second.shape != first.shape) return Sequel::kOtherShape;
+  return second.rows != first.rows ? Sequel::kOtherRows : Sequel::kSameShape;
 }
 
-// Every way to give the ranks one, two or no rows. An empty rank counts as the odder thing, so that
-// a fault with uneven rows is not shown as one with an empty rank.
-std::vector<Ints> small_rows(int64_t world) {
-  std::vector<Ints> all = {{}};
-  for (int64_t rank = 0; rank < world; ++rank) {
-    std::vector<Ints> longer;
-    for (const Ints& start : all) {
-      for (const int64_t rows : {0, 1, 2}) longer.emplace_back(start).push_back(rows);
-    }
-    all = longer;
+Ints other_rows(Ints rows, const Ints& spreads, Draw& draw) {
+  const Ints before = rows;
+  // The same rows on other ranks fool a cache that knows only their sum, or only its own rank's.
+  if (draw.one_in(2)) {
+    set_spread(rows, static_cast<Spread>(draw.pick(spreads)), draw);
+  } else {
+    std::swap(rows.back(), rows[draw.uniform(0, std::ssize(rows) - 1)]);
   }
-  std::ranges::stable_sort(all, {}, [](const Ints& rows) {
-    return std::pair(std::ranges::count(rows, 0), std::ranges::count(rows, 2));
-  });
-  return all;
+  const int64_t most = std::ranges::max(rows);
+  if (rows == before) set_most_rows(rows, most == 1 || draw.one_in(2) ? most + 1 : most - 1, draw);
+  return rows;
 }
 
-Ints simpler_counts(int64_t rows) {
-  if (rows == 0) return {1, 2};
-  Ints counts = towards(rows, 1);
-  if (rows > 3) counts.insert(counts.begin() + 1, 2);
-  return counts;
-}
-
-GatherCall random_call(Draw& draw, const Scope& scope, int64_t members) {
-  const Names dtypes = scope.contract.list("dtypes");
-  // Floats come first, and come up more: only they have gradients.
-  GatherCall call{.dtype = dtypes[std::min(draw.uniform(0, std::ssize(dtypes) - 1),
-                                           draw.uniform(0, std::ssize(dtypes) - 1))]};
-  const bool large = members <= 16 && draw.one_in(20);
-  const bool wide = large && draw.one_in(3);
-  for (int64_t dims = large ? draw.uniform(wide ? 1 : 0, 1)
-                            : draw.pick<int64_t>({0, 0, 1, 1, 1, 2, 3});
-       dims > 0; --dims) {
-    call.shape.push_back(wide ? draw.edgy(16, 1100, members)
-                              : draw.uniform(1, large || members > 16 ? 2 : 3));
-  }
-  call.shape = least_shape(scope, call.shape);
-  const std::string& domain = scope.contract["rows"];
-  const int64_t fewest = domain == "any" && draw.one_in(2) ? 0 : 1;
-  const bool equal = domain == "equal" || draw.one_in(5);
-  const int64_t tall = large && !wide ? draw.uniform(0, equal ? 0 : members - 1) : -1;
-  for (int64_t member = 0; member < members; ++member) {
-    const int64_t most = member == tall ? 2100 : wide || members > 16 ? 2 : 9;
-    call.rows.push_back(equal && member > 0
-                            ? call.rows[0]
-                            : draw.edgy(member == tall ? 31 : fewest, most, members));
+GatherCall later_call(const GatherCall& first, Sequel sequel, const Ints& spreads,
+                      const Ints& dtypes, Draw& draw) {
+  GatherCall call{first.rows, first.shape, first.dtype, {}, {}, sequel == Sequel::kRepeat};
+  if (sequel == Sequel::kKeep) call.keep = draw.uniform(0, std::ssize(call.rows) - 1);
+  if (sequel == Sequel::kOtherRows) call.rows = other_rows(call.rows, spreads, draw);
+  if (sequel == Sequel::kOtherDtype) call.dtype = static_cast<Dtype>(draw.pick(dtypes));
+  if (sequel == Sequel::kOtherShape) {
+    if (!draw.one_in(2)) std::ranges::reverse(call.shape);
+    if (call.shape.empty()) call.shape = {1};
+    if (call.shape == first.shape || first.shape.empty()) ++call.shape.back();
   }
   return call;
 }
 
-void add_simpler_calls(const GatherCase& c, size_t index, std::vector<GatherCase>& all) {
-  const GatherCall& call = c.calls[index];
-  const auto next = [&]() -> GatherCall& { return all.emplace_back(c).calls[index]; };
-  if (call.repeat || call.keep) return;
-  const int64_t most = std::ranges::max(call.rows);
-  const bool equal = std::ranges::count(call.rows, most) == std::ssize(call.rows);
-  for (const int64_t rows : simpler_counts(most)) std::ranges::fill(next().rows, rows);
-  if (!equal && most > 0) std::ranges::fill(next().rows, most);
-  for (size_t dim = 0; dim < call.shape.size(); ++dim) {
-    Ints& shape = next().shape;
-    shape.erase(shape.begin() + std::ptrdiff_t(dim));
+void add_sequel(SpaceOf<GatherCase>& space, const GatherTerms& terms) {
+  Field field{
+      .name = "calls",
+      .meaning = "what follows the first call, so that reused buffers and stale caches show",
+      .levels = levels_named({"one", "repeat", "others-change", "same-shape", "other-rows",
+                              "other-shape", "other-dtype", "many"}),
+      .odds = 8};
+  for (Level& level : field.levels) level.trait = "several";
+  const Ints dtypes = space.find("dtype")->values();
+  field.levels[static_cast<int>(Sequel::kOtherDtype)].is_moot = dtypes.size() == 1;
+  field.levels[static_cast<int>(Sequel::kKeep)].is_moot = !terms.calls.has_gradient;
+  space.add(
+      std::move(field), sequel_of,
+      [spreads = space.find("rows")->values(), dtypes](GatherCase& c, int64_t level, Draw& draw) {
+        c.calls.resize(1);
+        const bool is_many = level == static_cast<int64_t>(Sequel::kMany);
+        for (int64_t more = is_many ? draw.uniform(2, 5) : level > 0 ? 1 : 0; more > 0; --more) {
+          const auto sequel =
+              static_cast<Sequel>(is_many ? draw.pick<int64_t>({3, 3, 3, 1, 2, 4, 5, 6}) : level);
+          c.calls.push_back(later_call(c.calls[0], sequel, spreads, dtypes, draw));
+        }
+      });
+  space.matters_if([terms](const GatherCase& c) {
+    return sequel_of(c) != Sequel::kKeep ||
+           (c.manner(0, terms).backward && c.setting.members() > 1);
+  });
+}
+
+void add_promises(SpaceOf<GatherCase>& space, const Scope& scope) {
+  space.add({.name = "scalar",
+             .meaning = "whether the inputs have no dimensions",
+             .levels = {{"false"}, Level{"true"}.unless(scope, "scalars", {"no"})},
+             .odds = 5},
+            &GatherCase::scalar);
+  space.add(
+      {.name = "initialized",
+       .meaning = "whether there is a process group",
+       .levels = {{"true"},
+                  Level{.name = "false", .alone = true}.unless(scope, "raises-uninitialized",
+                                                               {"no"})}},
+      [](const GatherCase& c) { return !c.initialized; },
+      [](GatherCase& c, int64_t level, Draw&) { c.initialized = level == 0; });
+}
+
+void tidy_gather(GatherCase& c, const Scope& scope) {
+  if (!c.initialized) {
+    change_members(c, [](Setting& setting) { return set_world(setting, 1); });
+    c.setting.group.clear();
   }
-  for (const std::string& dtype : plainer_dtypes(call.dtype)) next().dtype = dtype;
-  for (size_t member = 0; member < std::min<size_t>(call.rows.size(), 16) && !(equal && most > 0);
-       ++member) {
-    for (const int64_t rows : simpler_counts(call.rows[member])) next().rows[member] = rows;
+  // Only one thing is large at a time, unless the user says otherwise.
+  const bool is_many = c.setting.members() > 16;
+  Draw plainest;
+  for (GatherCall& call : c.calls) {
+    if (std::ranges::max(call.rows) > 2 && (is_many || width_of(call.shape) > 16) &&
+        !scope.fixed.contains("most_rows"))
+      set_most_rows(call.rows, 2, plainest);
+    if ((is_many || std::ranges::max(call.rows) > 16) && !scope.fixed.contains("width"))
+      set_width(call.shape, std::min<int64_t>(width_of(call.shape), call.shape.size() > 1 ? 1 : 2),
+                plainest);
+    if (c.scalar) {
+      std::ranges::fill(call.rows, 1);
+      call.shape.clear();
+    }
+    if (!call.repeat && !call.keep) continue;
+    call.rows = c.calls[0].rows;
+    call.shape = c.calls[0].shape;
+    call.dtype = c.calls[0].dtype;
   }
-  for (size_t dim = 0; dim < call.shape.size(); ++dim) {
-    for (const int64_t size : towards(call.shape[dim], 1)) next().shape[dim] = size;
+  tidy_calls(c);
+}
+
+std::vector<GatherCase> simpler_gathers(const GatherCase& c) {
+  std::vector<GatherCase> all = with_a_part_less(c);
+  for (const Ints& rows : simpler_rows(c.calls[0].rows))
+    change_alike(all.emplace_back(c), &GatherCall::rows, [&](Ints& own) { own = rows; });
+  for (size_t index = 0; c.calls.size() > 1 && index < c.calls.size(); ++index) {
+    for (const Ints& rows : simpler_rows(c.calls[index].rows))
+      all.emplace_back(c).calls[index].rows = rows;
   }
-  if (!std::ranges::is_sorted(call.rows)) std::ranges::sort(next().rows);
+  add_plainer_calls(c, all);
+  return all;
 }
 
 }  // namespace
 
-std::vector<GatherCase> small_gathers(const Scope& scope) {
-  const Names dtypes = scope.contract.list("dtypes");
-  std::vector<GatherCase> all;
-  const auto add = [&](const Setting& setting, const Ints& rows,
-                       const Ints& shape = {}) -> GatherCase& {
-    return all.emplace_back(GatherCase{setting, {{rows, least_shape(scope, shape), dtypes[0]}}});
-  };
-  for (const int64_t world : {1, 2}) {
-    for (const Ints& rows : small_rows(world)) add({world}, rows);
-    add({world}, Ints(world, 1)).scalar = true;
-    all.back().calls[0].shape.clear();
-  }
-  add({1}, {1}).initialized = false;
-
-  const std::vector<Ints> pairs = {{1, 1}, {1, 2}, {2, 2}, {0, 1}};
-  add({}, {1, 1}).calls.push_back({.repeat = true});
-  for (const int64_t member : {0, 1}) add({}, {1, 1}).calls.push_back({.keep = member});
-  for (const Ints& first : pairs) {
-    for (const Ints& second : pairs)
-      add({}, first).calls.push_back({second, least_shape(scope), dtypes[0]});
-  }
-  add({}, {1, 1}).calls.push_back({{1, 1}, least_shape(scope, {2}), dtypes[0]});
-  for (const std::string& dtype : dtypes) {
-    add({}, {1, 1}).calls.push_back({{1, 1}, least_shape(scope), dtype});
-    for (const Ints& rows : pairs) add({}, rows).calls[0].dtype = dtype;
-    for (const char* style : {"wide", "zeros", "special"}) {
-      add({.values = style}, scope.contract["rows"] == "equal" ? Ints{8, 8} : Ints{7, 8})
-          .calls[0]
-          .dtype = dtype;
-    }
-  }
-  for (const Ints& shape : {Ints{1}, Ints{2}, Ints{2, 3}, Ints{2, 3, 2}}) {
-    for (const Ints& rows : pairs) add({}, rows, shape);
-  }
-  for (const Ints& shape : {Ints{}, Ints{2}, Ints{2, 2, 2}}) {
-    for (const Setting& setting : small_layouts(input_layouts())) add(setting, {2, 2}, shape);
-  }
-  for (const Setting& setting : small_groups()) {
-    Ints rows(setting.members(), 1);
-    add(setting, rows);
-    rows.back() = 2;
-    add(setting, rows);
-  }
-  for (const Ints& rows : small_rows(3)) add({3}, rows);
-  for (int64_t world = 4; world <= 8; ++world) add({world}, Ints(world, 1));
-  for (const Ints& rows : {Ints{1025, 1025}, Ints{1, 1025}}) add({.values = "wide"}, rows);
-  return all;
+Space gather_space(const Scope& scope) {
+  const auto& terms = scope.as<GatherTerms>();
+  SpaceOf<GatherCase> space({});
+  add_ranks(space, scope, scope.takes("group"));
+  space.add(
+      spread_field(scope),
+      [](const GatherCase& c) {
+        Spread spread = Spread::kEqual;
+        for (const GatherCall& call : c.calls) spread = std::max(spread, spread_of(call.rows));
+        return spread;
+      },
+      [](GatherCase& c, int64_t level, Draw& draw) {
+        change_alike(c, &GatherCall::rows,
+                     [&](Ints& rows) { set_spread(rows, static_cast<Spread>(level), draw); });
+      });
+  space.add(
+      {.name = "most_rows",
+       .meaning = "the most rows on a rank",
+       .range = {.values = {1, 2, 3, 8},
+                 .large = {1025},
+                 .low = 1,
+                 .common = 9,
+                 .high = 2100,
+                 .limit = kMaxElements / 4,
+                 .least = 1,
+                 .budget = 4 * kMaxElements}},
+      [](const GatherCase& c) { return std::max<int64_t>(1, std::ranges::max(c.calls[0].rows)); },
+      [](GatherCase& c, int64_t most, Draw& draw) {
+        change_alike(c, &GatherCall::rows, [&](Ints& rows) { set_most_rows(rows, most, draw); });
+      });
+  // A scalar is joined along the first dimension, whatever the contract's.
+  add_shape(space, {scope.contract["scalars"] == "yes" ? 1 : fewest_dims(terms), 4,
+                    "the contract's dim needs more"});
+  add_dtype(space, scope, "");
+  add_looks(space, scope, false, 4);
+  add_autograd(space, scope, terms.calls, 4);
+  add_mixing(space, scope, false);
+  add_sequel(space, terms);
+  add_promises(space, scope);
+  space.tidy_with([&scope](GatherCase& c) { tidy_gather(c, scope); });
+  space.also_shrink_with(simpler_gathers);
+  return space;
 }
 
-std::vector<GatherCase> gather_probes(const Scope& scope) {
-  const std::string dtype = scope.contract.list("dtypes")[0];
-  return {{{2}, {{{2, 2}, least_shape(scope, {3}), dtype}}},
-          {{3}, {{{2, 2, 2}, least_shape(scope, {4}), dtype}}}};
-}
-
-GatherCase random_gather(Draw& draw, const Scope& scope) {
-  Scope narrowed;
-  if (scope.fixed.contains("rows") && !scope.fixed.contains("world") &&
-      !scope.fixed.contains("group")) {
-    narrowed = scope;
-    narrowed.fixed["world"] = scope.fixed["rows"].size();
-  }
-  GatherCase c{random_setting(draw, narrowed.fixed.empty() ? scope : narrowed)};
-  const int64_t members = c.setting.members();
-  c.calls.push_back(random_call(draw, scope, members));
-  for (int64_t more = draw.one_in(12) ? draw.uniform(1, 2) : 0; more > 0; --more) {
-    switch (draw.uniform(0, 3)) {
-      case 0:
-        c.calls.push_back({.repeat = true});
-        break;
-      case 1:
-        c.calls.push_back({.keep = draw.uniform(0, members - 1)});
-        break;
-      case 2:
-        c.calls.push_back(GatherCall(c.calls[0]));
-        break;
-      default:
-        c.calls.push_back(random_call(draw, scope, members));
-    }
-  }
-  c.scalar = scope.contract["scalars"] == "yes" &&
-             (scope.fixed.value("scalar", Json()) == true || draw.one_in(10));
-  for (GatherCall& call : c.calls) {
-    if (c.scalar && !call.rows.empty()) call = {Ints(members, 1), {}, call.dtype};
-  }
-  return c;
-}
-
-std::vector<GatherCase> simpler_gathers(const GatherCase& c) {
-  std::vector<GatherCase> all = with_a_call_less(c);
-  for (const Shrunk& shrunk : fewer_ranks(c.setting)) {
-    GatherCase& smaller = all.emplace_back(c);
-    smaller.setting = shrunk.setting;
-    for (GatherCall& call : smaller.calls) {
-      Ints rows;
-      for (const int64_t member : shrunk.kept) rows.push_back(call.rows[member]);
-      call.rows = rows;
-      if (call.keep) call.keep = std::min(*call.keep, std::ssize(rows) - 1);
-    }
-  }
-  for (const Setting& setting : plainer_settings(c.setting)) all.emplace_back(c).setting = setting;
-  if (c.scalar) all.emplace_back(c).scalar = false;
-  // A stale cache may need the calls to stay alike, so they also shrink together.
-  if (c.calls.size() > 1) {
-    const size_t start = all.size();
-    add_simpler_calls(c, 0, all);
-    for (size_t index = start; index < all.size(); ++index) {
-      const GatherCall& first = all[index].calls[0];
-      for (GatherCall& call : all[index].calls) {
-        if (call.rows == c.calls[0].rows) call.rows = first.rows;
-        if (call.shape == c.calls[0].shape) call.shape = first.shape;
-        if (call.dtype == c.calls[0].dtype) call.dtype = first.dtype;
-      }
-    }
-  }
-  for (size_t index = 0; index < c.calls.size(); ++index) add_simpler_calls(c, index, all);
-  return all;
+GatherCase plain_gather(const Scope& scope, int64_t world) {
+  Ints shape = {world + 1};
+  shape.resize(std::max<int64_t>(1, fewest_dims(scope.as<GatherTerms>()) - 1), 2);
+  return {{world}, {{Ints(world, 2), shape, dtype_named(scope.contract.list("dtypes")[0])}}};
 }
 
 }  // namespace rankcheck::properties

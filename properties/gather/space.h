@@ -1,13 +1,13 @@
-// Internal. The cases that a search for faults in a gather tries, and how they shrink.
+// Internal. What varies in the cases of a gather.
 #pragma once
 
 #include <rankcheck/properties/gather/case.h>
 
 namespace rankcheck::properties {
 
-std::vector<GatherCase> small_gathers(const harness::Scope& scope);
-std::vector<GatherCase> gather_probes(const harness::Scope& scope);
-GatherCase random_gather(harness::Draw& draw, const harness::Scope& scope);
-std::vector<GatherCase> simpler_gathers(const GatherCase& c);
+harness::Space gather_space(const harness::Scope& scope);
+
+// A plain case with this many ranks, and as many rows on each.
+GatherCase plain_gather(const harness::Scope& scope, int64_t world);
 
 }  // namespace rankcheck::properties

@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/data/arrays.h>
+#include <fmt/ranges.h>
 #include <rankcheck/properties/loss/case.h>
 
 #include <cmath>
@@ -11,8 +11,6 @@ namespace {
 
 using namespace harness;
 
-constexpr int64_t kMaxRows = 1 << 14;
-constexpr int64_t kMaxWidth = 256;
 constexpr int64_t kOrdinaryRows = 3;
 
 int64_t whole_batch(const Ints& rows) { return std::reduce(rows.begin(), rows.end()); }
@@ -42,71 +40,148 @@ class Values {
 // The model has more inputs than features, so that a large batch of features has full rank.
 int64_t model_inputs(const LossCase& c) { return c.width + 2; }
 
-// What feeds each of the loss's inputs, for the whole batch.
-Arrays batch_of(const LossCase& c, int64_t rows, const Contract& contract) {
-  const Dtype dtype = dtype_named(contract["dtype"]);
-  Arrays batch;
-  for (const std::string& role : contract.list("inputs")) {
-    Values values(c.seed, 2 + std::ssize(batch));
-    batch.push_back(role == "features" ? values.reals(rows, model_inputs(c), 1).to(dtype)
-                    : role == "labels" ? values.whole({rows}, c.width)
-                                       : values.whole({rows, c.width}, 2).to(dtype));
+const Names kRoles = {"features", "labels", "binary"};
+
+// The case as it is in a later step: each rank has its neighbour's rows, and any that has some has
+// more.
+LossCase at_step(LossCase c, int64_t step) {
+  if (!c.rows_change) return c;
+  for (Ints* counts : {&c.rows, &c.ignored}) {
+    if (!counts->empty()) std::ranges::rotate(*counts, counts->begin() + step % c.world());
   }
-  return batch;
+  for (int64_t& rows : c.rows) rows += rows > 0 ? step : 0;
+  return c;
+}
+
+Json task_of(const LossCase& c, const LossTerms& terms) {
+  // Features come out near 1 in size, where few losses saturate.
+  const double bound = 2 / std::sqrt(static_cast<double>(model_inputs(c)));
+  Json task = {
+      {"weight",
+       with_bytes(Values(c.seed, 0).reals(c.width, model_inputs(c), bound).to(terms.dtype))},
+      {"seed", c.seed},
+      {"idle", terms.idle},
+      {"find_unused", terms.finds_unused}};
+  for (const LossTerms::Role role : terms.inputs) task["inputs"].push_back(kRoles[role]);
+  return task;
 }
 
 }  // namespace
 
+LossTerms::LossTerms(const Scope& scope)
+    : dtype(dtype_named(scope.contract["dtype"])),
+      is_scaled_down(scope.contract["scale"] != "1"),
+      min_rows(scope.contract.integer("min-rows").value_or(0)),
+      steps(scope.contract.integer("steps").value_or(1)),
+      finds_unused(scope.contract["unused-parameters"] == "found"),
+      ignored(scope.contract.integer("ignored")) {
+  for (const std::string& role : scope.contract.list("inputs"))
+    inputs.push_back(static_cast<Role>(index_of(kRoles, role)));
+  if (const Json seen = scope.described("ignores"); !ignored && !seen.is_null())
+    ignored = seen.get<int64_t>();
+  if (const Json seen = scope.described("idle"); !seen.is_null()) idle = seen.get<Names>();
+}
+
 LossCase LossCase::read(const Json& data) {
-  static const Names names = {"world", "rows", "width", "seed"};
+  static const Names names = {"world", "rows", "width", "seed", "steps", "rows_change", "ignored"};
   const Fields fields(data, names);
   const int64_t world = fields.integer("world", 1, kMaxWorld);
-  LossCase c{fields.integers("rows", 0, kMaxRows), fields.integer("width", 2, kMaxWidth, 3),
-             fields.integer("seed", 0, INT32_MAX, 0)};
+  LossCase c{
+      fields.integers("rows", 0, kMaxRows),    fields.integer("width", 2, kMaxWidth, 3),
+      fields.integer("seed", 0, INT32_MAX, 0), fields.integer("steps", 1, kMaxSteps, 1),
+      fields.boolean("rows_change", false),    fields.integers("ignored", 0, kMaxRows, Ints())};
   if (c.world() != world)
     throw UsageError(
         fmt::format("'rows' must have an entry for each of {}", counted(world, "rank")));
   if (whole_batch(c.rows) < 2 || whole_batch(c.rows) > kMaxRows)
     throw UsageError(fmt::format("the whole batch must have 2 to {}", counted(kMaxRows, "row")));
+  if (!c.ignored.empty() &&
+      (!std::ranges::equal(c.ignored, c.rows, std::less_equal()) || c.ignored == c.rows))
+    throw UsageError(
+        "'ignored' must have a count for each rank that is within its rows, and must leave a row");
+  if (whole_batch(c.ignored) == 0) c.ignored.clear();
   return c;
 }
 
 Json LossCase::write() const {
   Json data = {{"world", world()}, {"rows", rows}, {"width", width}};
   if (seed != 0) data["seed"] = seed;
+  if (steps > 1) data["steps"] = steps;
+  if (rows_change) data["rows_change"] = true;
+  if (!ignored.empty()) data["ignored"] = ignored;
   return data;
 }
 
-std::vector<Ints> LossCase::steps() const {
-  if (world() == 1 || (has_equal_rows() && rows[0] >= kOrdinaryRows)) return {rows};
-  return {rows, Ints(world(), kOrdinaryRows)};
+std::string LossCase::describe() const {
+  std::string text = fmt::format("{}, rows {}, width {}", counted(world(), "rank"),
+                                 excerpt(fmt::to_string(rows), 80), width);
+  if (!ignored.empty())
+    text += fmt::format(", ignored rows {}", excerpt(fmt::to_string(ignored), 80));
+  if (steps > 1)
+    text += fmt::format(", {} steps{}", steps, rows_change ? " with changing rows" : "");
+  return text;
 }
 
-std::vector<Job> LossCase::jobs(const Contract& contract) const {
-  // Features come out near 1 in size, where few losses saturate.
-  const double bound = 2 / std::sqrt(static_cast<double>(model_inputs(*this)));
-  const Array weight = Values(seed, 0).reals(width, model_inputs(*this), bound);
-  const Json task = {{"weight", with_bytes(weight.to(dtype_named(contract["dtype"])))},
-                     {"inputs", contract.list("inputs")},
-                     {"seed", seed},
-                     {"steps", Json::array()}};
-  Job alone{.tasks = {task}, .rng_seed = seed};
-  Job spread{.tasks = std::vector<Json>(world(), task), .rng_seed = seed};
-  alone.tasks[0]["nudge"] = with_bytes(Values(seed, 1).reals(width, model_inputs(*this), 2));
-  for (const Ints& step : steps()) {
-    for (Job* job : {&alone, &spread}) {
-      for (Json& each : job->tasks) each["steps"].push_back(Json::array());
+std::optional<LossCase> LossCase::ordinary() const {
+  if (world() == 1 || (has_equal_rows() && rows[0] >= kOrdinaryRows && ignored.empty()))
+    return std::nullopt;
+  return LossCase{Ints(world(), kOrdinaryRows), width, seed};
+}
+
+Batch LossCase::batch(int64_t step, const LossTerms& terms) const {
+  const LossCase now = at_step(*this, step);
+  const int64_t total = whole_batch(now.rows);
+  Batch batch;
+  for (const LossTerms::Role role : terms.inputs) {
+    Values values(seed, 2 + std::ssize(batch) + 8 * step);
+    if (role != LossTerms::kLabels) {
+      const bool is_binary = role == LossTerms::kBinary;
+      batch.push_back((is_binary ? values.whole({total, width}, 2)
+                                 : values.reals(total, model_inputs(*this), 1))
+                          .to(terms.dtype));
+      continue;
     }
-    for (const Array& input : batch_of(*this, whole_batch(step), contract)) {
-      alone.tasks[0]["steps"].back().push_back(with_bytes(input));
-      const Arrays parts = input.split(step);
-      for (int64_t rank = 0; rank < world(); ++rank)
-        spread.tasks[rank]["steps"].back().push_back(with_bytes(parts[rank]));
+    Ints labels = values.whole({total}, width).wholes();
+    for (size_t rank = 0, start = 0; rank < now.ignored.size(); start += now.rows[rank++])
+      std::fill_n(labels.begin() + static_cast<int64_t>(start), now.ignored[rank],
+                  terms.ignored.value_or(0));
+    batch.push_back(Array::of_wholes(Dtype::kInt64, {total}, labels));
+  }
+  return batch;
+}
+
+Json LossCase::task_alone(const std::vector<std::vector<Batch>>& runs,
+                          const LossTerms& terms) const {
+  Json task = task_of(*this, terms);
+  task["alone"] = true;
+  for (size_t run = 0; run < runs.size(); ++run) {
+    for (size_t step = 0; step < runs[run].size(); ++step) {
+      for (const Array& input : runs[run][step])
+        task["runs"][run][step].push_back(with_bytes(input));
+    }
+  }
+  return task;
+}
+
+std::vector<Job> LossCase::jobs(const LossTerms& terms) const {
+  std::vector<LossCase> cases = {*this};
+  if (const auto plain = ordinary()) cases.push_back(*plain);
+  std::vector<std::vector<Batch>> runs(cases.size());
+  Job spread{.tasks = std::vector<Json>(world(), task_of(*this, terms)), .rng_seed = seed};
+  for (size_t run = 0; run < cases.size(); ++run) {
+    for (int64_t step = 0; step < cases[run].steps; ++step) {
+      for (const Array& input : runs[run].emplace_back(cases[run].batch(step, terms))) {
+        const Arrays parts = input.split(at_step(cases[run], step).rows);
+        for (int64_t rank = 0; rank < world(); ++rank)
+          spread.tasks[rank]["runs"][run][step].push_back(with_bytes(parts[rank]));
+      }
     }
   }
   std::vector<Job> jobs;
-  jobs.push_back(std::move(alone));
+  jobs.push_back({.tasks = std::vector<Json>(1, task_alone(runs, terms)), .rng_seed = seed});
+  jobs[0].tasks[0]["nudge"] = with_bytes(Values(seed, 1).reals(width, model_inputs(*this), 2));
   if (world() > 1) jobs.push_back(std::move(spread));
+  for (Job& job : jobs) job.patience = 1 + steps / 4;
   return jobs;
 }
 

@@ -60,12 +60,15 @@ Comparison compare(const Observation& observation, size_t step, double scale) {
   const std::vector<RankRecord>& ranks = observation.back().ranks;
   Vector got(due.size());
   size_t on_ranks = 0;
+  bool communicates = false;
   for (const RankRecord& rank : ranks) {
     const Json& own = step_of(rank, step);
     if (own.at("parameters") != alone.at("parameters")) return {Comparison::kOtherParameters};
     const Vector gradient = vector_of(own.at("gradient"));
     for (size_t i = 0; i < got.size(); ++i)
-      got[i] += gradient.at(i) / static_cast<double>(ranks.size());
+      got[i] +=
+          gradient.size() == got.size() ? gradient[i] / static_cast<double>(ranks.size()) : NAN;
+    communicates = communicates || own.value("communicates", true);
     on_ranks = std::max(on_ranks, precision_in(own));
   }
 
@@ -80,7 +83,8 @@ Comparison compare(const Observation& observation, size_t step, double scale) {
   Comparison comparison{.precision = precision.name,
                         .allowed = allowed(precision),
                         .allowed_in_float64 = allowed(kPrecisions[0]),
-                        .draws = alone.at("draws").get<bool>()};
+                        .draws = alone.at("draws").get<bool>(),
+                        .communicates = communicates};
   if (on_ranks > std::max(on_one, kFloat32))
     comparison.ranks_precision = kPrecisions[on_ranks].name;
   // A random loss moves by much more than a jolt, so the jolt says nothing here.

@@ -34,12 +34,14 @@ struct Comparison {
   double allowed_in_float64 = 0;
   // The loss draws random numbers, though they were not seen to matter.
   bool draws = false;
+  // False if no rank made a collective in the loss's forward pass.
+  bool communicates = false;
 
   double length() const;  // of the whole one-process gradient
   double distance(double factor) const;
 };
 
-// One for each step of the case.
+// One for each step of the case, and then one for its ordinary batch, if it has that.
 std::vector<Comparison> compare_steps(const harness::Observation& observation);
 
 double length_of(const std::vector<double>& values);

@@ -19,7 +19,8 @@ constexpr double kSlight = 1e-3;
 constexpr size_t kMaxShown = 64;
 
 struct Facts {
-  LossCase c;
+  const Contract& contract;
+  const LossCase& c;
   double world;
   double scale;                   // of the one-process gradient, as the contract has it
   std::vector<Comparison> steps;  // the case's own, and then perhaps an ordinary batch
@@ -65,6 +66,26 @@ constexpr Sort kUnequalRows = {
     "with\n"
     "few. Take the sum over its rows, times the world size, divided by the rows of all ranks.\n"
     "Also look for an offset computed as rank * rows, and for padding that is left in."};
+constexpr Sort kUnequalTokens = {
+    "unequal tokens", "the gradient is right only while no row is ignored",
+    "The count that it divides by must be of the rows that are not ignored, over all ranks."};
+// A loss that makes no collective has one fault, however that shows from case to case.
+constexpr Sort kOwnCount = {"alone",
+                            "each rank's loss is made from its own rows alone, and the ranks' mean "
+                            "is not the loss of the whole batch",
+                            "If it is a mean over rows or tokens, the count must be over all "
+                            "ranks: all_reduce the count, and\n"
+                            "take the rank's sum, times the world size, divided by that. The same "
+                            "goes for any other statistic."};
+constexpr Sort kOwnSum = {"alone", kOneOverWorld.headline,
+                          "DDP averages the ranks' gradients, so multiply a sum over a rank's own "
+                          "rows by the world size."};
+constexpr Sort kState = {"state",
+                         "the gradient is right in the first step, and wrong in a later one",
+                         "It keeps state, such as a running mean or a queue, that each rank makes "
+                         "from its own rows. Make it\n"
+                         "from the rows of all ranks, in one order. Also look for a count that is "
+                         "cached in the first step."};
 constexpr Sort kOwnParameter = {
     "parameter", "the model's gradient is right, but not that of the loss's own parameters",
     "They do not pass through the gather, so a loss over all rows already gives them their whole\n"
@@ -134,8 +155,9 @@ Outcome explain(const Sort& sort, const Comparison& step, const Facts& facts,
   if (!step.ranks_precision.empty())
     text += fmt::format("\nThe ranks use {}, and one process does not.", step.ranks_precision);
   text += fmt::format("\n{}", sort.advice);
-  if (&sort == &kOneOverWorld && step.distance(1 / facts.world) <= step.allowed)
-    text += "\nIf the learning rate makes up for it, say so: --contract scale=1/world";
+  if ((&sort == &kOneOverWorld || &sort == &kOwnSum) &&
+      step.distance(1 / facts.world) <= step.allowed)
+    text += "\n" + facts.contract.hint("the learning rate makes up for it", "scale", "1/world");
   Json evidence = {{"type", "values"},
                    {"got", first_values(shown->got, 1)},
                    {"due", first_values(shown->alone, facts.scale)},
@@ -146,18 +168,25 @@ Outcome explain(const Sort& sort, const Comparison& step, const Facts& facts,
 // An ordinary batch names the fault where it can, so that one fault has one name in every case.
 Outcome diagnose(const Facts& facts) {
   const Comparison& own = facts.steps.front();
-  const Comparison& ordinary = facts.steps.back();
+  const std::optional<LossCase> plain = facts.c.ordinary();
+  const Comparison& ordinary = plain ? facts.steps.back() : own;
   const Sort& sort = sort_of(own, facts);
+  if (!own.communicates && !ordinary.communicates && &sort != &kUnscaled) {
+    const bool is_sum = &sort == &kOneOverWorld && ordinary.state == Comparison::kComparable &&
+                        &sort_of(ordinary, facts) == &sort;
+    return explain(is_sum ? kOwnSum : kOwnCount, own, facts);
+  }
   if (ordinary.state != Comparison::kComparable || &sort == &kNotFinite)
     return explain(sort, own, facts);
   if (matches(ordinary, facts)) {
+    if (!facts.c.ignored.empty() && is_sharp(ordinary)) return explain(kUnequalTokens, own, facts);
     return explain(facts.c.has_equal_rows() || !is_sharp(ordinary) ? sort : kUnequalRows, own,
                    facts);
   }
   const Sort& usual = sort_of(ordinary, facts);
   if (&usual == &sort) return explain(sort, own, facts);
   return explain(usual, ordinary, facts,
-                 fmt::format(" with {} rows a rank", facts.c.steps().back()[0]));
+                 fmt::format(" with {} rows a rank", plain.value_or(facts.c).rows[0]));
 }
 
 Outcome unjudged(const Comparison& step, const Facts& facts) {
@@ -176,13 +205,32 @@ Outcome unjudged(const Comparison& step, const Facts& facts) {
   return {Outcome::kUnknown,
           "the loss is random on one process: the same batch gives different gradients\n"
           "Turn off its dropout or sampling for the check. If it keeps state instead, hold that "
-          "in a class,\nwhich is made anew for each step."};
+          "in a class,\nwhich is made anew for each run."};
+}
+
+// The first step has matched.
+Outcome later_steps(const Facts& facts) {
+  for (int64_t index = 1; index < facts.c.steps; ++index) {
+    const Comparison& step = facts.steps[index];
+    if (step.state == Comparison::kComparable && matches(step, facts)) continue;
+    if (step.state != Comparison::kComparable || step.draws) {
+      return {Outcome::kWarns,
+              "After its first step, the loss is random or not finite on one process, so its later "
+              "steps were not compared."};
+    }
+    Outcome outcome = explain(kState, step, facts, fmt::format(" in step {}", index + 1));
+    // Without a collective, a later batch may show what the first hid by chance.
+    if (!step.communicates) outcome.tag = kOwnCount.tag;
+    return outcome;
+  }
+  return Outcome::holds();
 }
 
 Outcome matches_one_process(const Facts& facts) {
   const Comparison& step = facts.steps.front();
   if (step.state != Comparison::kComparable) return unjudged(step, facts);
-  if (facts.steps.back().state == Comparison::kRandom) return unjudged(facts.steps.back(), facts);
+  if (facts.c.ordinary() && facts.steps.back().state == Comparison::kRandom)
+    return unjudged(facts.steps.back(), facts);
   if (facts.c.world() == 1) return Outcome::skipped();
   if (!matches(step, facts)) {
     // Chance that is too rare to show on one process may have struck a rank. It gives no exact
@@ -195,6 +243,7 @@ Outcome matches_one_process(const Facts& facts) {
     }
     return diagnose(facts);
   }
+  if (Outcome later = later_steps(facts); later.state != Outcome::kHolds) return later;
   const bool is_exact = step.distance(facts.scale) <= step.allowed_in_float64 * facts.scale &&
                         step.allowed_in_float64 < kMaxBlur * step.length();
   if (is_exact) return Outcome::holds();
@@ -208,7 +257,7 @@ Outcome matches_one_process(const Facts& facts) {
 constexpr std::array<Property<Facts>, 1> kProperties = {{
     {"matches-one-process",
      "Under DDP, the parameters' gradient is the one that the same loss gives on one process with "
-     "the whole batch.",
+     "the whole batch, step after step.",
      matches_one_process},
 }};
 
@@ -217,10 +266,11 @@ constexpr std::array<Property<Facts>, 1> kProperties = {{
 std::vector<PropertyInfo> loss_properties() { return list_properties(kProperties); }
 
 std::vector<Outcome> judge_loss(const Trial& trial) {
-  const LossCase c = LossCase::read(trial.data);
+  const auto& c = trial.c.as<LossCase>();
   const auto world = static_cast<double>(c.world());
   return check_properties(kProperties,
-                          Facts{c, world, trial.scope.contract["scale"] == "1" ? 1 : 1 / world,
+                          Facts{trial.scope.contract, c, world,
+                                trial.scope.as<LossTerms>().is_scaled_down ? 1 / world : 1,
                                 compare_steps(trial.observation)});
 }
 

@@ -1,9 +1,18 @@
-// Internal. A case of the sharded sampler, and how cases are made and shrunk.
+// Internal. A case of the sharded sampler, and the jobs that it becomes.
 #pragma once
 
 #include <rankcheck/properties/shared/samplers/plan.h>
 
 namespace rankcheck::properties::sampler {
+
+struct Terms {
+  explicit Terms(const harness::Contract& contract);
+
+  enum Remainder { kPad, kDrop, kExact, kReplacement } remainder;
+  std::optional<std::string> order;  // as reference/shuffles.h names it
+  bool may_refuse;
+  LoopTerms loop;
+};
 
 struct Case {
   int64_t size = 1;
@@ -15,15 +24,10 @@ struct Case {
   static Case read(const Json& data);
   Json write() const;
   std::string describe() const;
+  std::vector<Job> jobs(const Scope& scope) const;
 
   // What all ranks take in one step. The remainder to pad or drop is less than this.
   int64_t step() const { return plan.world * batch_size.value_or(1); }
 };
-
-std::string outside(const Json& data, const Scope& scope);
-std::vector<Json> small_cases(const Scope& scope);
-Json random_case(Draw& draw, const Scope& scope);
-std::vector<Json> shrinks(const Json& data);
-std::vector<Json> probes(const Scope& scope);
 
 }  // namespace rankcheck::properties::sampler

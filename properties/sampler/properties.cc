@@ -10,12 +10,13 @@ using harness::counted;
 
 struct Facts {
   explicit Facts(const harness::Trial& trial)
-      : c(Case::read(trial.data)),
-        epochs(trial, c.plan, c.size),
-        remainder(trial.scope.contract["remainder"]),
-        order(trial.scope.contract["order"]),
+      : scope(trial.scope),
+        terms(scope.as<Terms>()),
+        c(trial.c.as<Case>()),
+        epochs(trial, c.plan, c.size, terms.loop),
+        remainder(c.drop_last && terms.remainder != Terms::kReplacement ? Terms::kDrop
+                                                                        : terms.remainder),
         batch_size(c.batch_size.value_or(1)) {
-    if (c.drop_last && remainder != "replacement") remainder = "drop";
     // A subject may have a batch size that it doesn't take as an argument.
     const auto& batches = epochs.all[0].ranks[0].batches;
     if (!c.batch_size && batches && !batches->empty())
@@ -24,14 +25,18 @@ struct Facts {
 
   int64_t step() const { return c.plan.world * batch_size; }
   int64_t may_repeat() const {
-    return remainder == "pad" ? (step() - c.size % step()) % step() : 0;
+    return remainder == Terms::kPad ? (step() - c.size % step()) % step() : 0;
   }
-  int64_t may_lose() const { return remainder == "drop" ? c.size % step() : 0; }
+  const std::string& remainder_name() const {
+    return scope.contract.term("remainder").values[remainder];
+  }
+  int64_t may_lose() const { return remainder == Terms::kDrop ? c.size % step() : 0; }
 
-  Case c;
+  const Scope& scope;
+  const Terms& terms;
+  const Case& c;
   Epochs epochs;
-  std::string remainder;
-  std::string order;
+  Terms::Remainder remainder;
   int64_t batch_size;
 };
 
@@ -63,48 +68,51 @@ Outcome check_in_range(const Facts& f) {
 
 Outcome check_equal_lengths(const Facts& f) {
   const int64_t one_step = f.epochs.all[0].ranks[0].batches ? 1 : f.batch_size;
-  Outcome outcome = equal_lengths(f.epochs, f.remainder == "exact" ? one_step : 0);
+  Outcome outcome = equal_lengths(f.epochs, f.remainder == Terms::kExact ? one_step : 0);
   if (outcome.state == Outcome::kBroken && !f.c.drop_last &&
       equal_lengths(f.epochs, one_step).state == Outcome::kHolds) {
     const Census census(f.epochs.all[0], f.c.size);
     if (census.lost.empty() && census.repeats == 0) {
-      outcome.message +=
-          "\nIf it is for evaluation and lengths may differ, say so: --contract remainder=exact";
+      outcome.message += "\n" + f.scope.contract.hint("it is for evaluation and lengths may differ",
+                                                      "remainder", "exact");
     }
   }
   return outcome;
 }
 
 Outcome disjoint(const Facts& f) {
-  if (f.remainder == "replacement") return Outcome::skipped();
+  if (f.remainder == Terms::kReplacement) return Outcome::skipped();
   return f.epochs.each([&](const Epoch& epoch) {
     const Census census(epoch, f.c.size);
     if (census.repeats <= f.may_repeat()) return Outcome::holds();
-    return Outcome::broken(
-        fmt::format("the ranks make {}, and remainder={} allows {}{}\n  repeated: {}{}\n"
-                    "All ranks must cut up the same order. If it draws with replacement, say so: "
-                    "--contract remainder=replacement",
-                    counted(census.repeats, "repeated draw"), f.remainder, f.may_repeat(),
-                    epoch.when, brief(census.repeated), epoch.listing()));
+    return Outcome::broken(fmt::format(
+        "the ranks make {}, and remainder={} allows {}{}\n  repeated: {}{}\n"
+        "All ranks must cut up the same order. {}",
+        counted(census.repeats, "repeated draw"), f.remainder_name(), f.may_repeat(), epoch.when,
+        brief(census.repeated), epoch.listing(),
+        !f.scope.takes("rank") && f.c.plan.world > 1 &&
+                epoch.ranks[0].indices.size() >= static_cast<size_t>(f.c.size)
+            ? f.scope.contract.hint("it is for a single process", "ranks", "one")
+            : f.scope.contract.hint("it draws with replacement", "remainder", "replacement")));
   });
 }
 
 Outcome coverage(const Facts& f) {
-  if (f.remainder == "replacement") return Outcome::skipped();
+  if (f.remainder == Terms::kReplacement) return Outcome::skipped();
   return f.epochs.each([&](const Epoch& epoch) {
     if (epoch.cut()) return Outcome::skipped();
     const Census census(epoch, f.c.size);
     if (std::ssize(census.lost) <= f.may_lose()) return Outcome::holds();
     return Outcome::broken(
         fmt::format("no rank gets {} of {}, and remainder={} allows {}{}\n  lost: {}{}",
-                    census.lost.size(), counted(f.c.size, "sample"), f.remainder, f.may_lose(),
-                    epoch.when, brief(census.lost), epoch.listing()));
+                    census.lost.size(), counted(f.c.size, "sample"), f.remainder_name(),
+                    f.may_lose(), epoch.when, brief(census.lost), epoch.listing()));
   });
 }
 
 // Some samplers shuffle only whole batches, or only inside a rank's share.
 Outcome check_reshuffles(const Facts& f) {
-  if (!f.c.shuffle) return Outcome::skipped();
+  if (!f.c.shuffle) return keeps_one_order(f.epochs);
   int64_t steps = f.c.size / f.step();
   for (const Pass& pass : f.epochs.all[0].ranks)
     steps = std::min(steps, std::ssize(pass.indices) / f.batch_size);
@@ -117,13 +125,14 @@ Outcome check_no_starvation(const Facts& f) {
 
 // How many entries a rank takes is for the other properties to judge.
 Outcome matches_order(const Facts& f) {
-  if (f.order == "any") return Outcome::skipped();
+  if (!f.terms.order) return Outcome::skipped();
   return f.epochs.each([&](const Epoch& epoch) {
+    if (!epoch.is_ordered) return Outcome::skipped();
     const Ints order = reference::sharded_indices({.size = f.c.size,
                                                    .shuffle = f.c.shuffle,
                                                    .seed = epoch.seed,
                                                    .epoch = epoch.number,
-                                                   .order = f.order},
+                                                   .order = *f.terms.order},
                                                   0);
     for (int64_t rank = 0; rank < f.c.plan.world; ++rank) {
       const Ints& got = epoch.ranks[rank].indices;
@@ -133,7 +142,7 @@ Outcome matches_order(const Facts& f) {
       if (got == due) continue;
       return Outcome::broken(fmt::format(
           "rank {} leaves the {} order at its entry {}{}\n  due       {}\n  it yields {}", rank,
-          f.order, std::ranges::mismatch(got, due).in1 - got.begin(), epoch.when, brief(due),
+          *f.terms.order, std::ranges::mismatch(got, due).in1 - got.begin(), epoch.when, brief(due),
           brief(got)));
     }
     return Outcome::holds();
@@ -142,6 +151,8 @@ Outcome matches_order(const Facts& f) {
 
 constexpr harness::Property<Facts> kProperties[] = {
     {"in-range", "Every index is one of the dataset's.", check_in_range},
+    {"no-aliasing", "A batch stays as it was yielded.",
+     [](const Facts& f) { return no_aliasing(f.epochs); }},
     {"equal-lengths", "Every rank yields as many items; under remainder=exact, within one.",
      check_equal_lengths},
     {"len-matches", "len() is the number of items yielded.",
@@ -151,7 +162,8 @@ constexpr harness::Property<Facts> kProperties[] = {
     {"repeatable",
      "A fresh instance yields the same, whatever the global generators and the hash seed.",
      [](const Facts& f) { return repeatable(f.epochs); }},
-    {"reshuffles", "With shuffling, another epoch or seed gives another order.", check_reshuffles},
+    {"reshuffles", "With shuffling, another epoch or seed gives another order; without, the same.",
+     check_reshuffles},
     {"no-starvation", "With shuffling, no sample is dropped in every epoch.", check_no_starvation},
     {"resumes", "A fresh instance, given the epoch and a saved state, yields the rest.",
      [](const Facts& f) { return resumes(f.epochs); }},

@@ -9,13 +9,49 @@ namespace rankcheck::properties::stratified {
 using harness::counted;
 using harness::UsageError;
 
+namespace {
+
+// Each sample's group as a little-endian number: every rank gets a copy, and there may be millions.
+Json pack_labels(const Case& c) {
+  const int width = c.groups() <= 1 << 8 ? 1 : c.groups() <= 1 << 16 ? 2 : 4;
+  std::vector<uint8_t> bytes;
+  for (const int32_t group : c.group_of) {
+    for (int i = 0; i < width; ++i) bytes.push_back(group >> 8 * i);
+  }
+  return {{"names", c.names},
+          {"container", container_names()[static_cast<int>(c.container)]},
+          {"width", width},
+          {"bytes", Json::binary(std::move(bytes))}};
+}
+
+}  // namespace
+
+const Names& strategy_names() {
+  static const Names names = {"oversample", "undersample"};
+  return names;
+}
+
+const Names& container_names() {
+  static const Names names = {"list", "array", "tensor"};
+  return names;
+}
+
+Terms::Terms(const harness::Contract& contract)
+    : strategy(contract["strategy"] == "any"
+                   ? std::nullopt
+                   : std::optional(contract.choice<Strategy>("strategy"))),
+      is_even(contract["balance"] == "even"),
+      is_ordered(contract["order"] == "ignite"),
+      groups_per_batch(contract.integer("groups-per-batch")),
+      loop(contract) {}
+
 Case Case::read(const Json& data) {
   static const Names allowed =
       sampler::Plan::with_fields({"labels", "batch_size", "strategy", "container"});
   const harness::Fields fields(data, allowed);
   Case c{.batch_size = fields.integer("batch_size", 1, 1 << 20),
-         .strategy = fields.choice("strategy", {"oversample", "undersample"}, "oversample"),
-         .container = fields.choice("container", {"list", "array", "tensor"}, "list")};
+         .strategy = fields.choice_of<Strategy>("strategy", strategy_names()),
+         .container = fields.choice_of<Container>("container", container_names())};
   const Json& labels = fields.at("labels");
   if (!labels.is_array() || labels.empty() || std::ssize(labels) > sampler::kMaxSize) {
     throw UsageError(fmt::format("'labels' must be a list of from 1 to {}",
@@ -36,7 +72,7 @@ Case Case::read(const Json& data) {
     c.group_of.push_back(entry->second);
     ++c.sizes[entry->second];
   }
-  if (c.container != "list" && c.has_strings())
+  if (c.container != Container::kList && c.has_strings())
     throw UsageError("only a list can hold labels that are strings");
   c.plan = sampler::Plan::read(fields, c.size());
   return c;
@@ -48,8 +84,8 @@ Json Case::write() const {
   Json data = {{"world", plan.world},
                {"labels", nullptr},
                {"batch_size", batch_size},
-               {"strategy", strategy},
-               {"container", container}};
+               {"strategy", strategy_names()[static_cast<int>(strategy)]},
+               {"container", container_names()[static_cast<int>(container)]}};
   plan.write(data);
   data["labels"] = std::move(labels);  // last: an object copies its values whenever it grows
   return data;
@@ -69,14 +105,27 @@ std::string Case::describe() const {
   } else if (groups() <= 8) {
     labels += fmt::format(" of sizes [{}]", fmt::join(sizes, ", "));
   }
-  if (container != "list") labels += container == "array" ? " as a NumPy array" : " as a tensor";
+  if (container != Container::kList)
+    labels += container == Container::kArray ? " as a NumPy array" : " as a tensor";
   return fmt::format("{}, {}, batches of {}{}{}", counted(plan.world, "rank"), labels, batch_size,
-                     strategy == "oversample" ? "" : ", undersample", plan.describe());
+                     strategy == Strategy::kOversample ? "" : ", undersample", plan.describe());
 }
 
-std::string Case::obstacle() const {
-  if (batch_size < groups())
-    return fmt::format("a batch of {} can't hold {}", batch_size, counted(groups(), "group"));
+std::vector<harness::Job> Case::jobs(const Scope& scope) const {
+  const auto& terms = scope.as<Terms>();
+  const Json task = {
+      {"size", size()},
+      {"options",
+       {{"batch_size", batch_size}, {"strategy", strategy_names()[static_cast<int>(strategy)]}}},
+      {"labels", pack_labels(*this)}};
+  if (!obstacle(terms).empty()) return {sampler::refusal_job(plan, task, 0)};
+  return sampler::plan_jobs(plan, task, size(), share(), scope, terms.loop);
+}
+
+std::string Case::obstacle(const Terms& terms) const {
+  if (batch_size < due_groups(terms))
+    return fmt::format("a batch of {} can't hold {}", batch_size,
+                       counted(due_groups(terms), "group"));
   const auto smallest = std::ranges::min_element(sizes);
   if (*smallest >= plan.world) return "";
   return fmt::format("the group {} has {} for {}", name(smallest - sizes.begin()),

@@ -72,10 +72,11 @@ std::string draw_table(const Case& c, const sampler::Epoch& epoch) {
 }  // namespace
 
 Names tabulate_draws(const harness::Trial& trial) {
-  const Case c = Case::read(trial.data);
+  const auto& c = trial.c.as<Case>();
+  const auto& terms = trial.scope.as<Terms>();
   Names notes;
-  if (c.obstacle().empty()) {
-    const sampler::Epochs epochs(trial, c.plan, c.size());
+  if (c.obstacle(terms).empty()) {
+    const sampler::Epochs epochs(trial, c.plan, c.size(), terms.loop);
     if (!epochs.all[0].cut()) notes.push_back(draw_table(c, epochs.all[0]));
   }
   const auto smallest = std::ranges::min_element(c.sizes);

@@ -2,24 +2,12 @@
 #include <rankcheck/properties/shared/samplers/recorder.h>
 #include <rankcheck/properties/stratified/kind.h>
 #include <rankcheck/properties/stratified/properties.h>
+#include <rankcheck/properties/stratified/space.h>
 
 namespace rankcheck::properties {
 namespace {
 
 using namespace harness;
-
-// Each sample's group as a little-endian number: every rank gets a copy, and there may be millions.
-Json pack_labels(const stratified::Case& c) {
-  const int width = c.groups() <= 1 << 8 ? 1 : c.groups() <= 1 << 16 ? 2 : 4;
-  std::vector<uint8_t> bytes;
-  for (const int32_t group : c.group_of) {
-    for (int i = 0; i < width; ++i) bytes.push_back(group >> 8 * i);
-  }
-  return {{"names", c.names},
-          {"container", c.container},
-          {"width", width},
-          {"bytes", Json::binary(std::move(bytes))}};
-}
 
 class StratifiedKind : public Kind {
  public:
@@ -31,7 +19,7 @@ class StratifiedKind : public Kind {
   std::string driver() const override { return "stratified"; }
 
   std::vector<ContractKey> contract_keys() const override {
-    return {
+    std::vector<ContractKey> keys = {
         {"strategy",
          {"oversample", "undersample", "any"},
          "an epoch draws every sample; draws none twice; promises neither. A subject that takes a "
@@ -43,31 +31,30 @@ class StratifiedKind : public Kind {
          {"any", "integers"},
          "integers and strings in a list, and integers in an array or tensor; or only lists of "
          "integers from 0"},
-        {"order", {"any", "ignite"}, "whose stream of batches it follows, bit for bit"}};
+        {"order", {"any", "ignite"}, "whose stream of batches it follows, bit for bit"},
+        {.name = "groups-per-batch",
+         .values = {"all"},
+         .meaning = "the fewest groups that a batch holds",
+         .form = ContractKey::kInteger,
+         .low = 1,
+         .high = 1024}};
+    std::ranges::move(sampler::loop_keys(), std::back_inserter(keys));
+    return keys;
   }
 
   std::vector<PropertyInfo> properties() const override { return stratified::list_properties(); }
 
-  Json read(const Json& data) const override { return stratified::Case::read(data).write(); }
-  std::string outside(const Json& data, const Scope& scope) const override {
-    return stratified::outside(data, scope);
-  }
-  std::vector<Json> small_cases(const Scope& scope) const override {
-    return stratified::small_cases(scope);
-  }
-  Json random_case(Draw& draw, const Scope& scope) const override {
-    return stratified::random_case(draw, scope);
-  }
-  std::vector<Json> shrinks(const Json& data) const override { return stratified::shrinks(data); }
-  std::vector<Json> probes(const Scope& scope) const override { return stratified::probes(scope); }
+  std::any terms(const Scope& scope) const override { return stratified::Terms(scope.contract); }
+  Space space(const Scope& scope) const override { return stratified::space(scope); }
 
-  std::vector<Job> jobs(const Json& data, const Scope& scope) const override {
-    const stratified::Case c = stratified::Case::read(data);
-    const Json task = {{"size", c.size()},
-                       {"options", {{"batch_size", c.batch_size}, {"strategy", c.strategy}}},
-                       {"labels", pack_labels(c)}};
-    if (!c.obstacle().empty()) return {sampler::refusal_job(c.plan, task, 0)};
-    return sampler::plan_jobs(c.plan, task, c.size(), c.share(), scope);
+  Case read(const Json& data) const override { return Case::of(stratified::Case::read(data)); }
+  std::string outside(const Case& c, const Scope& scope) const override {
+    return stratified::outside(c.as<stratified::Case>(), scope);
+  }
+  std::string describe(const Case& c) const override { return c.as<stratified::Case>().describe(); }
+
+  std::vector<Job> jobs(const Case& c, const Scope& scope) const override {
+    return c.as<stratified::Case>().jobs(scope);
   }
   std::vector<Outcome> judge(const Trial& trial) const override { return stratified::judge(trial); }
 
@@ -76,30 +63,11 @@ class StratifiedKind : public Kind {
   MakeProgramDriver program_driver() const override { return sampler_program; }
   bool takes_labels() const override { return true; }
 
-  std::string describe(const Json& data) const override {
-    return stratified::Case::read(data).describe();
+  std::vector<Json> probes(const Scope& scope, std::string_view /*key*/) const override {
+    return stratified::probes(scope);
   }
-
-  std::vector<Trait> traits(const Json& data, const Scope& scope) const override {
-    const stratified::Case c = stratified::Case::read(data);
-    const std::string hint =
-        "If labels are always a list of integers from 0 up, say so: --contract labels=integers";
-    std::vector<Trait> traits;
-    if (!c.obstacle().empty()) traits.push_back({"an impossible set-up"});
-    if (c.has_strings()) {
-      traits.push_back({"strings", hint});
-    } else if (c.container != "list") {
-      traits.push_back({"an array or tensor", hint});
-    } else if (std::ranges::min(c.names) < 0) {
-      traits.push_back({"negative labels", hint});
-    }
-    if (c.batch_size > c.groups() && c.batch_size % c.groups() != 0)
-      traits.push_back({"leftover slots"});
-    if (c.strategy == "undersample" && scope.takes("strategy")) traits.push_back({"undersampling"});
-    return traits;
-  }
-
   void settle(Scope& scope) const override {
+    stratified::measure_pinned_labels(scope);
     // A C++ subject need not say that it takes what every stratified sampler does.
     const Json given = scope.subject.value("given", Json::object());
     if (!scope.takes("batch_size") && !given.contains("batch_size"))
@@ -110,6 +78,10 @@ class StratifiedKind : public Kind {
     }
   }
 
+  Declarations skipped(const Trial& trial) const override { return sampler::skipped_steps(trial); }
+  Names hints(const Trial& trial) const override {
+    return sampler::hint_at_size(trial.c.as<stratified::Case>().size(), trial.scope.contract);
+  }
   Names remarks(const Trial& trial) const override { return stratified::tabulate_draws(trial); }
 
   int64_t default_cases(const Scope& scope) const override {

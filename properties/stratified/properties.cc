@@ -14,10 +14,12 @@ using sampler::Pass;
 struct Facts {
   const Case& c;
   sampler::Epochs epochs;
-  std::string strategy;
-  bool even;
-  bool ordered;
+  const Terms& terms;
 
+  bool promises(Strategy strategy) const { return terms.strategy && c.strategy == strategy; }
+  std::string hint(const char* condition, const char* key) const {
+    return epochs.contract.hint(condition, key, "any");
+  }
   bool has(int64_t index) const { return index >= 0 && index < c.size(); }
 };
 
@@ -57,10 +59,14 @@ Outcome group_coverage(const Facts& f) {
       for (const int64_t index : batch) {
         if (f.has(index)) last_seen_in[f.c.group_of[index]] = number;
       }
-      const auto absent = std::ranges::min_element(last_seen_in);
-      if (*absent < number)
-        return fmt::format("has no sample of the group {} in batch {}",
-                           f.c.name(absent - last_seen_in.begin()), number);
+      const int64_t held = std::ranges::count(last_seen_in, number);
+      if (held < f.c.due_groups(f.terms)) {
+        const auto absent = std::ranges::min_element(last_seen_in);
+        return f.terms.groups_per_batch
+                   ? fmt::format("has only {} in batch {}", counted(held, "group"), number)
+                   : fmt::format("has no sample of the group {} in batch {}",
+                                 f.c.name(absent - last_seen_in.begin()), number);
+      }
       ++number;
     }
     return "";
@@ -87,8 +93,26 @@ Outcome disjoint(const Facts& f) {
   });
 }
 
+// Whether the same groups get the leftover slots in every epoch of a long run.
+bool favours_groups(const Facts& f) {
+  const auto totals_of = [&](const Epoch& epoch) {
+    Ints totals(f.c.groups());
+    for (const Pass& pass : epoch.ranks) {
+      for (const int64_t index : pass.indices) {
+        if (f.has(index)) ++totals[f.c.group_of[index]];
+      }
+    }
+    return totals;
+  };
+  const auto run = f.epochs.run();
+  const Ints first = totals_of(run[0]);
+  return std::ssize(run) >= sampler::kLongRun &&
+         std::ranges::min(first) < std::ranges::max(first) &&
+         std::ranges::all_of(run, [&](const Epoch& epoch) { return totals_of(epoch) == first; });
+}
+
 Outcome balanced(const Facts& f) {
-  if (!f.even) return Outcome::skipped();
+  if (!f.terms.is_even) return Outcome::skipped();
   Outcome outcome = each_pass(f, [&](const Pass& pass) -> std::string {
     Ints totals(f.c.groups());
     int64_t number = 0;
@@ -107,12 +131,17 @@ Outcome balanced(const Facts& f) {
     return "";
   });
   if (outcome.state == Outcome::kBroken)
-    outcome.message += "\nIf groups need not be drawn equally, say so: --contract balance=any";
+    outcome.message += "\n" + f.hint("groups need not be drawn equally", "balance");
+  if (outcome.state == Outcome::kHolds && favours_groups(f)) {
+    return {Outcome::kWarns,
+            "Where the groups do not divide an epoch's draws, the same groups get one more in "
+            "every epoch."};
+  }
   return outcome;
 }
 
 Outcome oversample_covers(const Facts& f) {
-  if (f.strategy != "oversample") return Outcome::skipped();
+  if (!f.promises(Strategy::kOversample)) return Outcome::skipped();
   return f.epochs.each([&](const Epoch& epoch) {
     if (epoch.cut()) return Outcome::skipped();
     const auto draws = epoch.draws(f.c.size());
@@ -124,16 +153,17 @@ Outcome oversample_covers(const Facts& f) {
       if (std::ssize(lost[group]) < f.c.plan.world) continue;
       return Outcome::broken(fmt::format(
           "no rank draws {} of the {} of the group {}, and at most {} may be left over{}\n  lost: "
-          "{}{}\nIf an epoch need not draw them all, say so: --contract strategy=any",
+          "{}{}\n{}",
           lost[group].size(), counted(f.c.sizes[group], "sample"), f.c.name(group),
-          f.c.plan.world - 1, epoch.when, brief(lost[group]), epoch.listing()));
+          f.c.plan.world - 1, epoch.when, brief(lost[group]), epoch.listing(),
+          f.hint("an epoch need not draw them all", "strategy")));
     }
     return Outcome::holds();
   });
 }
 
 Outcome undersample_no_repeats(const Facts& f) {
-  if (f.strategy != "undersample") return Outcome::skipped();
+  if (!f.promises(Strategy::kUndersample)) return Outcome::skipped();
   return each_pass(f, [&](const Pass& pass) -> std::string {
     Ints sorted = pass.indices;
     std::ranges::sort(sorted);
@@ -155,7 +185,8 @@ Outcome reshuffles(const Facts& f) {
       seen[index] = true;
       ++distinct[f.c.group_of[index]];
     }
-    const int64_t per_batch = (f.c.batch_size + f.c.groups() - 1) / f.c.groups();
+    const int64_t per_batch =
+        (f.c.batch_size + f.c.due_groups(f.terms) - 1) / f.c.due_groups(f.terms);
     freedom = std::min({freedom, pass.items(), std::ranges::max(distinct) / per_batch});
   }
   return sampler::reshuffles(f.epochs, freedom);
@@ -163,13 +194,14 @@ Outcome reshuffles(const Facts& f) {
 
 // How many batches an epoch has is for the other properties to judge.
 Outcome matches_order(const Facts& f) {
-  if (!f.ordered) return Outcome::skipped();
+  if (!f.terms.is_ordered) return Outcome::skipped();
   reference::Stratification setup{.labels = {f.c.group_of.begin(), f.c.group_of.end()},
                                   .batch_size = f.c.batch_size,
-                                  .strategy = f.c.strategy,
+                                  .strategy = strategy_names()[static_cast<int>(f.c.strategy)],
                                   .world = f.c.plan.world,
                                   .ignite_length = true};
   return f.epochs.each([&](const Epoch& epoch) {
+    if (!epoch.is_ordered) return Outcome::skipped();
     setup.seed = epoch.seed;
     setup.epoch = epoch.number;
     for (int64_t rank = 0; rank < setup.world; ++rank) {
@@ -191,8 +223,12 @@ constexpr harness::Property<Facts> kProperties[] = {
      [](const Facts&) { return Outcome::skipped(); }},
     {"in-range", "Every index is one of the dataset's.",
      [](const Facts& f) { return sampler::in_range(f.epochs); }},
+    {"no-aliasing", "A batch stays as it was yielded.",
+     [](const Facts& f) { return sampler::no_aliasing(f.epochs); }},
     {"batch-size", "Every batch has exactly batch_size indices.", batch_size},
-    {"group-coverage", "Every batch on every rank holds every group.", group_coverage},
+    {"group-coverage",
+     "Every batch on every rank holds every group, or as many as groups-per-batch.",
+     group_coverage},
     {"equal-lengths", "Every rank yields as many batches.",
      [](const Facts& f) { return sampler::equal_lengths(f.epochs, 0); }},
     {"len-matches", "len() is the number of batches yielded.",
@@ -215,18 +251,18 @@ constexpr harness::Property<Facts> kProperties[] = {
 };
 
 // One rank that raises stops the whole run, which is all that a refusal is for.
-Outcome refuses_impossible(const harness::Trial& trial, const Case& c) {
+Outcome refuses_impossible(const harness::Trial& trial, const Case& c, const Terms& terms) {
   const auto refused = [](const harness::RankRecord& rank) {
     return rank.result.contains("refused");
   };
   if (std::ranges::none_of(trial.observation[0].ranks, refused)) {
-    return Outcome::broken(fmt::format("{}, but no rank raises", c.obstacle()),
-                           c.batch_size < c.groups() ? "batch" : "group");
+    return Outcome::broken(fmt::format("{}, but no rank raises", c.obstacle(terms)),
+                           c.batch_size < c.due_groups(terms) ? "batch" : "group");
   }
   if (!trial.scope.fixed.contains("labels")) return Outcome::holds();
   return {Outcome::kUnknown,
           fmt::format("no sampler can serve these labels, and this one rightly raises: {}",
-                      c.obstacle())};
+                      c.obstacle(terms))};
 }
 
 }  // namespace
@@ -236,18 +272,14 @@ std::vector<harness::PropertyInfo> list_properties() {
 }
 
 std::vector<Outcome> judge(const harness::Trial& trial) {
-  const Case c = Case::read(trial.data);
-  if (!c.obstacle().empty()) {
+  const auto& c = trial.c.as<Case>();
+  const auto& terms = trial.scope.as<Terms>();
+  if (!c.obstacle(terms).empty()) {
     std::vector<Outcome> outcomes(std::size(kProperties));
-    outcomes[0] = refuses_impossible(trial, c);
+    outcomes[0] = refuses_impossible(trial, c, terms);
     return outcomes;
   }
-  const harness::Contract& contract = trial.scope.contract;
-  const Facts facts{c,
-                    {trial, c.plan, c.size()},
-                    contract["strategy"] == "any" ? "any" : c.strategy,
-                    contract["balance"] == "even",
-                    contract["order"] == "ignite"};
+  const Facts facts{c, {trial, c.plan, c.size(), terms.loop}, terms};
   return harness::check_properties(kProperties, facts);
 }
 

@@ -62,7 +62,7 @@ def check(
     fix: Mapping[str, Any] | None = None,
     cases: int | None = None,
     max_world: int | None = None,
-    seed: int | None = None,
+    seed: int | str | None = None,
     timeout: float | None = None,
     group: str | None = None,
     labels_file: str | os.PathLike[str] | None = None,
@@ -74,12 +74,15 @@ def check(
     `subject` is a name such as "mylib.dist:gather", or a function or class from the top level of a
     module. The ranks import it afresh in this interpreter, so they do not see patches made here.
     The named options are the command's flags. Other keywords are contract keys, with `_` for `-`.
+    A `seed` that is a word, such as "global", is a sampler's contract key.
 
     Returns the check's entry in the JSON report if it passes. Raises AssertionError, with the
     command's report, if it fails or is inconclusive; and ValueError for wrong usage or a subject
     that cannot be loaded.
     """
     __tracebackhide__ = True
+    if isinstance(seed, str) and seed.isalpha():
+        contract["seed"], seed = seed, None
     options = {
         "python": sys.executable,
         "cases": cases,

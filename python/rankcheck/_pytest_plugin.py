@@ -6,6 +6,7 @@ file. The command alone reads the checks, and so a mistake in them is worded as 
 
 from __future__ import annotations
 
+import fnmatch
 import json
 import os
 import re
@@ -30,6 +31,14 @@ def _has_checks(path: Path) -> bool:
     return path.name == "rankcheck.toml" or _TOOL_TABLE.search(path.read_bytes()) is not None
 
 
+def _is_ignored(path: Path, config: pytest.Config) -> bool:
+    """pytest applies these options only to what it finds by itself."""
+    names, globs = (
+        [os.path.abspath(each) for each in config.getoption(option) or ()] for option in ("ignore", "ignore_glob")
+    )
+    return str(path) in names or any(fnmatch.fnmatch(str(path), glob) for glob in globs)
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("rankcheck")
     group.addoption("--rankcheck-seed", metavar="N", help="the seed of every configured check")
@@ -43,7 +52,7 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     covered = {config.rootpath / argument for argument in config.args}
     for path in (config.rootpath / name for name in _FILES):
-        if _has_checks(path) and not covered & {path, config.rootpath}:
+        if _has_checks(path) and not covered & {path, config.rootpath} and not _is_ignored(path, config):
             config.args.append(str(path))
 
 

@@ -1,6 +1,7 @@
 """The two samplers."""
 
 from collections.abc import Collection, Hashable, Sized
+from types import SimpleNamespace
 from typing import Any, Literal
 
 import torch
@@ -28,7 +29,7 @@ def _world_and_rank(world: int | None, rank: int | None) -> tuple[int, int]:
     return integer("num_replicas", world), integer("rank", rank)
 
 
-# Trainers look for torch's class, and shard a second time any sampler that is not one.
+# Some trainers look for torch's class, and shard a second time any sampler that is not one.
 class DistributedSampler(Resumable[int], torch.utils.data.DistributedSampler[int]):
     """Deals the indices of `dataset` out to the ranks. Call `set_epoch` before each epoch.
 
@@ -119,6 +120,17 @@ class StratifiedBatchSampler(Resumable[list[int]], torch.utils.data.Sampler[list
             integer("seed", self.seed, 2**64),
             self.epoch_length == "ignite",
         )
+
+    @property
+    def sampler(self) -> Any:
+        """Where trainers look for `set_epoch`, as torch's BatchSampler keeps its sampler there."""
+        # Not `self`: code that unwraps samplers until it finds the innermost would never stop.
+        return self.__dict__.get("sampler", SimpleNamespace(set_epoch=self.set_epoch))
+
+    @sampler.setter
+    def sampler(self, sampler: Any) -> None:
+        """Leaves a subclass free to keep a sampler of its own under this name."""
+        self.__dict__["sampler"] = sampler
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_groups": self._groups.numbers()}

@@ -101,6 +101,94 @@ def test_a_state_serves_one_pass_of_its_own_epoch(make):
     assert list(in_epoch(resumed, 3)) == list(in_epoch(make(), 3)) != whole
 
 
+def test_a_finished_state_gives_way_to_a_later_epoch(make):
+    first = in_epoch(make(), 1)
+    whole = list(first)
+    finished, unfinished = first.state_dict(), first.state_dict(consumed=3)
+
+    def loaded(epoch, state):
+        sampler = in_epoch(make(), epoch)
+        sampler.load_state_dict(state)
+        return sampler.epoch, list(sampler)
+
+    assert loaded(2, finished) == (2, list(in_epoch(make(), 2)))
+    assert loaded(1, finished) == loaded(0, finished) == (1, [])
+    assert loaded(2, unfinished) == loaded(0, unfinished) == (1, whole[3:])
+
+    rolled_back = in_epoch(make(), 5)
+    next(iter(rolled_back))
+    rolled_back.load_state_dict(finished)
+    assert rolled_back.epoch == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*(worker|fork)")
+@pytest.mark.parametrize(("position", "consumed"), [(40, 8), (99, 1)])
+def test_setting_the_same_epoch_keeps_what_a_loader_has_begun(position, consumed):
+    sampler = DistributedSampler(range(100))
+    sampler.load_state_dict(sampler.state_dict(position))
+    iter(DataLoader(range(100), sampler=sampler, num_workers=1))
+    sampler.set_epoch(0)
+    assert sampler.state_dict(consumed)["position"] == position + consumed
+
+
+def test_setting_the_same_epoch_rewinds_only_a_pass_that_is_over(make):
+    sampler = make()
+    items = iter(sampler)
+    next(items)
+    assert in_epoch(sampler, 0).state_dict() == make().state_dict(consumed=1)
+    next(items)
+    assert sampler.state_dict() == make().state_dict(consumed=2)
+    del items
+    assert in_epoch(sampler, 0).state_dict() == make().state_dict()
+    list(sampler)
+    assert in_epoch(sampler, 0).state_dict() == make().state_dict()
+
+
+def test_an_unread_iterator_takes_an_epoch_if_none_was_set_for_it(make):
+    sampler = make()
+    for epoch in 2, 3:
+        items = iter(sampler)
+        sampler.set_epoch(epoch)
+        assert list(items) == list(in_epoch(make(), epoch))
+
+
+def test_other_unread_iterators_keep_their_epochs(make):
+    sampler = make()
+    iterators = [iter(sampler), *(iter(in_epoch(sampler, epoch)) for epoch in (1, 2))]
+    sampler.set_epoch(3)
+    assert list(map(list, iterators)) == [list(in_epoch(make(), epoch)) for epoch in range(3)]
+
+
+def test_warns_of_an_epoch_that_is_set_after_the_first_pass_began(make):
+    sampler = make()
+    items = iter(sampler)
+    first = next(items)
+    sampler.set_epoch(2)
+    with pytest.warns(UserWarning, match="order of epoch 0, not of epoch 2"):
+        assert [first, *items] == list(make())
+
+
+def test_an_iterator_takes_a_state_until_it_is_read(make):
+    items = iter(in_epoch(make(), 2))
+    next(items)
+    sampler = make()
+    resumed = iter(sampler)
+    resumed.load_state_dict(items.state_dict())
+    assert resumed.state_dict() == sampler.state_dict() == items.state_dict()
+    assert len(sampler) == len(make())
+    assert list(resumed) == list(items)
+    with pytest.raises(ValueError, match="before it is read"):
+        resumed.load_state_dict(items.state_dict())
+
+
+def test_a_batch_samplers_epoch_can_be_set_where_trainers_look():
+    batches = pickle.loads(pickle.dumps(StratifiedBatchSampler(LABELS, 4)))
+    batches.sampler.set_epoch(3)
+    assert list(batches) == list(in_epoch(StratifiedBatchSampler(LABELS, 4), 3))
+    batches.sampler = "a subclass's own"
+    assert batches.sampler == "a subclass's own"
+
+
 def test_refuses_a_foreign_state(make):
     state = make().state_dict()
     for other, cause in [

@@ -29,6 +29,7 @@ ExitCode run_selfcheck(const Invocation& invocation) {
     request.kind = &properties::kind_named(check.at("kind").get<std::string>());
     if (only != nullptr && request.kind != only) continue;
     request.subject = check.at("subject");
+    request.is_ours = true;
     request.arguments = check.at("arguments");
     request.options.contract = check.at("contract");
     request.options.cases = cases;

@@ -79,6 +79,8 @@ void handle_signals() {
   action.sa_flags = SA_RESETHAND | SA_RESTART;
   for (const int signal : {SIGINT, SIGTERM}) ::sigaction(signal, &action, nullptr);
   std::signal(SIGCHLD, SIG_DFL);
+  // Unlike SIG_IGN, a handler is not handed on to the programs that we start.
+  std::signal(SIGPIPE, [](int) {});
 }
 
 ExitCode dispatch(Names words) {
@@ -125,7 +127,10 @@ ExitCode dispatch(Names words) {
 
 int run_command_line(int argc, char** argv) {
   try {
-    return dispatch({argv + 1, argv + argc});
+    const ExitCode code = dispatch({argv + 1, argv + argc});
+    if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;
+    std::fputs("rankcheck: could not write to standard output, which is closed or full\n", stderr);
+    return code == kPassed ? kWrongUsage : code;
   } catch (const UsageError& error) {
     fmt::print(stderr, "rankcheck: {}\n", harness::printable(error.what()));
     return kWrongUsage;

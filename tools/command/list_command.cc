@@ -10,7 +10,9 @@ namespace {
 using namespace harness;
 
 std::string values_of(const ContractKey& key) {
-  if (key.form == ContractKey::kInteger) return key.values[0] + ", or another integer";
+  if (key.form == ContractKey::kInteger)
+    return key.values[0] +
+           (Json::accept(key.values[0]) ? ", or another integer" : ", or an integer");
   Names values;
   for (const std::string& value : key.values)
     values.push_back(value + (contains(key.inferable, value) ? "*" : ""));
@@ -20,11 +22,31 @@ std::string values_of(const ContractKey& key) {
   return fmt::format("{}{}", lead, fmt::join(values, ", "));
 }
 
+std::string values_of(const Field& field) {
+  if (!field.is_choice())
+    return fmt::format(
+        "{} to {}", field.range.low,
+        std::max(field.range.high,
+                 field.range.large.empty() ? 0 : std::ranges::max(field.range.large)));
+  Names names;
+  for (const Level& level : field.levels) names.push_back(level.name);
+  return fmt::to_string(fmt::join(names, ", "));
+}
+
+std::string meaning_of(const Field& field) {
+  const auto narrowed = std::ranges::find_if_not(field.levels, &std::string::empty, &Level::key);
+  return field.meaning +
+         (narrowed == field.levels.end() ? "" : " (see the key " + narrowed->key + ")");
+}
+
 void print_plain(const Kind& kind) {
   fmt::print("{}\n  {}\n\n  contract\n", kind.name(), kind.summary());
   for (const ContractKey& key : kind.contract_keys()) {
     fmt::print("    {:23} {}\n    {:23} {}\n", key.name, values_of(key), "", key.meaning);
   }
+  fmt::print("  fields of a case, for --fix\n");
+  for (const Field& field : widest_fields(kind))
+    fmt::print("    {:23} {}\n    {:23} {}\n", field.name, values_of(field), "", meaning_of(field));
   fmt::print("  properties\n");
   for (const PropertyInfo& property : all_properties(kind))
     fmt::print("    {:23} {}\n", property.name, property.promise);
@@ -39,6 +61,9 @@ void print_markdown(const Kind& kind) {
     for (const char c : values_of(key)) values += c == '*' ? "\\*" : std::string(1, c);
     fmt::print("| `{}` | {} | {} |\n", key.name, values, key.meaning);
   }
+  fmt::print("\n| field | values | meaning |\n|---|---|---|\n");
+  for (const Field& field : widest_fields(kind))
+    fmt::print("| `{}` | {} | {} |\n", field.name, values_of(field), meaning_of(field));
   fmt::print("\n| property | promise |\n|---|---|\n");
   for (const PropertyInfo& property : all_properties(kind))
     fmt::print("| `{}` | {} |\n", property.name, property.promise);
@@ -64,7 +89,7 @@ ExitCode run_list(const Invocation& invocation) {
 Command list_command() {
   return {"list",
           {"[KIND]"},
-          "shows the kinds, their contract keys and their properties",
+          "shows the kinds, with their contract keys, fields and properties",
           {{"--markdown", "", "as tables"}},
           run_list};
 }

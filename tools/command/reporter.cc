@@ -45,6 +45,12 @@ class ProgressLine {
   Clock::time_point next_;
 };
 
+// The report files must be written even if this fails. run_command_line looks at the stream.
+void print_out(const std::string& text) {
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
 Report check_or_excuse(const Request& request, const std::function<Report()>& run) {
   try {
     return run();
@@ -70,8 +76,7 @@ Reporter::Reporter(const Invocation& invocation) : invocation_(invocation) {}
 
 void Reporter::add(const Report& report, const Report& shown) {
   reports_.push_back(report);
-  fmt::print("{}", render_text(shown, wants_colour()));
-  std::fflush(stdout);
+  print_out(render_text(shown, wants_colour()));
 }
 
 void Reporter::check(const Request& request) { run(request, harness::check); }
@@ -115,8 +120,7 @@ void Reporter::show_last(const Request& request, const Amend& amend) {
                             : replay_line(request, finding->fixture);
   }
   if (amend) amend(reports_.back());
-  fmt::print("{}{}", reports_.size() > 1 ? "\n" : "", render_text(reports_.back(), wants_colour()));
-  std::fflush(stdout);
+  print_out((reports_.size() > 1 ? "\n" : "") + render_text(reports_.back(), wants_colour()));
 }
 
 ExitCode Reporter::finish() {
@@ -125,13 +129,11 @@ ExitCode Reporter::finish() {
     reports_.back().stopped = "by an interrupt";
   const Verdict verdict = verdict_of(reports_);
   if (reports_.size() > 1) {
-    fmt::print("\n{} of {} passed\n", count_passed(reports_),
-               counted(std::ssize(reports_), "check"));
-    std::fflush(stdout);
+    print_out(fmt::format("\n{} of {} passed\n", count_passed(reports_),
+                          counted(std::ssize(reports_), "check")));
   }
   if (const auto path = invocation_.last("--json")) {
     const Json json = to_json(reports_, reports_.empty() ? 0 : reports_[0].seed);
-
     write_file(*path, to_readable_text(json) + "\n");
   }
   if (const auto path = invocation_.last("--junit")) write_file(*path, render_junit(reports_));

@@ -74,6 +74,8 @@ Request read_request(const Invocation& invocation) {
   options.max_world = read_number<int64_t>(invocation, "--max-world").value_or(options.max_world);
   options.seed = read_number<uint64_t>(invocation, "--seed").value_or(fresh_seed());
   options.timeout = read_number<double>(invocation, "--timeout").value_or(options.timeout);
+  // rankcheck.check sets it.
+  if (std::getenv("RANKCHECK_INSIDE_CHECK") != nullptr) options.dialect = Dialect::kPython;
   options.fail_fast = invocation.has("--fail-fast");
   for (const auto& [name, text] : read_pairs(invocation, "--arg")) {
     if (!Json::accept(text)) {

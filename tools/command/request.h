@@ -16,7 +16,8 @@ struct Request {
   const harness::Kind* kind = nullptr;
   std::string subject;
   harness::Json arguments = harness::Json::object();
-  std::string python;  // empty: the default
+  std::string python;    // empty: the default
+  bool is_ours = false;  // a Python subject that is imported from rankcheck's own package
   harness::CheckOptions options{.fixtures = kUsualFixtures};
   harness::Cluster* cluster = nullptr;  // with --group launched
 };

@@ -20,7 +20,8 @@ Subject python_subject(const Request& request, const std::string& usual_python) 
   return {request.subject,
           [command] { become(command); },
           request.arguments,
-          {{"driver", request.kind->driver()}},
+          {{"driver", request.kind->driver()},
+           {"path", request.is_ours ? Json(package_folder().parent_path()) : Json()}},
           true};
 }
 
@@ -65,10 +66,10 @@ Subject builtin_subject(const Request& request) {
     if (found->second.empty()) return python_subject(request, default_python());
     // A module of ours is compiled, and works only with the torch that it was built against.
     native_command("the subject " + name, "host");
-    Subject subject = python_subject(request, own_python());
-    subject.arguments = {{"module", found->second},
-                         {"path", package_folder().parent_path().string()}};
-    return subject;
+    Request ours = request;
+    ours.is_ours = true;
+    ours.arguments = {{"module", found->second}};
+    return python_subject(ours, own_python());
   }
   if (const size_t dot = name.rfind('.'); dot != std::string::npos) {
     throw UsageError(fmt::format(
@@ -93,7 +94,7 @@ Subject resolve_subject(const Request& request) {
     throw UsageError(
         fmt::format("'{}' is no subject; write package.module:name or path/file.py:name", name));
   }
-  return python_subject(request, default_python());
+  return python_subject(request, request.is_ours ? own_python() : default_python());
 }
 
 std::unique_ptr<Ranks> start_ranks(const Request& request) {

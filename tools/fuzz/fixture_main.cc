@@ -14,7 +14,8 @@ void fuzz(std::string_view input) {
       if (fixture.kind == "gather") {
         properties::GatherCase::read(saved.data).write();
       } else {
-        properties::CollectiveCase::read({fixture.kind}, saved.data).write();
+        properties::CollectiveCase::read(properties::Collective::named(fixture.kind), saved.data)
+            .write();
       }
     }
   } catch (const harness::UsageError&) {

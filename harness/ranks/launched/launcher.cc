@@ -50,7 +50,7 @@ Launcher Launcher::take_from_environment() {
   launcher.store_address = require("MASTER_ADDR");
   launcher.store_port = take_number("MASTER_PORT", 1, 65535);
   launcher.serves_store = take("TORCHELASTIC_USE_AGENT_STORE") == "True";
-  launcher.attempt = take("TORCHELASTIC_RESTART_COUNT").value_or("0");
+  take("TORCHELASTIC_RESTART_COUNT");
   launcher.node = take("GROUP_RANK").value_or("");
   take("TORCHELASTIC_RUN_ID");  // Libraries take it as the sign of torchrun.
   if (const auto interface = take("GLOO_SOCKET_IFNAME")) launcher.interface = *interface;

@@ -15,7 +15,6 @@ struct Launcher {
   std::string store_address;
   int store_port = 0;
   bool serves_store = false;  // if not, rank 0 must
-  std::string attempt;        // changes when the launcher restarts its ranks
   Json interface;             // for Gloo; null leaves the choice to it
 
   // Reads the launcher's variables and removes them, so that simulated ranks see what they would

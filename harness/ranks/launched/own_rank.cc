@@ -8,8 +8,14 @@ Json error_reply(const std::string& message, bool is_usage) {
 }
 
 RankRecord read_record(Json reply) {
-  return {reply.at("ending").get<Ending>(), std::move(reply.at("result")), reply.at("error"),
-          reply.at("detail"), reply.at("where")};
+  return {reply.at("ending").get<Ending>(),
+          std::move(reply.at("result")),
+          reply.at("error"),
+          reply.at("detail"),
+          reply.at("where"),
+          {},
+          reply.at("deliberate"),
+          std::move(reply.at("lines"))};
 }
 
 Json OwnRank::obey(const Json& order) {
@@ -66,10 +72,9 @@ Json OwnRank::run(const Json& order) {
   job.tasks.push_back(order.at("task"));
   Run run = pool.run(job, {.timeout = order.at("timeout"), .trace = order.at("trace")});
   RankRecord& record = run.ranks[0];
-  Json reply = {{"ending", record.ending},
-                {"error", record.error},
-                {"detail", record.detail},
-                {"where", record.where},
+  Json reply = {{"ending", record.ending},         {"error", record.error},
+                {"detail", record.detail},         {"where", record.where},
+                {"deliberate", record.deliberate}, {"lines", record.lines},
                 {"usable", pool.usable()}};
   reply["result"] = std::move(record.result);
   return reply;

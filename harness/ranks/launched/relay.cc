@@ -35,7 +35,7 @@ Relay::Relay(const Launcher& launcher, const Names& command, double patience, do
                  {"address", launcher.store_address},
                  {"port", launcher.store_port},
                  {"serves", launcher.rank == 0 && !launcher.serves_store},
-                 {"attempt", launcher.attempt},
+
                  {"rank", launcher.rank},
                  {"others", others}});
 }

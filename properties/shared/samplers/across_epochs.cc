@@ -68,16 +68,33 @@ Pass rest_of(const Pass& whole, int64_t items) {
 }  // namespace
 
 Outcome repeatable(const Epochs& epochs) {
+  const bool is_own = !epochs.terms.follows_global_seed;
+  for (size_t rank = 0; rank < epochs.all[0].ranks.size() && is_own; ++rank) {
+    for (const Json& pair : epochs.result(0, rank).value("copied", Json::array())) {
+      const Pass copy = read_pass(pair.at("got"));
+      const Pass original = read_pass(pair.at("due"));
+      if (copy.yields_as(original)) continue;
+      return Outcome::broken(
+          fmt::format(
+              "rank {} yields another order from a pickled copy\n  original {}\n  copy     {}",
+              rank, brief(original.indices), brief(copy.indices)),
+          "copy");
+    }
+  }
   const Epoch& first = epochs.all[0];
   const Epoch& again = epochs.all[epochs.second_job];
   if (const auto rank = differing_rank(first, again)) {
-    return Outcome::broken(
-        fmt::format("rank {} yields another order in a new run with the same seed and epoch\n  "
-                    "first {}\n  then  {}\n"
-                    "The runs differ in the global random generators and in Python's hash seed, "
-                    "which orders a set of strings.",
-                    *rank, brief(first.ranks[*rank].indices), brief(again.ranks[*rank].indices)));
+    return Outcome::broken(fmt::format(
+        "rank {} yields another order in a new run with the same seed and epoch\n  "
+        "first {}\n  then  {}\n"
+        "The runs differ in {}Python's hash seed, which orders a set of strings.{}",
+        *rank, brief(first.ranks[*rank].indices), brief(again.ranks[*rank].indices),
+        is_own ? "the global random generators and in " : "",
+        is_own ? "\n" + epochs.contract.hint("it is meant to follow the global generators", "seed",
+                                             "global")
+               : ""));
   }
+  if (!is_own) return Outcome::holds();
   if (const std::string name = reseeded_generator(epochs); !name.empty()) {
     return {Outcome::kWarns,
             fmt::format("It reseeds the global generator of {}. Dropout and augmentation draw from "
@@ -86,8 +103,8 @@ Outcome repeatable(const Epochs& epochs) {
   }
   // A short pass may have come out the same by luck.
   const bool is_sure = std::ssize(first.ranks[0].indices) >= kFreeEnough;
-  if (is_sure && epochs.run_length > 1 && epochs.all.size() > epochs.second_job + 1 &&
-      differing_rank(epochs.all[1], epochs.all.back())) {
+  if (is_sure && epochs.run_length > 1 && epochs.of_steps > epochs.second_job + 1 &&
+      differing_rank(epochs.all[1], epochs.all[epochs.of_steps - 1])) {
     return {Outcome::kWarns,
             "An epoch's order depends on the epochs that the instance ran before, so a restarted "
             "run gets another."};
@@ -96,24 +113,38 @@ Outcome repeatable(const Epochs& epochs) {
 }
 
 Outcome resumes(const Epochs& epochs) {
+  // With the global generators, a fresh instance has an order of its own.
+  const auto differs = [&](const Pass& got, const Pass& due) {
+    return got.items() != due.items() ||
+           (!epochs.terms.follows_global_seed && got.indices != due.indices);
+  };
   Outcome outcome;
   for (size_t rank = 0; rank < epochs.all[0].ranks.size(); ++rank) {
     const Json& result = epochs.result(0, rank);
     if (!result.contains("resumed")) continue;
     const Pass& whole = epochs.all[0].ranks[rank];
+    const auto broken = [&](const std::string& how, const Pass& got, const Pass& due) {
+      const bool starts_again = got.items() == whole.items() && due.items() < whole.items();
+      return Outcome::broken(
+          fmt::format("rank {}, resumed {}, {}\n  the rest is {}\n  it yields   {}", rank, how,
+                      starts_again ? "starts the epoch again" : "does not yield the rest",
+                      brief(due.indices), brief(got.indices)));
+    };
     bool again = false;
     for (const Json& resumed : result["resumed"]) {
       const int64_t after = resumed.at("after");
       const Pass due = rest_of(whole, after);
       const Pass got = read_pass(resumed);
-      if (got.indices != due.indices || got.items() != due.items()) {
-        return Outcome::broken(
-            fmt::format("rank {}, resumed {}after {}, {}\n  the rest is {}\n  it yields   {}", rank,
-                        again ? "a second time " : "", whole.counted(after),
-                        got.yields_as(whole) ? "starts the epoch again" : "does not yield the rest",
-                        brief(due.indices), brief(got.indices)));
-      }
+      if (differs(got, due))
+        return broken((again ? "a second time after " : "after ") + whole.counted(after), got, due);
       again = true;
+    }
+    for (const Json& each : result.value("reloaded", Json::array())) {
+      const auto step =
+          static_cast<Step>(harness::index_of(step_names(), each.at("step").get<std::string>()));
+      const Pass due = read_pass(each.at("due"));
+      const Pass got = read_pass(each.at("got"));
+      if (differs(got, due)) return broken(in_words(step), got, due);
     }
     if (epochs.run_length > 1 &&
         result.value("items_after_resumed", INT64_MAX) < epochs.all[1].ranks[rank].items()) {
@@ -128,8 +159,19 @@ Outcome resumes(const Epochs& epochs) {
 }
 
 Outcome reshuffles(const Epochs& epochs, int64_t freedom) {
-  if (!epochs.has_epochs || !epochs.plan.is_small() || freedom < kFreeEnough)
-    return Outcome::skipped();
+  if (!epochs.terms.shuffles) return Outcome::skipped();
+  for (const Epoch& epoch : epochs.run()) {
+    for (size_t rank = 0; rank < epoch.ranks.size(); ++rank) {
+      const Pass& pass = epoch.ranks[rank];
+      if (pass.items() == 0 || pass.inner_epoch.value_or(epoch.number) == epoch.number) continue;
+      return Outcome::broken(
+          fmt::format("on rank {}, epoch {} never reaches the sampler that it wraps, which ran at "
+                      "epoch {}\nPass set_epoch on, and read the inner sampler anew for each pass.",
+                      rank, epoch.number, *pass.inner_epoch),
+          "inner");
+    }
+  }
+  if (!epochs.plan.is_small() || freedom < kFreeEnough) return Outcome::skipped();
   std::vector<const Epoch*> by_epoch;
   std::vector<const Epoch*> by_seed = {&epochs.all[0]};
   for (size_t i = 0; i < epochs.second_job; ++i) {
@@ -138,12 +180,32 @@ Outcome reshuffles(const Epochs& epochs, int64_t freedom) {
   by_epoch.resize(std::min<size_t>(by_epoch.size(), 4));
   const Outcome of_epochs = all_differ(by_epoch, "epoch", &Epoch::number, freedom);
   const Outcome of_seeds = all_differ(by_seed, "seed", &Epoch::seed, freedom);
-  return of_seeds.state > of_epochs.state ? of_seeds : of_epochs;
+  Outcome outcome = of_seeds.state > of_epochs.state ? of_seeds : of_epochs;
+  if (outcome.state == Outcome::kBroken)
+    outcome.message += "\n" + epochs.contract.hint("it is not meant to shuffle", "shuffles", "no");
+  return outcome;
+}
+
+Outcome keeps_one_order(const Epochs& epochs) {
+  if (!epochs.terms.shuffles || epochs.second_job < 2) return Outcome::skipped();
+  const Epoch& first = epochs.all[0];
+  for (const Epoch& epoch : std::span(epochs.all).first(epochs.second_job)) {
+    const auto rank = differing_rank(first, epoch);
+    if (!rank) continue;
+    return Outcome::broken(
+        fmt::format("with shuffle=False, rank {} still changes its order{}\n  first {}\n  then  {}",
+                    *rank, epoch.when, brief(first.ranks[*rank].indices),
+                    brief(epoch.ranks[*rank].indices)),
+        "unshuffled");
+  }
+  // That shows nothing of a new order, which is what the property is counted for.
+  return Outcome::skipped();
 }
 
 Outcome no_starvation(const Epochs& epochs, const std::vector<int32_t>& group_of) {
   const auto run = epochs.run();
-  if (!epochs.has_epochs || !epochs.plan.is_small() || std::ssize(run) < kLongRun)
+  if (!epochs.has_epochs || !epochs.terms.shuffles || !epochs.plan.is_small() ||
+      std::ssize(run) < kLongRun)
     return Outcome::skipped();
   Ints epochs_in(epochs.size);
   for (const Epoch& epoch : run) {

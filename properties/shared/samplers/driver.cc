@@ -84,6 +84,8 @@ Json run_passes(const Names& takes, const RunPass& run, const Json& task) {
     }
   }
   result["passes"] = std::move(passes);
+  for (const std::string& step : task.value("steps", Names()))
+    result["skipped"][step] = "the steps of a training loop (it is made anew for each pass)";
   return result;
 }
 
@@ -127,11 +129,18 @@ Json describe_sampler(const Names& takes) {
   return {{"takes", takes}};
 }
 
+// Any error in the first pass counts as a refusal at once: other languages have no ValueError.
 Json drive_sampler(const Names& takes, const RunPass& run, const Json& task) {
+  bool has_begun = false;
+  const RunPass noting = [&](const PassRequest& setup) {
+    PassReply reply = run(setup);
+    has_begun = true;
+    return reply;
+  };
   try {
-    return run_passes(takes, run, task);
+    return run_passes(takes, noting, task);
   } catch (const std::exception& error) {
-    if (!task.value("may_refuse", false)) throw;
+    if (!task.contains("may_refuse") || (has_begun && task["may_refuse"] != "always")) throw;
     return {{"refused", error.what()}};
   }
 }

@@ -32,6 +32,8 @@ std::string brief(std::span<const int64_t> indices) {
 Pass read_pass(const Json& json) {
   Pass pass{.indices = json.at("indices"), .cut = json.value("cut", false)};
   if (json.contains("length")) pass.length = json["length"].get<int64_t>();
+  if (json.contains("refilled")) pass.refilled = json["refilled"].get<int64_t>();
+  if (json.contains("inner_epoch")) pass.inner_epoch = json["inner_epoch"].get<int64_t>();
   if (json.contains("batches")) {
     pass.batches = json["batches"].get<Ints>();
     int64_t left = std::ssize(pass.indices);
@@ -94,8 +96,12 @@ Json Epoch::evidence(int64_t size) const {
       {"type", "draws"}, {"ranks", lists}, {"size", size}, {"lost", lost}, {"doubled", doubled}};
 }
 
-Epochs::Epochs(const harness::Trial& trial, Plan planned, int64_t samples)
-    : observation(trial.observation), plan(std::move(planned)), size(samples) {
+Epochs::Epochs(const harness::Trial& trial, Plan planned, int64_t samples, const LoopTerms& terms)
+    : observation(trial.observation),
+      contract(trial.scope.contract),
+      terms(terms),
+      plan(std::move(planned)),
+      size(samples) {
   has_epochs = result(0, 0).value("set_epoch", false);
   for (size_t job = 0; job < 2; ++job) {
     second_job = all.size();
@@ -114,6 +120,40 @@ Epochs::Epochs(const harness::Trial& trial, Plan planned, int64_t samples)
       if (job == 0 && epoch.seed == all[0].seed) ++run_length;
     }
   }
+  of_steps = all.size();
+  for (const Step step : plan.steps) {
+    const std::string& name = step_names()[static_cast<int>(step)];
+    // A step counts only if every rank could take it.
+    for (size_t turn = 0; step != Step::kNone; ++turn) {
+      Epoch epoch{.seed = plan.seed, .when = " (" + in_words(step) + ")"};
+      for (const auto& rank : observation[0].ranks) {
+        const Json::json_pointer where(fmt::format("/stepped/{}/{}", name, turn));
+        if (!rank.result.contains(where)) break;
+        epoch.ranks.push_back(read_pass(rank.result[where]));
+        epoch.number = rank.result[where].at("epoch");
+        epoch.is_ordered = rank.result[where].at("ordered");
+      }
+      if (epoch.ranks.size() < observation[0].ranks.size()) break;
+      all.push_back(std::move(epoch));
+    }
+  }
+}
+
+Outcome no_aliasing(const Epochs& epochs) {
+  if (!epochs.terms.keeps_batches) return Outcome::skipped();
+  return epochs.each([&](const Epoch& epoch) {
+    for (size_t rank = 0; rank < epoch.ranks.size(); ++rank) {
+      if (!epoch.ranks[rank].refilled) continue;
+      return Outcome::broken(
+          fmt::format("rank {} changes its batch {} after yielding it{}\nA DataLoader with workers "
+                      "holds several batches "
+                      "at once, and sends them on later. Yield a new list each time.\n{}",
+                      rank, *epoch.ranks[rank].refilled, epoch.when,
+                      epochs.contract.hint("every batch is used up before the next is asked for",
+                                           "batches", "refilled")));
+    }
+    return epoch.ranks[0].batches ? Outcome::holds() : Outcome::skipped();
+  });
 }
 
 Outcome in_range(const Epochs& epochs) {

@@ -11,8 +11,10 @@ namespace rankcheck::properties::sampler {
 struct Pass {
   std::optional<int64_t> length;  // what len() said
   Ints indices;
-  std::optional<Ints> batches;  // their sizes, if it yielded batches
-  bool cut = false;             // it had not ended at the task's limit
+  std::optional<Ints> batches;         // their sizes, if it yielded batches
+  bool cut = false;                    // it had not ended at the task's limit
+  std::optional<int64_t> refilled;     // the first batch that changed after it was yielded
+  std::optional<int64_t> inner_epoch;  // at which our own sampler, inside the subject, last ran
 
   int64_t items() const { return std::ssize(batches ? *batches : indices); }
   // The batches, if it yielded any.
@@ -30,6 +32,8 @@ struct Epoch {
   std::vector<Pass> ranks;
   // For a message: empty for the case's own seed and epoch, and otherwise " (epoch 2)".
   std::string when;
+  // False for a pass whose order is the subject's to choose, such as a second one in an epoch.
+  bool is_ordered = true;
 
   bool cut() const { return std::ranges::any_of(ranks, &Pass::cut); }
   // How often each sample was drawn. Indices out of range are left out.
@@ -41,7 +45,7 @@ struct Epoch {
 };
 
 struct Epochs {
-  Epochs(const harness::Trial& trial, Plan plan, int64_t size);
+  Epochs(const harness::Trial& trial, Plan plan, int64_t size, const LoopTerms& terms);
 
   // The gravest outcome of `check` over all epochs, and the first of those.
   template <typename Check>
@@ -62,12 +66,16 @@ struct Epochs {
   const Json& result(size_t job, size_t rank) const { return observation[job].ranks[rank].result; }
 
   const harness::Observation& observation;
+  const harness::Contract& contract;
+  LoopTerms terms;
   Plan plan;
   int64_t size;
   bool has_epochs = false;
-  std::vector<Epoch> all;  // the first instance's, the other seeds', then the second job's
+  // The first instance's, the other seeds', the second job's, and then those of the steps.
+  std::vector<Epoch> all;
   size_t run_length = 0;
   size_t second_job = 0;  // where that job's start
+  size_t of_steps = 0;
 };
 
 Pass read_pass(const Json& json);
@@ -78,11 +86,15 @@ std::string brief(std::span<const int64_t> indices);
 Outcome in_range(const Epochs& epochs);
 Outcome equal_lengths(const Epochs& epochs, int64_t slack);
 Outcome len_matches(const Epochs& epochs);
+Outcome no_aliasing(const Epochs& epochs);
 Outcome repeatable(const Epochs& epochs);
 Outcome resumes(const Epochs& epochs);
 
 // `freedom` is a number of things that the sampler is surely free to put in any order on a rank.
 Outcome reshuffles(const Epochs& epochs, int64_t freedom);
+
+// For shuffle=False.
+Outcome keeps_one_order(const Epochs& epochs);
 
 // `group_of` gives each sample's group. The samples of a group are owed the same chance.
 Outcome no_starvation(const Epochs& epochs, const std::vector<int32_t>& group_of);

@@ -42,7 +42,8 @@ class SamplerRecorder : public Recorder {
     return fit;
   }
   Json trimmed(const Json& data) const override {
-    return with(data, {{"epochs", 1}, {"stop_after", 1}});
+    return with(data,
+                {{"epochs", 1}, {"stop_after", 1}, {"step", nullptr}, {"next_step", nullptr}});
   }
 
   Job refusal_job(const Json& data) const override {

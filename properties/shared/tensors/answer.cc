@@ -9,6 +9,9 @@ using namespace harness;
 
 constexpr int64_t kMaxDrawn = 256;
 constexpr int64_t kMaxPrinted = 12;
+constexpr size_t kMaxCaptioned = 4;
+constexpr int kFewestDigits = 4;
+constexpr int kAllDigits = 17;
 
 uint64_t end_of(const Placement& p) {
   int64_t span = p.stride.empty() ? count_of(p.shape) : 1;
@@ -85,18 +88,29 @@ bool overlap(const Placement& a, const Placement& b) {
 }
 
 Answer::Answer(const Json& call, const Json& answer, std::string who)
-    : who(std::move(who)), tracked(call.contains("track")), form(answer.at("form")) {
+    : who(std::move(who)), tracked(call.contains("track")), form_name(answer.at("form")) {
+  static const Names forms = {"tensor", "list", "None"};
+  form = static_cast<Form>(index_of(forms, form_name));
   for (size_t i = 0; i < call["inputs"].size(); ++i) {
     inputs.push_back(read_input(call["inputs"][i], answer.at("inputs").at(i)));
   }
-  if (call.contains("upstream")) upstream = read_view(call["upstream"]);
+  if (call.contains("upstream")) {
+    upstream_after = read_input(call["upstream"], answer.at("upstream"));
+    upstream = upstream_after->values;
+  }
   for (const Json& slot : answer.at("slots")) slots.push_back(read_slot(slot));
   if (answer.contains("gradient")) gradient = read_slot(answer["gradient"]).values;
 }
 
-Answers read_answers(const Job& job, const Run& run) {
+Array Answer::effective_upstream() const {
+  if (tracked || std::ranges::any_of(slots, &Slot::tracked)) return upstream;
+  return {upstream.dtype(), upstream.shape(), reference::Bytes(upstream.bytes().size())};
+}
+
+Answers read_answers(const Setting& setting, const Job& job, const Run& run) {
   Answers answers;
-  for (size_t rank = 0; rank < job.tasks.size(); ++rank) {
+  for (int64_t member = 0; member < std::min(setting.members(), std::ssize(job.tasks)); ++member) {
+    const int64_t rank = setting.rank_of(member);
     const Json& calls = job.tasks[rank]["calls"];
     answers.resize(std::max(answers.size(), calls.size()));
     for (size_t call = 0; call < calls.size(); ++call) {
@@ -110,31 +124,60 @@ Answers read_answers(const Job& job, const Run& run) {
   return answers;
 }
 
+bool is_like(const Array& a, const Array& b) {
+  return a.defined() && b.defined() && a.dtype() == b.dtype() && a.shape() == b.shape();
+}
+
 std::string describe_result(const Answer& answer) {
-  if (answer.form == "list") return "a list of " + counted(std::ssize(answer.slots), "tensor");
-  if (answer.form != "tensor") return answer.form;
+  if (answer.form == Form::kList) return "a list of " + counted(std::ssize(answer.slots), "tensor");
+  if (answer.form != Form::kTensor) return answer.form_name;
   return "a tensor of " + describe_type(answer.slots[0].dtype, answer.slots[0].placement.shape);
 }
 
+Captioned inputs_of(const Setting& setting, const std::vector<Answer>& members, bool upstream) {
+  Captioned all;
+  for (const Answer& answer : members) {
+    for (const Input& input : answer.inputs) {
+      all.emplace_back(fmt::format("rank {}'s {}", setting.rank_of(std::ssize(all)),
+                                   upstream ? "upstream" : "input"),
+                       upstream ? answer.upstream : input.values);
+    }
+  }
+  return all.size() <= kMaxCaptioned ? all : Captioned();
+}
+
 Outcome differing(const std::string& headline, const Array& got, const Array& due,
-                  const std::string& tag) {
+                  const Captioned& others, const std::string& due_caption) {
   int64_t start = 0;
+  // A tensor of another size does not line up with these, and is shown from its own start.
   const auto stretch = [&](const Array& whole, int64_t most) {
-    return whole.flattened().narrow(0, start, std::min(most, whole.numel() - start));
+    const int64_t from = whole.numel() == due.numel() ? start : 0;
+    return whole.flattened().narrow(0, from, std::min(most, whole.numel() - from));
   };
   while (start + kMaxPrinted < due.numel() &&
          same_bits(stretch(got, kMaxPrinted), stretch(due, kMaxPrinted))) {
     start += kMaxPrinted;
   }
-  const std::string from = start > 0 ? fmt::format("from element {}: ", start) : "";
+  int digits = kFewestDigits;
+  const auto printed = [&](const Array& whole) {
+    return describe_values(stretch(whole, kMaxPrinted + 1), kMaxPrinted, digits);
+  };
+  while (digits < kAllDigits && printed(got) == printed(due)) ++digits;
+
+  Captioned lines = {{"got", got}, {due_caption, due}};
+  lines.insert(lines.end(), others.begin(), others.end());
+  std::string text = headline;
+  for (const auto& [caption, whole] : lines) {
+    const bool is_later = start > 0 && whole.numel() == due.numel();
+    text += fmt::format("\n  {}  {}{}", caption,
+                        is_later ? fmt::format("from element {}: ", start) : "", printed(whole));
+  }
+  if (printed(got) == printed(due)) text += "\nThey differ only in the bits of a NaN.";
   const bool is_small = due.numel() <= kMaxDrawn;
   const auto drawn = [&](const Array& whole) {
     return with_data(is_small ? whole : stretch(whole, kMaxDrawn));
   };
-  return Outcome::broken(fmt::format("{}\n  got  {}{}\n  due  {}{}", headline, from,
-                                     describe_values(stretch(got, kMaxDrawn), kMaxPrinted), from,
-                                     describe_values(stretch(due, kMaxDrawn), kMaxPrinted)),
-                         tag,
+  return Outcome::broken(std::move(text), "",
                          {{"type", "values"},
                           {"start", is_small ? 0 : start},
                           {"got", drawn(got)},
@@ -177,6 +220,29 @@ Outcome check_inputs_untouched(const Answers& answers, bool may_change) {
           return Outcome::broken(answer.who + " had its input resized, or pointed at other memory");
         }
       }
+    }
+  }
+  return Outcome::holds();
+}
+
+Outcome check_upstream_untouched(const Answers& answers, const Contract& contract,
+                                 const CallTerms& terms) {
+  for (const auto& call : answers) {
+    for (const Answer& answer : call) {
+      const std::optional<Input>& given = answer.upstream_after;
+      if (!given || !terms.keeps_upstream ||
+          !(given->values_changed || given->surroundings_changed || given->reshaped))
+        continue;
+      const std::string headline = answer.who + " had its upstream gradient changed by backward";
+      Outcome outcome = given->values_changed
+                            ? differing(headline, given->values_after, given->values)
+                            : Outcome::broken(headline);
+      outcome.tag = "upstream";
+      outcome.message +=
+          "\nAutograd hands that same tensor to other branches, as in f(x) + residual. Work on a "
+          "clone.\n" +
+          contract.hint("nothing else ever gets it", "upstream", "overwritten");
+      return outcome;
     }
   }
   return Outcome::holds();
@@ -227,11 +293,9 @@ Outcome check_repeated(const Answers& answers, size_t again) {
       const Array& before = first.slots[i].values;
       const Array& now = second.slots[i].values;
       if (!before.defined() || !now.defined() || same_bits(before, now)) continue;
-      return before.shape() == now.shape() ? differing(headline, now, before)
-                                           : Outcome::broken(headline);
+      return is_like(before, now) ? differing(headline, now, before) : Outcome::broken(headline);
     }
-    if (first.gradient.defined() && second.gradient.defined() &&
-        !same_values(first.gradient, second.gradient)) {
+    if (is_like(first.gradient, second.gradient) && !same_values(first.gradient, second.gradient)) {
       return differing(second.who + " got another gradient from the same inputs as in call 1",
                        second.gradient, first.gradient);
     }

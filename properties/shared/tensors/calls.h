@@ -1,7 +1,7 @@
 // Internal. For cases that have a list of `calls`: the first at the top, the others under "then".
 #pragma once
 
-#include <rankcheck/harness/data/json.h>
+#include <rankcheck/harness/data/arrays.h>
 
 namespace rankcheck::properties {
 
@@ -14,28 +14,8 @@ inline const harness::Json& later_calls(const harness::Fields& fields) {
   return fields.list("then");
 }
 
-template <typename Case>
-std::vector<harness::Json> written(const std::vector<Case>& cases) {
-  std::vector<harness::Json> all;
-  for (const Case& c : cases) all.push_back(c.write());
-  return all;
-}
-
-template <typename Case>
-std::vector<Case> with_a_call_less(const Case& c) {
-  std::vector<Case> all;
-  for (auto index = std::ssize(c.calls); c.calls.size() > 1 && index-- > 0;) {
-    auto& calls = all.emplace_back(c).calls;
-    calls.erase(calls.begin() + index);
-  }
-  return all;
-}
-
-// Given values fit only the sizes that they came with, so shrinking goes back to the recipe.
-template <typename Case>
-Case without_values(Case c) {
-  for (auto& call : c.calls) call.inputs = call.upstream = {};
-  return c;
+inline harness::Dtype read_dtype(const harness::Fields& fields) {
+  return fields.choice_of<harness::Dtype>("dtype", harness::dtype_names());
 }
 
 // Larger cases are saved by their recipe alone.

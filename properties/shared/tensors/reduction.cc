@@ -6,8 +6,6 @@
 
 namespace rankcheck::properties {
 
-using harness::Names;
-
 namespace {
 
 template <typename Test>
@@ -19,13 +17,8 @@ Array zeroed_where(const Array& array, Test test) {
 
 }  // namespace
 
-const Names& reduction_styles() {
-  static const Names styles = {"plain", "wide", "zeros", "special", "rounding"};
-  return styles;
-}
-
-bool can_reduce(const std::string& op, const std::string& dtype) {
-  return op.empty() || (op == "avg" ? is_floating(harness::dtype_named(dtype)) : dtype != "bool");
+bool can_reduce(const std::string& op, Dtype dtype) {
+  return op.empty() || (op == "avg" ? is_floating(dtype) : dtype != Dtype::kBool);
 }
 
 Array values_for(const std::string& op, const Ints& shape, Dtype dtype, const Recipe& recipe,
@@ -38,10 +31,11 @@ Array values_for(const std::string& op, const Ints& shape, Dtype dtype, const Re
     return is_float ? zeroed_where(values, [](double x) { return std::isnan(x) || x == 0; })
                     : values;
   }
-  if (recipe.style == "rounding" && is_float) return rounding_values(shape, dtype, recipe, world);
+  if (recipe.style == Style::kRounding && is_float)
+    return rounding_values(shape, dtype, recipe, world);
   if (op == "product") return multipliable_values(shape, dtype, recipe, world);
   Array values = summable_values(shape, dtype, recipe, world);
-  if (recipe.style == "special" && is_float && recipe.rank == recipe.seed % world) {
+  if (recipe.style == Style::kSpecial && is_float && recipe.rank == recipe.seed % world) {
     // Only one rank has them, so that the sum is that value in any order.
     const std::vector<double> special = any_values(shape, dtype, recipe).reals();
     std::vector<double> mixed = values.reals();

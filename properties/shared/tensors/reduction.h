@@ -8,13 +8,10 @@ namespace rankcheck::properties {
 
 using reference::reduce_ops;
 
-// value_styles(), and "rounding": general floats, whose reduction is held to an error bound.
-const harness::Names& reduction_styles();
-
 // Whether `op` applies to the dtype: no bools, and only floats in "avg".
-bool can_reduce(const std::string& op, const std::string& dtype);
+bool can_reduce(const std::string& op, Dtype dtype);
 
-// Unless the style is "rounding", their reduction is exact in any order. An empty `op` means that
+// Unless the style is kRounding, their reduction is exact in any order. An empty `op` means that
 // the data is only moved.
 Array values_for(const std::string& op, const Ints& shape, Dtype dtype, const Recipe& recipe,
                  int64_t world);

@@ -10,12 +10,12 @@ Json output_of(const Slot& slot) {
 }
 
 Json output_of(const Answer& answer) {
-  if (answer.form == "list") {
+  if (answer.form == Form::kList) {
     Json slots = Json::array();
     for (const Slot& slot : answer.slots) slots.push_back(output_of(slot));
     return slots;
   }
-  return answer.slots.size() == 1 ? output_of(answer.slots[0]) : Json(answer.form);
+  return answer.slots.size() == 1 ? output_of(answer.slots[0]) : Json(answer.form_name);
 }
 
 Json results_by_rank(const Setting& setting, const Answers& answers,

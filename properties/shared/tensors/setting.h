@@ -1,32 +1,73 @@
-// Internal. The part of a case that gathers and collectives share: who takes part, in which
-// layouts, and with what sort of values.
+// Internal. The part of a case that gathers, collectives and backends share: who takes part, in
+// which layouts, with what sort of values, and in which of autograd's modes.
 #pragma once
 
 #include <rankcheck/harness/model/kind.h>
-#include <rankcheck/properties/shared/tensors/values.h>
+#include <rankcheck/properties/shared/tensors/view.h>
 
 namespace rankcheck::properties {
+
+// How the first call is made, and any that repeats it. Other calls are made as in training.
+enum class GradMode {
+  kGrad,
+  kNoGrad,
+  kUntracked,      // no input needs a gradient
+  kSomeUntracked,  // one member's does not, and there is no backward pass
+  kBackward,       // with a backward pass, though the contract has no gradient
+  kSomeUntrackedBackward,
+  kInference,
+  kAutocast,
+};
+const harness::Names& grad_modes();
 
 struct Setting {
   int64_t world = 2;
   // The group that is passed to the subject, which may be all ranks. Empty: none is passed.
   harness::Ints group;
-  // For each member; or one for all.
-  harness::Names layout = {"contiguous"};
-  harness::Names upstream_layout = {"contiguous"};
-  std::string values = "plain";
+  // For each member.
+  std::vector<Layout> layout = std::vector<Layout>(members());
+  std::vector<Layout> upstream_layout = std::vector<Layout>(members());
+  Style values = Style::kPlain;
   int64_t seed = 0;
+  GradMode mode = GradMode::kGrad;
+  int64_t untracked = 0;  // the member, in the modes that have one
 
   int64_t members() const { return group.empty() ? world : std::ssize(group); }
   int64_t rank_of(int64_t member) const { return group.empty() ? member : group[member]; }
-  const std::string& layout_of(size_t member) const { return layout[member % layout.size()]; }
-  const std::string& upstream_layout_of(size_t member) const {
-    return upstream_layout[member % upstream_layout.size()];
+  bool is_subgroup() const { return members() < world; }
+  bool has_untracked() const {
+    return mode == GradMode::kSomeUntracked || mode == GradMode::kSomeUntrackedBackward;
   }
 };
 
-// The contract keys "layout", "dtypes" and "groups".
-std::vector<harness::ContractKey> setting_keys(const harness::Names& dtypes);
+// What the contract of a gather or a collective says of how it is called.
+struct CallTerms {
+  CallTerms() = default;
+  CallTerms(const harness::Contract& contract, bool tracks, bool has_gradient);
+
+  bool tracks = false;        // a float input needs a gradient
+  bool has_gradient = false;  // and the one that it gets is judged
+  bool keeps_upstream = true;
+  bool all_ranks_call = false;
+  bool is_local = false;  // one call is given all ranks' inputs, and has no backward pass
+};
+
+// How one call is made.
+struct Manner {
+  Manner(const Setting& setting, const CallTerms& terms, bool is_first, Dtype dtype);
+
+  // Adds "mode" and "track" to a member's call, as the drivers read them.
+  void write(int64_t member, harness::Json& call) const;
+
+  GradMode mode;
+  bool tracks;
+  bool backward;
+  int64_t untracked = -1;
+};
+
+// The contract keys "layout", "dtypes" and "groups"; and "upstream", "callers" and "modes".
+std::vector<harness::ContractKey> setting_keys();
+std::vector<harness::ContractKey> call_keys();
 
 // `own` and the setting's own field names.
 harness::Names with_setting_fields(harness::Names own);
@@ -34,38 +75,26 @@ Setting read_setting(const harness::Fields& fields, const harness::Names& styles
 // Leaves out what has its default, and "world", which a case puts first.
 void write_setting(const Setting& setting, harness::Json& data);
 
-std::string setting_outside(const Setting& setting, const harness::Scope& scope);
-Setting random_setting(harness::Draw& draw, const harness::Scope& scope);
-
-// Subgroups of two and three ranks, with and without rank 0.
-std::vector<Setting> small_groups();
-// Two ranks with each layout, on both ranks and on one.
-std::vector<Setting> small_layouts(const harness::Names& input_layouts);
-
-// A simpler setting, and the members of the old one that it keeps.
-struct Shrunk {
-  Setting setting;
-  harness::Ints kept;
-};
-std::vector<Shrunk> fewer_ranks(const Setting& setting);
-std::vector<Setting> plainer_settings(const Setting& setting);
-// The dtypes that come before this one, plainest first.
-harness::Names plainer_dtypes(const std::string& dtype);
-
 // "3 ranks, group [1, 2]", and then what follows the kind's own words.
 std::string describe_ranks(const Setting& setting);
-std::string describe_layouts(const Setting& setting);
+std::string describe_looks(const Setting& setting);
 
-void add_traits(const Setting& setting, const std::string& dtype, const harness::Scope& scope,
-                std::vector<harness::Trait>& traits);
-
-// A job with the given calls for each member, and none for the other ranks.
+// A job with the given calls for each member. Other ranks make none, or the first member's.
 harness::Job make_job(const Setting& setting, const harness::Json& options,
-                      std::vector<harness::Json> calls);
+                      std::vector<harness::Json> calls, bool all_ranks_call = false);
+
+// How many times the usual time-out a job gets whose ranks hold this many elements in all.
+inline int64_t patience_for(int64_t elements) { return 1 + elements / 2'000'000; }
+
+// For a subgroup whose members wait in vain.
+harness::Names hint_at_callers(const Setting& setting, const harness::Trial& trial);
+
+// Throws UsageError if the subject raises in this plain job, and works if it gets a dict instead.
+void refuse_dict_subject(harness::Job plain, const harness::Scope& scope,
+                         const harness::RunJob& run);
 
 // Tensors that a case spells out, one for each member; none if the field is absent.
-Arrays read_arrays(const harness::Fields& fields, const char* name, int64_t count,
-                   const std::string& dtype);
+Arrays read_arrays(const harness::Fields& fields, const char* name, int64_t count, Dtype dtype);
 void write_arrays(const Arrays& tensors, const char* name, harness::Json& data);
 
 }  // namespace rankcheck::properties

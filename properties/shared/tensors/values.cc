@@ -71,10 +71,15 @@ const harness::Names& value_styles() {
   return styles;
 }
 
+const harness::Names& reduction_styles() {
+  static const harness::Names styles = {"plain", "wide", "zeros", "special", "rounding"};
+  return styles;
+}
+
 Array any_values(const Ints& shape, Dtype dtype, const Recipe& recipe) {
-  const bool plain = recipe.style == "plain";
-  const bool zeros = recipe.style == "zeros";
-  const bool special = recipe.style == "special";
+  const bool plain = recipe.style == Style::kPlain;
+  const bool zeros = recipe.style == Style::kZeros;
+  const bool special = recipe.style == Style::kSpecial;
   const int64_t period = (int64_t{1} << std::min(precision_of(dtype), 20)) - 1;
   const auto make = [&](auto wide_value, auto special_value) {
     return generate(shape, dtype, recipe, 1,
@@ -97,8 +102,8 @@ Array summable_values(const Ints& shape, Dtype dtype, const Recipe& recipe, int6
   const int64_t unit = is_floating(dtype) && room / world / world >= 3 ? world : 1;
   const int64_t bound = std::max<int64_t>(room / world / unit, recipe.rank < room ? 1 : 0);
   const int64_t plain_unit = (world & (world - 1)) == 0 ? 1 : unit;
-  const bool plain = recipe.style == "plain";
-  const bool zeros = recipe.style == "zeros";
+  const bool plain = recipe.style == Style::kPlain;
+  const bool zeros = recipe.style == Style::kZeros;
   return generate(shape, dtype, recipe, 2, [&](int64_t i, uint64_t bits) {
     const uint64_t coin = mix(bits + kStep);
     int64_t value = static_cast<int64_t>(bits % (static_cast<uint64_t>(bound) + 1)) * unit;
@@ -117,8 +122,8 @@ Array summable_values(const Ints& shape, Dtype dtype, const Recipe& recipe, int6
 Array multipliable_values(const Ints& shape, Dtype dtype, const Recipe& recipe, int64_t world) {
   // Each element may grow on only so many ranks, by under two bits on each.
   const int64_t growing = std::min(precision_of(dtype), 24) / 2;
-  const bool plain = recipe.style == "plain";
-  const bool zeros = recipe.style == "zeros";
+  const bool plain = recipe.style == Style::kPlain;
+  const bool zeros = recipe.style == Style::kZeros;
   return generate(shape, dtype, recipe, 3, [&](int64_t i, uint64_t bits) {
     const bool grows = (recipe.rank + i) % world < growing;
     const int64_t size =

@@ -11,12 +11,16 @@ using harness::Arrays;
 using harness::Dtype;
 using harness::Ints;
 
-// "plain" counts up, for cases that people read. "wide" uses the dtype's whole precision. "zeros"
-// is mostly zero. "special" mixes in NaN, the infinities, -0, -1 and the extremes.
+// kPlain counts up, for cases that people read. kWide uses the dtype's whole precision. kZeros is
+// mostly zero. kSpecial mixes in NaN, the infinities, -0, -1 and the extremes. kRounding is only
+// for reductions: general floats, whose result is held to an error bound.
+enum class Style { kPlain, kWide, kZeros, kSpecial, kRounding };
+// Their names, without the last and with it.
 const harness::Names& value_styles();
+const harness::Names& reduction_styles();
 
 struct Recipe {
-  std::string style;
+  Style style = Style::kPlain;
   int64_t seed = 0;
   int64_t call = 0;
   int64_t rank = 0;

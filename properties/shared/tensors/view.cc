@@ -43,34 +43,50 @@ const Names& upstream_layouts() {
   return layouts;
 }
 
-Json make_view(const Array& values, std::string_view layout) {
-  if (layout == "contiguous") return with_bytes(values);
-  const Ints shape = values.shape();
+Json make_view(const Array& values, Layout layout) {
+  if (layout == Layout::kContiguous) return with_bytes(values);
+  const Ints& shape = values.shape();
   const auto dims = std::ssize(shape);
   Ints order(dims);  // from the outermost in memory
   std::iota(order.begin(), order.end(), 0);
-  if (layout == "transposed") std::ranges::reverse(order);
-  if (layout == "channels-last" && dims >= 3)
+  if (layout == Layout::kTransposed) std::ranges::reverse(order);
+  if (layout == Layout::kChannelsLast && dims >= 3)
     std::rotate(order.begin() + 1, order.begin() + 2, order.end());
   Ints stride(dims);
-  int64_t step = layout == "strided" ? 2 : 1;
+  int64_t step = layout == Layout::kStrided ? 2 : 1;
   for (const int64_t dim : std::views::reverse(order)) {
     stride[dim] = step;
     step *= std::max<int64_t>(shape[dim], 1);
   }
-  const int64_t offset = layout == "offset" ? 3 : 0;
+  const int64_t offset = layout == Layout::kOffset ? 3 : 0;
   const int64_t size = size_of(values.dtype());
   reference::Bytes storage((step + 2 * offset) * size, values.dtype() == Dtype::kBool ? 1 : 0x5A);
   for_each_element(shape, stride, offset, size, [&](int64_t from, int64_t to) {
     std::memcpy(&storage[to], &values.bytes()[from], size);
   });
-  if (layout == "expanded" && dims > 0) stride.back() = 0;
+  if (layout == Layout::kExpanded && dims > 0) stride.back() = 0;
   return {{"dtype", name_of(values.dtype())},
           {"shape", shape},
           {"stride", stride},
           {"offset", offset},
           {"storage", step + 2 * offset},
           {"bytes", Json::binary(std::move(storage))}};
+}
+
+bool shows(Layout layout, const Ints& shape) {
+  const int64_t count = count_of(shape);
+  switch (layout) {
+    case Layout::kTransposed:
+      return count > 1 && count > std::ranges::max(shape);
+    case Layout::kChannelsLast:
+      return count > 1 && shape.size() > 2 && shape[1] > 1 && count > shape[0] * shape[1];
+    case Layout::kStrided:
+      return count > 1;
+    case Layout::kExpanded:
+      return count > 1 && shape.back() > 1;
+    default:
+      return count > 0;
+  }
 }
 
 Array read_view(const Json& view) { return read_view(view, view.at("bytes").get_binary()); }

@@ -7,13 +7,17 @@
 
 namespace rankcheck::properties {
 
-// "contiguous" comes first. Only an upstream gradient may be "expanded".
+// Only an upstream gradient may be expanded.
+enum class Layout { kContiguous, kTransposed, kStrided, kOffset, kChannelsLast, kExpanded };
 const harness::Names& input_layouts();
 const harness::Names& upstream_layouts();
 
 // The memory around a view holds a pattern, and is ample, so that a backend that takes the view for
 // contiguous stays inside it. An expanded view repeats the first values along the last dimension.
-harness::Json make_view(const Array& values, std::string_view layout);
+harness::Json make_view(const Array& values, Layout layout);
+
+// Whether a tensor of this shape lies otherwise in the layout than a contiguous one does.
+bool shows(Layout layout, const Ints& shape);
 
 // The tensor that `view` stands for, or that it shows once its storage holds other `bytes`.
 Array read_view(const harness::Json& view);

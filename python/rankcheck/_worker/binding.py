@@ -86,6 +86,7 @@ class Binding:
                     f"Give one with --arg {name}=JSON"
                 )
         self.takes = sorted(set(self._offers.values()))
+        self.defaults = [n for n in names if n not in self._offers and n not in arguments]
         self.requires = {offer for name, offer in self._offers.items() if name in required}
 
     def misfit(self, cause: str) -> LoadError:

@@ -133,6 +133,16 @@ class Place:
             self._ours = False
         return self._groups[key] if self.rank in members else None
 
+    def calls_made(self) -> int:
+        """A number that grows whenever this rank communicates."""
+        if self.backend == "sim":
+            return self.link.calls_made
+        count = 0
+        for group in c10d._world.pg_map:
+            with contextlib.suppress(RuntimeError):  # a backend that does not count
+                count += group._get_sequence_number_for_group()  # type: ignore[attr-defined]
+        return count
+
     def is_worn_out(self) -> bool:
         limit = _MAX_SIM_GROUPS if self.backend == "sim" else _MAX_REAL_GROUPS
         return c10d._world.group_count > limit

@@ -16,7 +16,7 @@ import traceback
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from . import where
+from . import imports, source, where
 from .channel import CHANNEL_FD, Channel, Message
 from .loading import LoadError
 
@@ -45,21 +45,29 @@ def _load(request: Message) -> tuple[Callable[[], Any], Message]:
 
     module = importlib.import_module(f"{__package__}.drivers.{request['driver']}")
     make = functools.partial(module.Driver, request["subject"], json.loads(request["arguments"]))
-    with groups.stand_in() as asked_for_group:
+    if request["path"]:
+        sys.path.append(request["path"])
+    launch_variables = functools.partial(imports.launch_variables, request["subject"])
+    with groups.stand_in() as asked_for_group, launch_variables() as read:
         modules, threads = set(sys.modules), threading.active_count()
         driver = make()
     versions = {"torch": str(torch.__version__)}
-    description = {**driver.description, "versions": versions}
-    if not asked_for_group and threading.active_count() <= threads:
+    numbers = source.numbers(driver.subject, json.loads(request["arguments"]))
+    description = {**driver.description, "versions": versions, "numbers": numbers}
+    # With DETAIL, DDP itself crashes on Gloo.
+    torch.distributed.set_debug_level(torch.distributed.DebugLevel.OFF)
+    if not asked_for_group and not read and threading.active_count() <= threads:
         return lambda: driver, description
 
-    # Neither threads nor a group survive a fork, so each rank imports such a subject anew.
+    # Neither threads nor a group survive a fork, and a launcher's variables differ by rank. So each
+    # rank imports such a subject anew.
     @functools.cache
     def load_again() -> Any:
         for name in set(sys.modules) - modules:
             if where.is_beside_subject(getattr(sys.modules[name], "__file__", None)):
                 del sys.modules[name]
-        return make()
+        with launch_variables():
+            return make()
 
     return load_again, description
 
@@ -118,6 +126,12 @@ def serve() -> NoReturn:
             control.send({"type": "forked", "pid": _fork(control, request["join"], get_driver)})
         elif request["type"] == "reap":
             control.send({"type": "reaped", "status": _reap(request["pid"])})
+        elif request["type"] == "preload":
+            gc.disable()
+            imports.preload(request["module"])
+            gc.freeze()
+            gc.enable()
+            control.send({"type": "preloaded"})
         elif request["type"] == "dismiss":
             _reap(request["pid"])
         else:

@@ -20,7 +20,7 @@ class Abandoned(BaseException):
 class Link:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self._next_id = 0
+        self.calls_made = 0
         self.begin(trace=False, poison=True)
 
     def begin(self, trace: bool, poison: bool) -> None:
@@ -68,8 +68,8 @@ class Link:
                 self._findings["poisoned"] = True
         if self._trace:
             call["where"] = where.here()
-        number = call["id"] = self._next_id
-        self._next_id += 1
+        number = call["id"] = self.calls_made
+        self.calls_made += 1
         snapshots = [tensors.read(tensor) for tensor in inputs] if is_async else []
         self._open[number] = (call, inputs, outputs, snapshots)
         self._unsent.append(call)

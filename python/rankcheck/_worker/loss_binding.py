@@ -44,7 +44,11 @@ class LossBinding:
             self._arguments = {name: arguments[name] for name in arguments.keys() & in_call}
             rest = {name: arguments[name] for name in arguments.keys() - only_in_call}
             self._construct = Binding(subject, 0, _OFFERS, rest, _WRAPPER)
-        self.description = {"inputs": self._inputs(called), "misfits": self._misfits(called)}
+        inputs, misfits = self._inputs(called), self._misfits(called)
+        defaults = self._construct.defaults if self._construct else []
+        if len(inputs) not in misfits:
+            defaults += Binding(called, len(inputs), _OFFERS, self._arguments, _WRAPPER).defaults
+        self.description: Message = {"inputs": inputs, "misfits": misfits, "defaults": defaults}
 
     def _inputs(self, called: Any) -> list[str]:
         """Up to two features and the labels, as far as the leading parameters ask for them."""

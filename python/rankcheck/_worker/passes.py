@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sized
+from itertools import chain, islice
 from typing import Any
 
 from .channel import Message
@@ -35,17 +35,18 @@ def _is_batch(item: Any) -> bool:
     return isinstance(item, Iterable) and not isinstance(item, (str, bytes))
 
 
-def length_of(sampler: Any) -> int | None:
-    """A length that is not implemented is no length, as for a DataLoader."""
-    try:
-        return len(sampler) if hasattr(sampler, "__len__") else None
-    except NotImplementedError:
-        return None
+def start(sampler: Any) -> Iterator[Any]:
+    """Calls `iter` on the sampler once, as a loader does. Another call might start it again."""
+    return chain(sampler)
+
+
+def _copy(batch: Any, limit: int) -> list[Any]:
+    return batch.tolist() if hasattr(batch, "tolist") else list(islice(batch, limit))
 
 
 def read(sampler: Any, limit: int, length: int | None = None) -> Message:
     """Stops soon after `limit` indices, since a sampler may never end."""
-    items: Iterator[Any] = iter(sampler)
+    items = start(sampler)
     most_items = min(length or 0, _MAX_BELIEVED)
     head = list(islice(items, 1))
     found: Message = {} if length is None else {"length": length}
@@ -54,15 +55,18 @@ def read(sampler: Any, limit: int, length: int | None = None) -> Message:
         return {**found, "indices": _indices(indices), "cut": len(indices) > max(limit, most_items)}
 
     indices = []
-    sizes: list[int] = []
-    while head and (max(len(indices), len(sizes)) <= limit or len(sizes) <= most_items):
+    batches: list[tuple[Any, list[Any]]] = []  # each as it is now, and as it was yielded
+    while head and (max(len(indices), len(batches)) <= limit or len(batches) <= most_items):
         if not _is_batch(head[0]):
             raise TypeError("the sampler yields both batches and single indices")
-        # Copied at once: a sampler may fill one list again and again.
-        batch = head[0].tolist() if hasattr(head[0], "tolist") else list(islice(head[0], limit))
-        indices += batch
-        sizes.append(len(batch))
+        batches.append((head[0], _copy(head[0], limit)))
+        indices += batches[-1][1]
         head = list(islice(items, 1))
+    for number, (batch, copy) in enumerate(batches):
+        if isinstance(batch, Sized) and _copy(batch, limit) != copy:
+            found["refilled"] = number
+            break
+    sizes = [len(copy) for _, copy in batches]
     return {**found, "indices": _indices(indices), "batches": sizes, "cut": bool(head)}
 
 

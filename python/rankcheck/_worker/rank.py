@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import faulthandler
+import functools
 import os
 import random
 import re
@@ -13,9 +14,11 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import where
+from . import source, where
 from .channel import CHANNEL_FD, Channel, Message
 from .groups import Place
+from .imports import SlowImports
+from .lines import Lines
 from .loading import LoadError
 
 # What torch says when it looks past SimGroup for a C++ backend: in any method that SimGroup does
@@ -40,7 +43,8 @@ def _describe(error: BaseException) -> Message:
     # Addresses would make two runs' reports differ.
     text = re.sub(r" at 0x[0-9a-f]+>", ">", text)
     ending = {"type": "raised", "error": type(error).__name__, "message": text.strip()}
-    return {**ending, "where": where.raised(error)}
+    ending["where"] = where.raised(error)
+    return {**ending, "deliberate": True} if where.is_deliberate(error) else ending
 
 
 def _attempt(get_driver: Callable[[], Any], request: Message, place: Place) -> Message:
@@ -69,12 +73,24 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
     except LoadError as error:
         channel.send({"type": "refused", "message": str(error)})
         os._exit(0)
+    if join["may_need"]:
+        SlowImports(channel)
+    lines: list[Lines] = []
+
+    @functools.cache
+    def get_watched_driver() -> Any:
+        driver = get_driver()
+        lines.append(Lines(source.own_codes(driver.subject)))
+        return driver
+
     channel.send({"type": "ready"})
     while True:
         request = channel.receive()
         seed_generators(request["seed"])
         place.link.begin(request["trace"], request["poison"])
-        ending = place.link.finish(_attempt(get_driver, request, place))
+        ending = place.link.finish(_attempt(get_watched_driver, request, place))
+        if lines and (news := lines[0].news()):
+            ending["lines"] = news
         if place.is_worn_out():
             ending["retire"] = True
         channel.send(ending)

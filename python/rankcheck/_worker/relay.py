@@ -47,10 +47,7 @@ class _Relay:
 
     def serve(self) -> None:
         self._store = self._connect(self._place["serves"])
-        # A launched script may run rankcheck several times on the one store.
-        root = f"rankcheck/{self._place['attempt']}"
-        run = self._store.add(f"{root}/runs/{self._place['rank']}", 1)
-        self._prefix = f"{root}/{run}"
+        self._prefix = self._follow() if self._place["rank"] else self._lead()
         self._tell({"type": "connected", "prefix": self._prefix})
         for other in self._place["others"]:
             threading.Thread(target=self.live_for, args=(self._deliver, other)).start()
@@ -64,6 +61,32 @@ class _Relay:
             data = self._channel.part(request)
             for start in range(0, len(data), _PIECE_BYTES):
                 self._put(request["to"], data[start : start + _PIECE_BYTES])
+
+    # The store outlives a run: a script may run rankcheck several times, and a launcher may restart
+    # some of its nodes. Nothing that the ranks are told at their start is sure to be the same on
+    # all, so each asks rank 0 for the prefix, under a number that no earlier process has had.
+    def _follow(self) -> str:
+        rank = self._place["rank"]
+        number = self._store.add(f"rankcheck/asked/{rank}", 1)
+        prefix: str = self._store.get(f"rankcheck/told/{rank}/{number}").decode()
+        self._store.add(f"{prefix}/met/{rank}", 1)
+        return prefix
+
+    def _lead(self) -> str:
+        prefix = f"rankcheck/runs/{self._store.add('rankcheck/runs', 1)}"
+        threading.Thread(target=self._answer, args=(prefix,)).start()
+        return prefix
+
+    def _answer(self, prefix: str) -> None:
+        store, awaited = self._connect(False), set(self._place["others"])
+        while awaited:
+            for rank in sorted(awaited):
+                number = store.add(f"rankcheck/asked/{rank}", 0)
+                if store.add(f"{prefix}/met/{rank}", 0):
+                    awaited.remove(rank)
+                else:  # An answer that an earlier run gave stands.
+                    store.compare_set(f"rankcheck/told/{rank}/{number}", "", prefix)
+            time.sleep(0.02)
 
     def _connect(self, serves: bool) -> Any:
         from torch.distributed import TCPStore

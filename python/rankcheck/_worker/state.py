@@ -7,10 +7,12 @@ import contextlib
 import copy
 import functools
 import types
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import torch
+
+from .source import codes
 
 _PLAIN_STATE = (torch.Tensor, list, dict, set, collections.deque, int, float, type(None))
 
@@ -22,13 +24,6 @@ def _may_hold_state(value: Any) -> bool:
     if isinstance(value, tuple):
         return any(isinstance(item, (torch.Tensor, list, dict, set)) for item in value)
     return isinstance(value, _PLAIN_STATE) or bool(getattr(value, "__dict__", None))
-
-
-def _names(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _names(constant)
 
 
 class State:
@@ -52,7 +47,7 @@ class State:
 
     def _visit(self, function: types.FunctionType) -> None:
         scope = function.__globals__
-        for name in dict.fromkeys(_names(function.__code__)):
+        for name in dict.fromkeys(n for code in codes(function.__code__) for n in code.co_names):
             if name in scope:
                 self._keep(scope[name], functools.partial(scope.__setitem__, name))
         for cell in function.__closure__ or ():

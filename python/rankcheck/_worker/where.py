@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dis
 import functools
 import os
 import re
@@ -19,19 +20,21 @@ def own(path: str | None) -> None:
     """Counts this file as the subject's, even if it is part of torch."""
     if path:
         _own_files.add(os.path.realpath(path))
-        _shown.cache_clear()
+        shown.cache_clear()
+        is_beside_subject.cache_clear()
 
 
+@functools.cache
 def is_beside_subject(path: str | None) -> bool:
     """Whether this is the subject's file, or other code of the user's that is not installed."""
     if not path or not path.endswith(".py"):
         return False
     path = os.path.realpath(path)
-    return path in _own_files or (_shown(path) is not None and "-packages" not in path)
+    return path in _own_files or (shown(path) is not None and "-packages" not in path)
 
 
 @functools.cache
-def _shown(filename: str) -> str | None:
+def shown(filename: str) -> str | None:
     """The file's name in a report, or None if it is not the subject's."""
     path = os.path.realpath(filename)
     torch_folder = os.path.dirname(os.path.realpath(sys.modules["torch"].__file__ or "")) + os.sep
@@ -44,7 +47,7 @@ def _shown(filename: str) -> str | None:
 
 
 def _first_own(lines: Iterable[tuple[str, int | None]]) -> str:
-    return next((f"{shown}:{line}" for name, line in lines if (shown := _shown(name))), "")
+    return next((f"{shown_as}:{line}" for name, line in lines if (shown_as := shown(name))), "")
 
 
 def here() -> str:
@@ -55,6 +58,16 @@ def here() -> str:
 def raised(error: BaseException) -> str:
     stack = reversed(list(traceback.walk_tb(error.__traceback__)))
     return _first_own((frame.f_code.co_filename, line) for frame, line in stack)
+
+
+def is_deliberate(error: BaseException) -> bool:
+    """Whether a `raise` or an `assert` in the subject's own code raised it."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or not shown(last.tb_frame.f_code.co_filename):
+        return False
+    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
 def printed(output: str) -> str:
@@ -73,5 +86,5 @@ class LastReturn:
         self.line = ""
 
     def __call__(self, frame: FrameType, event: str, _: object) -> None:
-        if event == "return" and (shown := _shown(frame.f_code.co_filename)):
-            self.line = f"{shown}:{frame.f_lineno}"
+        if event == "return" and (shown_as := shown(frame.f_code.co_filename)):
+            self.line = f"{shown_as}:{frame.f_lineno}"

@@ -231,7 +231,7 @@ class Reader {
       try {
         kind.read(Json::object({{field, value}}));
       } catch (const UnknownField&) {
-        throw;
+        if (std::ranges::count(widest_fields(kind), field, &Field::name) == 0) throw;
       } catch (const UsageError&) {  // NOLINT(bugprone-empty-catch)
       }
       return to_text(value);

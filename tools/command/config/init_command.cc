@@ -122,7 +122,7 @@ ExitCode run_init(const Invocation& invocation) {
   entry["contract"] = Json::object();
   for (const ContractKey& key : draft.checks.back().kind->contract_keys()) {
     const Contract::Term& term = contract.term(key.name);
-    if (term.source != Contract::Source::kDefault) {
+    if (term.is_settled()) {
       entry["contract"][key.name] = term.value;
     } else if (!key.inferable.empty()) {
       doubts += fmt::format("'{}' was not inferred, so it is not pinned.\n", key.name);

@@ -56,7 +56,7 @@ std::vector<Json> saved_cases(const Request& request) {
     if (fixture.kind != request.kind->name()) continue;
     for (const SavedCase& saved : fixture.cases) {
       try {
-        Json data = request.kind->read(saved.data);
+        Json data = request.kind->read(saved.data).data;
         if (data["world"] <= request.options.max_world || request.options.fixed.contains("world")) {
           cases.push_back(std::move(data));
         }
@@ -133,6 +133,7 @@ Request InProject::request(const ConfiguredCheck& check, const Invocation& over)
   request.kind = check.kind;
   request.subject = check.subject;
   request.options.fixtures = check.fixtures;
+  request.options.dialect = Dialect::kToml;
   pin_labels(merged, request);
   return request;
 }

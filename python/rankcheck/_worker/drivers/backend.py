@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
 import torch.distributed as dist
@@ -37,8 +36,6 @@ class Driver:
 
     def __init__(self, name: str, arguments: Message) -> None:
         module, _, backend = name.rpartition(":")
-        if "path" in arguments:
-            sys.path.append(arguments["path"])
         if module := arguments.get("module", module):
             import_module(module)
         backend = backend.lower()
@@ -47,6 +44,8 @@ class Driver:
             raise LoadError(f"torch has no backend '{backend}'{suggest(backend, known)}")
         if not getattr(dist, f"is_{backend}_available", lambda: True)():
             raise LoadError(f"this torch was built without the backend '{backend}'")
+        plugin = dist.Backend._plugins.get(backend.upper())
+        self.subject = getattr(plugin, "creator_fn", plugin)
         self.description = {"takes": ["group"], "backend": backend, "any_device": True}
 
     def run(self, task: Message, place: Place) -> Message:

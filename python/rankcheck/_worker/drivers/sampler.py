@@ -1,21 +1,20 @@
-"""Makes a sampler, and runs it through epochs and resumes."""
+"""Binds a sampler, and hands it to a training loop."""
 
 from __future__ import annotations
 
-import copy
 import random
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from .. import passes
-from ..binding import ALIASES, Binding
+from ..binding import ALIASES, Binding, parameters_of
 from ..channel import Message
 from ..groups import Place
+from ..inner import Inner, InnerBatches
 from ..loading import load
+from ..loop import Loop, Make
 
 SHARED_OFFERS = {
     **ALIASES,
@@ -26,7 +25,7 @@ SHARED_OFFERS = {
     "batch_size": ("batch_size",),
 }
 
-Make = Callable[[int, int], Any]
+_INNER = ("sampler", "batch_sampler")
 
 
 def _is_case_field(name: str, value: Any) -> bool:
@@ -44,35 +43,14 @@ def _draw_from_global_generators() -> Message:
     return draws
 
 
-def _resume(make: Make, task: Message, first: Message) -> Message:
-    """Stops and resumes, and then again one item later. Every rank makes the same calls."""
-    seed, epochs = task["instances"][0]["seed"], task["instances"][0]["epochs"]
-
-    def resumed(state: Any) -> Any:
-        sampler = make(seed, epochs[0])
-        sampler.load_state_dict(copy.deepcopy(state))
-        return sampler
-
-    items = passes.count(first)
-    sampler = make(seed, epochs[0])
-    found: list[Message] = []
-    done = 0
-    for more in (min(task["stop_after"], max(0, items - 1)), 1):
-        running = iter(sampler)  # held, as a loader holds it, while the state is saved
-        for _ in islice(running, more):
-            pass
-        state = copy.deepcopy(sampler.state_dict())
-        done += more
-        finished = resumed(state)
-        rest = {"after": done, **passes.read(finished, task["limit"])}
-        if not found or done < items:
-            found.append(rest)
-        sampler = resumed(state)
-    if not hasattr(finished, "set_epoch"):
-        return {"resumed": found}
-    finished.set_epoch(epochs[1])
-    later = passes.count(passes.read(finished, task["limit"]))
-    return {"resumed": found, "items_after_resumed": later}
+def _inner_parameter(subject: Any, arguments: Message) -> str | None:
+    """One with a default is left alone if the subject can do with a dataset, as a loader can."""
+    parameters = {each.name: each for each in parameters_of(subject) if each.name not in arguments}
+    has_data = any(name in parameters for name in (*SHARED_OFFERS["dataset"], *SHARED_OFFERS["size"]))
+    for name in _INNER:
+        if name in parameters and not (has_data and parameters[name].default is not parameters[name].empty):
+            return name
+    return None
 
 
 class Driver:
@@ -81,23 +59,28 @@ class Driver:
         "shuffle": ("shuffle",),
         "drop_last": ("drop_last",),
     }
+    may_wrap = True
     wrapper = "dataset, num_replicas, rank, seed=0"
 
     def __init__(self, name: str, arguments: Message) -> None:
-        subject = load(name)
-        self._binding = Binding(subject, 0, self.offers, arguments, self.wrapper)
+        subject = self.subject = load(name)
+        self._inner = _inner_parameter(subject, arguments) if self.may_wrap else None
+        offers = {**self.offers, "inner": (self._inner,)} if self._inner else self.offers
+        self._binding = Binding(subject, 0, offers, arguments, self.wrapper)
         takes = set(self._binding.takes)
+        if self._inner == "batch_sampler" and "batch_size" not in arguments:
+            takes.add("batch_size")
         given = {k: v for k, v in arguments.items() if k in self.offers and _is_case_field(k, v)}
         self._require(takes | set(given))
         # What a function returns is known only once it has run.
-        if not isinstance(subject, type) or hasattr(subject, "set_epoch"):
+        if not isinstance(subject, type) or hasattr(subject, "set_epoch") or self._inner:
             takes.add("epoch")
             given.pop("epoch", None)
-        self.description: Message = {"takes": sorted(takes), "given": given}
+        self.description: Message = {"takes": sorted(takes), "given": given, "defaults": self._binding.defaults}
 
     def _require(self, bound: set[str]) -> None:
-        if not bound & {"dataset", "size"}:
-            raise self._binding.misfit("it has no parameter named dataset, data_source or size")
+        if not bound & {"dataset", "size", "inner"}:
+            raise self._binding.misfit("it has no parameter named dataset, data_source, size or sampler")
 
     def _data(self, task: Message, place: Place) -> Callable[[], Message]:
         """Makes the data anew for each instance, which is free to change it."""
@@ -110,50 +93,30 @@ class Driver:
             offered["group"] = place.group(None)
 
         def make(seed: int, epoch: int) -> Any:
-            sampler = self._binding((), {**offered, **data(), "seed": seed, "epoch": epoch})
-            if hasattr(sampler, "set_epoch"):
-                sampler.set_epoch(epoch)
-            return sampler
+            given = {**offered, **data(), "seed": seed, "epoch": epoch}
+            if not self._inner:
+                return self._binding((), given)
+            # A wrapper that has no set_epoch leaves that to its caller, and so is made anew.
+            is_told = isinstance(self.subject, type) and hasattr(self.subject, "set_epoch")
+            inner = given["inner"] = Inner(task["size"], offered["shuffle"], 0 if is_told else epoch)
+            if self._inner == "batch_sampler":
+                given["inner"] = InnerBatches(inner, offered["batch_size"], drop_last=False)
+            return self._binding((), given)
 
         return make
 
-    def _epochs(self, make: Make, task: Message) -> Iterator[tuple[Any, int, int | None]]:
-        """A sampler that is ready for each pass, its seed, and its epoch if it has epochs."""
-        for instance in task["instances"]:
-            seed, (first, *later) = instance["seed"], instance["epochs"]
-            sampler = make(seed, first)
-            if not hasattr(sampler, "set_epoch") and "epoch" not in self._binding.takes:
-                yield sampler, seed, None
-                continue
-            yield sampler, seed, first
-            for epoch in later:
-                if hasattr(sampler, "set_epoch"):
-                    sampler.set_epoch(epoch)
-                else:
-                    sampler = make(seed, epoch)
-                yield sampler, seed, epoch
-
-    def _run(self, task: Message, place: Place) -> Message:
-        make = self._maker(task, place)
-        found: list[Message] = []
-        result: Message = {"passes": found}
-        for sampler, seed, epoch in self._epochs(make, task):
-            one = passes.read(sampler, task["limit"], passes.length_of(sampler))
-            found.append({"seed": seed, "epoch": epoch or 0, **one})
-            if len(found) == 1:
-                result.update(
-                    set_epoch=epoch is not None, generators=_draw_from_global_generators()
-                )
-            if one["cut"]:
-                return result
-        if "stop_after" in task and all(hasattr(sampler, f"{v}state_dict") for v in ("", "load_")):
-            result.update(_resume(make, task, found[0]))
-        return result
-
     def run(self, task: Message, place: Place) -> Message:
+        is_made_for_epoch = "epoch" in self._binding.takes or self._inner is not None
+        loop = Loop(self._maker(task, place), is_made_for_epoch, task, place)
         try:
-            return self._run(task, place)
+            if loop.epochs(lambda: {"generators": _draw_from_global_generators()}):
+                if "stop_after" in task:
+                    loop.resume()
+                for step in task.get("steps", ()):
+                    loop.step(step)
         except Exception as error:
-            if not task.get("may_refuse"):
-                raise
-            return {"refused": type(error).__name__}
+            is_at_once = isinstance(error, ValueError) and not loop.has_begun
+            if task.get("may_refuse") == "always" or ("may_refuse" in task and is_at_once):
+                return {"refused": type(error).__name__}
+            raise
+        return loop.result

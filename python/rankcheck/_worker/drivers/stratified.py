@@ -26,6 +26,7 @@ class Driver(sampler.Driver):
         "labels": ("labels", "targets"),
         "strategy": ("strategy",),
     }
+    may_wrap = False
     wrapper = "labels, batch_size, num_replicas, rank, seed=0"
 
     def __init__(self, name: str, arguments: Message) -> None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import collections
+import contextlib
 from typing import Any
 
 import torch
@@ -128,48 +130,79 @@ def _reduce_op(name: str, binding: Binding) -> Any:
     return name if wants_text else getattr(dist.ReduceOp, name.upper())
 
 
+def _mode(call: Message, place: Place) -> contextlib.AbstractContextManager[Any]:
+    mode = call.get("mode")
+    if mode == "autocast":
+        return torch.autocast(place.device.type, torch.bfloat16)
+    return getattr(torch, mode)() if mode else contextlib.nullcontext()
+
+
+def _inputs(call: Message, place: Place) -> list[View]:
+    # In inference mode, an input comes from an earlier step in that mode.
+    with _mode(call, place):
+        views = [View(view, place) for view in call["inputs"]]
+    if call.get("track"):
+        views[0].track()
+    return views
+
+
 class Driver:
     def __init__(self, name: str, arguments: Message) -> None:
-        self._binding = Binding(load(name), 1, _OFFERS, arguments, "tensor, group=None")
-        self.description = {"takes": self._binding.takes, "any_device": True}
+        self.subject = load(name)
+        self._binding = Binding(self.subject, 1, _OFFERS, arguments, "tensor, group=None")
+        self.description = {
+            "takes": self._binding.takes,
+            "defaults": self._binding.defaults,
+            "any_device": True,
+            "takes_dicts": True,
+        }
 
     def _offers(self, task: Message, group: Any, place: Place) -> Message:
         members = task.get("group")
         offered = dict(task["options"])
         offered["world"] = len(members) if members else task.get("world", place.world)
-        offered["rank"] = members.index(place.rank) if members else place.rank
+        offered["rank"] = place.rank
+        if members and place.rank in members:
+            offered["rank"] = members.index(place.rank)
+        elif members:  # what torch gives a rank outside the group
+            offered["rank"], group = -1, dist.GroupMember.NON_GROUP_MEMBER
         if members or "group" in self._binding.requires:
             offered["group"] = group
         if "op" in offered and "op" in self._binding.takes:
             offered["op"] = _reduce_op(offered["op"], self._binding)
         return offered
 
+    def _try_a_dict(self, tensor: torch.Tensor, offered: Message, place: Place) -> Message:
+        before = place.calls_made()
+        self._binding((collections.defaultdict(tensor.clone, x=tensor),), offered)
+        return {"communicated": True} if place.calls_made() > before else {}
+
     def run(self, task: Message, place: Place) -> Message:
         # The views come first: their bytes are valid only until the next message.
-        inputs = [[View(view, place) for view in call["inputs"]] for call in task["calls"]]
-        upstreams = [
-            View(call["upstream"], place).tensor if "upstream" in call else None
-            for call in task["calls"]
-        ]
+        calls = task["calls"]
+        inputs = [_inputs(call, place) for call in calls]
+        upstreams = [View(call["upstream"], place) if "upstream" in call else None for call in calls]
         group = place.group(task.get("group"))
-        offered = self._offers(task, group, place) if inputs else {}
+        offered = self._offers(task, group, place) if calls else {}
+        if "as_dict" in task:
+            return self._try_a_dict(inputs[0][0].tensor, offered, place)
 
         answers: list[Message] = []
         results = []
-        for index, call in enumerate(task["calls"]):
-            views = inputs[index]
-            if call.get("track"):
-                views[0].track()
+        for call, views in zip(calls, inputs, strict=True):
             argument = [view.tensor for view in views] if "world" in task else views[0].tensor
-            form, slots = _slots(self._binding((argument,), offered), views)
+            with _mode(call, place):
+                result = self._binding((argument,), offered)
+            form, slots = _slots(result, views)
             results.append(slots)
             answers.append({"form": form, "slots": [_describe_slot(slot, views) for slot in slots]})
         # Backward passes come after all the forward ones, so that state shared by calls shows.
-        for index, call in enumerate(task["calls"]):
+        for index, call in enumerate(calls):
             upstream, leaf = upstreams[index], inputs[index][0].leaf
-            if upstream is not None and leaf is not None:
-                _backward(results[index], upstream, call)
-                if leaf.grad is not None:
-                    answers[index]["gradient"] = tensors.describe(leaf.grad)
+            if upstream is not None:
+                _backward(results[index], upstream.tensor, call)
+                answers[index]["upstream"] = upstream.describe()
+            if leaf is not None and leaf.grad is not None:
+                answers[index]["gradient"] = tensors.describe(leaf.grad)
             answers[index]["inputs"] = [view.describe() for view in inputs[index]]
         return {"calls": answers}

@@ -1,0 +1,102 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <rankcheck/harness/search/doubts.h>
+#include <rankcheck/harness/search/shrink.h>
+
+namespace rankcheck::harness {
+namespace {
+
+// "values: rank 0 got wrong values", with the first line of an exception's message.
+std::string in_brief(const CaseResult& failing, const Kind& kind) {
+  const size_t property = failing.failure()->property;
+  const std::string& message = failing.outcomes[property].message;
+  size_t end = message.find('\n');
+  if (property == 0 && end != std::string::npos) end = message.find('\n', end + 1);
+  std::string brief = excerpt(message.substr(0, end), 240);
+  if (const size_t at = brief.find('\n'); at != std::string::npos) brief.replace(at, 1, ": ");
+  return fmt::format("{}: {}", all_properties(kind)[property].name, brief);
+}
+
+}  // namespace
+
+bool Doubts::excuses_size(const CaseResult& result, Cases& cases) {
+  if (result.outcomes[0].state != Outcome::kBroken) return false;
+  const Run& run = result.observation.back();
+  const bool is_excused = result.timed_out() || run.out_of_memory ||
+                          (run.culprit && run.ranks[*run.culprit].deliberate) ||
+                          (result.jobs.size() > 1 && std::ssize(run.ranks) < result.c.world);
+  for (const Field& field : runner_.space().fields) {
+    const int64_t size = field.get(result.c.typed);
+    const bool is_named = field.range.budget > 0 && size > field.range.high &&
+                          std::ranges::count(field.range.large, size) == 0;
+    if (!is_excused || !is_named || runner_.scope().fixed.contains(field.name)) continue;
+    cases.retire_sizes_from(size);
+    if (size < std::exchange(too_large_, std::min(too_large_, size))) {
+      warnings_.push_back(fmt::format(
+          "At {0}={1}, which is next to a number in its source, it breaks {2}\nNothing larger was "
+          "tried. If it must take that size, --fix {0}={1} makes this a failure.",
+          field.name, size, in_brief(result, runner_.kind())));
+    }
+    return true;
+  }
+  return false;
+}
+
+// A mismatch is a proof. For anything else, real processes have the last word.
+bool Doubts::is_sims_own(const CaseResult& failing) {
+  if (failing.mode != Mode::kSim || options_.modes == Modes::kSim || failing.timed_out() ||
+      failing.breakdown == Breakdown::kMismatch ||
+      failing.c.world > runner_.ranks().world_limit(Mode::kReal)) {
+    return false;
+  }
+  return !runner_.run(failing.c, Mode::kReal, {.timeout = options_.timeout, .apart = true})
+              .failure();
+}
+
+CaseResult Doubts::weigh(CaseResult result, Cases* cases) {
+  const Space& space = runner_.space();
+  const bool is_unknown =
+      std::ranges::count(result.outcomes, Outcome::kUnknown, &Outcome::state) > 0;
+  if (!result.failure() && !is_unknown) return result;
+  std::vector<Value> levels = space.doubtful(result.c.typed);
+  if (levels.empty()) return result;
+  // A level that the user has pinned is in no doubt.
+  const auto plainer = runner_.admit(space.write(space.without_doubtful(result.c.typed)));
+  if (!plainer || !space.doubtful(plainer->typed).empty()) return result;
+
+  // The failure may have left the subject's state half changed, so its processes are not used
+  // again.
+  const bool fresh = result.failure() && !result.jobs[0].apart;
+  CaseResult plain =
+      runner_.run(*plainer, result.mode, {.timeout = options_.timeout, .fresh = fresh});
+  const auto is_retired = [&](Value each) { return retired_.contains(each); };
+  if (plain.failure() || !result.failure() || std::ranges::any_of(levels, is_retired)) return plain;
+
+  CaseResult smallest = std::move(result);
+  if (cases != nullptr)
+    smallest = shrink(runner_, std::move(smallest), {.timeout = options_.timeout, .apart = true});
+  levels = space.doubtful(smallest.c.typed);
+  if (levels.empty()) {
+    // Those processes have run doubtful cases, which may be all that made this one fail.
+    CaseResult again =
+        runner_.run(smallest.c, smallest.mode, {.timeout = options_.timeout, .fresh = true});
+    return again.failure() ? again : plain;
+  }
+
+  Names where;
+  std::string hints;
+  for (const Value& each : levels) {
+    retired_.insert(each);
+    if (cases != nullptr) cases->retire(each);
+    where.push_back(space.level(each).only);
+    if (!space.level(each).hint.empty()) hints += "\n" + space.level(each).hint;
+  }
+  if (!is_sims_own(smallest)) {
+    warnings_.push_back(fmt::format("Only {}, it breaks {}\nsmallest case: {}{}",
+                                    fmt::join(where, " and "), in_brief(smallest, runner_.kind()),
+                                    runner_.kind().describe(smallest.c), hints));
+  }
+  return plain;
+}
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,132 @@
+#include <rankcheck/properties/sampler/space.h>
+#include <rankcheck/properties/shared/samplers/fields.h>
+
+namespace rankcheck::properties::sampler {
+namespace {
+
+using harness::Field;
+using harness::Level;
+using harness::levels_named;
+
+enum class Division { kEven, kRemainder, kFewerThanRanks };
+
+Division division_of(const Case& c) {
+  if (c.size < c.plan.world) return Division::kFewerThanRanks;
+  return c.size % c.step() == 0 ? Division::kEven : Division::kRemainder;
+}
+
+void set_division(Case& c, int64_t level, Draw& draw) {
+  const auto division = static_cast<Division>(level);
+  if (division == division_of(c)) return;
+  const int64_t whole_steps = std::max<int64_t>(1, c.size / c.step()) * c.step();
+  c.size = division == Division::kFewerThanRanks ? draw.uniform(1, c.plan.world - 1)
+           : division == Division::kEven ? whole_steps
+                                         : whole_steps + draw.edgy(1, c.step() - 1, c.plan.world);
+}
+
+Field batch_field(const Scope& scope) {
+  return as_argument(
+      {.name = "batch_size",
+       .meaning = "if the subject takes one",
+       .range =
+           {.values = {1, 2, 3}, .low = 1, .common = 4, .high = 33, .limit = 1 << 16, .least = 1},
+       .with_sizes = 8,
+       .hint = "",
+       .bounds = {1, INT64_MAX, "the subject takes a batch_size"}},
+      scope, 0);
+}
+
+// Faults at the remainder come and go as the size falls, so all small pairs are tried.
+std::vector<Case> simpler(const Case& c) {
+  std::vector<Case> all;
+  const auto add = [&](int64_t world, int64_t size) {
+    all.push_back(c);
+    all.back().plan.world = world;
+    all.back().size = size;
+  };
+  for (int64_t size = 1; size <= std::min<int64_t>(c.size, 6); ++size) {
+    for (int64_t world = 1; world <= std::min<int64_t>(c.plan.world, 4); ++world) add(world, size);
+  }
+  for (const int64_t world : harness::towards(c.plan.world, 1))
+    add(world, c.size / c.plan.world * world + std::min(c.size % c.plan.world, world - 1));
+  for (const int64_t steps : harness::towards(c.size / c.step(), 0))
+    add(c.plan.world, steps * c.step() + c.size % c.step());
+  return all;
+}
+
+}  // namespace
+
+harness::Space space(const Scope& scope) {
+  const auto& terms = scope.as<Terms>();
+  harness::SpaceOf<Case> space({});
+  space.add(ranks_field(terms.loop, scope.max_world),
+            [](auto& c) -> auto& { return c.plan.world; });
+  space.add(
+      batch_field(scope), [](const Case& c) { return c.batch_size.value_or(0); },
+      [](Case& c, int64_t size, Draw&) {
+        c.batch_size = size > 0 ? std::optional(size) : std::nullopt;
+      });
+  // Orders can be compared from 41 and 257 on. The large sizes are just past 10, 12 and 16 bits.
+  space.add(
+      {.name = "size",
+       .meaning = "the number of samples",
+       .range = {.values = {4, 1, 2, 3, 5, 41, 257},
+                 .large = {1025, 4099, 65'537},
+                 .low = 1,
+                 .common = 60,
+                 .high = 2100,
+                 .limit = kMaxSize,
+                 .least = 1,
+                 .budget = kMaxSize / 2},
+       .bounds = {1, terms.loop.max_size, "a sampler is checked from 1 sample up to max-size"}},
+      &Case::size);
+  space.add({.name = "division",
+             .meaning = "whether the ranks, and their batches, divide the samples",
+             .levels = {{"even"},
+                        {"remainder"},
+                        Level{"fewer-than-ranks"}
+                            .unless(scope, "size", {"at-least-world"},
+                                    "there are never fewer samples than ranks")
+                            .moot_if(terms.loop.is_alone)},
+             .usual = 1},
+            division_of, set_division);
+  space.add(as_argument({.name = "drop_last",
+                         .meaning = "if the subject takes it",
+                         .levels = levels_named({"false", "true"}),
+                         .odds = 1},
+                        scope, false),
+            &Case::drop_last);
+  space.add(as_argument({.name = "shuffle",
+                         .meaning = "if the subject takes it",
+                         .levels = levels_named({"false", "true"}),
+                         .usual = 1,
+                         .has_traits = false},
+                        scope, true),
+            &Case::shuffle);
+  add_plan(space, scope, terms.order.has_value(), [](const Case& c) {
+    return c.shuffle &&
+           (c.step() == 1 || (division_of(c) == Division::kRemainder && c.size > c.step()));
+  });
+  space.tidy_with([](Case& c) { c.plan.fit_to(c.size); });
+  space.also_shrink_with(simpler);
+  return space;
+}
+
+std::vector<Json> probes(const Scope& scope) {
+  const harness::Space all = space(scope);
+  std::vector<Json> cases;
+  for (const auto& [world, size] : {std::pair{2, 13}, {3, 131}}) {
+    Ints point;
+    for (const Field& field : all.fields) point.push_back(field.usual_value());
+    Draw plainest;
+    auto c = std::any_cast<Case>(all.build(point, {}, plainest));
+    c.plan.world = scope.as<Terms>().loop.is_alone ? 1 : world;
+    c.plan.epochs = 1;
+    c.size = std::min<int64_t>(size, scope.as<Terms>().loop.max_size);
+    if (scope.takes("batch_size")) c.batch_size = 2;
+    cases.push_back(c.write());
+  }
+  return cases;
+}
+
+}  // namespace rankcheck::properties::sampler

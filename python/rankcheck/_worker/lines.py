@@ -1,0 +1,79 @@
+"""Notes which lines of the user's functions run on this rank."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import threading
+from collections.abc import Iterable
+from types import CodeType, FrameType
+from typing import Any
+
+from . import source, where
+from .channel import Message
+
+# One of the ids that sys.monitoring keeps for no tool in particular.
+_TOOL = 4
+
+
+class Lines:
+    """A function's lines become known when it is first called; the subject's own at once."""
+
+    def __init__(self, own: Iterable[CodeType]) -> None:
+        self._waiting: dict[int, set[int]] = {}  # by the id of a code object
+        self._met: list[CodeType] = []  # so that no id is used again
+        self._news: Message = {}
+        for code in own:
+            self._meet(code)
+        if sys.version_info >= (3, 12):
+            # Each event is turned off where it happened, so this soon costs nothing.
+            events = sys.monitoring.events
+            sys.monitoring.use_tool_id(_TOOL, "rankcheck")
+            sys.monitoring.register_callback(_TOOL, events.PY_START, self._on_start)
+            sys.monitoring.register_callback(_TOOL, events.LINE, self._on_line)
+            sys.monitoring.set_events(_TOOL, events.PY_START)
+        else:
+            threading.settrace(self._trace)
+            sys.settrace(self._trace)
+
+    def news(self) -> Message:
+        """The lines that became "known" or "ran" since this was last asked, by file."""
+        news, self._news = self._news, {}
+        return news
+
+    def _note(self, state: str, code: CodeType, lines: Iterable[int]) -> None:
+        self._news.setdefault(state, {}).setdefault(where.shown(code.co_filename), []).extend(lines)
+
+    def _meet(self, outer: CodeType) -> set[int]:
+        """The lines of this code that have yet to run."""
+        if id(outer) not in self._waiting:
+            self._met.append(outer)
+            is_function = outer.co_flags & inspect.CO_OPTIMIZED
+            if not (is_function and where.is_beside_subject(outer.co_filename)):
+                return self._waiting.setdefault(id(outer), set())
+            for code in source.codes(outer):
+                lines = {line for *_, line in code.co_lines() if line} - {code.co_firstlineno}
+                if self._waiting.setdefault(id(code), lines) is lines:
+                    self._note("known", code, lines)
+        return self._waiting[id(outer)]
+
+    def _run(self, code: CodeType, line: int) -> None:
+        if line in (waiting := self._waiting[id(code)]):
+            waiting.remove(line)
+            self._note("ran", code, [line])
+
+    if sys.version_info >= (3, 12):
+
+        def _on_start(self, code: CodeType, _: int) -> Any:
+            if self._meet(code):
+                sys.monitoring.set_local_events(_TOOL, code, sys.monitoring.events.LINE)
+            return sys.monitoring.DISABLE
+
+        def _on_line(self, code: CodeType, line: int) -> Any:
+            self._run(code, line)
+            return sys.monitoring.DISABLE
+
+    def _trace(self, frame: FrameType, event: str, _: object) -> Any:
+        if event == "line":
+            self._run(frame.f_code, frame.f_lineno)
+        return self._trace if self._meet(frame.f_code) else None
