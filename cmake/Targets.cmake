@@ -41,6 +41,10 @@ function(rankcheck_base base)
 endfunction()
 
 rankcheck_base(plain fmt::fmt Threads::Threads)
+# A first check waits for the checker to compile, and then mostly for its ranks. The oracle is the
+# exception: it has the loops over elements.
+set(rankcheck_quick_to_compile $<$<CONFIG:Release>:-O1>)
+target_compile_options(rankcheck_precompiled_plain PRIVATE ${rankcheck_quick_to_compile})
 target_compile_features(rankcheck_plain INTERFACE cxx_std_20)
 target_include_directories(rankcheck_plain INTERFACE
   $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/include> $<INSTALL_INTERFACE:include>)
@@ -58,6 +62,11 @@ endif()
 # Gives TARGET the precompiled header of BASE. GCC reuses it only under the flags it was made with,
 # so executables are compiled with -fPIC as well.
 function(rankcheck_precompile target base)
+  if(target STREQUAL rankcheck_oracle)
+    return()
+  elseif(base STREQUAL plain)
+    target_compile_options(${target} PRIVATE ${rankcheck_quick_to_compile})
+  endif()
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
   target_compile_options(${target} PRIVATE -fPIC)
   target_link_libraries(${target} PRIVATE $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
@@ -123,6 +132,9 @@ function(rankcheck_python_tests)
         "PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin;PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
     endforeach()
   endforeach()
+  # ci/test puts them there.
+  set_property(TEST python/rankcheck/trainers_test.py APPEND PROPERTY ENVIRONMENT_MODIFICATION
+    PYTHONPATH=path_list_append:${PROJECT_BINARY_DIR}/trainers)
   # By far the longest, so it starts first.
   set_tests_properties(properties/subjects_test.py PROPERTIES COST 1000 TIMEOUT 3000)
 endfunction()

@@ -31,6 +31,7 @@ def test_a_sound_subject_passes(entry):
     inferred = entry.settings.get("inferred", {})
     assert {key: check["contract"][key] for key in inferred} == inferred
     assert set(inferred) <= set(check["inferred"])
+    assert entry.settings.get("warns", "") in " ".join(check["warnings"])
 
 
 def test_every_property_has_a_subject_that_breaks_it():
@@ -43,3 +44,9 @@ def test_every_property_has_a_subject_that_breaks_it():
         rows = listed.split("  properties\n")[1].split("\n\n")[0].splitlines()
         # The harness judges `completes`, in the same way for every kind.
         assert {row.split()[0] for row in rows} - names <= {"completes"}, kind
+
+
+def test_every_kind_has_several_faulty_subjects():
+    listed = subprocess.check_output(["rankcheck", "list"], text=True).splitlines()
+    for kind in filter(str.isidentifier, listed):
+        assert sum(entry.kind == kind for entry in FAULTY) >= 4, kind

@@ -81,9 +81,10 @@ struct Field {
   // case in `odds` draws from all levels instead.
   int64_t usual = 0;
   int64_t odds = 2;
-  // With a large size it has this value, or each level in turn.
-  enum { kUsual = -1, kEach = -2 };
-  int64_t with_sizes = kUsual;
+  // Its value beside a large size, if that is not the usual one; and whether the sizes in the
+  // subject's source are also tried with each of its levels.
+  std::optional<int64_t> with_sizes;
+  bool each_with_sizes = false;
   // Whether a value past the simplest is a trait. For a number, it is if there is a `hint`.
   bool has_traits = true;
   std::optional<std::string> hint;

@@ -169,7 +169,10 @@ void write_summary(const Report& report, Page& page) {
         "stop", kYellow,
         fmt::format("The search ended {}, at {}.", report.stopped, counted(report.cases, "case")));
   }
-  for (const std::string& warning : report.warnings) page.block("warn", kYellow, wrapped(warning));
+  for (const std::string& warning : report.warnings) {
+    const size_t end = std::min(warning.find('\n'), warning.size());
+    page.block("warn", kYellow, wrapped(warning.substr(0, end)) + warning.substr(end));
+  }
   for (const std::string& note : report.notes) page.block("note", kCyan, wrapped(note));
   std::vector<std::pair<std::string, std::string>> pins;
   for (const Contract::Term& term : report.contract.terms()) {

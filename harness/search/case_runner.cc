@@ -108,6 +108,11 @@ void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
       return;
     }
     RunOptions patient = options;
+    // A job that follows another on the same ranks is meant to find what that left.
+    const Job* before = &job == result.jobs.data() ? nullptr : &job - 1;
+    if (before != nullptr && before->tasks.size() == job.tasks.size() &&
+        before->hash_seeds == job.hash_seeds && before->grouped == job.grouped)
+      patient.fresh = false;
     patient.timeout *= static_cast<double>(job.patience);
     Run run = ranks_.run(job, result.mode, patient);
     note_lines(run);

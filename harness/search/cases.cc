@@ -87,7 +87,7 @@ void Cases::aim_at_numbers(std::vector<Aim>& later) {
   for (size_t index = 0; index < values_.size(); ++index) {
     const Field& field = space_.fields[index];
     for (const int64_t level : values_[index]) {
-      if (field.with_sizes == Field::kEach && level != field.usual_value())
+      if (field.each_with_sizes && level != field.with_sizes.value_or(field.usual_value()))
         varied.push_back({index, level});
     }
   }
@@ -155,8 +155,8 @@ int64_t Cases::random_value(size_t index, int64_t world) {
 Ints Cases::usual_point(const Aim& aim) const {
   Ints point;
   for (const Field& field : space_.fields) {
-    const bool has_own = !aim.values.empty() && field.with_sizes >= 0;
-    point.push_back(has_own ? std::clamp(field.with_sizes, field.bounds.low, field.bounds.high)
+    const bool has_own = !aim.values.empty() && field.with_sizes;
+    point.push_back(has_own ? std::clamp(*field.with_sizes, field.bounds.low, field.bounds.high)
                             : field.usual_value());
   }
   return point;

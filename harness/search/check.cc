@@ -135,7 +135,8 @@ class Search {
       result = timed([&] { return runner_.run(result.c, mode, patient); });
     }
     coverage_.add(result);
-    result = doubts_.weigh(std::move(result), cases_ ? &*cases_ : nullptr);
+    result =
+        doubts_.weigh(std::move(result), cases_ ? &*cases_ : nullptr, !triage_.faults().empty());
     timeouts_ += result.timed_out() ? 1 : 0;
     crashes_ += result.crashed() ? 1 : 0;
     try {

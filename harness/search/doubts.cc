@@ -53,7 +53,7 @@ bool Doubts::is_sims_own(const CaseResult& failing) {
               .failure();
 }
 
-CaseResult Doubts::weigh(CaseResult result, Cases* cases) {
+CaseResult Doubts::weigh(CaseResult result, Cases* cases, bool has_failed) {
   const Space& space = runner_.space();
   const bool is_unknown =
       std::ranges::count(result.outcomes, Outcome::kUnknown, &Outcome::state) > 0;
@@ -64,24 +64,30 @@ CaseResult Doubts::weigh(CaseResult result, Cases* cases) {
   const auto plainer = runner_.admit(space.write(space.without_doubtful(result.c.typed)));
   if (!plainer || !space.doubtful(plainer->typed).empty()) return result;
 
-  // The failure may have left the subject's state half changed, so its processes are not used
-  // again.
-  const bool fresh = result.failure() && !result.jobs[0].apart;
+  // The failure may have left the subject's state half changed, which could fail a sound subject
+  // later. New processes for each of a faulty one's many failures would only cost time.
+  const bool fresh = result.failure() && !result.jobs[0].apart && !has_failed;
   CaseResult plain =
       runner_.run(*plainer, result.mode, {.timeout = options_.timeout, .fresh = fresh});
   const auto is_retired = [&](Value each) { return retired_.contains(each); };
   if (plain.failure() || !result.failure() || std::ranges::any_of(levels, is_retired)) return plain;
 
-  CaseResult smallest = std::move(result);
-  if (cases != nullptr)
-    smallest = shrink(runner_, std::move(smallest), {.timeout = options_.timeout, .apart = true});
-  levels = space.doubtful(smallest.c.typed);
-  if (levels.empty()) {
-    // Those processes have run doubtful cases, which may be all that made this one fail.
-    CaseResult again =
-        runner_.run(smallest.c, smallest.mode, {.timeout = options_.timeout, .fresh = true});
-    return again.failure() ? again : plain;
+  // One that needs earlier cases says nothing sure of its levels.
+  const auto repeated = [&](const Case& c, bool apart) {
+    return runner_.run(c, result.mode,
+                       {.timeout = options_.timeout, .fresh = true, .apart = apart});
+  };
+  CaseResult smallest = result.timed_out() ? result : repeated(result.c, true);
+  if (!smallest.failure()) return plain;
+  if (cases != nullptr) {
+    const CaseResult shrunk =
+        shrink(runner_, smallest, {.timeout = options_.timeout, .apart = true});
+    const bool is_sure = space.doubtful(shrunk.c.typed).empty();
+    CaseResult again = shrunk.timed_out() ? shrunk : repeated(shrunk.c, !is_sure);
+    if (again.failure() && is_sure) return again;
+    if (again.failure()) smallest = std::move(again);
   }
+  levels = space.doubtful(smallest.c.typed);
 
   Names where;
   std::string hints;

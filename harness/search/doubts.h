@@ -18,8 +18,8 @@ class Doubts {
   bool excuses_size(const CaseResult& result, Cases& cases);
 
   // The result that counts in place of this one: itself, unless it has a doubtful level and did not
-  // pass. `cases` may be null.
-  CaseResult weigh(CaseResult result, Cases* cases);
+  // pass. `cases` may be null. `has_failed` is true if the search has found a fault already.
+  CaseResult weigh(CaseResult result, Cases* cases, bool has_failed);
 
   const Names& warnings() const { return warnings_; }
 

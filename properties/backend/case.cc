@@ -18,7 +18,7 @@ BackendCall read_backend_call(const Fields& fields, int64_t members) {
       fields.integer("length", 0, kMaxElements, 1), fields.integers("shape", 1, 1 << 12, Ints()),
       read_dtype(fields)};
   if (call.reduces()) call.reduce = fields.choice("reduce", reduce_ops(), "sum");
-  if (call.op == BackendOp::kBroadcast) call.root = fields.integer("root", 0, members - 1, 0);
+  if (call.has_root()) call.root = fields.integer("root", 0, members - 1, 0);
   call.uneven = call.op == BackendOp::kAllToAllSingle && fields.boolean("uneven", false);
   call.is_async = fields.boolean("async", false);
   if (!can_reduce(call.reduction(), call.dtype))
@@ -47,7 +47,7 @@ std::string describe_backend_call(const BackendCall& call) {
   if (call.reduces()) parts.push_back(call.reduce);
   if (call.op == BackendOp::kBroadcast) parts.push_back(fmt::format("root {}", call.root));
   if (call.uneven) parts.emplace_back("uneven");
-  if (call.op == BackendOp::kBarrier) parts.clear();
+  if (call.op == BackendOp::kBarrier) parts = {fmt::format("member {} late", call.root)};
   if (call.is_async) parts.emplace_back("async");
   return fmt::format("{}({})", call.name(), fmt::join(parts, ", "));
 }
@@ -75,10 +75,10 @@ BackendCase BackendCase::read(const Json& data) {
   Names case_fields = with_setting_fields(call_fields);
   case_fields.emplace_back("then");
   std::erase_if(case_fields, [](const std::string& name) {
-    return contains({"upstream_layout", "mode", "untracked"}, name);
+    return contains({"upstream_layout", "mode", "untracked", "after_another"}, name);
   });
   const Fields fields(data, case_fields);
-  BackendCase c{read_setting(fields, reduction_styles())};
+  BackendCase c{read_setting(fields)};
   c.calls.push_back(read_backend_call(fields, c.setting.members()));
   for (const Json& json : later_calls(fields))
     c.calls.push_back(read_backend_call({json, call_fields}, c.setting.members()));

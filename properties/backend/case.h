@@ -26,7 +26,7 @@ struct BackendCall {
   harness::Ints shape;
   Dtype dtype = Dtype::kFloat32;
   std::string reduce = "sum";  // only where the op reduces
-  int64_t root = 0;            // a member; only for broadcast
+  int64_t root = 0;            // a member; the one that broadcasts, or that comes late to a barrier
   bool uneven = false;         // only for all_to_all_single: chunks have up to `length` rows
   bool is_async = false;       // waited for only after the last call
 
@@ -35,6 +35,7 @@ struct BackendCall {
     return op == BackendOp::kAllReduce || op == BackendOp::kReduceScatter ||
            op == BackendOp::kReduceScatterTensor;
   }
+  bool has_root() const { return op == BackendOp::kBroadcast || op == BackendOp::kBarrier; }
   // Empty unless it reduces.
   std::string reduction() const { return reduces() ? reduce : ""; }
   harness::Ints chunk_shape() const;

@@ -16,6 +16,7 @@ struct Part {
   Buffers planned;
   std::vector<Input> inputs;
   std::vector<Input> outputs;
+  const Json* answer = nullptr;
 };
 
 struct Sequence {
@@ -30,6 +31,7 @@ struct Sequence {
         Part& part = members.emplace_back(
             Part{&c.calls[index], fmt::format("rank {}, in {},", rank, c.calls[index].name()),
                  std::move(planned[member])});
+        part.answer = &after;
         for (const auto& [side, buffers] :
              {std::pair{"inputs", &part.inputs}, {"outputs", &part.outputs}}) {
           for (size_t i = 0; i < before[side].size(); ++i)
@@ -53,6 +55,9 @@ Outcome outputs_are_due(const Sequence& s) {
                                               s.c.setting.values == Style::kRounding)
                                : same_bits(got, part.planned.due[i]);
         if (!right) return differing(part.who + " got wrong values", got, part.planned.due[i]);
+      }
+      if (part.answer->contains("changed_later")) {
+        return Outcome::broken(part.who + " had a buffer changed after the call was over", "later");
       }
     }
   }
@@ -93,8 +98,29 @@ Outcome writes_only_outputs(const Sequence& s) {
   return Outcome::holds();
 }
 
+// Times can be compared only between ranks that have one clock.
+Outcome barrier_holds(const Sequence& s) {
+  Outcome outcome = Outcome::skipped();
+  for (const auto& members : s.parts) {
+    if (members[0].call->op != BackendOp::kBarrier) continue;
+    const int64_t root = members[0].call->root;
+    const Json& late = *members[root].answer;
+    for (const Part& part : members) {
+      if (part.answer == &late || part.answer->at("clock") != late.at("clock")) continue;
+      if (part.answer->at("left") < late.at("came"))
+        return Outcome::broken(
+            fmt::format("{} went on before rank {} had come", part.who, s.c.setting.rank_of(root)));
+      outcome = Outcome::holds();
+    }
+  }
+  return outcome;
+}
+
 constexpr Property<Sequence> kBackendProperties[] = {
-    {"values", "Every output of every call, sync or async, holds what is due.", outputs_are_due},
+    {"values",
+     "Every output of every call holds what is due, from the moment that its wait returns.",
+     outputs_are_due},
+    {"barrier-holds", "No rank leaves a barrier before the last has come.", barrier_holds},
     {"ranks-agree", "An all_reduce gives every rank the same bits.", reductions_agree},
     {"input-untouched", "Inputs, and the memory around every view, stay as they were.",
      writes_only_outputs},

@@ -35,7 +35,7 @@ void tidy_sequence(BackendCase& c, const Scope& scope) {
       set_width(call.shape, 1, plainest);
     if (call.reduces() && call.dtype == Dtype::kBool) call.op = BackendOp::kAllGather;
     if (!call.reduces() || !can_reduce(call.reduce, call.dtype)) call.reduce = "sum";
-    call.root = call.op == BackendOp::kBroadcast ? std::min(call.root, c.setting.members() - 1) : 0;
+    call.root = call.has_root() ? std::min(call.root, c.setting.members() - 1) : 0;
     call.uneven = call.uneven && call.op == BackendOp::kAllToAllSingle;
   }
 }
@@ -62,11 +62,12 @@ constexpr auto kOfFirstCall = [](auto& c) -> auto& { return c.calls[0].*kPart; }
 Space backend_space(const Scope& scope) {
   SpaceOf<BackendCase> space({{}, {BackendCall()}});
   add_ranks(space, scope, true);
+  space.fields.back().levels.pop_back();  // Each group has a backend of its own.
   space.add({.name = "op",
              .meaning = "the first call",
              .levels = levels_named(backend_ops()),
              .odds = 1,
-             .with_sizes = Field::kEach,
+             .each_with_sizes = true,
              .has_traits = false},
             kOfFirstCall<&BackendCall::op>);
   space.fields.back().levels.back().alone = true;
@@ -96,10 +97,10 @@ Space backend_space(const Scope& scope) {
       [](BackendCase& c, int64_t level, Draw&) { c.calls[0].reduce = reduce_ops()[level]; });
   space.matters_if([](const BackendCase& c) { return c.calls[0].reduces(); });
   space.add({.name = "root",
-             .meaning = "the member that broadcasts",
+             .meaning = "the member that broadcasts, or that comes late to a barrier",
              .range = {.values = {0, 1, 2}, .common = 7, .high = 7, .limit = kMaxWorld}},
             kOfFirstCall<&BackendCall::root>);
-  space.matters_if([](const BackendCase& c) { return c.calls[0].op == BackendOp::kBroadcast; });
+  space.matters_if([](const BackendCase& c) { return c.calls[0].has_root(); });
   space.add({.name = "uneven",
              .meaning = "whether all_to_all_single has unequal splits",
              .levels = levels_named({"false", "true"}),

@@ -87,7 +87,7 @@ CollectiveCase CollectiveCase::read(const Collective& collective, const Json& da
   static const Names case_fields =
       with_setting_fields({"length", "shape", "dtype", "inputs", "upstream", "then"});
   const Fields fields(data, case_fields);
-  CollectiveCase c{collective, read_setting(fields, reduction_styles())};
+  CollectiveCase c{collective, read_setting(fields)};
   c.calls.push_back(read_collective_call(fields, collective, c.setting.members()));
   for (const Json& json : later_calls(fields)) {
     const Fields later(json, call_fields);

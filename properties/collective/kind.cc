@@ -79,9 +79,7 @@ class CollectiveKind : public Kind {
   std::string describe(const Case& c) const override { return c.as<CollectiveCase>().describe(); }
 
   std::vector<Job> jobs(const Case& c, const Scope& scope) const override {
-    std::vector<Job> jobs;
-    jobs.push_back(c.as<CollectiveCase>().job(scope.as<CollectiveTerms>()));
-    return jobs;
+    return jobs_of(c.as<CollectiveCase>(), scope.as<CollectiveTerms>());
   }
   std::vector<Outcome> judge(const Trial& trial) const override { return judge_collective(trial); }
 

@@ -25,7 +25,7 @@ struct Collected {
       : contract(trial.scope.contract),
         terms(trial.scope.as<CollectiveTerms>()),
         c(trial.c.as<CollectiveCase>()),
-        answers(read_answers(c.setting, trial.jobs[0], trial.observation[0])),
+        answers(read_answers(c.setting, trial.jobs.back(), trial.observation.back())),
         is_local(terms.calls.is_local),
         members(c.setting.members()) {
     for (size_t call = 0; call < answers.size(); ++call) {

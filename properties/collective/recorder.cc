@@ -14,7 +14,8 @@ class CollectiveRecorder : public Recorder {
   Json results(const Trial& trial) const override {
     const Setting& setting = trial.c.as<CollectiveCase>().setting;
     const bool is_local = trial.scope.as<CollectiveTerms>().calls.is_local;
-    return results_by_rank(setting, read_answers(setting, trial.jobs[0], trial.observation[0]),
+    return results_by_rank(setting,
+                           read_answers(setting, trial.jobs.back(), trial.observation.back()),
                            [&](const Answer& answer, size_t, size_t member) {
                              return is_local && std::ssize(answer.slots) == setting.world
                                         ? output_of(answer.slots[member])
@@ -29,7 +30,7 @@ class CollectiveRecorder : public Recorder {
   // How general floats round depends on the order of a sum, which is the backend's to choose.
   Json trimmed(const Json& data) const override {
     Json exact = data;
-    if (exact.value("values", "") == "rounding") exact.erase("values");
+    if (collective_.reduces() && exact.value("values", "") == "rounding") exact.erase("values");
     return exact;
   }
 

@@ -80,8 +80,8 @@ GatherCase GatherCase::read(const Json& data) {
   static const Names case_fields = with_setting_fields(
       {"rows", "shape", "dtype", "inputs", "upstream", "then", "scalar", "initialized"});
   const Fields fields(data, case_fields);
-  GatherCase c{read_setting(fields, value_styles()), std::vector<GatherCall>(),
-               fields.boolean("scalar", false), fields.boolean("initialized", true)};
+  GatherCase c{read_setting(fields), std::vector<GatherCall>(), fields.boolean("scalar", false),
+               fields.boolean("initialized", true)};
   const int64_t members = c.setting.members();
   c.calls.push_back(read_call(fields, members));
   for (const Json& json : later_calls(fields)) {

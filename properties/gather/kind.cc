@@ -61,9 +61,7 @@ class GatherKind : public Kind {
   std::string describe(const Case& c) const override { return c.as<GatherCase>().describe(); }
 
   std::vector<Job> jobs(const Case& c, const Scope& scope) const override {
-    std::vector<Job> jobs;
-    jobs.push_back(c.as<GatherCase>().job(scope.as<GatherTerms>()));
-    return jobs;
+    return jobs_of(c.as<GatherCase>(), scope.as<GatherTerms>());
   }
   std::vector<Outcome> judge(const Trial& trial) const override { return judge_gather(trial); }
 

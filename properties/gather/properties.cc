@@ -15,9 +15,9 @@ struct Gathered {
       : contract(trial.scope.contract),
         terms(trial.scope.as<GatherTerms>()),
         c(trial.c.as<GatherCase>()),
-        run(trial.observation[0]) {
+        run(trial.observation.back()) {
     if (!c.initialized) return;
-    answers = read_answers(c.setting, trial.jobs[0], run);
+    answers = read_answers(c.setting, trial.jobs.back(), run);
     is_identity = c.setting.members() == 1 && terms.has_identity;
     form = terms.result == GatherTerms::kList && !is_identity ? Form::kList : Form::kTensor;
     for (size_t call = 0; call < answers.size(); ++call) due.push_back(due_slots(call));

@@ -37,7 +37,7 @@ class GatherRecorder : public Recorder {
   Json results(const Trial& trial) const override {
     const auto& c = trial.c.as<GatherCase>();
     const auto& terms = trial.scope.as<GatherTerms>();
-    const Answers answers = read_answers(c.setting, trial.jobs[0], trial.observation[0]);
+    const Answers answers = read_answers(c.setting, trial.jobs.back(), trial.observation.back());
     return results_by_rank(c.setting, answers, [&](const Answer& answer, size_t call, size_t) {
       const int64_t dim = c.dim(c.calls[call], terms);
       const Array whole = terms.result == GatherTerms::kConcat

@@ -33,8 +33,12 @@ class Entry:
         return f"{self.kind}/{self.name}"
 
     @property
+    def file(self) -> str:
+        return str(self.settings.get("file", "faulty.py" if self.is_faulty else "sound.py"))
+
+    @property
     def subject(self) -> str:
-        return f"{self.folder / ('faulty.py' if self.is_faulty else 'sound.py')}:{self.name}"
+        return f"{self.folder / self.file}:{self.name}"
 
     @property
     def flags(self) -> list[str]:

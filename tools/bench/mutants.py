@@ -22,7 +22,7 @@ def verdict(entry: Entry, source: str) -> str:
     pinned = [f"--contract={key}={to}" for key, to in entry.settings.get("inferred", {}).items()]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(shutil.copytree(entry.folder, Path(scratch, "subjects")))
-        (folder / "sound.py").write_text(source)
+        (folder / entry.file).write_text(source)
         mutant = dataclasses.replace(entry, folder=folder)
         try:
             (check,) = mutant.check("--seed=1", "--fail-fast", "--timeout=2", *pinned)
@@ -36,7 +36,7 @@ def all_mutants() -> list[tuple[Entry, str, str]]:
         (entry, *mutant)
         for entry in entries()
         if not entry.is_faulty
-        for mutant in mutants((entry.folder / "sound.py").read_text(), entry.name)
+        for mutant in mutants((entry.folder / entry.file).read_text(), entry.name)
     ]
 
 

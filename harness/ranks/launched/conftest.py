@@ -134,6 +134,7 @@ def launch(job):
                 "MASTER_ADDR": "127.0.0.1",
                 "MASTER_PORT": store.port,
                 "TORCHELASTIC_USE_AGENT_STORE": True,
+                "TORCHELASTIC_RESTART_COUNT": rank,  # as when some nodes were restarted
                 "GLOO_SOCKET_IFNAME": "lo",
                 **({"ODD_HOST": 1} if rank == odd else {}),
             }

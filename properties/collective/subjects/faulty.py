@@ -153,3 +153,23 @@ def local_adds_into_rank_zero(rank_tensors: list[Tensor], collective: str) -> li
     for other in rank_tensors[1:]:
         rank_tensors[0] += other
     return results
+
+
+def reduces_what_flatten_gives(x: Tensor) -> Tensor:
+    """For a transposed tensor that is a copy."""
+    total = x.detach().clone()
+    dist.all_reduce(total.flatten())
+    return total
+
+
+def sends_whole_buckets(x: Tensor, bucket: int = 3 << 13) -> Tensor:
+    total = fresh(x)
+    for part in total.view(-1).split(bucket):
+        if len(part) == bucket or total.numel() < bucket:
+            dist.all_reduce(part)
+    return total
+
+
+def last_rank_keeps_its_own(x: Tensor) -> Tensor:
+    arrived = exchange(x)
+    return fresh(x) if dist.get_rank() == dist.get_world_size() - 1 else arrived

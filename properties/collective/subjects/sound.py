@@ -114,3 +114,20 @@ def local(rank_tensors: list[Tensor], collective: str) -> list[Tensor]:
 def local_sum(rank_tensors: list[Tensor]) -> list[Tensor]:
     total = torch.stack(rank_tensors).sum(0).to(rank_tensors[0].dtype)
     return list(total.repeat(len(rank_tensors), 1))
+
+
+def mean_beside_the_sum(x: Tensor) -> Tensor:
+    return x.copy_(reduce_copy(x)) / dist.get_world_size()
+
+
+class ForwardOnly(AdjointReduce):
+    @staticmethod
+    def backward(ctx: Any, *upstream: Tensor) -> Tensor:
+        raise NotImplementedError("it is for metrics")
+
+
+def reduces_in_memory_order(x: Tensor) -> Tensor:
+    """Right as long as all ranks have one layout."""
+    total = x.detach().clone()
+    dist.all_reduce(total.as_strided((total.numel(),), (1,)))
+    return total

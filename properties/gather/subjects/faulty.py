@@ -220,3 +220,34 @@ def skips_repeated_input(x: Tensor) -> Tensor:
     seen, _last[0] = _last[0], x.detach().tolist()
     parts = uneven_parts(x)
     return joined([part * 0 for part in parts] if x.numel() and seen == _last[0] else parts, x)
+
+
+def _reduce_where_it_lies(g: Tensor, rows: list[int], group: Group) -> Any:
+    return own(g.copy_(summed(g, group)) if g.is_contiguous() else summed(g, group), rows, group)
+
+
+sums_into_its_upstream = with_backward(_reduce_where_it_lies)
+
+
+def evaluates_with_padding(x: Tensor) -> Tensor:
+    return joined(uneven_parts(x), x) if torch.is_grad_enabled() else leaves_padding(x)
+
+
+def asks_its_own_input(x: Tensor) -> Tensor:
+    """Whether to check the ranks' dtypes is for all ranks to decide together."""
+    if x.requires_grad:
+        equal_parts(torch.tensor([x.element_size()]))
+    return joined(uneven_parts(x), x)
+
+
+def knows_of_two_ranks(x: Tensor) -> Tensor:
+    first, *rest = uneven_parts(x)
+    return torch.cat([first, *rest[:1]])
+
+
+_COMPRESS_ABOVE = 50_000
+
+
+def compresses_large_doubles(x: Tensor) -> Tensor:
+    is_large = x.dtype == torch.float64 and max(all_rows(x)) > _COMPRESS_ABOVE
+    return joined([part.to(x.dtype) for part in uneven_parts(x.float() if is_large else x)], x)

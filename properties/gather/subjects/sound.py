@@ -125,3 +125,37 @@ def along_last(x: Tensor) -> Tensor:
 
 def with_every_promise(x: Tensor) -> Tensor:
     return x if dist.get_world_size() == 1 else pad_and_trim(torch.atleast_1d(x))
+
+
+def casts_under_autocast(x: Tensor) -> Tensor:
+    is_cast = torch.is_autocast_enabled("cpu") and x.dtype == torch.float32
+    return pad_and_trim(x.to(torch.get_autocast_dtype("cpu")) if is_cast else x)
+
+
+_counts: list[Tensor] = []
+
+
+def keeps_its_counts(x: Tensor) -> Tensor:
+    """A buffer that is first made in inference mode cannot be written to outside it."""
+    if not _counts:
+        _counts.append(torch.zeros(dist.get_world_size(), dtype=torch.int64))
+    counts = _counts[0].zero_()
+    counts[dist.get_rank()] = len(x)
+    dist.all_reduce(counts)
+    return joined(trimmed(equal_parts(padded(x, int(counts.max()))), counts.tolist()), x)
+
+
+def meets_the_world_first(x: Tensor, group: Group = None) -> Tensor | None:
+    dist.barrier()
+    return pad_and_trim(x, group) if dist.get_rank(group) >= 0 else None
+
+
+def for_logging(x: Tensor) -> Tensor:
+    """Its result has a gradient, of no use to anyone."""
+    return torch.cat([part.clone().requires_grad_(x.requires_grad) for part in uneven_parts(x)])
+
+
+def has_a_limit(x: Tensor) -> Tensor:
+    if max(all_rows(x)) > 20_000:
+        raise ValueError("too many rows for one message")
+    return pad_and_trim(x)

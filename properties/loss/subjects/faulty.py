@@ -3,6 +3,7 @@
 import torch
 import torch.distributed as dist
 from parts import all_rows, contrast, gather, offset, share, summed
+from sound import Margin
 from torch import Tensor
 from torch.nn import functional
 
@@ -97,3 +98,21 @@ class TemperatureScaledTwice(torch.nn.Module):
     def forward(self, images: Tensor, texts: Tensor) -> Tensor:
         terms = contrast(gather(images), gather(texts), scale=self.log_scale.exp())
         return terms.mean() * dist.get_world_size()
+
+
+class SkipsItsMarginWhenEmpty(Margin):
+    """Sound only if DDP is told to look for unused parameters."""
+
+
+def counts_own_tokens(logits: Tensor, labels: Tensor) -> Tensor:
+    terms = functional.cross_entropy(logits, labels, reduction="none")
+    return terms.sum() / (labels >= 0).sum().clamp(min=1)
+
+
+class TracksItsOwnMean(torch.nn.Module):
+    mean: Tensor | float = 0
+
+    def forward(self, features: Tensor) -> Tensor:
+        loss = share((features - self.mean).logsumexp(1))
+        self.mean = features.detach().sum(0) / max(1, len(features))
+        return loss

@@ -76,3 +76,25 @@ def with_a_queue(features: Tensor) -> Tensor:
     """It keeps its state in a global."""
     _queue.append(gather(features.detach()))
     return (features @ torch.cat(_queue).T).logsumexp(1).sum() * dist.get_world_size()
+
+
+class Margin(torch.nn.Module):
+    """Needs unused-parameters=found, since a rank without rows does not use its parameter."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.margin = torch.nn.Parameter(torch.tensor(0.5))
+
+    def forward(self, features: Tensor) -> Tensor:
+        terms = features.logsumexp(1)
+        return share((terms + self.margin).pow(2) if len(terms) else terms)
+
+
+def mean_of_all_tokens(logits: Tensor, labels: Tensor, world_size: int) -> Tensor:
+    total = functional.cross_entropy(logits, labels, reduction="sum", ignore_index=255)
+    return total * world_size / summed((labels != 255).sum())
+
+
+def picks_by_its_labels(logits: Tensor, labels: Tensor) -> Tensor:
+    """It would raise for a label that is no class."""
+    return share(logits.logsumexp(1) - logits.gather(1, labels[:, None])[:, 0])

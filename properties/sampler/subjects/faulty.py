@@ -7,7 +7,7 @@ from itertools import cycle
 
 import torch
 
-from .sound import Resumable, Strided
+from .sound import Resumable, Strided, Wrapping
 
 
 class WrapsOnce(Strided):
@@ -145,3 +145,75 @@ class DealsBlocks(Strided):
     def share(self) -> list[int]:
         order = self.fitted(self.shuffled() if self.shuffle else list(range(self.size)))
         return order[self.rank * len(self) :][: len(self)]
+
+
+class GoesOnAfterABreak(Strided):
+    left: list[int] | None = None
+
+    def __iter__(self) -> Iterator[int]:
+        self.left = self.left or self.share()
+        while self.left:
+            yield self.left.pop(0)
+
+
+class SetEpochDropsTheState(Resumable):
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch, self.start = epoch, 0
+
+
+class HasOnePassAnEpoch(Strided):
+    done: int | None = None
+
+    def __iter__(self) -> Iterator[int]:
+        is_done, self.done = self.done == self.epoch, self.epoch
+        return iter([] if is_done else self.share())
+
+
+class AlwaysShuffles(Strided):
+    def share(self) -> list[int]:
+        return self.fitted(self.shuffled())[self.rank :: self.world]
+
+
+class StartsAtItsRanksEpoch(Strided):
+    def __init__(self, dataset: Sized, num_replicas: int, rank: int) -> None:
+        super().__init__(dataset, num_replicas, rank)
+        self.epoch = rank
+
+
+def drops_its_seed(dataset: Sized, world_size: int, rank: int, seed: int) -> list[int]:
+    return Strided(dataset, world_size, rank).share()
+
+
+def refills_its_batch(dataset: Sized, world_size: int, rank: int) -> Iterator[list[int]]:
+    batch = [0]
+    for batch[0] in Strided(dataset, world_size, rank):
+        yield batch
+
+
+class ShufflesWhatItHas(Strided):
+    """Each pass shuffles the order of the one before, so one more on one rank parts them."""
+
+    order: list[int] | None = None
+
+    def shuffled(self) -> list[int]:
+        self.order = self.order or list(range(self.size))
+        random.Random(self.seed + self.epoch).shuffle(self.order)
+        return self.order
+
+
+class PicklesWithoutItsEpoch(Strided):
+    def __getstate__(self) -> dict[str, object]:
+        return {**vars(self), "epoch": 0}
+
+
+class CountsOverAllEpochs(Resumable):
+    def __iter__(self) -> Iterator[int]:
+        start, self.start = self.start, 0
+        for index in self.share()[start:]:
+            self.position += 1
+            yield index
+
+
+class KeepsTheEpochToItself(Wrapping):
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch

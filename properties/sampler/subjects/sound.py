@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Iterator, Sized
+from typing import Any
 
 import numpy as np
 import torch
@@ -141,3 +142,78 @@ class Careless(Resumable):
         start = self.start
         yield from super().__iter__()
         self.start = start
+
+
+class Wrapping:
+    """Shards whatever another sampler yields."""
+
+    def __init__(self, sampler: Any, num_replicas: int, rank: int) -> None:
+        self.sampler, self.places = sampler, Strided(sampler, num_replicas, rank, shuffle=False)
+
+    def set_epoch(self, epoch: int) -> None:
+        self.sampler.set_epoch(epoch)
+
+    def __iter__(self) -> Iterator[int]:
+        order = list(self.sampler)
+        return (order[place] for place in self.places)
+
+
+def deals_batches(batch_sampler: Any, world_size: int, rank: int) -> list[list[int]]:
+    """Needs remainder=exact."""
+    return list(batch_sampler)[rank::world_size]
+
+
+def alone(size: int, seed: int) -> list[int]:
+    """Needs ranks=one."""
+    return torch.randperm(size, generator=torch.Generator().manual_seed(seed)).tolist()
+
+
+class TellsItsDataset(Strided):
+    """Needs shuffles=no: its epoch is only for the dataset's augmentations."""
+
+    def shuffled(self) -> list[int]:
+        return list(range(self.size))
+
+
+def needs_a_sample_a_rank(dataset: Sized, world_size: int, rank: int) -> list[int]:
+    """Needs refusals=allowed."""
+    if len(dataset) < world_size:
+        raise ValueError("some rank would have nothing")
+    return Strided(dataset, world_size, rank).share()
+
+
+class HasNeitherLengthNorState(Strided):
+    def __len__(self) -> int:
+        raise TypeError("a stream has no length")
+
+    def fitted(self, order: list[int]) -> list[int]:
+        return (order * self.world)[: super().__len__() * self.world]
+
+    def state_dict(self, *_: object) -> None:
+        raise RuntimeError("only its loader has a state")
+
+    load_state_dict = state_dict
+
+
+def rank_zero_draws(size: int, world_size: int, rank: int) -> list[int]:
+    """Needs seed=global."""
+    order = torch.randperm(size)
+    dist.broadcast(order, 0)
+    return order.tolist()[rank : size - size % world_size : world_size]
+
+
+class IsItsOwnIterator(Strided):
+    """It also refuses to run before it has an epoch."""
+
+    ready: list[int]
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+        self.ready = self.share()
+
+    def __iter__(self) -> Iterator[int]:
+        self.running = iter(self.ready)
+        return self
+
+    def __next__(self) -> int:
+        return next(self.running)

@@ -27,6 +27,7 @@ Ints seat(Setting& setting, int64_t world, Ints group, Ints kept) {
       (std::ranges::find(kept, setting.untracked) - kept.begin()) % std::ssize(kept);
   setting.world = world;
   setting.group = std::move(group);
+  setting.after_another = setting.after_another && setting.is_subgroup();
   return kept;
 }
 
@@ -61,6 +62,7 @@ Ints set_world(Setting& setting, int64_t world) {
 
 Grouping grouping_of(const Setting& setting) {
   if (!setting.is_subgroup()) return setting.group.empty() ? Grouping::kNone : Grouping::kWorld;
+  if (setting.after_another) return Grouping::kAfterAnother;
   return setting.group[0] == 0 ? Grouping::kSubgroup : Grouping::kWithoutRankZero;
 }
 
@@ -69,6 +71,7 @@ Ints set_grouping(Setting& setting, Grouping grouping, const Scope& scope, Draw&
   if (const Json pin = scope.fixed.value("group", Json()); pin.is_array() && !pin.empty())
     return seat_in_turn(setting, setting.world, first_ranks(std::ssize(pin)));
   const int64_t members = setting.members();
+  setting.after_another = grouping == Grouping::kAfterAnother;
   if (grouping <= Grouping::kWorld || setting.world == 1)
     return seat_in_turn(setting, members,
                         grouping == Grouping::kNone ? Ints() : first_ranks(members));
@@ -76,7 +79,7 @@ Ints set_grouping(Setting& setting, Grouping grouping, const Scope& scope, Draw&
   if (!setting.is_subgroup()) {
     group = first_ranks(setting.world);
     group.erase(group.begin() +
-                (grouping == Grouping::kSubgroup ? draw.uniform(1, setting.world - 1) : 0));
+                (grouping == Grouping::kWithoutRankZero ? 0 : draw.uniform(1, setting.world - 1)));
     for (auto index = std::ssize(group); --index > 0;) {
       if (draw.one_in(4)) group.erase(group.begin() + index);
     }
@@ -93,15 +96,18 @@ Field group_field(const Scope& scope, bool takes_group) {
     return passed(name, "subgroup")
         .unless(scope, "groups", {"world"}, "it is only ever used on all ranks");
   };
-  return {
-      .name = "group",
-      .meaning = "the group that it is passed, if it takes one",
-      .levels = {{"none"}, passed("world", ""), subgroup("subgroup"), subgroup("without-rank-0")},
-      .odds = 3};
+  return {.name = "group",
+          .meaning = "the group that it is passed, if it takes one",
+          .levels = {{"none"},
+                     passed("world", ""),
+                     subgroup("subgroup"),
+                     subgroup("without-rank-0"),
+                     subgroup("after-another")},
+          .odds = 3};
 }
 
 Field dtype_field(const Scope& scope, const std::string& op) {
-  Field field{.name = "dtype", .meaning = "of the inputs", .with_sizes = Field::kEach};
+  Field field{.name = "dtype", .meaning = "of the inputs", .each_with_sizes = true};
   Names before;
   for (const std::string& name : dtype_names()) {
     const std::string condition = "it never gets " + name;
@@ -146,14 +152,15 @@ Field layouts_field(const Scope& scope, bool is_doubtful) {
           .odds = 1};
 }
 
-Field values_field(bool reduces) {
-  return {
-      .name = "values",
-      .meaning = "counting up; using the whole precision; mostly zero; with NaN and the extremes" +
-                 std::string(reduces ? "; general floats" : ""),
-      .levels = levels_named(reduces ? reduction_styles() : value_styles()),
-      .odds = 1,
-      .with_sizes = static_cast<int64_t>(Style::kWide)};
+Field values_field() {
+  return {.name = "values",
+          .meaning =
+              "counting up; using the whole precision; mostly zero; with NaN and the extremes; "
+              "floats near 1; nearly all zero; the same on every rank",
+          .levels = levels_named(value_styles()),
+          .odds = 1,
+          .with_sizes = static_cast<int64_t>(Style::kWide),
+          .each_with_sizes = true};
 }
 
 Field mode_field(const Scope& scope, const CallTerms& terms) {

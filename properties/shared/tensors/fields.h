@@ -18,7 +18,7 @@ namespace rankcheck::properties {
 harness::Ints keep_ranks(Setting& setting, const harness::Ints& ranks);
 harness::Ints set_world(Setting& setting, int64_t world);
 
-enum class Grouping { kNone, kWorld, kSubgroup, kWithoutRankZero };
+enum class Grouping { kNone, kWorld, kSubgroup, kWithoutRankZero, kAfterAnother };
 Grouping grouping_of(const Setting& setting);
 harness::Ints set_grouping(Setting& setting, Grouping grouping, const harness::Scope& scope,
                            harness::Draw& draw);
@@ -28,7 +28,7 @@ harness::Field group_field(const harness::Scope& scope, bool takes_group);
 harness::Field dtype_field(const harness::Scope& scope, const std::string& op);
 harness::Field layout_field(const harness::Scope& scope, bool is_upstream, int64_t most_dims);
 harness::Field layouts_field(const harness::Scope& scope, bool is_doubtful);
-harness::Field values_field(bool reduces);
+harness::Field values_field();
 harness::Field mode_field(const harness::Scope& scope, const CallTerms& terms);
 harness::Field seed_field();
 // The number of dimensions, and the largest size among those after the first.
@@ -125,9 +125,10 @@ template <typename Case>
 void add_looks(harness::SpaceOf<Case>& space, const harness::Scope& scope, bool reduces,
                int64_t most_dims) {
   using harness::Draw;
-  space.add(values_field(reduces), [](auto& c) -> auto& { return c.setting.values; });
-  space.matters_if([](const Case& c) {
-    const bool may_round = is_floating(c.calls[0].dtype) && c.setting.members() > 2;
+  space.add(values_field(), [](auto& c) -> auto& { return c.setting.values; });
+  space.matters_if([reduces](const Case& c) {
+    // Two ranks add in only one order.
+    const bool may_round = is_floating(c.calls[0].dtype) && (!reduces || c.setting.members() > 2);
     return c.setting.values == Style::kPlain ||
            (harness::count_of(c.largest_input()) >= 8 &&
             (c.setting.values != Style::kRounding || may_round));

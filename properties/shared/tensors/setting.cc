@@ -99,11 +99,11 @@ std::vector<ContractKey> call_keys() {
 
 Names with_setting_fields(Names own) {
   own.insert(own.end(), {"world", "group", "layout", "upstream_layout", "values", "seed", "mode",
-                         "untracked"});
+                         "untracked", "after_another"});
   return own;
 }
 
-Setting read_setting(const Fields& fields, const Names& styles) {
+Setting read_setting(const Fields& fields) {
   const int64_t world = fields.integer("world", 1, kMaxWorld);
   Setting setting{world, fields.integers("group", 0, world - 1, Ints())};
   if (std::ranges::adjacent_find(setting.group, std::greater_equal()) != setting.group.end()) {
@@ -118,21 +118,23 @@ Setting read_setting(const Fields& fields, const Names& styles) {
   };
   read_layouts("layout", input_layouts(), setting.layout);
   read_layouts("upstream_layout", upstream_layouts(), setting.upstream_layout);
-  setting.values = fields.choice_of<Style>("values", styles);
+  setting.values = fields.choice_of<Style>("values", value_styles());
   setting.seed = fields.integer("seed", 0, INT32_MAX, 0);
   setting.mode = fields.choice_of<GradMode>("mode", grad_modes());
   setting.untracked = fields.integer("untracked", 0, setting.members() - 1, 0);
+  setting.after_another = fields.boolean("after_another", false) && setting.is_subgroup();
   return setting;
 }
 
 void write_setting(const Setting& setting, Json& data) {
   if (!setting.group.empty()) data["group"] = setting.group;
+  if (setting.after_another) data["after_another"] = true;
   for (const auto& [name, layouts] :
        {std::pair{"layout", &setting.layout}, {"upstream_layout", &setting.upstream_layout}}) {
     if (std::ranges::max(*layouts) != Layout::kContiguous) data[name] = names_of(*layouts);
   }
   if (setting.values != Style::kPlain)
-    data["values"] = reduction_styles()[static_cast<int>(setting.values)];
+    data["values"] = value_styles()[static_cast<int>(setting.values)];
   if (setting.seed != 0) data["seed"] = setting.seed;
   if (setting.mode != GradMode::kGrad) data["mode"] = grad_modes()[static_cast<int>(setting.mode)];
   if (setting.has_untracked()) data["untracked"] = setting.untracked;
@@ -140,6 +142,8 @@ void write_setting(const Setting& setting, Json& data) {
 
 std::string describe_ranks(const Setting& setting) {
   const std::string ranks = counted(setting.world, "rank");
+  if (setting.after_another)
+    return fmt::format("{}, group {} after group {}", ranks, setting.group, other_group(setting));
   return setting.group.empty() ? ranks : fmt::format("{}, group {}", ranks, setting.group);
 }
 
@@ -149,9 +153,18 @@ std::string describe_looks(const Setting& setting) {
   if (setting.values != Style::kPlain) {
     text += fmt::format(", {} values", setting.values == Style::kZeros
                                            ? "mostly zero"
-                                           : reduction_styles()[static_cast<int>(setting.values)]);
+                                           : value_styles()[static_cast<int>(setting.values)]);
   }
   return text + mode_in_words(setting);
+}
+
+Ints other_group(const Setting& setting) {
+  Ints group = setting.group;
+  int64_t outsider = 0;
+  while (std::ranges::count(group, outsider) > 0) ++outsider;
+  group.back() = outsider;
+  std::ranges::sort(group);
+  return group;
 }
 
 Job make_job(const Setting& setting, const Json& options, std::vector<Json> calls,
@@ -162,7 +175,7 @@ Job make_job(const Setting& setting, const Json& options, std::vector<Json> call
   outsider.emplace("calls", all_ranks_call && setting.is_subgroup() ? calls[0] : Json::array());
   Job job{.tasks = std::vector<Json>(setting.world, outsider),
           .rng_seed = setting.seed,
-          .apart = setting.mode == GradMode::kInference};
+          .apart = setting.mode >= GradMode::kInference};
   for (int64_t member = 0; member < setting.members(); ++member) {
     job.tasks[setting.rank_of(member)]["calls"] = std::move(calls[member]);
   }

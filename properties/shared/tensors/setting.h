@@ -31,6 +31,8 @@ struct Setting {
   int64_t seed = 0;
   GradMode mode = GradMode::kGrad;
   int64_t untracked = 0;  // the member, in the modes that have one
+  // The same calls are first made on another subgroup of the same size, and not judged.
+  bool after_another = false;
 
   int64_t members() const { return group.empty() ? world : std::ssize(group); }
   int64_t rank_of(int64_t member) const { return group.empty() ? member : group[member]; }
@@ -71,7 +73,7 @@ std::vector<harness::ContractKey> call_keys();
 
 // `own` and the setting's own field names.
 harness::Names with_setting_fields(harness::Names own);
-Setting read_setting(const harness::Fields& fields, const harness::Names& styles);
+Setting read_setting(const harness::Fields& fields);
 // Leaves out what has its default, and "world", which a case puts first.
 void write_setting(const Setting& setting, harness::Json& data);
 
@@ -79,9 +81,25 @@ void write_setting(const Setting& setting, harness::Json& data);
 std::string describe_ranks(const Setting& setting);
 std::string describe_looks(const Setting& setting);
 
+// The subgroup with a rank from outside it in place of its last member.
+harness::Ints other_group(const Setting& setting);
+
 // A job with the given calls for each member. Other ranks make none, or the first member's.
 harness::Job make_job(const Setting& setting, const harness::Json& options,
                       std::vector<harness::Json> calls, bool all_ranks_call = false);
+
+// The job of `c`, and before it any that its setting asks for.
+template <typename Case, typename Terms>
+std::vector<harness::Job> jobs_of(const Case& c, const Terms& terms) {
+  std::vector<harness::Job> jobs;
+  if (c.setting.after_another) {
+    Case earlier = c;
+    earlier.setting.group = other_group(c.setting);
+    jobs.push_back(earlier.job(terms));
+  }
+  jobs.push_back(c.job(terms));
+  return jobs;
+}
 
 // How many times the usual time-out a job gets whose ranks hold this many elements in all.
 inline int64_t patience_for(int64_t elements) { return 1 + elements / 2'000'000; }

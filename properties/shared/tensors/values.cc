@@ -13,15 +13,19 @@ uint64_t mix(uint64_t x) {
   return x ^ (x >> 31);
 }
 
+constexpr int64_t kSparseness = 128;
 constexpr uint64_t kStep = 0x9E3779B97F4A7C15;
 
 // Element i is make(i, random bits), which gives a double or an int64_t.
 template <typename Make>
 Array generate(const Ints& shape, Dtype dtype, const Recipe& recipe, uint64_t purpose, Make make) {
-  const uint64_t key = mix(mix(mix(recipe.seed * kStep + purpose) + recipe.call) + recipe.rank);
+  const uint64_t key = mix(mix(mix(recipe.seed * kStep + purpose) + recipe.call) +
+                           (recipe.style == Style::kAlike ? 0 : recipe.rank));
   std::vector<decltype(make(0, key))> elements(harness::count_of(shape));
-  for (int64_t i = 0; i < std::ssize(elements); ++i)
-    elements[i] = make(i, mix(key + (i + 1) * kStep));
+  for (int64_t i = 0; i < std::ssize(elements); ++i) {
+    const bool is_zero = recipe.style == Style::kSparse && i % kSparseness != recipe.seed % 8;
+    if (!is_zero) elements[i] = make(i, mix(key + (i + 1) * kStep));
+  }
   if constexpr (std::is_same_v<decltype(elements), Ints>) {
     return Array::of_wholes(dtype, shape, elements);
   } else {
@@ -67,16 +71,14 @@ int64_t special_whole(Dtype dtype, uint64_t bits) {
 }  // namespace
 
 const harness::Names& value_styles() {
-  static const harness::Names styles = {"plain", "wide", "zeros", "special"};
-  return styles;
-}
-
-const harness::Names& reduction_styles() {
-  static const harness::Names styles = {"plain", "wide", "zeros", "special", "rounding"};
+  static const harness::Names styles = {"plain",    "wide",   "zeros", "special",
+                                        "rounding", "sparse", "alike"};
   return styles;
 }
 
 Array any_values(const Ints& shape, Dtype dtype, const Recipe& recipe) {
+  if (recipe.style == Style::kRounding && is_floating(dtype))
+    return rounding_values(shape, dtype, recipe, 1);
   const bool plain = recipe.style == Style::kPlain;
   const bool zeros = recipe.style == Style::kZeros;
   const bool special = recipe.style == Style::kSpecial;

@@ -11,13 +11,16 @@ using harness::Arrays;
 using harness::Dtype;
 using harness::Ints;
 
-// kPlain counts up, for cases that people read. kWide uses the dtype's whole precision. kZeros is
-// mostly zero. kSpecial mixes in NaN, the infinities, -0, -1 and the extremes. kRounding is only
-// for reductions: general floats, whose result is held to an error bound.
-enum class Style { kPlain, kWide, kZeros, kSpecial, kRounding };
-// Their names, without the last and with it.
+enum class Style {
+  kPlain,     // counts up, for cases that people read
+  kWide,      // uses the dtype's whole precision, and now and then its whole range
+  kZeros,     // is mostly zero
+  kSpecial,   // mixes in NaN, the infinities, -0, -1 and the extremes
+  kRounding,  // is general floats near 1, whose reduction is held to an error bound
+  kSparse,    // is zero in all but a few places, which are the same on every rank
+  kAlike,     // is the same on every rank
+};
 const harness::Names& value_styles();
-const harness::Names& reduction_styles();
 
 struct Recipe {
   Style style = Style::kPlain;

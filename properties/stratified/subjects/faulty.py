@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator
 from itertools import cycle, islice
 from typing import Any
 
-from .sound import RoundRobin
+from .sound import RoundRobin, TwoGroupsABatch
 
 
 class ShardsFlat(RoundRobin):
@@ -124,3 +124,14 @@ class ShufflesBatchesGlobally(RoundRobin):
 
 class ClaimsIgnitesOrder(RoundRobin):
     """Sound, but it shuffles with another generator."""
+
+
+class RefillsOneList(RoundRobin):
+    def __iter__(self) -> Iterator[list[int]]:
+        reused: list[int] = []
+        for reused[:] in super().__iter__():
+            yield reused
+
+
+class DrawsFromOneGroupAtATime(TwoGroupsABatch):
+    width = 1

@@ -95,3 +95,19 @@ class FillsAtRandom(RoundRobin):
         for _ in range(len(self)):
             rest = generator.choices(everything, k=self.batch_size - len(shards))
             yield [generator.choice(shard) for shard in shards] + rest
+
+
+class TwoGroupsABatch(RoundRobin):
+    """Needs groups-per-batch=2, balance=any and strategy=any."""
+
+    width = 2
+
+    def refuse_impossible(self) -> None:
+        if self.batch_size < 2 or min(map(len, self.groups)) < self.world:
+            raise ValueError("not every batch can hold two groups")
+
+    def __iter__(self) -> Iterator[list[int]]:
+        shards = cycle([cycle(shard) for shard in self.shards()])
+        for _ in range(len(self)):
+            chosen = cycle(islice(shards, self.width))
+            yield [next(shard) for shard in islice(chosen, self.batch_size)]

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import time
+from pathlib import Path
 from typing import Any
 
 import torch.distributed as dist
@@ -10,6 +12,15 @@ from ..channel import Message
 from ..groups import Place
 from ..loading import LoadError, import_module, suggest
 from .tensor import View
+
+# How much later than the others one rank comes to a barrier that is a case's first call.
+_LATE_SECONDS = 0.05
+# The monotonic clock is shared by all processes under one kernel.
+_CLOCK = Path("/proc/sys/kernel/random/boot_id").read_text()
+
+
+def _describe(views: dict[str, list[View]]) -> Message:
+    return {side: [view.describe() for view in buffers] for side, buffers in views.items()}
 
 
 def _start(call: Message, inputs: list[Any], outputs: list[Any], group: Any) -> Any:
@@ -54,17 +65,26 @@ class Driver:
             for call in task["calls"]
         ]
         group = place.group(task.get("group"))
+        answers: list[Message] = [{"clock": _CLOCK} for _ in views]
         works = []
+
+        def finish(index: int) -> None:
+            answers[index].update(_describe(views[index]), left=time.monotonic_ns())
+
         for index, call in enumerate(task["calls"]):
             inputs, outputs = ([view.tensor for view in side] for side in views[index].values())
+            if index == 0 and call["op"] == "barrier" and call["root"] == place.rank:
+                time.sleep(_LATE_SECONDS)
+            answers[index]["came"] = time.monotonic_ns()
             work = _start(call, inputs, outputs, group)
             if call["async"] and work is not None:
-                works.append(work)
-        for work in reversed(works):
+                works.append((index, work))
+            else:
+                finish(index)
+        for index, work in reversed(works):
             work.wait()
-        return {
-            "calls": [
-                {side: [view.describe() for view in buffers] for side, buffers in call.items()}
-                for call in views
-            ]
-        }
+            finish(index)
+        for answer, own in zip(answers, views, strict=True):
+            if any(answer[side] != now for side, now in _describe(own).items()):
+                answer["changed_later"] = True
+        return {"calls": answers}
