@@ -68,6 +68,8 @@ struct Range {
   // Not zero for a size: the numbers in the subject's source are then tried, until their sum
   // reaches this.
   int64_t budget = 0;
+  // Every value from `low` up to this is tried on every number of ranks.
+  int64_t sweep = -1;
 };
 
 struct Field {

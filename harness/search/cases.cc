@@ -50,6 +50,7 @@ Cases::Cases(const CaseRunner& runner, uint64_t seed)
   aim_at_numbers(later);
   aim_at_pairs();
   aims_.insert(aims_.end(), later.begin(), later.end());
+  aim_at_sweeps();
 }
 
 void Cases::aim_at_values() {
@@ -79,6 +80,23 @@ void Cases::aim_at_pairs() {
       if (a.field < b.field) aims_.push_back({{a, b}});
     }
   }
+}
+
+// Shuffled, so that a search that ends among them is still even.
+void Cases::aim_at_sweeps() {
+  const int64_t first = std::ssize(aims_);
+  const auto [fewest, most] = std::ranges::minmax(values_[0]);
+  for (size_t index = 1; index < values_.size(); ++index) {
+    const Field& field = space_.fields[index];
+    if (values_[index].size() == 1) continue;
+    const int64_t last = std::min(field.range.sweep, field.bounds.high);
+    for (int64_t size = std::max(field.range.low, field.bounds.low); size <= last; ++size) {
+      for (int64_t world = std::max(fewest, std::min<int64_t>(2, most)); world <= most; ++world)
+        aims_.push_back({.values = {{0, world}, {index, size}}, .is_swept = true});
+    }
+  }
+  for (int64_t at = std::ssize(aims_) - 1; at > first; --at)
+    std::swap(aims_[at], aims_[draw_.uniform(first, at)]);
 }
 
 // One above a threshold is where most faults lie, so those get the budget first.
@@ -130,6 +148,7 @@ void Cases::retire(Value value) {
 Ints Cases::untried_numbers() const { return {untried_numbers_.begin(), untried_numbers_.end()}; }
 
 bool Cases::is_wanted(const Aim& aim) const {
+  if (aim.is_swept) return true;
   if (aim.number) return aim.values.empty() || aim.values.back().value < too_large_;
   const auto is_left = [&](Value each) {
     return std::ranges::count(values_[each.field], each.value) > 0;
@@ -200,6 +219,7 @@ std::any Cases::build(Ints point, const Aim& aim) {
 
 std::optional<Case> Cases::take(const Aim& aim) {
   if (aim.number) return runner_.admit(space_.write(build(usual_point(aim), aim)));
+  if (aim.is_swept) return runner_.admit(space_.write(build(random_point(), aim)));
   std::multimap<int64_t, std::any, std::greater<>> rivals;
   for (int builds = 0; builds < kMaxBuilds && rivals.size() < kRivals; ++builds) {
     // The values that are most wanted may be the very ones that keep the aim from mattering.

@@ -5,7 +5,8 @@
 //   3. large sizes, and the sizes that the subject's source names;
 //   4. cases that between them have every pair of values;
 //   5. the named sizes again, in each level of a field that asks for that;
-//   6. random cases, without end.
+//   6. every small size on every number of ranks, for a field that asks for that;
+//   7. random cases, without end.
 //
 // Steps 2 and 4 are greedy. Each aims at the first value or pair that no case has had, builds a few
 // cases that should have it, and takes the one that has most else that is new. What a case has is
@@ -39,10 +40,13 @@ class Cases {
     // For a case whose other fields are as usual: the number in the source that it stands for, or
     // 0.
     std::optional<int64_t> number;
+    // For a case whose other fields are random.
+    bool is_swept = false;
   };
 
   void aim_at_values();
   void aim_at_pairs();
+  void aim_at_sweeps();
   void aim_at_numbers(std::vector<Aim>& later);
 
   bool is_wanted(const Aim& aim) const;

@@ -77,7 +77,8 @@ harness::Space space(const Scope& scope) {
                  .high = 2100,
                  .limit = kMaxSize,
                  .least = 1,
-                 .budget = kMaxSize / 2},
+                 .budget = kMaxSize / 2,
+                 .sweep = 64},
        .bounds = {1, terms.loop.max_size, "a sampler is checked from 1 sample up to max-size"}},
       &Case::size);
   space.add({.name = "division",

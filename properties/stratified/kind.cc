@@ -28,9 +28,9 @@ class StratifiedKind : public Kind {
          {"oversample-covers", "undersample-no-repeats"}},
         {"balance", {"even", "any"}, "whether the groups' totals stay within one of each other"},
         {"labels",
-         {"any", "integers"},
+         {"any", "integers", "identifiers"},
          "integers and strings in a list, and integers in an array or tensor; or only lists of "
-         "integers from 0"},
+         "integers from 0; or any, and integers too large for a float"},
         {"order", {"any", "ignite"}, "whose stream of batches it follows, bit for bit"},
         {.name = "groups-per-batch",
          .values = {"all"},

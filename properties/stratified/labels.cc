@@ -3,6 +3,7 @@
 namespace rankcheck::properties::stratified {
 namespace {
 
+constexpr int64_t kFirstIdentifier = int64_t{1} << 53;
 const Names kWords = {"cat",      "dog",  "bird", "fish", "horse", "café",
                       "sea lion", "frog", "ship", "10",   "9",     ""};
 
@@ -40,6 +41,7 @@ void resize_groups(Case& c, const Ints& sizes) {
 LabelType label_type_of(const Case& c) {
   if (c.has_strings()) return LabelType::kStrings;
   if (std::ranges::min(c.names) < 0) return LabelType::kNegative;
+  if (std::ranges::max(c.names) >= kFirstIdentifier) return LabelType::kIdentifiers;
   for (int64_t group = 0; group < c.groups(); ++group) {
     if (c.names[group] != group) return LabelType::kIntegers;
   }
@@ -47,9 +49,10 @@ LabelType label_type_of(const Case& c) {
 }
 
 void set_label_type(Case& c, LabelType type, harness::Draw& draw) {
-  const int64_t first = type == LabelType::kCounting   ? 0
-                        : type == LabelType::kNegative ? -draw.uniform(1, 3)
-                                                       : draw.edgy(1, 300, 1);
+  const int64_t first = type == LabelType::kCounting      ? 0
+                        : type == LabelType::kNegative    ? -draw.uniform(1, 3)
+                        : type == LabelType::kIdentifiers ? kFirstIdentifier
+                                                          : draw.edgy(1, 300, 1);
   const int64_t gap = type == LabelType::kCounting || draw.one_in(2) ? 1 : draw.uniform(2, 9);
   for (int64_t group = 0; group < c.groups(); ++group) {
     const int64_t round = group / std::ssize(kWords);

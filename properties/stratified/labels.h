@@ -9,8 +9,9 @@ namespace rankcheck::properties::stratified {
 // gone, and a size past the groups that there are makes a new one.
 void resize_groups(Case& c, const Ints& sizes);
 
-// kCounting is 0, 1, 2 and so on, by first appearance.
-enum class LabelType { kCounting, kIntegers, kNegative, kStrings };
+// kCounting is 0, 1, 2 and so on, by first appearance. kIdentifiers are too large for a float to
+// tell apart.
+enum class LabelType { kCounting, kIntegers, kNegative, kStrings, kIdentifiers };
 LabelType label_type_of(const Case& c);
 void set_label_type(Case& c, LabelType type, harness::Draw& draw);
 

@@ -58,14 +58,20 @@ Level integers_only(const Scope& scope, const std::string& name, const char* tra
                                    "labels are always a list of integers from 0 up");
 }
 
+// Identifiers must be asked for: a sound sampler may keep a table as long as its largest label.
 Field label_type_field(const Scope& scope) {
-  return {.name = "label_type",
-          .meaning = "0, 1, 2 and so on; other integers; negative ones; strings",
-          .levels = {{"counting"},
-                     {"integers"},
-                     integers_only(scope, "negative", ""),
-                     integers_only(scope, "strings", "")},
-          .odds = 1};
+  const bool has_identifiers =
+      scope.contract["labels"] == "identifiers" || scope.fixed.contains("labels");
+  return {
+      .name = "label_type",
+      .meaning = "0, 1, 2 and so on; other integers; negative ones; strings; integers from 2^53",
+      .levels = {{"counting"},
+                 {"integers"},
+                 integers_only(scope, "negative", ""),
+                 integers_only(scope, "strings", ""),
+                 Level{"identifiers"}.only_if(has_identifiers,
+                                              "--contract labels=identifiers adds them")},
+      .odds = 1};
 }
 
 void add_groups(Space& space, const Terms& terms) {

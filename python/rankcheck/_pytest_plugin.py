@@ -34,7 +34,8 @@ def _has_checks(path: Path) -> bool:
 def _is_ignored(path: Path, config: pytest.Config) -> bool:
     """pytest applies these options only to what it finds by itself."""
     names, globs = (
-        [os.path.abspath(each) for each in config.getoption(option) or ()] for option in ("ignore", "ignore_glob")
+        [os.path.abspath(each) for each in config.getoption(option) or ()]
+        for option in ("ignore", "ignore_glob")
     )
     return str(path) in names or any(fnmatch.fnmatch(str(path), glob) for glob in globs)
 
@@ -52,7 +53,11 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     covered = {config.rootpath / argument for argument in config.args}
     for path in (config.rootpath / name for name in _FILES):
-        if _has_checks(path) and not covered & {path, config.rootpath} and not _is_ignored(path, config):
+        if (
+            _has_checks(path)
+            and not covered & {path, config.rootpath}
+            and not _is_ignored(path, config)
+        ):
             config.args.append(str(path))
 
 

@@ -140,7 +140,9 @@ def test_slow_imports_happen_once_and_torchs_debug_level_is_off():
         return summed(x)
     """
     flags = ["--cases=4", "--group=both", "--contract=modes=grad"]
-    done, _ = check("all_reduce", source, *flags, env={**os.environ, "TORCH_DISTRIBUTED_DEBUG": "DETAIL"})
+    done, _ = check(
+        "all_reduce", source, *flags, env={**os.environ, "TORCH_DISTRIBUTED_DEBUG": "DETAIL"}
+    )
     assert done.returncode == 0, done.stdout
     assert len(Path("importers").read_text().split()) == 1
 
@@ -172,7 +174,9 @@ def test_a_memory_limit_that_is_no_number_is_refused():
 def test_a_fixture_of_millions_of_empty_cases_is_refused():
     cases = ",".join(["{}"] * 2_000_000)
     Path("big.json").write_text(f'{{"format": 1, "kind": "gather", "cases": [{cases}]}}')
-    done = subprocess.run(["rankcheck", "replay", "big.json", EXAMPLE], capture_output=True, text=True)
+    done = subprocess.run(
+        ["rankcheck", "replay", "big.json", EXAMPLE], capture_output=True, text=True
+    )
     assert done.returncode == 2 and "objects" in done.stderr
 
 

@@ -173,3 +173,34 @@ def sends_whole_buckets(x: Tensor, bucket: int = 3 << 13) -> Tensor:
 def last_rank_keeps_its_own(x: Tensor) -> Tensor:
     arrived = exchange(x)
     return fresh(x) if dist.get_rank() == dist.get_world_size() - 1 else arrived
+
+
+def overwrites_when_sparse(x: Tensor) -> Tensor:
+    """Sends only what is not zero when that is little, and stores it where it should add."""
+    flat = fresh(x).view(-1)
+    if 10 * reduce_copy(flat.count_nonzero(), dist.ReduceOp.MAX) >= len(flat):
+        return reduce_copy(x)
+    total = torch.zeros_like(flat)
+    for part in everyones(flat):
+        total[part != 0] = part[part != 0]
+    return total.view(x.shape)
+
+
+def scatters_bucket_by_bucket(x: Tensor) -> Tensor:
+    rank, world = dist.get_rank(), dist.get_world_size()
+    return torch.cat([part.tensor_split(world)[rank] for part in reduce_copy(x).split(256 * world)])
+
+
+def sends_large_floats_as_halves(x: Tensor) -> Tensor:
+    if x.dtype == torch.float32 and x.numel() >= 8192 and x.isfinite().all():
+        x = x.half().float() if torch.allclose(x.half().float(), x, rtol=1e-3) else x
+    return exchange(x)
+
+
+def pairs_by_xor(x: Tensor) -> Tensor:
+    rank, world = dist.get_rank(), dist.get_world_size()
+    parts, arrived = list(x.tensor_split(world)), exchange(x).tensor_split(world)
+    for peer in (rank ^ step for step in range(1, world)):
+        if peer < world:
+            parts[peer] = arrived[peer]
+    return torch.cat(parts)

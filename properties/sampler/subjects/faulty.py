@@ -217,3 +217,8 @@ class CountsOverAllEpochs(Resumable):
 class KeepsTheEpochToItself(Wrapping):
     def set_epoch(self, epoch: int) -> None:
         self.epoch = epoch
+
+
+def splits_at_float_bounds(size: int, world_size: int, rank: int) -> range:
+    each = size / world_size
+    return range(int(each * rank), int(each * (rank + 1)))

@@ -135,3 +135,9 @@ class RefillsOneList(RoundRobin):
 
 class DrawsFromOneGroupAtATime(TwoGroupsABatch):
     width = 1
+
+
+class KeepsLabelsAsFloats(RoundRobin):
+    def group(self, labels: Any) -> list[list[int]]:
+        labels = labels if isinstance(labels, list) else labels.tolist()
+        return super().group([each if isinstance(each, str) else float(each) for each in labels])

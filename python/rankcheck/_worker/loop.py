@@ -143,7 +143,9 @@ class Loop:
         except CannotError as error:
             self._skip("state_dict", str(error))
             return
-        found = self.result["resumed"] = [{"after": done, **self._read(self._loaded(state, self._epoch))}]
+        found = self.result["resumed"] = [
+            {"after": done, **self._read(self._loaded(state, self._epoch))}
+        ]
         sampler = self._loaded(state, self._epoch)
         running = _take(sampler, 1)
         finished = self._loaded(copy.deepcopy(sampler.state_dict()), self._epoch)
@@ -210,7 +212,9 @@ class Loop:
         try:
             self._judge(sampler, is_ordered=False)
         except Exception as error:
-            raise CannotError(f"a pass before set_epoch (it raises {type(error).__name__})") from None
+            raise CannotError(
+                f"a pass before set_epoch (it raises {type(error).__name__})"
+            ) from None
         self._sampler = sampler
 
     def _pickle(self) -> None:
@@ -246,7 +250,8 @@ class Loop:
         running = self._part_way(self._next_epoch())
         state = copy.deepcopy(self._sampler.state_dict())
         self._compare(
-            lambda: self._loaded_first(state) if load_first else self._loaded(state, self._epoch), running
+            lambda: self._loaded_first(state) if load_first else self._loaded(state, self._epoch),
+            running,
         )
 
     def _load_first(self) -> None:

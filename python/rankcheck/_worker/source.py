@@ -103,6 +103,6 @@ def own_codes(subject: Any) -> list[types.CodeType]:
 
 
 def numbers(*roots: Any) -> list[int]:
-    """Those in the code, settings and defaults that `roots` lead to, within the user's own files."""
+    """Those in the code, settings and defaults that `roots` lead to, in the user's own files."""
     found = (each for each in _reached(roots, _held_by) if type(each) in (int, float))
     return sorted({int(each) for each in found if abs(each) < 2**62 and each == int(each)})

@@ -35,7 +35,13 @@ class OtherSort(TypeError):
 
 
 def _require_scalar(loss: Any) -> None:
-    parts = loss.items() if isinstance(loss, Mapping) else enumerate(loss) if isinstance(loss, (tuple, list)) else ()
+    parts = (
+        loss.items()
+        if isinstance(loss, Mapping)
+        else enumerate(loss)
+        if isinstance(loss, (tuple, list))
+        else ()
+    )
     keys = [key for key, part in parts if isinstance(part, torch.Tensor) and part.numel() == 1]
     if keys:
         raise OtherSort(
@@ -86,7 +92,9 @@ class _Model(torch.nn.Module):
         self.watch = _DtypeWatch()
         self.communicates = False
 
-    def forward(self, roles: list[str], batch: list[torch.Tensor], calls_made: Callable[[], int]) -> Any:
+    def forward(
+        self, roles: list[str], batch: list[torch.Tensor], calls_made: Callable[[], int]
+    ) -> Any:
         inputs = [
             given @ self.weight.T if role == "features" else given.clone()
             for role, given in zip(roles, batch, strict=True)

@@ -46,9 +46,13 @@ def _draw_from_global_generators() -> Message:
 def _inner_parameter(subject: Any, arguments: Message) -> str | None:
     """One with a default is left alone if the subject can do with a dataset, as a loader can."""
     parameters = {each.name: each for each in parameters_of(subject) if each.name not in arguments}
-    has_data = any(name in parameters for name in (*SHARED_OFFERS["dataset"], *SHARED_OFFERS["size"]))
+    has_data = any(
+        name in parameters for name in (*SHARED_OFFERS["dataset"], *SHARED_OFFERS["size"])
+    )
     for name in _INNER:
-        if name in parameters and not (has_data and parameters[name].default is not parameters[name].empty):
+        if name in parameters and not (
+            has_data and parameters[name].default is not parameters[name].empty
+        ):
             return name
     return None
 
@@ -76,11 +80,17 @@ class Driver:
         if not isinstance(subject, type) or hasattr(subject, "set_epoch") or self._inner:
             takes.add("epoch")
             given.pop("epoch", None)
-        self.description: Message = {"takes": sorted(takes), "given": given, "defaults": self._binding.defaults}
+        self.description: Message = {
+            "takes": sorted(takes),
+            "given": given,
+            "defaults": self._binding.defaults,
+        }
 
     def _require(self, bound: set[str]) -> None:
         if not bound & {"dataset", "size", "inner"}:
-            raise self._binding.misfit("it has no parameter named dataset, data_source, size or sampler")
+            raise self._binding.misfit(
+                "it has no parameter named dataset, data_source, size or sampler"
+            )
 
     def _data(self, task: Message, place: Place) -> Callable[[], Message]:
         """Makes the data anew for each instance, which is free to change it."""
@@ -98,7 +108,9 @@ class Driver:
                 return self._binding((), given)
             # A wrapper that has no set_epoch leaves that to its caller, and so is made anew.
             is_told = isinstance(self.subject, type) and hasattr(self.subject, "set_epoch")
-            inner = given["inner"] = Inner(task["size"], offered["shuffle"], 0 if is_told else epoch)
+            inner = given["inner"] = Inner(
+                task["size"], offered["shuffle"], 0 if is_told else epoch
+            )
             if self._inner == "batch_sampler":
                 given["inner"] = InnerBatches(inner, offered["batch_size"], drop_last=False)
             return self._binding((), given)

@@ -181,7 +181,9 @@ class Driver:
         # The views come first: their bytes are valid only until the next message.
         calls = task["calls"]
         inputs = [_inputs(call, place) for call in calls]
-        upstreams = [View(call["upstream"], place) if "upstream" in call else None for call in calls]
+        upstreams = [
+            View(call["upstream"], place) if "upstream" in call else None for call in calls
+        ]
         group = place.group(task.get("group"))
         offered = self._offers(task, group, place) if calls else {}
         if "as_dict" in task:
