@@ -41,8 +41,9 @@ void Coverage::write_field(size_t index, Report& report) const {
   Names missed;
   for (const int64_t value : wanted) {
     // Within a range that was reached, only a world is worth naming.
-    const bool is_within = index > 0 && value > first->value && value < std::prev(end)->value;
-    const bool is_said = field.is_choice() ? skipped_.contains(field.name_of(value)) : is_within;
+    const bool is_said = field.is_choice()
+                             ? skipped_.contains(field.name_of(value))
+                             : index > 0 && value > first->value && value < std::prev(end)->value;
     if (!reached_.contains({index, value}) && !is_said) missed.push_back(field.name_of(value));
   }
   if (!missed.empty())

@@ -78,7 +78,15 @@ CaseResult Doubts::weigh(CaseResult result, Cases* cases, bool has_failed) {
                        {.timeout = options_.timeout, .fresh = true, .apart = apart});
   };
   CaseResult smallest = result.timed_out() ? result : repeated(result.c, true);
-  if (!smallest.failure()) return plain;
+  if (!smallest.failure()) {
+    if (!std::exchange(has_unrepeated_, true)) {
+      warnings_.push_back(
+          fmt::format("Once, {}, it broke {}\ncase: {}\nFresh processes did not repeat that.",
+                      space.level(levels[0]).only, in_brief(result, runner_.kind()),
+                      runner_.kind().describe(result.c)));
+    }
+    return plain;
+  }
   if (cases != nullptr) {
     const CaseResult shrunk =
         shrink(runner_, smallest, {.timeout = options_.timeout, .apart = true});

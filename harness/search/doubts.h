@@ -30,6 +30,7 @@ class Doubts {
   const CheckOptions& options_;
   std::set<Value> retired_;
   int64_t too_large_ = INT64_MAX;
+  bool has_unrepeated_ = false;
   Names warnings_;
 };
 

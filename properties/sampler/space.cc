@@ -8,9 +8,10 @@ using harness::Field;
 using harness::Level;
 using harness::levels_named;
 
-enum class Division { kEven, kRemainder, kFewerThanRanks };
+enum class Division { kEven, kRemainder, kFewerThanRanks, kUnderHalfTheRanks };
 
 Division division_of(const Case& c) {
+  if (2 * c.size < c.plan.world) return Division::kUnderHalfTheRanks;
   if (c.size < c.plan.world) return Division::kFewerThanRanks;
   return c.size % c.step() == 0 ? Division::kEven : Division::kRemainder;
 }
@@ -19,7 +20,9 @@ void set_division(Case& c, int64_t level, Draw& draw) {
   const auto division = static_cast<Division>(level);
   if (division == division_of(c)) return;
   const int64_t whole_steps = std::max<int64_t>(1, c.size / c.step()) * c.step();
-  c.size = division == Division::kFewerThanRanks ? draw.uniform(1, c.plan.world - 1)
+  const int64_t half = (c.plan.world + 1) / 2;
+  c.size = division == Division::kUnderHalfTheRanks ? draw.uniform(1, half - 1)
+           : division == Division::kFewerThanRanks  ? draw.uniform(half, c.plan.world - 1)
            : division == Division::kEven ? whole_steps
                                          : whole_steps + draw.edgy(1, c.step() - 1, c.plan.world);
 }
@@ -81,14 +84,18 @@ harness::Space space(const Scope& scope) {
                  .sweep = 64},
        .bounds = {1, terms.loop.max_size, "a sampler is checked from 1 sample up to max-size"}},
       &Case::size);
+  // Below half, one wrap round the samples no longer pads every rank.
+  const auto too_few = [&](const char* name, int64_t ranks) {
+    return Level{name, "fewer-than-ranks"}
+        .unless(scope, "size", {"at-least-world"}, "there are never fewer samples than ranks")
+        .moot_if(terms.loop.is_alone || scope.pinned("world", scope.max_world) < ranks);
+  };
   space.add({.name = "division",
              .meaning = "whether the ranks, and their batches, divide the samples",
              .levels = {{"even"},
                         {"remainder"},
-                        Level{"fewer-than-ranks"}
-                            .unless(scope, "size", {"at-least-world"},
-                                    "there are never fewer samples than ranks")
-                            .moot_if(terms.loop.is_alone)},
+                        too_few("fewer-than-ranks", 2),
+                        too_few("under-half-the-ranks", 3)},
              .usual = 1},
             division_of, set_division);
   space.add(as_argument({.name = "drop_last",

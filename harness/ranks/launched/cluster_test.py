@@ -28,7 +28,9 @@ def test_rank_0_alone_reports(job, launch):
     ],
 )
 def test_other_kinds(job, launch, kind, subject):
-    launch(*2 * [job.check(kind, subject)])
+    # Gloo itself gets views wrong.
+    flags = ["--contract=layout=contiguous"] if kind == "backend" else []
+    launch(*2 * [job.check(kind, subject, *flags)])
     assert job.codes() == [0, 0], job.output(0)
     assert job.report()["cases"]["launched"] == 20
 
@@ -61,7 +63,7 @@ def test_a_fault_of_one_host_is_a_failure(job, launch, subject, message):
 
 
 def test_an_error_that_does_not_repeat_is_inconclusive(job, launch):
-    launch(*2 * [job.gather("hiccups_once")])
+    launch(*2 * [job.gather("hiccups_once", "--contract=modes=plain")])
     assert job.codes() == [3, 3], job.output(0)
     assert job.problems()[0]["flaky"]
 

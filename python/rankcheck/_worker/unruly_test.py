@@ -142,7 +142,7 @@ def test_a_failing_import_is_wrong_usage(tmp_path, at_import):
 def test_a_signal_leaves_nothing_behind(tmp_path, ending):
     body = (
         "subprocess.Popen(['sleep', '600'], start_new_session=True)\n"
-        "    if len(x) > 2: open('late', 'w'); time.sleep(600)\n"
+        "    if dist.get_world_size() > 3: open('late', 'w'); time.sleep(600)\n"
         "    return gather(x) * (1 if dist.get_world_size() == 1 else 2)"
     )
     check = Check(tmp_path, body, "--timeout=600", "--cases=1000")
@@ -152,3 +152,11 @@ def test_a_signal_leaves_nothing_behind(tmp_path, ending):
     if ending != signal.SIGKILL:
         assert code == 1 and "FAIL  values" in output and "by an interrupt" in output, output
         assert json.loads((tmp_path / "report.json").read_text())["verdict"] == "fail"
+
+
+def test_an_interrupt_before_the_first_case_is_inconclusive(tmp_path):
+    check = Check(tmp_path, "open('late', 'w'); time.sleep(600)", "--timeout=600")
+    wait_until((tmp_path / "late").exists, 120)
+    check.process.send_signal(signal.SIGINT)
+    code, output = check.finish(patience=30)
+    assert code == 3 and "by an interrupt" in output, output
