@@ -230,7 +230,7 @@ using Anchor = std::optional<at::Tensor>;
 // the gathered rows then passes through both in the next backward pass, as the other ranks do.
 Anchor anchor_to_running_node() {
   if (!at::GradMode::is_enabled()) return std::nullopt;
-  const at::Tensor anchor = at::empty({0}, at::kFloat);
+  at::Tensor anchor = at::empty({0}, at::kFloat);
   torch::autograd::impl::set_gradient_edge(anchor, {torch::autograd::get_current_node(), 0});
   return anchor;
 }

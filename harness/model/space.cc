@@ -2,6 +2,8 @@
 #include <fmt/ranges.h>
 #include <rankcheck/harness/model/space.h>
 
+#include <ranges>
+
 namespace rankcheck::harness {
 namespace {
 
@@ -27,6 +29,26 @@ Ints simpler_values(const Field& field, int64_t value) {
   std::erase_if(values,
                 [&](int64_t each) { return complexity(field, each) >= complexity(field, value); });
   return values;
+}
+
+// Fewer ranks may show a fault only with more data, or with other data.
+void add_other_numbers(const Space& space, std::vector<std::any>& cases) {
+  Draw plainest;
+  for (size_t index = 0, count = cases.size(); index < count; ++index) {
+    for (const Field& field : space.fields) {
+      if (field.is_choice() || &field == space.fields.data()) continue;
+      const int64_t now = field.get(cases[index]);
+      const bool is_seed = field.range.values.empty();
+      if (!is_seed && field.range.budget == 0) continue;
+      for (const int64_t value :
+           is_seed ? Ints{now + 1, now + 2, now + 3} : Ints{now + 1, 2 * now + 2}) {
+        if (value > std::min(field.range.high, field.bounds.high)) continue;
+        std::any other = cases[index];
+        field.set(other, value, plainest);
+        cases.push_back(std::move(other));
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -171,8 +193,8 @@ std::any Space::without_doubtful(std::any typed) const {
   Draw plainest;
   const std::vector<Value> values = doubtful(typed);
   // From the last, since a field may move those after it.
-  for (auto each = values.rbegin(); each != values.rend(); ++each)
-    fields[each->field].set(typed, level(*each).instead, plainest);
+  for (const Value& each : std::views::reverse(values))
+    fields[each.field].set(typed, level(each).instead, plainest);
   return typed;
 }
 
@@ -190,6 +212,7 @@ std::vector<std::any> Space::shrinks(const std::any& typed, size_t step) const {
     const Field& field = fields[step - 1];
     for (const int64_t value : simpler_values(field, field.get(typed)))
       field.set(all.emplace_back(typed), value, plainest);
+    if (step == 1) add_other_numbers(*this, all);
   } else {
     all = simpler(typed);
   }

@@ -172,9 +172,13 @@ class SpaceOf : public Space {
   }
 
   template <typename Get, typename Set>
-  void add(Field field, Get get, Set set) {
-    field.get = [get](const std::any& c) { return static_cast<int64_t>(get(cast(c))); };
-    field.set = [set](std::any& c, int64_t value, Draw& draw) { set(cast(c), value, draw); };
+  void add(Field field, const Get& get, const Set& set) {
+    field.get = [get = std::decay_t<Get>(get)](const std::any& c) {
+      return static_cast<int64_t>(get(cast(c)));
+    };
+    field.set = [set = std::decay_t<Set>(set)](std::any& c, int64_t value, Draw& draw) {
+      set(cast(c), value, draw);
+    };
     fields.push_back(std::move(field));
   }
 

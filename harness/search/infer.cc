@@ -24,7 +24,9 @@ Fit probe(CaseRunner& runner, Mode mode, const ContractKey& key) {
     for (size_t i = 0; i < properties.size(); ++i) {
       if (!contains(key.deciding, properties[i].name)) continue;
       if (result.outcomes[i].state == Outcome::kBroken) return Fit::kNo;
-      if (result.outcomes[i].state == Outcome::kHolds) fit = Fit::kYes;
+      if (result.outcomes[i].state == Outcome::kHolds ||
+          result.outcomes[i].state == Outcome::kWarns)
+        fit = Fit::kYes;
     }
   }
   return fit;

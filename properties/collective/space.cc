@@ -77,6 +77,10 @@ std::vector<CollectiveCase> simpler_collectives(const CollectiveCase& c) {
     for (const int64_t units : towards(c.calls[index].length / c.unit(), 1))
       all.emplace_back(c).calls[index].length = units * c.unit();
   }
+  if (c.calls.size() == 1 && !c.calls[0].shape.empty()) {
+    CollectiveCall& flat = all.emplace_back(c).calls[0];
+    flat.length *= reference::count_of(std::exchange(flat.shape, {}));
+  }
   add_plainer_calls(c, all);
   return all;
 }

@@ -166,8 +166,7 @@ Outcome explain(const Sort& sort, const Comparison& step, const Facts& facts,
 }
 
 // An ordinary batch names the fault where it can, so that one fault has one name in every case.
-Outcome diagnose(const Facts& facts) {
-  const Comparison& own = facts.steps.front();
+Outcome diagnose(const Comparison& own, const Facts& facts) {
   const std::optional<LossCase> plain = facts.c.ordinary();
   const Comparison& ordinary = plain ? facts.steps.back() : own;
   const Sort& sort = sort_of(own, facts);
@@ -218,6 +217,12 @@ Outcome later_steps(const Facts& facts) {
               "After its first step, the loss is random or not finite on one process, so its later "
               "steps were not compared."};
     }
+    // State is not to blame if an ordinary first step is wrong too, or if this one's first had no
+    // gradient to get wrong.
+    const Comparison& ordinary = facts.c.ordinary() ? facts.steps.back() : facts.steps.front();
+    if (ordinary.state == Comparison::kComparable &&
+        (!matches(ordinary, facts) || !is_sharp(ordinary)))
+      return diagnose(step, facts);
     Outcome outcome = explain(kState, step, facts, fmt::format(" in step {}", index + 1));
     // Without a collective, a later batch may show what the first hid by chance.
     if (!step.communicates) outcome.tag = kOwnCount.tag;
@@ -241,7 +246,7 @@ Outcome matches_one_process(const Facts& facts) {
               "the gradient differs from that of one process, but the loss draws random numbers\n"
               "Turn off its dropout or sampling for the check."};
     }
-    return diagnose(facts);
+    return diagnose(step, facts);
   }
   if (Outcome later = later_steps(facts); later.state != Outcome::kHolds) return later;
   const bool is_exact = step.distance(facts.scale) <= step.allowed_in_float64 * facts.scale &&

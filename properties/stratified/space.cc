@@ -177,6 +177,7 @@ void add_batches(Space& space, const Scope& scope, int64_t usual, bool may_be_to
 
 std::vector<Case> simpler(const Case& c) {
   std::vector<Case> all;
+  if (c.plan.has_only_next_step()) std::ranges::reverse(all.emplace_back(c).plan.steps);
   const auto add = [&](const Ints& sizes) -> Case& {
     resize_groups(all.emplace_back(c), sizes);
     return all.back();

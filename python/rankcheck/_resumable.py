@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 from rankcheck._loader import native
 
@@ -106,7 +106,7 @@ class Resumable(ABC, Generic[Item]):
         sampler = self._next_pass(self._loaded)
         progress = _Progress(sampler.state(0), over=False)
         self._undecided = progress if self._asked is None else None
-        items = _Pass.from_iterable(self._chunks(sampler, progress))
+        items = cast("_Pass[Item]", _Pass.from_iterable(self._chunks(sampler, progress)))
         items.sampler, items.progress = self, progress
         return items
 

@@ -56,8 +56,9 @@ class Entry:
 
     def finding(self, check: Check) -> dict[str, Any] | None:
         """The failure under the property that this subject is meant to break."""
-        wanted = (self.settings["property"], "fail")
-        return next((p for p in check["properties"] if (p["name"], p["verdict"]) == wanted), None)
+        wanted = self.settings["property"], self.settings.get("or")
+        failed = (each for each in check["properties"] if each["verdict"] == "fail")
+        return next((each for each in failed if each["name"] in wanted), None)
 
     def is_smallest(self, finding: dict[str, Any]) -> bool:
         case = finding["counterexample"]

@@ -103,9 +103,10 @@ def test_a_failure_that_does_not_repeat_is_flaky():
         "import itertools, gather\n"
         "calls = itertools.count()\n"
         "def subject(x):\n"
-        "    return gather.gather(x) + (1 if next(calls) == 9 else 0)\n"
+        "    return gather.gather(x + 1 if next(calls) == 9 else x)\n"
     )
-    flags = ["--contract=rows=equal", "--fix=world=2", "--group=gloo", "--cases=10"]
+    flags = ["--contract=rows=equal", "--fix=world=2", "--group=gloo", "--cases=10", "--seed=1"]
+    flags += ["--contract=modes=plain", "--contract=dtypes=float32"]
     (failure,) = failures(check("gather", "tiring.py:subject", *flags))
     assert failure["flaky"]
 
@@ -113,7 +114,7 @@ def test_a_failure_that_does_not_repeat_is_flaky():
 def test_gloo_itself_fails_on_views_and_only_there():
     flags = ["--cases=260", "--max-world=3", "--seed=1"]
     (failure,) = failures(check("backend", "gloo", *flags, "--fail-fast"))
-    assert failure["name"] == "values" and failure["counterexample"]["layout"] == "strided"
+    assert failure["name"] == "values" and failure["counterexample"]["layout"] != "contiguous"
 
 
 def test_a_python_subject_runs_on_64_ranks():
@@ -159,7 +160,7 @@ def test_simulate():
         ("check gather impl --fix wrold=2", "did you mean 'world'"),
         ("check gather impl --fix world=5000", "1 to 1024 ranks"),
         ("check gather impl --fix rows=[9000000,9000000]", "past the limit"),
-        ("check gather impl --fix rows=[0,1] --contract rows=equal", "a rank is empty"),
+        ("check gather impl --fix rows=[0,1] --contract rows=equal", "rows=equal leaves that out"),
         ("check gather impl --cases 0", "at least one case"),
         ("check gather impl --cases many", "whole number"),
         ("check gather mylib.gather", "did you mean 'mylib:gather'"),

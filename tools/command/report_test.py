@@ -53,7 +53,7 @@ def test_a_pass_says_what_it_left_out():
     line = Path("mine.py").read_text().splitlines().index('        print("never")') + 1
     assert done.returncode == 0
     assert report["unreached"] == [f"mine.py:{line}"] and f"mine.py:{line}" in done.stdout
-    assert report["tried"]["world"]["min"] == 2 and "float32" in report["tried"]["dtype"]
+    assert report["tried"]["world"]["max"] <= 3 and "float32" in report["tried"]["dtype"]
     untried = " ".join(report["untried"])
     assert all(words in untried for words in ("gradient=adjoint", "verbose", "dtype="))
     assert "not tried: " in done.stdout

@@ -69,6 +69,7 @@ struct Plan {
   void write(Json& data) const;
   std::string describe() const;
 
+  bool has_only_next_step() const { return steps[0] == Step::kNone && steps[1] != Step::kNone; }
   // Keeps the epochs and steps to what a dataset of this size can afford.
   void fit_to(int64_t size);
   // Seeds and epochs in this range don't collide by a generator's design, as -1 and 1 do.
