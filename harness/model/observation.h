@@ -4,6 +4,7 @@
 #include <rankcheck/harness/data/json.h>
 
 #include <functional>
+#include <map>
 #include <set>
 
 namespace rankcheck::harness {
@@ -48,7 +49,7 @@ struct RankRecord {
   std::string error;   // the type of exception, or the signal or exit status
   std::string detail;  // the exception's message, the last output, or the call waited in
   std::string where;
-  std::vector<CallRecord> calls;  // only on sim, and only when tracing
+  std::vector<CallRecord> calls;  // its last; only on sim, and only when tracing
   bool deliberate = false;        // the exception came from a `raise` in the subject's own code
   // The lines of the subject that became "known" or "ran" on this process for the first time, by
   // file.
@@ -66,9 +67,16 @@ struct Mismatch {
     kAbsent,  // a rank ended without its call
     kCycle,
     kRace,  // a buffer changed between a call and its wait
+    kLayout,
+    kDevice,
+    kRule,  // the calls fit each other, but the backend keeps them apart
   } sort;
   std::string message;
+  std::string rule;  // its id, if the calls are NCCL's
 };
+
+// NCCL's rules that a run broke without failing for it, by id, each with the call that broke it.
+using Cautions = std::map<std::string, std::string>;
 
 struct RunOptions {
   double timeout = 10;
@@ -86,17 +94,24 @@ struct Run {
   std::optional<int> culprit;
   double timeout = 0;
   bool out_of_memory = false;
+  // What a rank did that only a real GPU can do. The run then says nothing about the subject.
+  std::string unpretended;
 
   // The rest is known only on sim.
   std::optional<Mismatch> mismatch;
   // A call that sim does not model. The run then says nothing about the subject.
   std::string unmodelled;
-  // The rule by which sim refused a call, as Gloo would.
+  // The ids of the rules by which sim refused a call, as Gloo would and as NCCL would.
   std::string refusal;
+  std::string nccl_refusal;
+  Cautions cautions;
   // Whether any output was poisoned. Known only when tracing.
   bool poisoned = false;
   // Sorts of call whose result the backend decides, such as a strided buffer in all_reduce.
   std::set<std::string> backend_decides;
+
+  // The rule of NCCL's that explains why the run did not complete; empty if none does.
+  std::string nccl_rule() const { return mismatch && !culprit ? mismatch->rule : nccl_refusal; }
 
   bool any(Ending ending) const {
     return std::ranges::find(ranks, ending, &RankRecord::ending) != ranks.end();

@@ -67,6 +67,8 @@ struct Report {
   int64_t real_cases = 0;  // on real ranks
   // If those were a launcher's: the "world", and the "hosts", "backend" and "device".
   Json launched;
+  // If a GPU or NCCL was pretended: the "device", the "backend", and whether the subject "asked".
+  Json pretended;
   double search_seconds = 0;  // without starting processes, and without shrinking
   std::vector<PropertyReport> properties;
   // What the cases covered. docs/checking.md describes all three.

@@ -59,11 +59,19 @@ Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
     pools_.pop_front();
     throw;
   }
-  const std::string needed = pools_.front().pool->needed_module();
+  const Json needs = pools_.front().pool->needs();
   if (!pools_.front().pool->usable()) pools_.pop_front();
-  if (needed.empty()) return run;
+  if (needs.is_null()) return run;
   const auto before = Clock::now();
-  for (const int64_t seed : std::set(seeds.begin(), seeds.end())) host(seed).preload(needed);
+  if (needs.contains("load")) {
+    pools_.clear();
+    hosts_.clear();
+    subject_.load.update(needs["load"]);
+    description();
+  } else {
+    for (const int64_t seed : std::set(seeds.begin(), seeds.end()))
+      host(seed).preload(needs.at("module"));
+  }
   starting_seconds_ += seconds_since(before);
   return this->run(job, mode, options);
 }

@@ -101,7 +101,8 @@ Run Pool::run(const Job& job, const RunOptions& options) {
     running.push_back(&peer);
   }
   auto deadline = after(options.timeout);
-  for (Hub hub(run, options.trace); !none_left(running);) {
+  Hub hub(run, options.trace);
+  while (!none_left(running)) {
     if (options.meanwhile) {
       const auto before = Clock::now();
       options.meanwhile();
@@ -114,7 +115,8 @@ Run Pool::run(const Job& job, const RunOptions& options) {
       run.ranks[rank].ending = Ending::kHung;
     }
   }
-  if (!needed_module_.empty()) {
+  hub.write_ranks();
+  if (!needs_.is_null()) {
     usable_ = false;
     return run;
   }
@@ -144,25 +146,25 @@ bool Pool::listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline
       const auto& type = message["type"].get_ref<const std::string&>();
       if (type == "broken") throw ProtocolError(message.value("message", ""));
       if (type == "needs") {
-        needed_module_ = message.at("module");
+        needs_ = std::move(message);
         return false;
       }
       if (hub != nullptr) hub->receive(rank, message);
       if (type == "wait") {
         record.ending = Ending::kWaiting;
       } else if (type == "returned") {
-        record = {Ending::kReturned,          std::move(message.at("result")), "", "",
-                  message.value("where", ""), std::move(record.calls)};
+        record = {Ending::kReturned, std::move(message.at("result")), "", "",
+                  message.value("where", "")};
       } else {
         record = {Ending::kRaised,
                   {},
                   message.value("error", ""),
                   excerpt(message.value("message", ""), 600),
-                  message.value("where", ""),
-                  std::move(record.calls)};
+                  message.value("where", "")};
       }
       record.deliberate = message.contains("deliberate");
       if (message.contains("lines")) record.lines = std::move(message["lines"]);
+      if (message.contains("unpretended")) run.unpretended = message["unpretended"];
       if (message.contains("retire")) usable_ = false;
     }
     const bool failed = record.ending == Ending::kRaised || record.ending == Ending::kCrashed;
@@ -243,6 +245,7 @@ void Pool::abandon(Run& run) {
       usable_ = false;
       return;
     }
+    if (event->message->contains("retire")) usable_ = false;
     run.ranks[event->index].where = event->message->value("where", "");
     run.ranks[event->index].lines = event->message->value("lines", Json());
     run.poisoned = run.poisoned || event->message->contains("poisoned");

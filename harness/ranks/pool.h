@@ -28,9 +28,9 @@ class Pool {
 
   // False once a run has left the processes unfit for another.
   bool usable() const { return usable_; }
-  // If not empty, the last run was cut short because a rank was about to import this slow module.
-  // The hosts should import it once for all ranks instead.
-  const std::string& needed_module() const { return needed_module_; }
+  // If not null, the last run was cut short, since the hosts must first do something for all ranks:
+  // import a slow "module", or "load" the subject again with a pretended device or backend.
+  const Json& needs() const { return needs_; }
   size_t size() const { return hosts_.size(); }
 
  private:
@@ -51,7 +51,7 @@ class Pool {
   std::filesystem::path store_;
   bool simulated_;
   bool usable_ = true;
-  std::string needed_module_;
+  Json needs_;
 };
 
 }  // namespace rankcheck::harness

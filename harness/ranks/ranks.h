@@ -19,7 +19,8 @@ class Ranks {
 
   virtual std::string subject_name() const = 0;
   // What the subject "takes", and the "versions" that it runs on. The first call waits for the
-  // subject to load, and throws UsageError if it cannot be loaded or bound.
+  // subject to load, and throws UsageError if it cannot be loaded or bound. What is "pretended"
+  // for it changes once the subject asks for a GPU or for NCCL.
   virtual const Json& description() = 0;
   // The most ranks in one job.
   virtual int64_t world_limit(Mode mode) const = 0;

@@ -2,6 +2,7 @@
 #include <rankcheck/harness/process/memory.h>
 #include <rankcheck/harness/process/peer.h>
 #include <rankcheck/harness/search/cases.h>
+#include <rankcheck/harness/search/cautions.h>
 #include <rankcheck/harness/search/check.h>
 #include <rankcheck/harness/search/counts.h>
 #include <rankcheck/harness/search/coverage.h>
@@ -23,6 +24,35 @@ constexpr int64_t kMaxWorldToRunAgain = 16;
 constexpr int kMaxTimeouts = 2;
 constexpr int kMaxCrashes = 5;
 
+// Whether the subject has asked for a GPU or for NCCL since `runner` was made. All that was found
+// until then is void.
+bool is_outdated(const CaseRunner& runner) {
+  return runner.ranks().description().value("pretended", Json()) !=
+         runner.scope().described("pretended");
+}
+
+void write_pretence(const Json& pretended, Modes modes, Report& report) {
+  if (pretended.empty()) return;
+  report.pretended = pretended;
+  const bool has_gpus = pretended.at("device") == "cuda";
+  const std::string backend = pretended.at("backend");
+  const bool has_nccl = backend.find("nccl") != std::string::npos;
+  const bool was_asked = pretended.at("asked");
+  const char* what =
+      has_gpus && has_nccl
+          ? "CUDA was pretended, with one GPU for each rank, and NCCL's rules decided"
+      : has_gpus ? "CUDA was pretended, with one GPU for each rank, on Gloo"
+                 : "NCCL's rules decided";
+  report.notes.push_back(fmt::format("{}{}. Nothing was run on a GPU.",
+                                     !was_asked ? ""
+                                     : has_gpus ? "The subject asks for CUDA, so "
+                                                : "The subject asks for NCCL, so ",
+                                     what));
+  if (!has_gpus) report.untried.emplace_back("the tensors' devices (--device cuda)");
+  if (has_nccl && modes == Modes::kReal)
+    report.untried.emplace_back("NCCL's rules, which only sim applies");
+}
+
 class Search {
  public:
   Search(CaseRunner& runner, const CheckOptions& options, bool replaying, Report& report)
@@ -33,6 +63,7 @@ class Search {
         counts_(runner.kind()),
         coverage_(runner),
         doubts_(runner, options),
+        nccl_(runner),
         triage_(runner, options, replaying),
         mode_(options.modes == Modes::kReal || runner.kind().is_backend() ? Mode::kReal
                                                                           : Mode::kSim) {}
@@ -73,11 +104,13 @@ class Search {
 
   void conclude() {
     std::ranges::copy(doubts_.warnings(), std::back_inserter(report_.warnings));
+    std::ranges::copy(nccl_.warnings(), std::back_inserter(report_.warnings));
     counts_.write_totals(report_);
     {
       const AllRanks all(runner_);
       coverage_.write(cases_ ? cases_->untried_numbers() : Ints(), report_);
     }
+    write_pretence(runner_.scope().described("pretended"), options_.modes, report_);
     write_properties(counts_, triage_.faults(), runner_, options_.fixtures, report_);
   }
 
@@ -94,6 +127,7 @@ class Search {
   }
 
   bool must_stop() {
+    if (is_outdated(runner_)) return true;
     if (timeouts_ >= kMaxTimeouts) report_.stopped = "after " + counted(timeouts_, "time-out");
     if (crashes_ >= kMaxCrashes) report_.stopped = fmt::format("after {} crashes", crashes_);
     const auto is_solid = [](const Fault& fault) { return fault.certain && !fault.flaky; };
@@ -123,6 +157,7 @@ class Search {
 
   // Looks into a case that failed, and counts any.
   CaseResult settle(CaseResult result, Mode mode, bool again) {
+    if (is_outdated(runner_)) return result;
     ++number_;
     if (cases_ && doubts_.excuses_size(result, *cases_)) {
       std::ranges::fill(result.outcomes, Outcome::skipped());
@@ -147,6 +182,7 @@ class Search {
       throw;
     }
     counts_.count(result, again);
+    nccl_.add(result);
     return result;
   }
 
@@ -185,6 +221,7 @@ class Search {
   Counts counts_;
   Coverage coverage_;
   Doubts doubts_;
+  NcclWarnings nccl_;
   Triage triage_;
   std::optional<Cases> cases_;
   Mode mode_;
@@ -217,6 +254,11 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
     report.launched = ranks.launched();
     search.emplace(*runner, options, replaying, report);
     search->run();
+    if (is_outdated(*runner)) {
+      search.reset();
+      runner.reset();
+      return conduct(kind, ranks, options, replaying, runner);
+    }
   } catch (const Interrupted&) {
     report.stopped = "by an interrupt";
   } catch (const HarnessError& error) {

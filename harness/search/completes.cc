@@ -27,6 +27,11 @@ Completion completes(const Job& job, const Run& run) {
         breakdown, Outcome::broken(std::move(message),
                                    fmt::format("{} {}", static_cast<int>(breakdown), particulars))};
   };
+  if (!run.unpretended.empty()) {
+    return {
+        Breakdown::kNone,
+        {Outcome::kUnknown, "this needs a real GPU, and cannot be pretended\n" + run.unpretended}};
+  }
   if (run.culprit && (!job.may_raise || run.any(Ending::kCrashed))) {
     auto index = static_cast<size_t>(*run.culprit);
     while (job.may_raise && run.ranks[index].ending != Ending::kCrashed) {
@@ -40,7 +45,8 @@ Completion completes(const Job& job, const Run& run) {
                : broken(Breakdown::kCrashed, message);
   }
   if (run.mismatch) {
-    return broken(Breakdown::kMismatch, run.mismatch->message, std::to_string(run.mismatch->sort));
+    return broken(Breakdown::kMismatch, run.mismatch->message,
+                  fmt::format("{}{}", static_cast<int>(run.mismatch->sort), run.mismatch->rule));
   }
   const auto hung = std::ranges::find(run.ranks, Ending::kHung, &RankRecord::ending);
   if (hung != run.ranks.end()) {
@@ -48,8 +54,10 @@ Completion completes(const Job& job, const Run& run) {
                                                    hung - run.ranks.begin(), run.timeout));
   }
   if (run.any(Ending::kWaiting)) {
-    return broken(Breakdown::kTimeout,
-                  fmt::format("the ranks were still calling collectives after {} s", run.timeout));
+    return broken(
+        Breakdown::kTimeout,
+        fmt::format("the ranks were still calling collectives, or waiting for them, after {} s",
+                    run.timeout));
   }
   const auto refuses = [](const RankRecord& rank) { return rank.result.contains("refused"); };
   const auto refusing = job.may_refuse ? std::ranges::find_if(run.ranks, refuses) : run.ranks.end();

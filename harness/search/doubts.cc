@@ -30,7 +30,8 @@ bool Doubts::excuses_size(const CaseResult& result, Cases& cases) {
     const bool is_named = field.range.budget > 0 && size > field.range.high &&
                           std::ranges::count(field.range.large, size) == 0;
     if (!is_excused || !is_named || runner_.scope().fixed.contains(field.name)) continue;
-    cases.retire_sizes_from(size);
+    // Its two neighbours would take as long.
+    cases.retire_sizes_from(result.timed_out() || run.out_of_memory ? size - 2 : size);
     if (size < std::exchange(too_large_, std::min(too_large_, size))) {
       warnings_.push_back(fmt::format(
           "At {0}={1}, which is next to a number in its source, it breaks {2}\nNothing larger was "
@@ -42,10 +43,12 @@ bool Doubts::excuses_size(const CaseResult& result, Cases& cases) {
   return false;
 }
 
-// A mismatch is a proof. For anything else, real processes have the last word.
+// A mismatch is a proof, and Gloo cannot show what NCCL refuses. For anything else, real processes
+// have the last word.
 bool Doubts::is_sims_own(const CaseResult& failing) {
   if (failing.mode != Mode::kSim || options_.modes == Modes::kSim || failing.timed_out() ||
       failing.breakdown == Breakdown::kMismatch ||
+      !failing.observation.back().nccl_refusal.empty() ||
       failing.c.world > runner_.ranks().world_limit(Mode::kReal)) {
     return false;
   }

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/search/findings.h>
+#include <rankcheck/harness/sim/rules.h>
 
 namespace rankcheck::harness {
 namespace {
@@ -18,6 +19,13 @@ Finding explain(const Fault& fault, const CaseRunner& runner,
                   .found_after = fault.found_after};
   for (const RankRecord& rank : smallest.observation.back().ranks) {
     finding.ranks.push_back({describe_ending(rank), rank.where, rank.calls});
+  }
+  const Run& run = smallest.observation.back();
+  if (const std::string rule = run.nccl_rule(); !rule.empty() && fault.signature.property == 0)
+    finding.hints.push_back(cite(rule_named(rule)));
+  for (const auto& [id, story] : run.cautions) {
+    if (rule_named(id).only_warns && !runner.scope().described("pretended").empty())
+      finding.hints.push_back(cite(rule_named(id)));
   }
   if (fault.early_read) {
     finding.hints.emplace_back(

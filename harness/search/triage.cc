@@ -27,6 +27,12 @@ bool shows_as(const Fault& fault, const Signature& signature) {
   return fault.signature == signature || fault.also.contains(signature);
 }
 
+// A skipped call is an absence if it is the last, and otherwise meets whichever comes next.
+bool both_mismatch(const Fault& a, const Fault& b) {
+  return a.smallest.breakdown == Breakdown::kMismatch &&
+         b.smallest.breakdown == Breakdown::kMismatch;
+}
+
 // In words that do not depend on which real process was quickest.
 std::string real_outcome(const CaseResult& real, const Signature& expected,
                          const std::vector<PropertyInfo>& properties) {
@@ -122,7 +128,7 @@ bool Triage::absorb(const Fault& fault) {
     const bool within = includes_traits(fault.traits, known.traits);
     const bool is_same_corner = includes_traits(known.traits, fault.traits) &&
                                 !std::ranges::all_of(known.traits, &Trait::is_odd);
-    if (within && (alike || is_same_corner)) {
+    if (within && (alike || is_same_corner || both_mismatch(known, fault))) {
       if (!alike)
         known.also[fault.signature] =
             headline(fault.smallest.outcomes[fault.signature.property].message);
@@ -154,7 +160,7 @@ void Triage::confirm(Fault& fault) {
   const Run& run = simulated.observation.back();
   const bool mismatched = simulated.breakdown == Breakdown::kMismatch;
   fault.early_read = !fault.flaky && !simulated.timed_out() && reads_early(simulated);
-  if (options_.modes == Modes::kSim ||
+  if (options_.modes == Modes::kSim || !run.nccl_refusal.empty() ||
       simulated.c.world > runner_.ranks().world_limit(Mode::kReal)) {
     return;
   }
@@ -167,7 +173,9 @@ void Triage::confirm(Fault& fault) {
     fault.on_gloo = real.failure() ? "fails too" : "passes, by luck";
   } else if (!real.failure()) {
     fault.certain = mismatched && !fault.flaky && run.refusal.empty();
-    if (fault.certain) fault.on_gloo = "passes, by luck";
+    if (fault.certain)
+      fault.on_gloo =
+          run.nccl_rule().empty() ? "passes, by luck" : "passes, since it has no such rule";
   }
 }
 
@@ -183,8 +191,9 @@ CaseResult Triage::consider(CaseResult failing, int64_t number) {
   }
   // It is listed before it is confirmed, so that an interrupt does not lose it.
   std::erase_if(faults_, [&](const Fault& known) {
-    return known.signature == fault.signature && !fault.flaky &&
-           (known.flaky || includes_traits(known.traits, fault.traits));
+    if (fault.flaky || known.flaky) return !fault.flaky && known.signature == fault.signature;
+    return (shows_as(fault, known.signature) || both_mismatch(known, fault)) &&
+           includes_traits(known.traits, fault.traits);
   });
   Fault& added = faults_.emplace_back(std::move(fault));
   confirm(added);

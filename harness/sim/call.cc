@@ -25,6 +25,7 @@ constexpr Spelling kSpellings[] = {
     {"gather", Op::kGather},
     {"scatter", Op::kScatter},
     {"barrier", Op::kBarrier},
+    {"monitored_barrier", Op::kMonitoredBarrier},
     {"new_group", Op::kNewGroup},
     {"send", Op::kSend},
     {"recv", Op::kRecv},
@@ -36,22 +37,67 @@ T field_or(const Json& message, const char* name, T fallback = {}) {
   return found == message.end() ? std::move(fallback) : found->get<T>();
 }
 
+std::optional<int64_t> number_if_any(const Json& message, const char* name) {
+  const auto found = message.find(name);
+  return found == message.end() ? std::nullopt : std::optional(found->get<int64_t>());
+}
+
+Dtype carrier_of(const Buffer& buffer, size_t bytes) {
+  if (const auto dtype = find_dtype(buffer.dtype)) return *dtype;
+  const int64_t width = static_cast<int64_t>(bytes) / std::max<int64_t>(1, buffer.numel());
+  return width == 8   ? Dtype::kInt64
+         : width == 4 ? Dtype::kInt32
+         : width == 2 ? Dtype::kInt16
+                      : Dtype::kUint8;
+}
+
 std::vector<Buffer> read_buffers(const Json& message, const char* name) {
   std::vector<Buffer> buffers;
   const auto list = message.find(name);
   if (list == message.end()) return buffers;
   for (const Json& json : *list) {
-    Buffer& buffer = buffers.emplace_back(
-        Buffer{json.at("dtype"), json.at("shape"), field_or<Ints>(json, "stride")});
+    Buffer& buffer =
+        buffers.emplace_back(Buffer{json.at("dtype"), json.at("shape"),
+                                    field_or<Ints>(json, "stride"), number_if_any(json, "device")});
     const auto bytes = json.find("bytes");
-    const auto dtype = find_dtype(buffer.dtype);
-    if (bytes == json.end() || !dtype) continue;
-    buffer.values = Array(*dtype, {buffer.numel()}, bytes->get_binary());
+    if (bytes == json.end()) continue;
+    const auto& raw = bytes->get_binary();
+    buffer.values = Array(carrier_of(buffer, raw.size()), {buffer.numel()}, raw);
   }
   return buffers;
 }
 
 }  // namespace
+
+int64_t Buffer::span() const {
+  if (stride.empty() || numel() == 0) return numel();
+  int64_t span = 1;
+  for (size_t dim = 0; dim < shape.size(); ++dim) span += (shape[dim] - 1) * stride.at(dim);
+  return span;
+}
+
+Ints Buffer::memory_order() const {
+  Ints dims;
+  for (int64_t dim = 0; dim < std::ssize(shape); ++dim) {
+    if (shape[dim] > 1) dims.push_back(dim);
+  }
+  if (!stride.empty())
+    std::ranges::stable_sort(dims, std::greater(), [&](int64_t dim) { return stride.at(dim); });
+  return dims;
+}
+
+bool Buffer::is_dense() const {
+  if (stride.empty()) return true;
+  int64_t inner = numel();
+  return std::ranges::all_of(memory_order(),
+                             [&](int64_t dim) { return stride[dim] == (inner /= shape[dim]); });
+}
+
+bool Buffer::is_channels_last() const {
+  if (stride.empty() || shape.size() < 4 || shape.size() > 5 || !is_dense()) return false;
+  const auto place = [](int64_t dim) { return dim == 1 ? INT64_MAX : dim; };
+  return std::ranges::is_sorted(memory_order(), {}, place);
+}
 
 Call::Call(const Json& message, int rank, int world)
     : id(message.at("id")),
@@ -63,10 +109,23 @@ Call::Call(const Json& message, int rank, int world)
       root(field_or<int64_t>(message, "root")),
       tag(field_or<int64_t>(message, "tag")),
       reduce(field_or<std::string>(message, "reduce")),
+      factor(field_or<double>(message, "factor", 1)),
       in(read_buffers(message, "in")),
       out(read_buffers(message, "out")),
       in_splits(field_or<Ints>(message, "in_splits")),
-      out_splits(field_or<Ints>(message, "out_splits")) {
+      out_splits(field_or<Ints>(message, "out_splits")),
+      where(field_or<std::string>(message, "where")),
+      backend(message.contains("nccl") ? Backend::kNccl : Backend::kGloo),
+      stays_on_gloo(message.contains("gloo")),
+      is_sparse(message.contains("sparse")),
+      coalesced(field_or<Names>(message, "coalesced")),
+      batch(number_if_any(message, "batch")),
+      after(field_or<Ints>(message, "after")),
+      is_second_wait(message.contains("again")),
+      is_eager(message.contains("eager")),
+      gpu(number_if_any(message, "gpu")),
+      has_moved(message.contains("moved")),
+      is_misguessed(message.contains("misguessed")) {
   const auto& name = message.at("op").get_ref<const std::string&>();
   const auto* spelling = std::ranges::find(kSpellings, name, &Spelling::name);
   if (spelling == std::end(kSpellings) || group_rank == size ||
@@ -77,16 +136,37 @@ Call::Call(const Json& message, int rank, int world)
   tensor_form = spelling->tensor_form;
 }
 
+const Buffer* Call::first_buffer() const {
+  if (!in.empty()) return in.data();
+  return out.empty() ? nullptr : out.data();
+}
+
+Ints Call::piece_sizes(const std::vector<Buffer>& buffers, const Ints& splits) const {
+  Ints sizes;
+  for (int64_t member = 0; member < size; ++member) {
+    if (!tensor_form) {
+      sizes.push_back(buffers[member].numel());
+    } else if (splits.empty() || buffers[0].numel() == 0) {
+      sizes.push_back(buffers[0].numel() / size);
+    } else {
+      sizes.push_back(buffers[0].numel() / buffers[0].shape[0] * splits[member]);
+    }
+  }
+  return sizes;
+}
+
+std::string Call::story() const {
+  return fmt::format("rank {} called {}{}{}", rank, text(), where.empty() ? "" : " at ", where);
+}
+
 std::string Call::text() const {
   Names parts;
-  if (!in.empty() || !out.empty()) {
-    const Buffer& shown = in.empty() ? out[0] : in[0];
-    parts.push_back(describe_type(shown.dtype, shown.shape));
-  }
+  if (const Buffer* shown = first_buffer())
+    parts.push_back(describe_type(shown->dtype, shown->shape));
   if (!reduce.empty()) parts.push_back(reduce);
   if (op == Op::kBroadcast || op == Op::kReduce || op == Op::kGather || op == Op::kScatter) {
     parts.push_back(fmt::format("root {}", root));
-  } else if (op == Op::kSend || op == Op::kRecv) {
+  } else if (is_pair()) {
     parts.push_back(root < 0 ? "from any"
                              : fmt::format("{} {}", op == Op::kSend ? "to" : "from", root));
     if (tag != 0) parts.push_back(fmt::format("tag {}", tag));

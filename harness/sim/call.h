@@ -15,19 +15,37 @@ enum class Op {
   kGather,
   kScatter,
   kBarrier,
+  kMonitoredBarrier,
   kNewGroup,
   kSend,
   kRecv,
 };
 
+// Whose rules a call is held to.
+enum class Backend { kGloo, kNccl };
+
+// A device is this, or the number of a pretended GPU.
+constexpr int64_t kCpuDevice = -1;
+
 struct Buffer {
   std::string dtype;
   Ints shape;
-  Ints stride;   // empty if contiguous
-  Array values;  // flattened; only for an input
+  Ints stride;                    // empty if contiguous
+  std::optional<int64_t> device;  // none if it is not known
+  // Flattened; only for an input. A dtype that arrays lack comes as integers of its size.
+  Array values;
 
   int64_t numel() const { return count_of(shape); }
+  // How many elements lie between its first and its last, both included.
+  int64_t span() const;
+  // With no gap and no overlap.
+  bool is_dense() const;
+  bool is_channels_last() const;
+  // Its dimensions of more than one entry, from the widest stride to the narrowest.
+  Ints memory_order() const;
 };
+
+using GroupKey = std::pair<std::string, Ints>;
 
 struct Call {
   // `rank` is global. Throws if `message` is no call.
@@ -35,6 +53,24 @@ struct Call {
 
   // "all_gather(int64[1])".
   std::string text() const;
+  // "rank 1 called all_gather(int64[1])", with the source line if that is known.
+  std::string story() const;
+
+  bool is_pair() const { return op == Op::kSend || op == Op::kRecv; }
+  bool is_root() const { return root == group_rank; }
+  GroupKey group_key() const { return {group, members}; }
+  int64_t global_rank(int64_t in_group) const {
+    return members.empty() ? in_group : members[in_group];
+  }
+  // The first input, or else the first output, or else null.
+  const Buffer* first_buffer() const;
+  template <typename Test>
+  bool any_buffer(Test test) const {
+    return std::ranges::any_of(in, test) || std::ranges::any_of(out, test);
+  }
+  // The number of elements for each rank, in a list of buffers or in one that is split.
+  Ints sizes_in() const { return piece_sizes(in, in_splits); }
+  Ints sizes_out() const { return piece_sizes(out, out_splits); }
 
   int64_t id;
   int rank;
@@ -47,11 +83,29 @@ struct Call {
   int64_t root;  // a rank of the group; for send and recv, the other end, or -1 for any
   int64_t tag;
   std::string reduce;
+  double factor;  // for premul_sum
   std::vector<Buffer> in;
   std::vector<Buffer> out;
   Ints in_splits;
   Ints out_splits;
-  size_t record = 0;  // its place among the rank's calls
+  std::string where;  // only when tracing
+
+  Backend backend;
+  // The subject chose Gloo for this group, so the call would be Gloo's on a cluster too.
+  bool stays_on_gloo;
+  bool is_sparse;
+  Names coalesced;               // the dtypes of all the calls that were made as one
+  std::optional<int64_t> batch;  // the same for the calls of one batch_isend_irecv
+  Ints after;                    // the calls that the rank has waited for since its last
+  bool is_second_wait;           // no new call, but a finished one that is waited for again
+  bool is_eager;                 // the group was made with a device_id
+  std::optional<int64_t> gpu;    // the one that it runs on, if that is known
+  bool has_moved;                // the group's last call on this rank ran on another GPU
+  bool is_misguessed;            // a barrier whose GPU is a guess, and is not the current one
+  int64_t record = 0;            // its place among the rank's calls
+
+ private:
+  Ints piece_sizes(const std::vector<Buffer>& buffers, const Ints& splits) const;
 };
 
 }  // namespace rankcheck::harness

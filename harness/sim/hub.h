@@ -1,14 +1,13 @@
 // Internal. The hub of a simulated group sees every rank's calls, matches them, and computes their
 // results. It has no clock: it moves only once every rank waits or has ended, which makes a run
 // deterministic and a deadlock a proof.
+//
+// A rank that waits says which of its calls would let it go on, and whether it is "busy": whether
+// it polls, or has a thread that may still make a call. If no result lets any rank go on, the busy
+// ones are told that the run has "stalled", and come back with whatever they have done since.
 #pragma once
 
-#include <rankcheck/harness/model/observation.h>
-#include <rankcheck/harness/sim/call.h>
-
-#include <deque>
-#include <list>
-#include <map>
+#include <rankcheck/harness/sim/rehearsal.h>
 
 namespace rankcheck::harness {
 
@@ -16,6 +15,8 @@ class Hub {
  public:
   // What the hub finds goes into `run`, which must outlive it.
   Hub(Run& run, bool trace);
+  Hub(const Hub&) = delete;
+  Hub& operator=(const Hub&) = delete;
 
   // Takes the calls that a rank has made since its last message, and what it now waits for.
   void receive(int rank, const Json& message);
@@ -24,31 +25,40 @@ class Hub {
   // and it has a mismatch if any call was left unmet.
   std::vector<std::pair<int, Json>> step();
 
+  // Once the run is over, or out of time: fills in each rank's last calls, and what it waits in.
+  void write_ranks();
+
  private:
-  struct Member {
-    std::optional<int64_t> awaited;
-    std::string how;  // "wait", "poll" or "future"
-    Json results = Json::array();
-    bool ready = false;  // the awaited result is among them
+  struct Wait {
+    Ints calls;
+    Ints futures;       // calls whose callbacks may let it go on
+    std::string store;  // the keys that it waits for there
+    bool is_busy = false;
+    bool is_forced =
+        false;  // A C++ subject asked for a future, and sim holds it until that is done.
+    bool is_over = false;
   };
-  struct Queues {
-    std::vector<std::deque<Call>> collectives;  // for each member
-    std::list<Call> sends;
-    std::list<Call> receives;
+  struct Member {
+    std::optional<Wait> wait;
+    Json results = Json::array();
+    int64_t store_writes_seen = 0;
+    bool has_threads = false;  // It has ended, but they may still make calls.
+    std::deque<CallRecord> last_calls;
+    int64_t calls_made = 0;
   };
 
   void post(Call call);
+  void meet(const std::vector<Call>& calls);
   void complete(const Call& call, Json result);
-  void match_collectives(Queues& queues);
-  void match_pairs(Queues& queues);
-  std::vector<const Call*> unmet() const;
   void explain_stop();
 
   Run& run_;
   bool trace_;
   std::vector<Member> ranks_;
-  std::map<std::pair<std::string, Ints>, Queues> groups_;
-  int idle_polls_ = 0;
+  Matcher matcher_;
+  Rehearsal rehearsal_;
+  int64_t store_writes_ = 0;
+  int stalls_ = 0;
 };
 
 }  // namespace rankcheck::harness

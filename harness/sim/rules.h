@@ -1,4 +1,4 @@
-// Internal. What a simulated group makes of calls: pure functions that the hub applies.
+// Internal. What Gloo and NCCL allow, as two tables, and the pure functions that apply them.
 #pragma once
 
 #include <rankcheck/harness/model/observation.h>
@@ -6,22 +6,46 @@
 
 namespace rankcheck::harness {
 
-// Why sim cannot say what Gloo would do with this call; empty if it can.
-std::string unmodelled(const Call& call);
+struct Rule {
+  std::string_view id;
+  std::string_view text;
+  std::string_view source;
+  // For a rule that one call can break by itself. The others are applied where calls meet
+  // (matcher.h) and where they queue (streams.h).
+  bool (*is_broken_by)(const Call&) = nullptr;
+  // The sources imply it and don't state it, or a breach need not do harm.
+  bool only_warns = false;
+};
 
-// The error that Gloo raises for this call whatever the other ranks do; empty if there is none.
-std::string refusal(const Call& call);
+const std::vector<Rule>& gloo_rules();
+const std::vector<Rule>& nccl_rules();
+
+// Ids differ between the two tables.
+const Rule& rule_named(std::string_view id);
+
+// "NCCL's rule P2: A receive must name its source. Source: ...", on two lines.
+std::string cite(const Rule& rule);
+
+// The rule by which the call's backend raises, whatever the other ranks do; null if there is none.
+const Rule* refusal(const Call& call);
+
+// Why sim cannot say what the backend would do with a call that it takes; empty if it can.
+std::string unmodelled(const Call& call);
 
 // Why two ranks' calls cannot be parts of one collective, or a send and its receive.
 std::optional<Mismatch> mismatch(const Call& a, const Call& b);
 
-// For one call from each member, in order: why they cannot meet,
+// The same for one call from each member, in order; or for a send and then its receive.
 std::optional<Mismatch> mismatch(const std::vector<Call>& calls);
 
-// what each member gets, with its output buffers flattened and joined (undefined for nothing),
-Arrays results(const std::vector<Call>& calls);
+// Adds the rules that only warn, and that these calls break, to `cautions`.
+void note_cautions(const std::vector<Call>& calls, Cautions& cautions);
 
-// and the sorts of this call whose real result only the backend can tell.
-std::set<std::string> backend_decides(const std::vector<Call>& calls);
+// For the tables.
+bool all_like(const std::vector<Buffer>& list, const Buffer& model, int64_t count);
+bool has_bad_root(const Call& call);
+bool has_bad_root_list(const Call& call);
+bool has_bad_splits(const Call& call);
+bool is_bitwise(const Call& call);
 
 }  // namespace rankcheck::harness

@@ -1,4 +1,5 @@
 #include <rankcheck/native/rank/sim_backend.h>
+#include <rankcheck/native/rank/tensors.h>
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>
 
@@ -8,6 +9,7 @@ namespace {
 using Tensors = std::vector<at::Tensor>;
 using Lists = std::vector<Tensors>;
 using WorkPtr = c10::intrusive_ptr<c10d::Work>;
+using How = SimLink::How;
 
 class SimWork : public c10d::Work {
  public:
@@ -15,27 +17,56 @@ class SimWork : public c10d::Work {
   SimWork(SimLink& link, Ints ids, Tensors outputs)
       : link_(link), ids_(std::move(ids)), outputs_(std::move(outputs)) {}
 
-  bool wait(std::chrono::milliseconds /*timeout*/) override { return finish("wait"); }
-  bool isCompleted() override { return finish("poll"); }
-  int sourceRank() const override { return link_.source(ids_.back()); }
+  bool wait(std::chrono::milliseconds /*timeout*/) override { return finish(How::kWait); }
+  bool isCompleted() override { return finish(How::kPoll); }
+
   Tensors result() override { return outputs_; }
 
   // A future's own wait cannot be seen from here, so asking for it counts as waiting.
   c10::intrusive_ptr<c10::ivalue::Future> getFuture() override {
-    finish("future");
+    finish(How::kFuture);
     auto future = c10::make_intrusive<c10::ivalue::Future>(c10::ListType::ofTensors());
     future->markCompleted(outputs_);
     return future;
   }
 
  private:
-  bool finish(const char* how) {
+  bool finish(How how) {
     return std::ranges::all_of(ids_, [&](int64_t id) { return link_.wait(id, how); });
   }
 
   SimLink& link_;
   Ints ids_;
   Tensors outputs_;
+};
+
+// On Gloo a send or receive ends only in its first wait, and only while its Work lives.
+class PairWork : public c10d::Work {
+ public:
+  PairWork(SimLink& link, Json call, Tensors in, Tensors out)
+      : link_(link), call_(std::move(call)), id_(link.post(call_, std::move(in), std::move(out))) {}
+  PairWork(const PairWork&) = delete;
+  PairWork& operator=(const PairWork&) = delete;
+  ~PairWork() override { link_.drop(id_); }
+
+  bool wait(std::chrono::milliseconds /*timeout*/) override {
+    if (call_.contains("again")) id_ = link_.post(call_, {}, {});
+    link_.wait(id_, How::kWait);
+    source_ = link_.last_source();
+    call_["again"] = true;
+    return true;
+  }
+  bool isCompleted() override {
+    if (!call_.contains("again")) link_.give_way();
+    return call_.contains("again");
+  }
+  int sourceRank() const override { return source_; }
+
+ private:
+  SimLink& link_;
+  Json call_;
+  int64_t id_;
+  int source_ = -1;
 };
 
 const char* reduce_name(const c10d::ReduceOp& op) {
@@ -50,8 +81,14 @@ const char* reduce_name(const c10d::ReduceOp& op) {
       return "min";
     case c10d::ReduceOp::PRODUCT:
       return "product";
+    case c10d::ReduceOp::BAND:
+      return "band";
+    case c10d::ReduceOp::BOR:
+      return "bor";
+    case c10d::ReduceOp::BXOR:
+      return "bxor";
     default:
-      return "that is bitwise or scaled";
+      return "premul_sum";
   }
 }
 
@@ -119,10 +156,10 @@ class SimBackend : public c10d::Backend {
                 {only(out)});
   }
   WorkPtr send(Tensors& tensors, int to, int tag) override {
-    return post({{"op", "send"}, {"root", to}, {"tag", tag}}, {only(tensors)}, {});
+    return post_pair({{"op", "send"}, {"root", to}, {"tag", tag}}, {only(tensors)}, {});
   }
   WorkPtr recv(Tensors& tensors, int from, int tag) override {
-    return post({{"op", "recv"}, {"root", from}, {"tag", tag}}, {}, {only(tensors)});
+    return post_pair({{"op", "recv"}, {"root", from}, {"tag", tag}}, {}, {only(tensors)});
   }
   WorkPtr recvAnysource(Tensors& tensors, int tag) override { return recv(tensors, -1, tag); }
 
@@ -132,21 +169,29 @@ class SimBackend : public c10d::Backend {
     return c10::make_intrusive<SimWork>(link_, link_.open_collectives(members_), Tensors());
   }
   void monitoredBarrier(const c10d::BarrierOptions&, bool) override {
-    link_.unmodelled("monitored_barrier");
+    post(call_of("monitored_barrier"), {}, {})->wait();
   }
-  WorkPtr allreduce_coalesced(Tensors&, const c10d::AllreduceCoalescedOptions&) override {
-    link_.unmodelled("a coalesced call");
+  WorkPtr allreduce_coalesced(Tensors& tensors,
+                              const c10d::AllreduceCoalescedOptions& options) override {
+    return coalesce(call_of("all_reduce", "reduce", reduce_name(options.reduceOp)), tensors,
+                    [&](size_t index) { return Tensors{tensors[index]}; });
   }
-  WorkPtr allgather_coalesced(Lists&, Tensors&, const c10d::AllgatherOptions&) override {
-    link_.unmodelled("a coalesced call");
+  WorkPtr allgather_coalesced(Lists& out, Tensors& in, const c10d::AllgatherOptions&) override {
+    return coalesce(call_of("all_gather"), in, [&](size_t index) {
+      Tensors slots;
+      for (const Tensors& from_one_rank : out) slots.push_back(from_one_rank.at(index));
+      return slots;
+    });
   }
-  WorkPtr allgather_into_tensor_coalesced(Tensors&, Tensors&,
+  WorkPtr allgather_into_tensor_coalesced(Tensors& out, Tensors& in,
                                           const c10d::AllgatherOptions&) override {
-    link_.unmodelled("a coalesced call");
+    return coalesce(call_of("all_gather_into_tensor"), in,
+                    [&](size_t index) { return Tensors{out.at(index)}; });
   }
-  WorkPtr reduce_scatter_tensor_coalesced(Tensors&, Tensors&,
-                                          const c10d::ReduceScatterOptions&) override {
-    link_.unmodelled("a coalesced call");
+  WorkPtr reduce_scatter_tensor_coalesced(Tensors& out, Tensors& in,
+                                          const c10d::ReduceScatterOptions& options) override {
+    return coalesce(call_of("reduce_scatter_tensor", "reduce", reduce_name(options.reduceOp)), in,
+                    [&](size_t index) { return Tensors{out.at(index)}; });
   }
 
  private:
@@ -170,6 +215,24 @@ class SimBackend : public c10d::Backend {
   WorkPtr post(Json call, Tensors in, const Tensors& out) {
     return c10::make_intrusive<SimWork>(link_, Ints{note(std::move(call), std::move(in), out)},
                                         out);
+  }
+
+  WorkPtr post_pair(Json call, Tensors in, Tensors out) {
+    if (!members_.is_null()) call["members"] = members_;
+    return c10::make_intrusive<PairWork>(link_, std::move(call), std::move(in), std::move(out));
+  }
+
+  // One call for each input.
+  WorkPtr coalesce(Json call, const Tensors& in, const std::function<Tensors(size_t)>& outputs_of) {
+    for (const at::Tensor& tensor : in) call["coalesced"].push_back(name_of(tensor.scalar_type()));
+    Ints ids;
+    Tensors all;
+    for (size_t index = 0; index < in.size(); ++index) {
+      const Tensors out = outputs_of(index);
+      ids.push_back(note(call, {in[index]}, out));
+      all.insert(all.end(), out.begin(), out.end());
+    }
+    return c10::make_intrusive<SimWork>(link_, std::move(ids), std::move(all));
   }
 
   SimLink& link_;

@@ -43,12 +43,24 @@ void SimLink::begin(bool trace, bool poison) {
   findings_ = Json::object();
   open_.clear();
   arrived_.clear();
-  sources_.clear();
+  waited_.clear();
+  dropped_.clear();
 }
+
+void SimLink::add_news(Json& message) {
+  if (!unsent_.empty()) message.emplace("calls", std::exchange(unsent_, Json::array()));
+  if (!dropped_.empty()) message.emplace("dropped", std::exchange(dropped_, {}));
+}
+
+void SimLink::drop(int64_t id) {
+  if (open_.erase(id) > 0 && arrived_.erase(id) == 0) dropped_.push_back(id);
+}
+
+void SimLink::give_way() { exchange({{"type", "wait"}, {"ids", Ints()}, {"busy", true}}); }
 
 void SimLink::finish(Json& ending) {
   if (abandoned_) ending = {{"type", "abandoned"}};
-  if (!unsent_.empty()) ending.emplace("calls", std::exchange(unsent_, Json::array()));
+  add_news(ending);
   if (!findings_.empty()) ending.update(findings_);
 }
 
@@ -70,6 +82,8 @@ int64_t SimLink::post(Json call, std::vector<at::Tensor> in, std::vector<at::Ten
     }
     if (!tensors->empty()) call.emplace(name, std::move(buffers));
   }
+  std::vector<uint8_t> before;
+  if (call["op"] == "recv" && !out.empty()) before = bytes_of(out[0]).get_binary();
   for (const at::Tensor& tensor : out) {
     // All ones is NaN or -1.
     const uint8_t poison = tensor.scalar_type() == at::kBool ? 1 : 0xFF;
@@ -77,17 +91,19 @@ int64_t SimLink::post(Json call, std::vector<at::Tensor> in, std::vector<at::Ten
   }
   if (trace_ && poison_) findings_["poisoned"] = true;
   const int64_t id = next_id_++;
-  Open& open =
-      open_[id] = {call.value("members", Json()), call["op"], std::move(in), std::move(out)};
+  Open& open = open_[id] = {call.value("members", Json()), call["op"], std::move(in),
+                            std::move(out), std::move(before)};
   for (const at::Tensor& tensor : open.in) open.snapshots.push_back(bytes_of(tensor));
   call.emplace("id", id);
+  if (!waited_.empty()) call.emplace("after", std::exchange(waited_, {}));
   if (trace_) call.emplace("where", source_line_here());
   unsent_.push_back(std::move(call));
   return id;
 }
 
 void SimLink::exchange(Json message) {
-  message.emplace("calls", std::exchange(unsent_, Json::array()));
+  if (abandoned_) throw Abandoned();
+  add_news(message);
   channel_.send(message);
   std::optional<Json> reply = channel_.receive();
   if (!reply) ::_exit(0);
@@ -102,26 +118,31 @@ void SimLink::exchange(Json message) {
   }
 }
 
-bool SimLink::wait(int64_t id, const char* how) {
+bool SimLink::wait(int64_t id, How how) {
   if (abandoned_) throw Abandoned();
   if (!open_.contains(id)) return true;
   if (!arrived_.contains(id)) {
     Json message;
     message.emplace("type", "wait");
-    message.emplace("id", id);
-    message.emplace("how", how);
+    message.emplace("ids", Ints{id});
+    if (how != How::kWait) message.emplace(how == How::kPoll ? "busy" : "forced", true);
     exchange(std::move(message));
   }
   if (!arrived_.contains(id)) return false;
-  const Open open = std::move(open_.extract(id).mapped());
+  waited_.push_back(id);
+  Open open = std::move(open_.extract(id).mapped());
   const Json result = std::move(arrived_.extract(id).mapped());
   if (result.contains("error")) throw std::runtime_error(result["error"]);
   for (size_t i = 0; i < open.in.size(); ++i) {
     if (bytes_of(open.in[i]) != open.snapshots[i]) findings_["race"] = open.op;
   }
-  if (result.contains("source")) sources_[id] = result["source"];
+  if (result.contains("source")) last_source_ = result["source"];
   if (!result.contains("bytes")) return true;
   const uint8_t* bytes = result["bytes"].get_binary().data();
+  if (!open.before.empty()) {
+    std::ranges::copy(result["bytes"].get_binary(), open.before.begin());
+    bytes = open.before.data();
+  }
   for (const at::Tensor& tensor : open.out) {
     overwrite(tensor, bytes);
     bytes += tensor.nbytes();

@@ -22,10 +22,16 @@ class SimLink {
 
   // Notes a call, which goes to the hub with the next message, and poisons its outputs.
   int64_t post(Json call, std::vector<at::Tensor> in, std::vector<at::Tensor> out);
-  // Fills the call's outputs. `how` is "wait", "future" or "poll"; a poll may return false.
-  bool wait(int64_t id, const char* how);
-  // The rank that sent what a finished receive got.
-  int source(int64_t id) const { return sources_.at(id); }
+  // As for a wait in the hub (harness/sim/hub.h). Only a poll may end with the call still open.
+  enum class How { kWait, kPoll, kFuture };
+  // Fills the call's outputs, and says whether it is done.
+  bool wait(int64_t id, How how);
+  // Lets the other ranks get as far as they can.
+  void give_way();
+  // The Work of this send or receive is gone.
+  void drop(int64_t id);
+  // The rank that sent what the receive that was last waited for got.
+  int last_source() const { return last_source_; }
   // The collectives on `group` that have not been waited for, in order.
   std::vector<int64_t> open_collectives(const Json& members) const;
 
@@ -37,9 +43,11 @@ class SimLink {
     std::string op;
     std::vector<at::Tensor> in;
     std::vector<at::Tensor> out;
+    std::vector<uint8_t> before;  // what a receive holds where a short message does not reach
     std::vector<Json> snapshots;  // of `in`, to see whether it changes before the wait
   };
 
+  void add_news(Json& message);
   void exchange(Json message);
 
   harness::Channel& channel_;
@@ -47,9 +55,11 @@ class SimLink {
   bool poison_ = true;
   int64_t next_id_ = 0;
   Json unsent_ = Json::array();
+  Ints waited_;  // since the last call
+  Ints dropped_;
   std::map<int64_t, Open> open_;
   std::map<int64_t, Json> arrived_;
-  std::map<int64_t, int> sources_;
+  int last_source_ = -1;
   Json findings_ = Json::object();
   bool abandoned_ = false;
 };

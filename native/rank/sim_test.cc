@@ -14,9 +14,9 @@ using namespace harness;
 using Tensors = std::vector<at::Tensor>;
 using Lists = std::vector<Tensors>;
 
-constexpr int kOps = 16;
+constexpr int kOps = 20;
 
-// One call of a random sequence. The last three ops are ones that Gloo refuses.
+// One call of a random sequence. The last four ops are ones that Gloo refuses.
 struct Step {
   Step(const Json& plan, const BackendPtr& group) : plan(plan), group(group) {}
 
@@ -99,11 +99,29 @@ struct Step {
         works = {group->barrier()};
         break;
       case 13:
+        out = {values(rows), values(rows + 1)};
+        works = {group->allreduce_coalesced(out, {{.reduceOp = reduce}})};
+        break;
+      case 14:
+        out = {values(rows).to(at::kInt)};
+        works = {group->allreduce(
+            out, {.reduceOp = root % 2 == 0 ? c10d::ReduceOp::BXOR : c10d::ReduceOp::BAND})};
+        break;
+      case 15:  // A receive may be larger than its message.
+        if (size == 1) break;
+        out = {values(rows + 1)};
+        works = {group->send(in, (rank + 1) % size, root),
+                 group->recv(out, (rank + size - 1) % size, root)};
+        break;
+      case 16:
+        group->send(in, rank, 0)->wait();
+        break;
+      case 17:
         joined = values(size).view({size, 1, 2});
         in = {values(1)};
         group->_allgather_base(joined, in[0])->wait();
         break;
-      case 14:
+      case 18:
         lists[0][0] = values(rows + 1);
         group->allgather(lists, in)->wait();
         break;
@@ -229,6 +247,19 @@ TEST(Sim, KnowsWhyCallsCannotMeet) {
               group.send(buffer, 1 - rank, 0)->wait();
             }),
             Mismatch::kCycle);
+  EXPECT_EQ(mismatch_of([](Backend& group, int rank) {
+              Tensors buffer = {at::ones(1)};
+              group.send(buffer, 1 - rank, 0);
+              group.recv(buffer, 1 - rank, 0)->wait();
+            }),
+            Mismatch::kRule);
+  EXPECT_EQ(mismatch_of([](Backend& group, int rank) {
+              Tensors buffer = {at::ones(1)};
+              const auto work = rank == 0 ? group.send(buffer, 1, 0) : group.recv(buffer, 0, 0);
+              work->wait();
+              work->wait();
+            }),
+            Mismatch::kRule);
 }
 
 TEST(Sim, KnowsCallsOnDifferentGroupsApart) {

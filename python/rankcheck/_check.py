@@ -65,6 +65,8 @@ def check(
     seed: int | str | None = None,
     timeout: float | None = None,
     group: str | None = None,
+    device: str | None = None,
+    backend: str | None = None,
     labels_file: str | os.PathLike[str] | None = None,
     column: str | int | None = None,
     **contract: object,
@@ -90,6 +92,8 @@ def check(
         "seed": seed,
         "timeout": timeout,
         "group": group,
+        "device": device,
+        "backend": backend,
         "labels": labels_file and os.fspath(labels_file),
         "column": column,
     }

@@ -33,11 +33,7 @@ Cluster* cluster_for(const Invocation& invocation, double timeout) {
                          invocation.last("--backend").value_or(""),
                          timeout > 0 && timeout <= 1e6 ? timeout : 1};
   require_choice("device", options.device, {"cpu", "cuda"});
-  if (invocation.last("--group") != "launched") {
-    if (options.device == "cpu" && options.backend.empty()) return nullptr;
-    throw UsageError(fmt::format("{} needs --group launched, under torchrun",
-                                 options.backend.empty() ? "--device cuda" : "--backend"));
-  }
+  if (invocation.last("--group") != "launched") return nullptr;
   if (options.backend == "sim" || options.backend == "none") {
     throw UsageError(
         fmt::format("--backend takes a backend of torch's, not '{}'", options.backend));

@@ -46,8 +46,9 @@ std::vector<Flag> subject_flags() {
        "the interpreter for Python subjects (default: the active environment's)"},
       {"--group", "NAME",
        "sim, gloo, both (default), or launched: the ranks that torchrun started"},
-      {"--device", "cpu|cuda", "with --group launched: where the inputs are (default cpu)"},
-      {"--backend", "NAME", "with --group launched: its backend (default gloo; nccl for cuda)"},
+      {"--device", "cpu|cuda",
+       "cuda pretends a GPU for each rank (default: if the subject asks for one)"},
+      {"--backend", "NAME", "whose rules decide: gloo or nccl (default gloo; nccl for cuda)"},
       {"--timeout", "SECONDS", "for one case (default 10)"},
   };
 }
@@ -87,6 +88,13 @@ Request read_request(const Invocation& invocation) {
     request.arguments[name] = parse_json(text);
   }
   request.cluster = cluster_for(invocation, options.timeout);
+  if (request.cluster != nullptr) return request;
+  request.device = invocation.last("--device").value_or("");
+  request.backend = invocation.last("--backend").value_or("");
+  if (!contains({"", "gloo", "nccl"}, request.backend)) {
+    throw UsageError(unknown("backend", request.backend, {"gloo", "nccl"}) +
+                     "; any other needs --group launched, under torchrun");
+  }
   return request;
 }
 
@@ -98,6 +106,8 @@ std::string replay_line(const Request& request, const std::string& fixture) {
   for (const auto& [name, value] : request.arguments.items())
     line += " --arg " + shell_word(name + "=" + to_text(value));
   if (!request.python.empty()) line += " --python " + shell_word(request.python);
+  if (!request.device.empty()) line += " --device " + request.device;
+  if (!request.backend.empty()) line += " --backend " + request.backend;
   if (request.options.modes == Modes::kReal) line += " --group gloo";
   if (request.options.timeout != CheckOptions().timeout)
     line += fmt::format(" --timeout {}", request.options.timeout);

@@ -20,6 +20,9 @@ struct Request {
   bool is_ours = false;  // a Python subject that is imported from rankcheck's own package
   harness::CheckOptions options{.fixtures = kUsualFixtures};
   harness::Cluster* cluster = nullptr;  // with --group launched
+  // Without a cluster: what is to be pretended. Empty leaves it to the subject.
+  std::string device;
+  std::string backend;
 };
 
 // The flags that say how a subject is called and run, and those that steer a search.

@@ -17,10 +17,14 @@ const Names kNativeSubjects = {"impl", "reference"};
 Subject python_subject(const Request& request, const std::string& usual_python) {
   const Names command =
       worker_command(request.python.empty() ? usual_python : request.python, "host");
+  // On a launcher's ranks, and for a subject that is itself a backend, nothing is pretended.
+  const bool is_real = request.cluster != nullptr || request.kind->is_backend();
   return {request.subject,
           [command] { become(command); },
           request.arguments,
           {{"driver", request.kind->driver()},
+           {"device", is_real ? "cpu" : request.device},
+           {"backend", is_real ? "gloo" : request.backend},
            {"path", request.is_ours ? Json(package_folder().parent_path()) : Json()}},
           true};
 }
@@ -100,10 +104,20 @@ Subject resolve_subject(const Request& request) {
 std::unique_ptr<Ranks> start_ranks(const Request& request) {
   require_valid(request.options);
   const double timeout = request.options.timeout;
-  if (request.cluster == nullptr)
-    return std::make_unique<LocalRanks>(resolve_subject(request), timeout);
-  return std::make_unique<LaunchedRanks>(*request.cluster, *request.kind, resolve_subject(request),
-                                         timeout);
+  Subject subject = resolve_subject(request);
+  if (request.cluster != nullptr)
+    return std::make_unique<LaunchedRanks>(*request.cluster, *request.kind, std::move(subject),
+                                           timeout);
+  if (request.device == "cuda" || request.backend == "nccl") {
+    const char* flag = request.device == "cuda" ? "--device cuda" : "--backend nccl";
+    if (request.kind->is_backend())
+      throw UsageError(
+          fmt::format("for a backend, {} needs --group launched, under torchrun", flag));
+    if (!subject.is_python)
+      throw UsageError(
+          fmt::format("{} is for Python subjects, and {} is none", flag, subject.name));
+  }
+  return std::make_unique<LocalRanks>(std::move(subject), timeout);
 }
 
 }  // namespace rankcheck::tools

@@ -130,8 +130,8 @@ def test_cuda_without_a_gpu(job, launch):
     [
         ("--group=launched", {}, "needs a launcher, and WORLD_SIZE is not set"),
         ("--group=launched", {"WORLD_SIZE": "2", "RANK": "2"}, "RANK to be from 0 to 1, not '2'"),
-        ("--device=cuda", {}, "--device cuda needs --group launched"),
-        ("--backend=gloo", {}, "--backend needs --group launched"),
+        ("--device=cuda", {}, "--device cuda is for Python subjects"),
+        ("--backend=shm", {}, "any other needs --group launched"),
     ],
 )
 def test_without_a_launcher(tmp_path, flag, variables, message):

@@ -6,7 +6,7 @@ import array
 import json
 import os
 import socket
-from typing import Any
+from typing import Any, NoReturn
 
 Message = dict[str, Any]
 
@@ -70,6 +70,12 @@ class Channel:
         """The bytes that `holder`, an object in the last message, refers to."""
         offset, length = holder["bytes"]
         return self.attached[offset : offset + length]
+
+    def ask_and_stop(self, message: Message) -> NoReturn:
+        """For a request that the harness answers by ending this process."""
+        self.send(message)
+        while True:
+            self.receive()
 
     def close(self) -> None:
         self._socket.close()

@@ -18,7 +18,7 @@ from typing import Any, NoReturn
 
 from . import imports, source, where
 from .channel import CHANNEL_FD, Channel, Message
-from .loading import LoadError
+from .loading import LoadError, Reload
 
 
 def _import_torch() -> Any:
@@ -42,30 +42,46 @@ def _load(request: Message) -> tuple[Callable[[], Any], Message]:
     gc.freeze()
     gc.enable()
     from . import groups, rank  # noqa: F401  (so that no rank has to import them)
+    from .gpus import node, pretence
+
+    groups.take_over()
+    pretence.begin(request)
 
     module = importlib.import_module(f"{__package__}.drivers.{request['driver']}")
     make = functools.partial(module.Driver, request["subject"], json.loads(request["arguments"]))
     if request["path"]:
         sys.path.append(request["path"])
     launch_variables = functools.partial(imports.launch_variables, request["subject"])
-    with groups.stand_in() as asked_for_group, launch_variables() as read:
-        modules, threads = set(sys.modules), threading.active_count()
-        driver = make()
-    versions = {"torch": str(torch.__version__)}
-    numbers = source.numbers(driver.subject, json.loads(request["arguments"]))
-    description = {**driver.description, "versions": versions, "numbers": numbers}
-    # With DETAIL, DDP itself crashes on Gloo.
-    torch.distributed.set_debug_level(torch.distributed.DebugLevel.OFF)
-    if not asked_for_group and not read and threading.active_count() <= threads:
-        return lambda: driver, description
+    modules, threads = set(sys.modules), threading.active_count()
 
-    # Neither threads nor a group survive a fork, and a launcher's variables differ by rank. So each
-    # rank imports such a subject anew.
-    @functools.cache
-    def load_again() -> Any:
+    def forget_subject() -> None:
         for name in set(sys.modules) - modules:
             if where.is_beside_subject(getattr(sys.modules[name], "__file__", None)):
                 del sys.modules[name]
+
+    while True:
+        groups.follow_pretence()
+        try:
+            with groups.stand_in() as made_group, launch_variables() as read, pretence.watching():
+                driver = make()
+            break
+        except Reload as asked:
+            forget_subject()
+            pretence.begin(asked.args[0])
+    versions = {"torch": str(torch.__version__)}
+    numbers = source.numbers(driver.subject, json.loads(request["arguments"]))
+    description = {**driver.description, "versions": versions, "numbers": numbers}
+    description["pretended"] = pretence.describe()
+    # With DETAIL, DDP itself crashes on Gloo.
+    torch.distributed.set_debug_level(torch.distributed.DebugLevel.OFF)
+    if not (made_group or read or node.was_used) and threading.active_count() <= threads:
+        return lambda: driver, description
+
+    # Neither threads nor a group survive a fork, and a launcher's variables and the GPU differ by
+    # rank. So each rank imports such a subject anew.
+    @functools.cache
+    def load_again() -> Any:
+        forget_subject()
         with launch_variables():
             return make()
 

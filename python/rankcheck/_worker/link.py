@@ -1,122 +1,357 @@
-"""A simulated rank's line to the hub."""
+"""A simulated rank's line to the hub, which all its threads share (see harness/sim/hub.h).
+
+One thread at a time talks, for all that wait. Nothing here can see a wait for a future in C++, so a
+thread of our own, the pump, talks for the futures once every other thread is blocked.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import _thread
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import torch
 
-from . import tensors, where
+from . import tensors, threads, where
 from .channel import Channel, Message
 
 Tensors = Sequence[torch.Tensor]
+
+# Past this many calls that nobody waits for, the oldest are finished, so that memory stays flat.
+_MAX_OPEN = 512
+_PAUSE = 0.0005
+# How long the pump gives threads that do not block; after that has run out once, hardly at all.
+_PATIENCE, _SPENT_PATIENCE = 0.25, 0.002
+# How many pauses other threads get to end their calls, once the subject has returned.
+_LAST_PAUSES = 200
 
 
 class Abandoned(BaseException):
     """Unwinds a rank whose run is over. It is no Exception, so that subjects let it pass."""
 
 
+class Posted:
+    """One call, from when it is made until its outputs are filled."""
+
+    def __init__(self, link: Link, call: Message, inputs: Tensors, outputs: Tensors) -> None:
+        self._link = link
+        self.number: int = call["id"]
+        self.op: str = call["op"]
+        self.inputs, self.outputs = inputs, outputs
+        self.snapshots: list[bytes] = []  # of the inputs, to see whether they change too soon
+        self.before: list[bytes] = []  # what the outputs hold where a short result does not reach
+        self.result: Message | None = None
+        self.is_done = False
+        self.error = ""
+        self.source = -1
+        self.callbacks: list[Callable[[], None]] = []
+
+    def wait(self) -> None:
+        if not self.is_done:
+            self._link.wait_until(lambda: self.result is not None, self.number)
+            self._link.settle(self)
+        if self.error:
+            raise RuntimeError(self.error)
+
+    def poll(self) -> bool:
+        if self.result is None and not self.is_done:
+            self._link.give_way(self.number)
+        if self.result is not None:
+            self.wait()
+        return self.is_done
+
+    def when_done(self, callback: Callable[[], None]) -> None:
+        self._link.watch(self, callback)
+
+    def drop(self) -> None:
+        if self.result is None and not self.is_done:
+            self._link.dropped.append(self.number)
+
+
+def _unfilled(tensor: torch.Tensor) -> bytes:
+    """All ones is NaN or -1."""
+    return (b"\x01" if tensor.dtype is torch.bool else b"\xff") * tensors.size_in_bytes(tensor)
+
+
+def _contents(buffers: Tensors) -> list[bytes]:
+    # Sharded training frees a tensor's memory and keeps the tensor.
+    return [tensors.read(each) if each.untyped_storage().nbytes() else b"" for each in buffers]
+
+
 class Link:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
-        self.calls_made = 0
+        self._calls_made = 0
+        self._turn = threading.Condition(threading.Lock())
+        self._is_talking = False
+        self._awaited: list[int | str] = []  # a call or keys of the store, for each waiting thread
+        self._open: dict[int, Posted] = {}
+        self._pump: threading.Thread | None = None
+        self._pump_is_idle = True
+        self._patience = _PATIENCE
         self.begin(trace=False, poison=True)
 
     def begin(self, trace: bool, poison: bool) -> None:
         self._trace = trace
         self._poison = poison
-        self._abandoned = False
         self._unsent: list[Message] = []
-        self._open: dict[int, tuple[Message, Tensors, Tensors, list[bytes]]] = {}
-        self._arrived: dict[int, Message] = {}
+        self._waited: list[int] = []
+        self.dropped: list[int] = []
+        self.has_stored = False
+        self._watched: dict[int, Posted] = {}
         self._findings: Message = {}
-        self.sources: dict[int, int] = {}
-        # Torch's C++ holds only its own half of a Python object.
-        self.kept_alive: list[object] = []
+        self._threads_at_start = self._other_threads()
+        self._is_over = False
 
     def finish(self, ending: Message) -> Message:
         """Completes the message that ends a task."""
-        if self._abandoned:
+        with contextlib.suppress(Abandoned):
+            if ending["type"] == "returned" and (self._watched or self._other_threads()):
+                self._outlast_threads()
+        with self._turn:
+            self._is_over = True
+            self._turn.notify_all()
+            self._turn.wait_for(lambda: not self._is_talking)
+            if self._awaited:
+                self._findings["retire"] = True
+        self._give_up()
+        if "where" in self._findings or "unmodelled" in self._findings:
             ending = {"type": "abandoned"}
-        if self._unsent:
-            ending["calls"] = self._unsent
-        ending.update(self._findings)
-        return ending
+        return {**ending, **self._news(), **self._findings}
+
+    def _outlast_threads(self) -> None:
+        while self._watched:
+            with contextlib.suppress(RuntimeError):
+                next(iter(self._watched.values())).wait()
+        for _ in range(_LAST_PAUSES):
+            has_new = self._other_threads() > self._threads_at_start
+            if not self._awaited and (not has_new or self._are_others_blocked()):
+                break
+            self.give_way()
+            time.sleep(_PAUSE)
+        if self._awaited:
+            self.unmodelled("a call on a thread that runs on after the subject has returned")
+        if self._other_threads() and not self._are_others_blocked():
+            self._findings["threads"] = True
 
     def unmodelled(self, what: str) -> NoReturn:
         self._findings["unmodelled"] = what
-        self._abandoned = True
+        self._is_over = True
         raise Abandoned
 
-    def post(self, call: Message, inputs: Tensors, outputs: Tensors, is_async: bool) -> int:
+    def start(self, call: Message, inputs: Tensors, outputs: Tensors, is_async: bool) -> Posted:
         """Notes a call, which goes to the hub with the next message."""
-        if self._abandoned:
+        if self._is_over:
             raise Abandoned
-        for tensor in (*inputs, *outputs):
-            is_plain = type(tensor) is torch.Tensor or type(tensor) is torch.nn.Parameter
-            if not (is_plain and tensor.is_cpu and tensor.layout is torch.strided):
-                self.unmodelled("a tensor that is sparse, of a subclass or not on the CPU")
-        call["in"] = [tensors.describe(tensor) for tensor in inputs]
-        call["out"] = [tensors.describe(tensor, False) for tensor in outputs]
-        if is_async and self._poison:
-            for tensor in outputs:
-                # All ones is NaN or -1.
-                poison = b"\x01" if tensor.dtype is torch.bool else b"\xff"
-                tensors.write(tensor, poison * tensors.size_in_bytes(tensor))
-            if self._trace:
-                self._findings["poisoned"] = True
+        if len(self._open) >= _MAX_OPEN:
+            self._make_room()
+        for described, tensor in zip(call["in"], inputs, strict=True):
+            described["bytes"] = tensors.read(tensor)
         if self._trace:
             call["where"] = where.here()
-        number = call["id"] = self.calls_made
-        self.calls_made += 1
-        snapshots = [tensors.read(tensor) for tensor in inputs] if is_async else []
-        self._open[number] = (call, inputs, outputs, snapshots)
-        self._unsent.append(call)
-        return number
+        with self._turn:
+            call["id"] = self._calls_made
+            self._calls_made += 1
+            posted = self._open[call["id"]] = Posted(self, call, inputs, outputs)
+            if call["op"] == "recv":
+                posted.before = _contents(outputs)
+            if is_async and self._poison:
+                for tensor in outputs:
+                    tensors.write(tensor, _unfilled(tensor))
+                if self._trace:
+                    self._findings["poisoned"] = True
+            if is_async:
+                posted.snapshots = _contents(inputs)
+            if self._waited:
+                call["after"], self._waited = self._waited, []
+            self._unsent.append(call)
+        return posted
 
-    def _exchange(self, number: int, how: str) -> None:
-        self._channel.send({"type": "wait", "id": number, "how": how, "calls": self._unsent})
-        self._unsent = []
-        reply = self._channel.receive()
+    def _make_room(self) -> None:
+        if len(self._unsent) >= _MAX_OPEN // 4:
+            self.give_way(self._unsent[-1]["id"])
+        oldest = next(iter(self._open.values()))
+        if oldest.result is not None:
+            self.settle(oldest, was_awaited=False)
+
+    def settle(self, posted: Posted, was_awaited: bool = True) -> None:
+        """Fills the outputs of a call whose result has come, and runs its callbacks."""
+        with self._turn, torch._C.DisableTorchFunction():
+            if posted.is_done:
+                return
+            result = posted.result or {}
+            posted.error, posted.source = result.get("error", ""), result.get("source", -1)
+            if posted.snapshots and not posted.error:
+                now = _contents(posted.inputs)
+                if any(new and new != old for new, old in zip(now, posted.snapshots, strict=True)):
+                    self._findings["race"] = posted.op
+            data, start = result.get("bytes"), 0
+            for index, tensor in enumerate(posted.outputs if data is not None else ()):
+                size = tensors.size_in_bytes(tensor)
+                part = result["bytes"][start : start + size]
+                if len(part) < size:
+                    part += (posted.before[index] if posted.before else _unfilled(tensor))[
+                        len(part) :
+                    ]
+                tensors.write(tensor, part)
+                start += size
+            if was_awaited:
+                self._waited.append(posted.number)
+            callbacks = self._close(posted)
+        for callback in callbacks:
+            callback()
+
+    def _close(self, posted: Posted) -> list[Callable[[], None]]:
+        self._open.pop(posted.number, None)
+        self._watched.pop(posted.number, None)
+        posted.is_done, posted.result = True, {}
+        posted.inputs = posted.outputs = ()
+        callbacks, posted.callbacks, posted.snapshots, posted.before = posted.callbacks, [], [], []
+        return callbacks
+
+    def _give_up(self) -> None:
+        """Closes all calls. Their futures fail, which frees the threads that wait for them."""
+        for posted in list(self._open.values()):
+            posted.error = "the run is over" if posted.callbacks else ""
+            for callback in self._close(posted):
+                with contextlib.suppress(BaseException):
+                    callback()
+
+    def wait_until(self, is_over: Callable[[], bool], awaited: int | str) -> None:
+        """`awaited` is a call's number, or the words for a wait in the store."""
+        self._awaited.append(awaited)
+        try:
+            has_stalled = False
+            while self._take_turn(is_over):
+                has_stalled = self._exchange(has_stalled)
+                if has_stalled:
+                    self._settle_futures()
+        finally:
+            self._awaited.remove(awaited)
+
+    def give_way(self, awaited: int = -1) -> None:
+        """Lets the other ranks get as far as they can, or until this call is done."""
+        self._take_turn(lambda: False)
+        if self._exchange(False, polled=[awaited]):
+            self._settle_futures()
+
+    def _take_turn(self, is_over: Callable[[], bool]) -> bool:
+        """True if this thread must now call `_exchange`, and False once there is no need."""
+        with self._turn:
+            while not self._is_over:
+                if is_over():
+                    return False
+                if not self._is_talking:
+                    self._is_talking = True
+                    return True
+                self._turn.wait()
+        raise Abandoned
+
+    def _other_threads(self) -> int:
+        return _thread._count() - (self._pump is not None and self._pump_is_idle)
+
+    def _are_others_blocked(self) -> bool:
+        is_ignored = self._pump is not None and self._pump_is_idle
+        return threads.others_are_blocked(
+            [self._pump.native_id] if self._pump and is_ignored else []
+        )
+
+    def _news(self) -> Message:
+        news: Message = {}
+        if self._unsent:
+            news["calls"], self._unsent = self._unsent, []
+        if self.dropped:
+            news["dropped"], self.dropped = self.dropped, []
+        if self.has_stored:
+            news["stored"], self.has_stored = True, False
+        return news
+
+    def _exchange(self, has_stalled: bool, polled: Sequence[int] = ()) -> bool:
+        """One message and its reply. True if the run has stalled."""
+        try:
+            # A look at the other threads is slow, and only a stalled run needs one.
+            is_busy = bool(polled) or self._other_threads() > 0
+            if is_busy and has_stalled:
+                time.sleep(_PAUSE)
+                is_busy = not self._are_others_blocked()
+            with self._turn:
+                message = {"type": "wait", "ids": [*polled], **self._news()}
+                for each in list(self._awaited):
+                    if isinstance(each, str):
+                        message["store"] = each
+                    else:
+                        message["ids"].append(each)
+                if self._watched:
+                    is_pump = threading.current_thread() is self._pump
+                    message.setdefault("ids" if is_pump else "futures", []).extend(self._watched)
+                    is_busy = is_busy or any(p.result is not None for p in self._watched.values())
+                if is_busy:
+                    message["busy"] = True
+            self._channel.send(message)
+            reply = self._channel.receive()
+            if reply["type"] == "abandon":
+                self._findings["where"] = where.here() or where.on_main_thread()
+                self._is_over = True
+            for result in reply.get("results", ()):
+                if "bytes" in result:
+                    result["bytes"] = self._channel.part(result)
+                if posted := self._open.get(result["id"]):
+                    posted.result = result
+        finally:
+            with self._turn:
+                self._is_talking = False
+                self._turn.notify_all()
         if reply["type"] == "abandon":
-            self._abandoned = True
-            self._findings["where"] = where.here()
+            self._give_up()
             raise Abandoned
-        for result in reply["results"]:
-            if "bytes" in result:
-                result["bytes"] = self._channel.part(result)
-            self._arrived[result["id"]] = result
+        return bool(reply["type"] == "stalled")
 
-    def wait(self, number: int, how: str) -> bool:
-        """Fills the call's outputs. `how` is "wait", "future" or "poll"; a poll may say no."""
-        if self._abandoned:
-            raise Abandoned
-        if number not in self._open:
-            return True
-        if number not in self._arrived:
-            self._exchange(number, how)
-        result = self._arrived.pop(number, None)
-        if result is None:
-            return False
-        call, inputs, outputs, snapshots = self._open.pop(number)
-        if "error" in result:
-            raise RuntimeError(result["error"])
-        if snapshots and snapshots != [tensors.read(tensor) for tensor in inputs]:
-            self._findings["race"] = call["op"]
-        if "source" in result:
-            self.sources[number] = result["source"]
-        data, start = result.get("bytes"), 0
-        for tensor in outputs if data else ():
-            stop = start + tensors.size_in_bytes(tensor)
-            tensors.write(tensor, result["bytes"][start:stop])
-            start = stop
-        return True
+    def watch(self, posted: Posted, callback: Callable[[], None]) -> None:
+        with self._turn:
+            is_done = posted.is_done
+            if not is_done:
+                posted.callbacks.append(callback)
+                self._watched[posted.number] = posted
+                self._turn.notify_all()
+        if is_done:
+            callback()
+        elif self._pump is None:
+            self._pump = threading.Thread(target=self._run_pump, name="rankcheck", daemon=True)
+            self._pump.start()
 
-    def open_collectives(self, group: str) -> list[int]:
-        """The collectives on this group that have not been waited for, in order."""
-        return [
-            number
-            for number, (call, *_) in self._open.items()
-            if call["group"] == group and call["op"] not in ("send", "recv")
-        ]
+    def _settle_futures(self) -> None:
+        for posted in list(self._watched.values()):
+            if posted.result is not None:
+                self.settle(posted)
+
+    def _needs_pump(self) -> bool:
+        return bool(self._watched) and not self._is_talking and not self._is_over
+
+    def _run_pump(self) -> None:
+        while True:
+            with self._turn:
+                self._turn.wait_for(self._needs_pump)
+            # A result that came sooner would hide a read before the wait.
+            pause, deadline = _PAUSE / 8, time.monotonic() + self._patience
+            while self._needs_pump() and not threads.others_are_blocked():
+                if time.monotonic() > deadline:
+                    self._patience = _SPENT_PATIENCE
+                    break
+                time.sleep(pause := min(2 * pause, 4 * _PAUSE))
+            self._pump_is_idle = False
+            with contextlib.suppress(Abandoned):
+                self._pump_once()
+            self._pump_is_idle = True
+
+    def _pump_once(self) -> None:
+        def has_work() -> bool:
+            watched = self._watched.values()
+            return not watched or any(posted.result is not None for posted in watched)
+
+        has_stalled = False
+        while self._take_turn(has_work):
+            has_stalled = self._exchange(has_stalled)
+        self._settle_futures()

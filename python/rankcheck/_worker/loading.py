@@ -20,6 +20,10 @@ class LoadError(Exception):
     """The subject cannot be loaded or bound. The message is for the user."""
 
 
+class Reload(BaseException):
+    """The subject has asked for a GPU or a backend as it was imported, and must start again."""
+
+
 def suggest(given: str, choices: Iterable[str]) -> str:
     nearest = difflib.get_close_matches(given, sorted(choices), n=1, cutoff=0.4)
     return f"; did you mean '{nearest[0]}'?" if nearest else ""
@@ -66,7 +70,7 @@ def import_module(name: str) -> ModuleType:
         if name.endswith(".py") or os.sep in name:
             return _import_file(name)
         return importlib.import_module(name)
-    except LoadError:
+    except (LoadError, Reload):
         raise
     except BaseException as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):

@@ -13,8 +13,8 @@ from typing import Any
 
 from . import passes
 from .channel import Message
-from .groups import Place
 from .inner import Inner
+from .place import Place
 
 # Makes a sampler for a seed and an epoch, and does not call its set_epoch.
 Make = Callable[[int, int], Any]

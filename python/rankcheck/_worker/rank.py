@@ -16,14 +16,11 @@ import torch
 
 from . import source, where
 from .channel import CHANNEL_FD, Channel, Message
-from .groups import Place
+from .gpus import limits, node, pretence
 from .imports import SlowImports
 from .lines import Lines
 from .loading import LoadError
-
-# What torch says when it looks past SimGroup for a C++ backend: in any method that SimGroup does
-# not override, and in DDP as older versions build it.
-_NO_BACKEND = re.compile("No backend type associated|Could not find (the default )?backend type")
+from .place import Place
 
 
 def seed_generators(seed: int) -> None:
@@ -44,6 +41,8 @@ def _describe(error: BaseException) -> Message:
     text = re.sub(r" at 0x[0-9a-f]+>", ">", text)
     ending = {"type": "raised", "error": type(error).__name__, "message": text.strip()}
     ending["where"] = where.raised(error)
+    if node.is_pretending and (what := limits.unpretended(error)):
+        ending["unpretended"] = f"{what}, at {ending['where']}" if ending["where"] else what
     return {**ending, "deliberate": True} if where.is_deliberate(error) else ending
 
 
@@ -53,11 +52,11 @@ def _attempt(get_driver: Callable[[], Any], request: Message, place: Place) -> M
     try:
         driver = get_driver()
         sys.setprofile(tracer)
-        ending = {"type": "returned", "result": driver.run(request["task"], place)}
+        # A subject that has failed may have asked for a GPU in a way that is costly to watch for.
+        with pretence.watching(request["trace"]):
+            ending = {"type": "returned", "result": driver.run(request["task"], place)}
     except BaseException as error:
         ending = _describe(error)
-        if place.backend == "sim" and _NO_BACKEND.search(ending["message"]):
-            ending["unmodelled"] = "one of the subject's calls"
     sys.setprofile(None)
     if tracer and ending["type"] == "returned":
         ending["where"] = tracer.line
@@ -75,6 +74,7 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
         os._exit(0)
     if join["may_need"]:
         SlowImports(channel)
+        pretence.tell = lambda asked: channel.ask_and_stop({"type": "needs", "load": asked})
     lines: list[Lines] = []
 
     @functools.cache
@@ -87,8 +87,12 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
     while True:
         request = channel.receive()
         seed_generators(request["seed"])
+        if node.is_pretending:
+            node.set_current(node.own)
         place.link.begin(request["trace"], request["poison"])
-        ending = place.link.finish(_attempt(get_watched_driver, request, place))
+        ending = _attempt(get_watched_driver, request, place)
+        if place.backend == "sim":
+            ending = place.link.finish(ending)
         if lines and (news := lines[0].news()):
             ending["lines"] = news
         if place.is_worn_out():

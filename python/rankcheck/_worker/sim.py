@@ -1,146 +1,136 @@
-"""The process group "sim", which hands each call to the hub."""
+"""Our process group. It turns each of c10d's methods into calls of a few plain forms."""
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 import torch.distributed as dist
+from torch._C import _distributed_c10d
 
+from .calls import Calls, joined
 from .channel import Message
-from .link import Link, Tensors
+from .gpus import node
+from .work import Carrier, Tensors, Work
 
-_REDUCE_OPS = ("sum", "avg", "max", "min", "product")
-_UNMODELLED = (
-    "allgather_coalesced",
-    "allreduce_coalesced",
-    "gather_single",
-    "gather_into_tensor",
-    "split_group",
-    "_start_coalescing",
-    "start_coalescing",
+# The names before torch 2.14.
+_OLD_NAMES = {
+    "_allgather_base": "all_gather_single",
+    "_reduce_scatter_base": "reduce_scatter_single",
+    "alltoall_base": "all_to_all_single",
+    "gather_into_tensor": "gather_single",
+    "allgather_into_tensor_coalesced": "all_gather_single_coalesced",
+    "reduce_scatter_tensor_coalesced": "reduce_scatter_single_coalesced",
+    "_start_coalescing": "start_coalescing",
+    "_end_coalescing": "end_coalescing",
+}
+_CALLS = (
+    *("allgather", "allreduce", "alltoall", "reduce_scatter", "broadcast", "reduce", "gather"),
+    *("scatter", "send", "recv", "recv_anysource", "barrier", "allreduce_coalesced"),
+    *("allgather_coalesced", *list(_OLD_NAMES)[:6], *list(_OLD_NAMES.values())[:6]),
 )
 
 
-class _LazyFuture(torch.futures.Future[Any]):
-    """Its result arrives only when someone asks for it, so that a read before then shows."""
-
-    work: SimWork
-
-    def _settle(self, how: str) -> None:
-        if not super().done() and self.work.finish(how):
-            self.set_result(self.work.result())
-
-    def wait(self) -> Any:
-        self._settle("wait")
-        return super().wait()
-
-    def done(self) -> bool:
-        self._settle("poll")
-        return super().done()
-
-    def then(self, callback: Any) -> Any:
-        self._settle("future")
-        return super().then(callback)
-
-    def add_done_callback(self, callback: Any) -> None:
-        self._settle("future")
-        super().add_done_callback(callback)
+def _reducing(op: str, options: Any) -> Message:
+    given = getattr(options, "reduceOp", options)
+    name = "sum" if given is None else getattr(given, "op", given).name.lower()
+    if name == "premul_sum":
+        return {"op": op, "reduce": name, "factor": float(given.__getstate__()[1])}
+    return {"op": op, "reduce": name}
 
 
-class SimWork(dist.Work):
-    def __init__(self, link: Link, numbers: list[int], outputs: Tensors) -> None:
-        super().__init__()
-        self._link = link
-        self._numbers = numbers
-        self._outputs = outputs
-        link.kept_alive.append(self)
-
-    def finish(self, how: str) -> bool:
-        return all(self._link.wait(number, how) for number in self._numbers)
-
-    def wait(self, timeout: object = None) -> bool:
-        return self.finish("wait")
-
-    def is_completed(self) -> bool:
-        return self.finish("poll")
-
-    def result(self) -> list[torch.Tensor]:
-        return list(self._outputs)
-
-    def _source_rank(self) -> int:
-        return self._link.sources[self._numbers[-1]]
-
-    source_rank = _source_rank
-
-    def get_future(self) -> Any:
-        future = _LazyFuture()
-        future.work = self
-        # A wait in C++ cannot be seen from here. So unless Python code asked for the future and
-        # itself waits on it, asking counts as waiting.
-        names = sys._getframe(1).f_code.co_names
-        if "get_future" not in names or "wait" not in names:
-            future._settle("future")
-        return future
+def _root(options: Any) -> int:
+    return int(getattr(options, "rootRank", options or 0))
 
 
-def _reduce_name(options: Any) -> str:
-    op = getattr(options, "reduceOp", options)
-    if op is None:
-        return "sum"
-    name: str = getattr(op, "op", op).name.lower()
-    return name if name in _REDUCE_OPS else "that is bitwise or scaled"
+class _Forwarding:
+    """The group's backend. Torch's dispatcher calls it, and its Python asks what it supports."""
+
+    group: SimGroup
+    # Reading an inherited one of these crashes torch 2.14.
+    supports_coalescing = supports_splitting = supports_time_estimate = False
+    supports_shrinking = supports_reconfigure = supports_window = False
+
+    def getBackendName(self) -> str:
+        return "sim"
+
+    def name(self) -> str:
+        return self.group.name()
+
+    def supports_tensor_alloc(self, device: Any) -> bool:
+        return False
+
+    def _get_sequence_number_for_group(self) -> int:
+        return self.group.calls.made
+
+
+def _forward(name: str) -> Callable[..., Any]:
+    return lambda self, *args, **kwargs: getattr(self.group, name)(*args, **kwargs)
+
+
+for _name in _CALLS:
+    setattr(_Forwarding, _name, _forward(_name))
+
+_Backend: Any = type("SimBackend", (_Forwarding, _distributed_c10d.Backend), {})
 
 
 class SimGroup(dist.ProcessGroup):
-    """Torch's Python calls these methods, and its C++ does through overrides."""
+    """Torch's Python calls these methods, and its C++ does through overrides.
 
-    def __init__(self, link: Link, rank: int, size: int, name: str, members: list[int]) -> None:
+    Most have a short form too, such as allreduce(tensor, op=...), which `opts` then stands for.
+    """
+
+    def __init__(
+        self, carrier: Carrier, rank: int, size: int, address: Message, backend: str, chosen: bool
+    ) -> None:
         super().__init__(rank, size)  # type: ignore[call-arg, arg-type]
-        self._link = link
-        self._rank = rank
-        self._name = name
-        self._address: Message = {"group": name, "members": members} if members else {"group": name}
-
-    def _post(self, call: Message, inputs: Tensors, outputs: Tensors, options: Any) -> int:
-        call.update(self._address)
-        return self._link.post(call, inputs, outputs, getattr(options, "asyncOp", True))
-
-    def _work(self, call: Message, inputs: Tensors, outputs: Tensors, options: Any) -> SimWork:
-        return SimWork(self._link, [self._post(call, inputs, outputs, options)], outputs)
+        self.calls = Calls(carrier, address, backend, chosen)
+        self._rank, self._size = rank, size
+        self._address = address
+        self._coalescing = contextlib.ExitStack()
+        self._backend: Any
+        try:
+            self._backend = _Backend(rank, size)
+        except TypeError:  # An older torch cannot subclass it, and needs it for less.
+            self._backend = _Forwarding()
+        else:
+            self._register_backend(torch.device("cpu"), self.BackendType.CUSTOM, self._backend)
+            self._set_default_backend(self.BackendType.CUSTOM)
+        self._backend.group = self
 
     def _only(self, items: Any) -> Any:
         if isinstance(items, torch.Tensor):
             return items
         if len(items) != 1:
-            self._link.unmodelled("several tensors on one rank")
+            self.calls.carrier.unmodelled("several tensors on one rank")
         return items[0]
 
-    def _options(self, opts: Any, others: dict[str, Any]) -> Any:
-        """The methods have short forms too, such as allreduce(tensor, op=...)."""
-        others.pop("timeout", None)
-        if others.keys() - {"op", "root"}:
-            self._link.unmodelled(f"a direct call with {', '.join(others)}")
-        return next(iter(others.values()), opts)
-
     def _list(self, lists: Sequence[Any]) -> Tensors:
-        flat: Tensors = (
-            lists if not lists or isinstance(lists[0], torch.Tensor) else self._only(lists)
-        )
-        return list(flat)
+        is_flat = not lists or isinstance(lists[0], torch.Tensor)
+        return list(lists if is_flat else self._only(lists))
 
     def __repr__(self) -> str:
         return f"<simulated group {self._address.get('members', 'of all ranks')}>"
 
     def getBackendName(self) -> str:
-        # DDP's logger takes a group of that name for Gloo's own C++ class.
-        is_ddp = sys._getframe(1).f_globals.get("__name__") == "torch.nn.parallel.distributed"
-        return "sim" if is_ddp else "gloo"
+        """For torch's C++, which takes a group named "gloo" for Gloo's own class."""
+        return "sim"
 
-    def getGroupName(self) -> str:
-        return self._name
+    def name(self) -> str:
+        return "nccl" if self.calls.has_nccl else "gloo"
+
+    _get_backend_name = name
+
+    def _get_backend(self, device: Any) -> Any:
+        return self._backend
+
+    def _get_sequence_number_for_group(self) -> int:
+        return self.calls.made
+
+    def getGroupName(self) -> Any:
+        return self._address["group"]
 
     def setGroupName(self, name: str) -> None:
         pass
@@ -153,34 +143,37 @@ class SimGroup(dist.ProcessGroup):
 
     @property
     def group_name(self) -> Any:
-        return self._name
+        return self._address["group"]
 
     @property
     def _device_types(self) -> list[torch.device]:
-        return [torch.device("cpu")]
+        has_gpus = self.calls.has_nccl and node.is_pretending
+        names = ["cpu"] * (self.calls.has_gloo or not has_gpus) + ["cuda"] * has_gpus
+        return [torch.device(name) for name in names]
 
-    def allgather(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-        return self._work({"op": "all_gather"}, [self._only(inputs)], self._list(outputs), opts)
+    def allgather(self, outputs: Any, inputs: Any, opts: Any = None, timeout: Any = None) -> Any:
+        return self.calls.make(
+            {"op": "all_gather"}, [self._only(inputs)], self._list(outputs), opts
+        )
 
     def all_gather_single(self, output: Any, input: Any, opts: Any = None) -> Any:
-        return self._work({"op": "all_gather_into_tensor"}, [input], [output], opts)
+        return self.calls.make({"op": "all_gather_into_tensor"}, [input], [output], opts)
 
-    def allreduce(self, tensors: Any, opts: Any = None, **others: Any) -> Any:
-        opts = self._options(opts, others)
+    def allreduce(self, tensors: Any, opts: Any = None, timeout: Any = None, op: Any = None) -> Any:
         buffer = [self._only(tensors)]
-        return self._work({"op": "all_reduce", "reduce": _reduce_name(opts)}, buffer, buffer, opts)
+        return self.calls.make(_reducing("all_reduce", op or opts), buffer, buffer, opts)
 
-    def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None, **others: Any) -> Any:
-        opts = self._options(opts, others)
-        call = {"op": "reduce_scatter", "reduce": _reduce_name(opts)}
-        return self._work(call, self._list(inputs), [self._only(outputs)], opts)
+    def reduce_scatter(
+        self, outputs: Any, inputs: Any, opts: Any = None, timeout: Any = None, op: Any = None
+    ) -> Any:
+        call = _reducing("reduce_scatter", op or opts)
+        return self.calls.make(call, self._list(inputs), [self._only(outputs)], opts)
 
     def reduce_scatter_single(self, output: Any, input: Any, opts: Any = None) -> Any:
-        call = {"op": "reduce_scatter_tensor", "reduce": _reduce_name(opts)}
-        return self._work(call, [input], [output], opts)
+        return self.calls.make(_reducing("reduce_scatter_tensor", opts), [input], [output], opts)
 
     def alltoall(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-        return self._work({"op": "all_to_all"}, list(inputs), list(outputs), opts)
+        return self.calls.make({"op": "all_to_all"}, list(inputs), list(outputs), opts)
 
     def all_to_all_single(
         self, output: Any, input: Any, output_splits: Any, input_splits: Any, opts: Any = None
@@ -190,91 +183,92 @@ class SimGroup(dist.ProcessGroup):
             "in_splits": [int(split) for split in input_splits],
             "out_splits": [int(split) for split in output_splits],
         }
-        return self._work(call, [input], [output], opts)
+        return self.calls.make(call, [input], [output], opts)
 
-    def broadcast(self, tensors: Any, opts: Any = None, **others: Any) -> Any:
-        opts = self._options(opts, others)
-        root = opts if isinstance(opts, int) else getattr(opts, "rootRank", 0)
-        buffer = [self._only(tensors)]
+    def broadcast(self, tensors: Any, opts: Any = None, timeout: Any = None, root: int = 0) -> Any:
+        root, buffer = root or _root(opts), [self._only(tensors)]
         inputs, outputs = (buffer, []) if root == self._rank else ([], buffer)
-        number = self._post({"op": "broadcast", "root": root}, inputs, outputs, opts)
-        return SimWork(self._link, [number], buffer)
+        return self.calls.make({"op": "broadcast", "root": root}, inputs, outputs, opts, buffer)
 
-    def _root(self, opts: Any, others: Sequence[Any]) -> int:
-        if others or not hasattr(opts, "rootRank"):
-            self._link.unmodelled("the short form of a rooted call")
-        return int(opts.rootRank)
-
-    def reduce(self, tensors: Any, opts: Any = None, *others: Any, **named: Any) -> Any:
-        call = {"op": "reduce", "root": self._root(opts, others), "reduce": _reduce_name(opts)}
+    def reduce(
+        self, tensors: Any, opts: Any = None, op: Any = None, timeout: Any = None, root: int = 0
+    ) -> Any:
+        call = _reducing("reduce", opts if hasattr(opts, "reduceOp") else op)
         buffer = [self._only(tensors)]
-        return self._work(call, buffer, buffer, opts)
+        return self.calls.make({**call, "root": root or _root(opts)}, buffer, buffer, opts)
 
     def gather(
-        self, outputs: Any, inputs: Any, opts: Any = None, *others: Any, **named: Any
+        self, outputs: Any, inputs: Any, opts: Any = None, timeout: Any = None, root: int = 0
     ) -> Any:
-        call = {"op": "gather", "root": self._root(opts, others)}
-        return self._work(call, [self._only(inputs)], self._list(outputs), opts)
+        call = {"op": "gather", "root": root or _root(opts)}
+        return self.calls.make(call, [self._only(inputs)], self._list(outputs), opts)
+
+    def gather_single(self, output: Any, input: Any, opts: Any = None) -> Any:
+        is_root = _root(opts) == self._rank
+        slots = output.view(self._size, *input.shape).unbind() if is_root else ()
+        return self.gather(list(slots), [input], opts)
 
     def scatter(
-        self, outputs: Any, inputs: Any, opts: Any = None, *others: Any, **named: Any
+        self, outputs: Any, inputs: Any, opts: Any = None, timeout: Any = None, root: int = 0
     ) -> Any:
-        call = {"op": "scatter", "root": self._root(opts, others)}
-        return self._work(call, self._list(inputs), [self._only(outputs)], opts)
+        call = {"op": "scatter", "root": root or _root(opts)}
+        return self.calls.make(call, self._list(inputs), [self._only(outputs)], opts)
 
     def send(self, tensors: Any, dstRank: int, tag: int) -> Any:
-        return self._work(
-            {"op": "send", "root": dstRank, "tag": tag}, [self._only(tensors)], [], None
-        )
+        call = {"op": "send", "root": dstRank, "tag": tag}
+        return self.calls.make(call, [self._only(tensors)], [], None)
 
     def recv(self, tensors: Any, srcRank: int, tag: int) -> Any:
-        return self._work(
-            {"op": "recv", "root": srcRank, "tag": tag}, [], [self._only(tensors)], None
-        )
+        call = {"op": "recv", "root": srcRank, "tag": tag}
+        return self.calls.make(call, [], [self._only(tensors)], None)
 
     def recv_anysource(self, tensors: Any, tag: int) -> Any:
         return self.recv(tensors, -1, tag)
 
     def barrier(self, opts: Any = None, timeout: Any = None) -> Any:
-        """As on Gloo, it also waits for the group's earlier collectives."""
-        self._post({"op": "barrier"}, [], [], opts)
-        return SimWork(self._link, self._link.open_collectives(self._name), [])
+        call: Message = {"op": "barrier"}
+        if node.is_pretending and not self.calls.has_gloo:
+            known = [*getattr(opts, "device_ids", ()), self.calls.bound_gpu, self.calls.last_gpu]
+            call["gpu"] = next((gpu for gpu in known if gpu is not None), None)
+            if call["gpu"] is None:
+                call["gpu"] = dist.get_rank() % node.count
+                if call["gpu"] != node.current():
+                    call["misguessed"] = True
+        return self.calls.make(call, [], [], opts)
 
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
-        self.barrier().wait()
+        self.calls.make({"op": "monitored_barrier"}, [], [], None).wait()
 
     def meet(self) -> None:
-        """Real ranks connect when a group is made, so all its members must make it."""
-        self._work({"op": "new_group"}, [], [], None).wait()
+        """Gloo's ranks connect when a group is made, and NCCL's at its first call."""
+        self.calls.make({"op": "new_group"}, [], [], None).wait()
 
-    def _each(self, method: Any, outputs: Any, inputs: Any, opts: Any) -> SimWork:
-        works = [method(output, inputs[index], opts) for index, output in enumerate(outputs)]
-        return SimWork(self._link, [work._numbers[0] for work in works], outputs)
+    def _coalesced(self, call: Message, inputs: Tensors, outputs: Any, opts: Any) -> Work:
+        call["coalesced"] = [str(tensor.dtype) for tensor in inputs]
+        pairs = zip(inputs, outputs, strict=True)
+        return joined([self.calls.make(dict(call), [one], slots, opts) for one, slots in pairs])
 
-    # The functional collectives come this way, even for one tensor.
+    def allreduce_coalesced(self, tensors: Any, opts: Any = None) -> Any:
+        return self._coalesced(_reducing("all_reduce", opts), tensors, zip(tensors), opts)
+
+    def allgather_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
+        return self._coalesced({"op": "all_gather"}, inputs, zip(*outputs, strict=True), opts)
+
     def all_gather_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-        return self._each(self.all_gather_single, outputs, inputs, opts)
+        return self._coalesced({"op": "all_gather_into_tensor"}, inputs, zip(outputs), opts)
 
     def reduce_scatter_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> Any:
-        return self._each(self.reduce_scatter_single, outputs, inputs, opts)
+        return self._coalesced(_reducing("reduce_scatter_tensor", opts), inputs, zip(outputs), opts)
+
+    def start_coalescing(self, device: Any) -> None:
+        if not self.calls.has_nccl:
+            raise RuntimeError("Gloo cannot coalesce calls on a device")
+        self._batch = self._coalescing.enter_context(self.calls.batch())
+
+    def end_coalescing(self, device: Any) -> Work:
+        self._coalescing.close()
+        return joined(self._batch)
 
 
-def _unmodelled(name: str) -> Any:
-    def method(self: SimGroup, *_: Any, **__: Any) -> None:
-        self._link.unmodelled(name)
-
-    return method
-
-
-for _name in _UNMODELLED:
-    setattr(SimGroup, _name, _unmodelled(_name))
-
-# The names before torch 2.14.
-for _old, _new in {
-    "_allgather_base": "all_gather_single",
-    "_reduce_scatter_base": "reduce_scatter_single",
-    "alltoall_base": "all_to_all_single",
-    "allgather_into_tensor_coalesced": "all_gather_single_coalesced",
-    "reduce_scatter_tensor_coalesced": "reduce_scatter_single_coalesced",
-}.items():
+for _old, _new in _OLD_NAMES.items():
     setattr(SimGroup, _old, getattr(SimGroup, _new))

@@ -7,6 +7,7 @@ import functools
 import os
 import re
 import sys
+import threading
 import traceback
 from collections.abc import Iterable
 from types import FrameType
@@ -52,6 +53,11 @@ def _first_own(lines: Iterable[tuple[str, int | None]]) -> str:
 
 def here() -> str:
     stack = traceback.walk_stack(sys._getframe())
+    return _first_own((frame.f_code.co_filename, line) for frame, line in stack)
+
+
+def on_main_thread() -> str:
+    stack = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0])
     return _first_own((frame.f_code.co_filename, line) for frame, line in stack)
 
 

@@ -17,7 +17,8 @@ constexpr size_t kMaxConfigBytes = size_t{4} << 20;
 
 // These and the keys that a check shares with the top level, where they are defaults.
 Names with_settings(Names keys) {
-  keys.insert(keys.end(), {"cases", "max-world", "seed", "timeout", "group", "python", "fixtures"});
+  keys.insert(keys.end(), {"cases", "max-world", "seed", "timeout", "group", "device", "backend",
+                           "python", "fixtures"});
   return keys;
 }
 
@@ -139,11 +140,15 @@ class Reader {
               "a number of seconds, above 0 and at most a million");
       flags["--timeout"] = {to_text(value->json)};
     }
-    if (const TomlValue* value = table.find("group")) {
-      const std::string group = text(table, "group");
-      at(*value, [&] { require_choice("group", group, {"sim", "gloo", "both"}); });
+    for (const auto& choice : {std::pair<const char*, Names>{"group", {"sim", "gloo", "both"}},
+                               {"device", {"cpu", "cuda"}},
+                               {"backend", {"gloo", "nccl"}}}) {
+      const TomlValue* value = table.find(choice.first);
+      if (value == nullptr) continue;
+      const std::string given = text(table, choice.first);
+      at(*value, [&] { require_choice(choice.first, given, choice.second); });
     }
-    for (const char* key : {"group", "python", "labels"}) {
+    for (const char* key : {"group", "device", "backend", "python", "labels"}) {
       if (table.find(key) != nullptr) flags[std::string("--") + key] = {text(table, key)};
     }
     if (const TomlValue* value = table.find("column")) {

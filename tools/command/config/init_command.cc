@@ -47,7 +47,9 @@ Json entry_for(const Invocation& invocation, const fs::path& config) {
   if (invocation.has("--max-world")) entry["max-world"] = request.options.max_world;
   if (invocation.has("--seed")) entry["seed"] = request.options.seed;
   if (invocation.has("--timeout")) entry["timeout"] = request.options.timeout;
-  if (const auto group = invocation.last("--group")) entry["group"] = *group;
+  for (const std::string key : {"group", "device", "backend"}) {
+    if (const auto value = invocation.last("--" + key)) entry[key] = *value;
+  }
   if (const std::string& python = request.python; !python.empty()) {
     const bool is_path = python.find('/') != std::string::npos;
     const std::string path = is_path ? seen_from(config, python) : python;
@@ -145,8 +147,6 @@ Command init_command() {
   for (const auto& more : {subject_flags(), search_flags(), labels_flags()}) {
     flags.insert(flags.end(), more.begin(), more.end());
   }
-  std::erase_if(flags,
-                [](const Flag& flag) { return contains({"--device", "--backend"}, flag.names); });
   return {"init",
           {"KIND", "SUBJECT"},
           "adds a subject to rankcheck.toml, with its contract pinned",

@@ -18,9 +18,9 @@ from torch.nn.parallel import DistributedDataParallel
 
 from .. import tensors
 from ..channel import Message
-from ..groups import Place
 from ..loading import load
 from ..loss_binding import LossBinding
+from ..place import Place
 from ..rank import seed_generators
 
 # One process repeats a run this often for its first few runs, and for a loss that may be random.

@@ -11,10 +11,10 @@ import torch
 
 from ..binding import ALIASES, Binding, parameters_of
 from ..channel import Message
-from ..groups import Place
 from ..inner import Inner, InnerBatches
 from ..loading import load
 from ..loop import Loop, Make
+from ..place import Place
 
 SHARED_OFFERS = {
     **ALIASES,

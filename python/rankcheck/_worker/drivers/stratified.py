@@ -9,7 +9,7 @@ from typing import Any, Literal
 import torch
 
 from ..channel import Message
-from ..groups import Place
+from ..place import Place
 from . import sampler
 
 _FORMATS: dict[int, Literal["B", "H", "I"]] = {1: "B", 2: "H", 4: "I"}

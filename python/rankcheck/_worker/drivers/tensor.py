@@ -12,8 +12,8 @@ import torch.distributed as dist
 from .. import tensors
 from ..binding import ALIASES, Binding
 from ..channel import Message
-from ..groups import Place
 from ..loading import load
+from ..place import Place
 
 _OFFERS = {
     **ALIASES,

@@ -1,0 +1,18 @@
+// Internal. What calls give once they have met.
+#pragma once
+
+#include <rankcheck/harness/sim/call.h>
+
+#include <set>
+
+namespace rankcheck::harness {
+
+// `calls` has one from each member, in order; or a send and then its receive.
+
+// What each gets, with its output buffers flattened and joined; undefined for nothing.
+Arrays outputs_of(const std::vector<Call>& calls);
+
+// The sorts of this call whose real result only the backend can tell.
+std::set<std::string> backend_decides(const std::vector<Call>& calls);
+
+}  // namespace rankcheck::harness

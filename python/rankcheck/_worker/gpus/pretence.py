@@ -1,0 +1,127 @@
+"""Decides what is pretended: what the user said, or else what the subject asks for."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any, NoReturn
+
+import torch
+
+from ..channel import Message
+from ..loading import Reload
+from . import adapters, cuda, generators, legacy, mode, node
+
+# An empty "device" or "backend" is left to the subject.
+_chosen: Message = {}
+
+
+def _start_again(asked: Message) -> NoReturn:
+    raise Reload(asked)
+
+
+tell: Callable[[Message], NoReturn] = _start_again
+
+
+def backend() -> str:
+    return str(_chosen["backend"] or ("nccl" if node.is_pretending else "gloo"))
+
+
+def describe() -> Message:
+    if not node.is_pretending and "nccl" not in backend():
+        return {}
+    device = "cuda" if node.is_pretending else "cpu"
+    return {"device": device, "backend": backend(), "asked": _chosen.get("asked", False)}
+
+
+def _is_open(key: str) -> bool:
+    return not _chosen[key] and not (key == "device" and node.has_real_gpu())
+
+
+def ask(**wanted: str) -> None:
+    """Returns if the subject has what it asks for, or must do without."""
+    for key, value in wanted.items():
+        if _is_open(key) and value != (backend() if key == "backend" else None):
+            tell({**_chosen, key: value, "asked": _chosen.get("asked") or not node.is_pretending})
+
+
+def _asking(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def ask_first(*args: Any, **kwargs: Any) -> Any:
+        ask(device="cuda")
+        return function(*args, **kwargs)
+
+    return ask_first
+
+
+class _Watch(torch.overrides.TorchFunctionMode):
+    """Finds the ways of asking for a GPU that never start torch.cuda."""
+
+    has_just_looked = False  # for a GPU, with no use of a tensor since
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.has_just_looked = False
+        if mode.needs_gpu(func, args, kwargs or {}):
+            ask(device="cuda")
+        return func(*args, **(kwargs or {}))
+
+
+def _looking(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def note_and_look(*args: Any) -> Any:
+        if _watches and not node.is_torch_asking():
+            _watches[-1].has_just_looked = True
+        return function(*args)
+
+    return note_and_look
+
+
+_watches: list[_Watch] = []
+
+
+@contextlib.contextmanager
+def _watching() -> Iterator[None]:
+    real = torch.Generator
+    generators.install_class()
+    _watches.append(watch := _Watch())
+    try:
+        with watch:
+            yield
+    except Exception:
+        if watch.has_just_looked:
+            ask(device="cuda")
+        raise
+    finally:
+        _watches.pop()
+        torch.Generator = real  # type: ignore[misc]
+
+
+def watching(closely: bool = True) -> contextlib.AbstractContextManager[Any]:
+    return _watching() if closely and _is_open("device") else contextlib.nullcontext()
+
+
+def begin(chosen: Message) -> None:
+    is_first = not _chosen
+    _chosen.update({key: chosen[key] for key in ("device", "backend", "asked") if key in chosen})
+    if _chosen["device"] == "cuda" and not node.is_pretending:
+        node.is_pretending = True
+        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        cuda.install()
+        legacy.install()
+        adapters.install()
+        mode.install()
+    elif is_first and not _chosen["device"]:
+        for name in ("_lazy_init", "set_device", "Stream", "Event"):
+            real = getattr(torch.cuda, name)
+            if isinstance(real, type):
+                real.__new__ = _asking(real.__new__)  # type: ignore[method-assign]
+            else:
+                setattr(torch.cuda, name, _asking(real))
+        for name in ("is_available", "device_count"):
+            setattr(torch.cuda, name, _looking(getattr(torch.cuda, name)))
+        context: Any = torch.cuda.device
+        enter = context.__enter__
+        context.__enter__ = lambda self: (_asking(enter) if self.idx >= 0 else enter)(self)
+        legacy.install_for_gpus()

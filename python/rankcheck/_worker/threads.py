@@ -1,0 +1,35 @@
+"""Tells whether this process's other threads can go on by themselves."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Container
+from pathlib import Path
+
+_FUTEX = {"x86_64": "202", "aarch64": "98"}.get(os.uname().machine)
+_PRIVATE = 0x80  # No other process can wake such a futex.
+
+
+def _blocked_states(ignored: Container[int | None]) -> list[str] | None:
+    states = []
+    for task in os.listdir("/proc/self/task"):
+        if int(task) == threading.get_native_id() or int(task) in ignored:
+            continue
+        number, *arguments = Path(f"/proc/self/task/{task}/syscall").read_text().split()
+        if number != _FUTEX or not int(arguments[1], 16) & _PRIVATE or int(arguments[3], 16):
+            return None
+        states.append(Path(f"/proc/self/task/{task}/schedstat").read_text())
+    return states
+
+
+def others_are_blocked(ignored: Container[int | None] = ()) -> bool:
+    """Whether each waits with no time-out for another thread: in a lock, a join or a future.
+
+    One might wake another between our looks at the two, so none may have run between two rounds.
+    """
+    try:
+        first = _blocked_states(ignored)
+        return first is not None and first == _blocked_states(ignored)
+    except OSError:  # A thread has just ended, or the system does not tell.
+        return False
