@@ -129,6 +129,9 @@ class SimGroup(dist.ProcessGroup):
     def _get_sequence_number_for_group(self) -> int:
         return self.calls.made
 
+    def get_group_store(self) -> Any:
+        return dist.distributed_c10d._get_process_group_store(self)
+
     def getGroupName(self) -> Any:
         return self._address["group"]
 
