@@ -119,7 +119,7 @@ TEST_P(Judges, NeverThrowAndNeverPassWhatIsSpoilt) {
   LocalRanks ranks({std::string("properties/") + sound.subject,
                     [&] { become(worker); },
                     Json::object(),
-                    {{"driver", kind.driver()}, {"path", nullptr}},
+                    {{"driver", kind.driver()}, {"path", nullptr}, {"device", ""}, {"backend", ""}},
                     true},
                    30);
   CaseRunner runner(kind, ranks,
@@ -167,6 +167,7 @@ INSTANTIATE_TEST_SUITE_P(Kinds, Judges, testing::Range<size_t>(0, kSound.size())
 
 TEST(JudgesTest, CoversEveryKind) {
   for (const Kind* kind : kinds()) {
+    if (kind->runs_scripts()) continue;  // Their events are spoilt in script/record_test.cc.
     EXPECT_TRUE(std::ranges::any_of(kSound, [&](const Sound& each) {
       return each.kind == kind->name();
     })) << kind->name();

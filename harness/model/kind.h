@@ -77,6 +77,20 @@ class Kind {
   // An outcome for each of properties().
   virtual std::vector<Outcome> judge(const Trial& trial) const = 0;
 
+  // True if subjects are whole scripts. `judge` then gets the trials that broke `completes` too.
+  virtual bool runs_scripts() const { return false; }
+  // Has the last word on a script's outcomes, of which `completes` is the first. Skipping that one
+  // lays the breakdown to another property; if none is broken, the script has refused the case.
+  virtual void reconsider(const Trial& /*trial*/, std::vector<Outcome>& /*outcomes*/) const {}
+  // Cases that would show a fault which this trial only hints at, each with a name for that fault.
+  virtual std::vector<std::pair<std::string, Json>> follow_ups(const Trial& /*trial*/) const {
+    return {};
+  }
+  // What the trial did to the user's machine, for the end of the report.
+  virtual Names side_effects(const Trial& /*trial*/) const { return {}; }
+  // The cases that a search starts with, for a kind whose cases are too slow to be left to chance.
+  virtual std::vector<Json> first_cases(const Scope& /*scope*/, Draw& /*draw*/) const { return {}; }
+
   // Settles conventions that the subject's signature decides, before any probe, and refuses a
   // contract that contradicts itself.
   virtual void settle(Scope& /*scope*/) const {}

@@ -1,7 +1,7 @@
 // Internal. What the ranks are asked to do for a case, and what they did.
 #pragma once
 
-#include <rankcheck/harness/data/json.h>
+#include <rankcheck/harness/model/watcher.h>
 
 #include <functional>
 #include <map>
@@ -11,6 +11,14 @@ namespace rankcheck::harness {
 
 // Whether ranks meet in the hub, or through a real backend such as Gloo.
 enum class Mode { kSim, kReal };
+
+// How the ranks of a script are started.
+struct Launch {
+  int64_t nodes = 1;
+  bool in_place = false;     // its writes in the working folder really happen
+  bool shares_files = true;  // or else each node has its own copy of that folder
+  std::function<std::shared_ptr<Watcher>(Mode)> watch;
+};
 
 // One run on a group of ranks. A case is one job or a few.
 struct Job {
@@ -33,6 +41,9 @@ struct Job {
   bool apart = false;
   // How many times the usual time-out it gets, for a job that is large.
   int64_t patience = 1;
+  // For a script. Its ranks are new processes, which make their own groups, and its time-out counts
+  // only while none makes progress. Such a job runs even if the one before did not complete.
+  std::optional<Launch> launch;
 };
 
 enum class Ending { kReturned, kRaised, kCrashed, kHung, kWaiting };
@@ -41,6 +52,13 @@ struct CallRecord {
   std::string text;   // all_gather(int64[1])
   std::string where;  // the subject's source line
   bool met = false;   // false: the other ranks never made a matching call
+};
+
+// What is known only of a script's rank.
+struct Trail {
+  Names stack;  // in the user's own files, from the outermost line
+  int64_t steps = 0;
+  std::string output;  // its end
 };
 
 struct RankRecord {
@@ -54,6 +72,7 @@ struct RankRecord {
   // The lines of the subject that became "known" or "ran" on this process for the first time, by
   // file.
   Json lines;
+  std::optional<Trail> trail;
 };
 
 // Why the ranks' calls cannot meet.
@@ -86,6 +105,8 @@ struct RunOptions {
   bool poison = true;  // spoil the outputs of an async call until its wait
   // Called each time that the ranks have been set going. Its time is not held against them.
   std::function<void()> meanwhile;
+  // Told now and then how many steps a script has taken.
+  std::function<void(int64_t)> on_step;
 };
 
 struct Run {
@@ -96,6 +117,12 @@ struct Run {
   bool out_of_memory = false;
   // What a rank did that only a real GPU can do. The run then says nothing about the subject.
   std::string unpretended;
+
+  // For a script: what its ranks saw, and the most memory that one took.
+  std::shared_ptr<Watcher> watcher;
+  int64_t peak_bytes = 0;
+  // A rank reached its last allowed step, and the others were ended wherever they had got to.
+  bool was_cut = false;
 
   // The rest is known only on sim.
   std::optional<Mismatch> mismatch;

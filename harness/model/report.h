@@ -23,6 +23,7 @@ struct RankStory {
   std::string ending;
   std::string where;
   std::vector<CallRecord> calls;
+  std::optional<Trail> trail;
 };
 
 // One fault, at its smallest case.
@@ -61,6 +62,7 @@ struct Report {
   uint64_t seed = 0;
   Contract contract;
   bool replayed = false;
+  bool is_script = false;  // That it completes is then a result by itself.
   Json versions = Json::object();
   int64_t cases = 0;  // each counted once, in whichever modes it ran
   int64_t sim_cases = 0;
@@ -88,8 +90,8 @@ struct Report {
   }
   // Whether any case got past `completes`.
   bool judged_results() const {
-    return std::ranges::any_of(properties, [](const PropertyReport& property) {
-      return property.name != kCompletes && property.cases > 0;
+    return std::ranges::any_of(properties, [&](const PropertyReport& property) {
+      return (is_script || property.name != kCompletes) && property.cases > 0;
     });
   }
 };

@@ -11,6 +11,7 @@ namespace {
 // than the two from the least up.
 int64_t complexity(const Field& field, int64_t value) {
   if (field.is_choice()) return value;
+  if (!field.range.shrinks) return 0;
   const int64_t above = value - field.range.least;
   return above >= 0 ? 2 * above : 1 - 2 * above;
 }
@@ -36,7 +37,7 @@ void add_other_numbers(const Space& space, std::vector<std::any>& cases) {
   Draw plainest;
   for (size_t index = 0, count = cases.size(); index < count; ++index) {
     for (const Field& field : space.fields) {
-      if (field.is_choice() || &field == space.fields.data()) continue;
+      if (field.is_choice() || !field.range.shrinks || &field == space.fields.data()) continue;
       const int64_t now = field.get(cases[index]);
       const bool is_seed = field.range.values.empty();
       if (!is_seed && field.range.budget == 0) continue;
@@ -205,7 +206,8 @@ std::vector<std::any> Space::shrinks(const std::any& typed, size_t step) const {
   std::vector<std::any> all;
   if (step == 0) {
     Ints point;
-    for (const Field& field : fields) point.push_back(field.simplest_value());
+    for (const Field& field : fields)
+      point.push_back(field.range.shrinks ? field.simplest_value() : field.get(typed));
     point[0] = fields[0].get(typed);
     all.push_back(build(point, {}, plainest));
   } else if (step <= fields.size()) {

@@ -63,6 +63,7 @@ struct Range {
   int64_t limit = 0;
   // What it shrinks towards.
   int64_t least = 0;
+  bool shrinks = true;
   // A value that is a trait, and that hides most faults: one rank, or no elements.
   std::optional<int64_t> odd;
   // Not zero for a size: the numbers in the subject's source are then tried, until their sum

@@ -18,6 +18,8 @@ struct Subject {
   Json load = Json::object();       // whatever else the host needs, for its "load" request
   // Only Python ranks have a hash seed, and a choice of device and backend. They are also heavier.
   bool is_python = false;
+  // The hash seeds whose hosts are sure to be needed. They load side by side.
+  Ints hash_seeds = {1};
 };
 
 // For a program that speaks the protocol of docs/protocol.md: sends it a request's fields, and

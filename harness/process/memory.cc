@@ -8,6 +8,15 @@
 #include <string>
 
 namespace rankcheck::harness {
+namespace {
+
+int64_t total_memory() {
+  const int64_t total = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
+  int64_t allowed = 0;
+  return std::ifstream("/sys/fs/cgroup/memory.max") >> allowed ? std::min(total, allowed) : total;
+}
+
+}  // namespace
 
 int64_t resident_bytes(pid_t pid) {
   int64_t mapped = 0;
@@ -28,11 +37,18 @@ int64_t memory_limit(int64_t world) {
     }
     return std::min<int64_t>(mebibytes, INT32_MAX) << 20;
   }
-  int64_t total = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
-  if (int64_t allowed = 0; std::ifstream("/sys/fs/cgroup/memory.max") >> allowed) {
-    total = std::min(total, allowed);
+  return std::min((2048 + 256 * world) << 20, total_memory() / 2);
+}
+
+int64_t script_memory_limit() {
+  const char* variable = std::getenv("RANKCHECK_MEMORY_MIB");
+  if (variable != nullptr && *variable != '\0') return memory_limit(1);
+  std::ifstream info("/proc/meminfo");
+  for (std::string word; info >> word && word != "MemAvailable:";) {
   }
-  return std::min((2048 + 256 * world) << 20, total / 2);
+  int64_t kibibytes = 0;
+  info >> kibibytes;
+  return std::min(kibibytes << 10, total_memory()) / 10 * 9;
 }
 
 }  // namespace rankcheck::harness

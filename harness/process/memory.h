@@ -15,4 +15,7 @@ int64_t resident_bytes(pid_t pid);
 // UsageError is thrown if that is no number.
 int64_t memory_limit(int64_t world);
 
+// The same for a script's ranks, which may have nine tenths of what is free when this is called.
+int64_t script_memory_limit();
+
 }  // namespace rankcheck::harness

@@ -79,6 +79,10 @@ RankProcess Host::fork(const Json& join) {
 
 void Host::preload(const std::string& module) { ask({{"type", "preload"}, {"module", module}}); }
 
+void Host::adapt(const Json& load) {
+  description_.update(ask({{"type", "adapt"}, {"load", load}}).at("description"));
+}
+
 std::string Host::reap(pid_t pid) {
   const int status = ask({{"type", "reap"}, {"pid", pid}}).at("status");
   if (WIFEXITED(status)) return fmt::format("exit({})", WEXITSTATUS(status));
@@ -98,6 +102,10 @@ void Host::dismiss(pid_t pid) { peer_.channel().send({{"type", "dismiss"}, {"pid
 
 std::string Host::locate(const std::string& output) {
   return ask({{"type", "locate"}, {"output", output}}).value("where", "");
+}
+
+Names Host::stack_in(const std::string& output) {
+  return ask({{"type", "locate"}, {"output", output}}).value("stack", Names());
 }
 
 }  // namespace rankcheck::harness

@@ -26,6 +26,9 @@ class Host {
   // Imports a module, so that the ranks forked from now on have it.
   void preload(const std::string& module);
 
+  // Changes part of the "load" request, for a host that has not imported its subject.
+  void adapt(const Json& load);
+
   // Kills a rank with its process group, and returns how it ended, as in "SIGSEGV" or "exit(3)".
   std::string reap(pid_t pid);
   // The same, without waiting to hear how.
@@ -33,6 +36,8 @@ class Host {
 
   // The subject's own source line in a stack that a rank printed; empty if there is none.
   std::string locate(const std::string& output);
+  // All of the user's own lines in such a stack, from the outermost.
+  Names stack_in(const std::string& output);
 
   const std::filesystem::path& scratch() const { return keeper_.scratch(); }
 

@@ -1,4 +1,5 @@
 #include <rankcheck/harness/ranks/local_ranks.h>
+#include <rankcheck/harness/ranks/script_run.h>
 
 namespace rankcheck::harness {
 namespace {
@@ -10,7 +11,7 @@ constexpr size_t kMaxIdleRanks = 200;
 
 LocalRanks::LocalRanks(Subject subject, double timeout)
     : subject_(std::move(subject)), load_timeout_(20 + 10 * std::clamp(timeout, 0.0, 1e6)) {
-  host(1);
+  for (const int64_t seed : subject_.hash_seeds) host(seed);
 }
 
 int64_t LocalRanks::world_limit(Mode mode) const {
@@ -37,7 +38,20 @@ std::unique_ptr<Pool> LocalRanks::start(const std::string& backend, const Ints& 
   }
 }
 
+Run LocalRanks::launch(const Job& job, Mode mode, const RunOptions& options) {
+  std::vector<Host*> hosts;
+  for (const int64_t seed : job.hash_seeds) hosts.push_back(&host(seed));
+  while (true) {
+    Json needs;
+    Run run = run_script(hosts, job, mode, options, needs);
+    if (needs.is_null()) return run;
+    subject_.load.update(needs.at("load"));
+    for (const auto& [seed, each] : hosts_) each->adapt(subject_.load);
+  }
+}
+
 Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
+  if (job.launch) return launch(job, mode, options);
   const std::string name = !job.grouped ? "none" : mode == Mode::kSim ? "sim" : job.backend;
   const Ints seeds = job.hash_seeds.empty() ? Ints(job.tasks.size(), 1) : job.hash_seeds;
   const bool apart = job.apart || options.apart;

@@ -33,6 +33,7 @@ class LocalRanks : public Ranks {
     std::unique_ptr<Pool> pool;
   };
 
+  Run launch(const Job& job, Mode mode, const RunOptions& options);
   std::unique_ptr<Pool> start(const std::string& backend, const Ints& hash_seeds);
 
   Subject subject_;

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/process/memory.h>
+#include <rankcheck/harness/ranks/endings.h>
 #include <rankcheck/harness/ranks/pool.h>
 #include <rankcheck/harness/sim/hub.h>
 
@@ -17,14 +18,6 @@ constexpr double kMemoryCheckSeconds = 0.1;
 
 bool none_left(const std::vector<Peer*>& peers) {
   return std::ranges::count(peers, nullptr) == std::ssize(peers);
-}
-
-// What a rank printed last, without the stack that its signal handler added.
-std::string last_output(const std::string& output) {
-  std::string text =
-      output.substr(0, std::min(output.find("Fatal Python error"), output.find("rankcheck-stack")));
-  text.erase(text.find_last_not_of(" \r\n") + 1);
-  return excerpt(text.substr(text.rfind('\n') + 1), 300);
 }
 
 }  // namespace
@@ -152,19 +145,9 @@ bool Pool::listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline
       if (hub != nullptr) hub->receive(rank, message);
       if (type == "wait") {
         record.ending = Ending::kWaiting;
-      } else if (type == "returned") {
-        record = {Ending::kReturned, std::move(message.at("result")), "", "",
-                  message.value("where", "")};
       } else {
-        record = {Ending::kRaised,
-                  {},
-                  message.value("error", ""),
-                  excerpt(message.value("message", ""), 600),
-                  message.value("where", "")};
+        record_ending(message, rank, run);
       }
-      record.deliberate = message.contains("deliberate");
-      if (message.contains("lines")) record.lines = std::move(message["lines"]);
-      if (message.contains("unpretended")) run.unpretended = message["unpretended"];
       if (message.contains("retire")) usable_ = false;
     }
     const bool failed = record.ending == Ending::kRaised || record.ending == Ending::kCrashed;

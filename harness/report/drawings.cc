@@ -151,23 +151,35 @@ std::string draw_draws(const Json& evidence) {
                   counted(evidence.at("size"), "sample")));
 }
 
+std::string draw_lanes(const Json& evidence) {
+  const Json& ranks = evidence.at("ranks");
+  const std::string lanes = rank_lanes(ranks.size(), [&](size_t rank) {
+    std::string cells;
+    for (const Json& cell : ranks[rank])
+      cells +=
+          step(cell.contains("parts") ? "call unmet" : "call", cell.at("text"), cell.at("where"));
+    return cells;
+  });
+  return figure("timeline", "<table>\n" + lanes + "</table>",
+                escaped(evidence.value("caption", "")));
+}
+
 }  // namespace
 
 std::string draw_timeline(const std::vector<RankStory>& ranks) {
   size_t longest = 0;
-  size_t first_unmet = SIZE_MAX;
+  bool any_unmet = false;
   for (const RankStory& rank : ranks) {
     longest = std::max(longest, rank.calls.size());
-    const auto unmet = std::ranges::find(rank.calls, false, &CallRecord::met);
-    if (unmet == rank.calls.end()) continue;
-    first_unmet = std::min<size_t>(first_unmet, unmet - rank.calls.begin());
+    any_unmet = any_unmet || !std::ranges::all_of(rank.calls, &CallRecord::met);
   }
-  // What leads up to the mismatch, or else to the end.
-  const size_t focus = std::min(first_unmet, longest);
-  const size_t begin = longest <= kMaxCalls ? 0 : focus - std::min(focus, kMaxCalls / 3);
   const std::string lanes = rank_lanes(ranks.size(), [&](size_t index) {
     const RankStory& rank = ranks[index];
     const size_t count = rank.calls.size();
+    // What leads up to the rank's first unmet call, or else to its end.
+    const auto focus = static_cast<size_t>(std::ranges::find(rank.calls, false, &CallRecord::met) -
+                                           rank.calls.begin());
+    const size_t begin = longest <= kMaxCalls ? 0 : focus - std::min(focus, kMaxCalls / 3);
     std::string cells;
     if (begin > 0) cells += "<td>" + more(std::min(begin, count), "earlier call") + "</td>";
     for (size_t at = begin; at < std::min(count, begin + kMaxCalls); ++at) {
@@ -180,7 +192,7 @@ std::string draw_timeline(const std::vector<RankStory>& ranks) {
     return cells + step(rank.ending == "returned" ? "end" : "end stuck", rank.ending, rank.where);
   });
   const char* caption = longest == 0 ? "How each rank ended."
-                        : first_unmet == SIZE_MAX
+                        : !any_unmet
                             ? "Each rank's calls, from left to right."
                             : "Each rank's calls, from left to right. A call marked ✗ was never "
                               "matched by the other ranks.";
@@ -190,6 +202,7 @@ std::string draw_timeline(const std::vector<RankStory>& ranks) {
 std::string draw_evidence(const Json& evidence) {
   const std::string type = evidence.is_object() ? evidence.value("type", "") : "";
   if (type == "values") return draw_values(evidence);
+  if (type == "lanes") return draw_lanes(evidence);
   return type == "draws" ? draw_draws(evidence) : "";
 }
 

@@ -10,6 +10,7 @@ namespace rankcheck::harness {
 namespace {
 
 constexpr size_t kMaxShownCaseBytes = 8000;
+constexpr size_t kMaxShownTrails = 16;
 
 std::string badge(std::string_view word) {
   return fmt::format("<span class=\"verdict {0}\">{0}</span>", word);
@@ -49,6 +50,15 @@ std::string finding_html(const Report& report, const PropertyReport& property,
   if (!finding.replay.empty()) html += "<pre class=command>" + escaped(finding.replay) + "</pre>\n";
   if (property.name != kCompletes && has_calls) {
     html += folded("The ranks' calls", draw_timeline(finding.ranks));
+  }
+  for (size_t rank = 0; rank < std::min(finding.ranks.size(), kMaxShownTrails); ++rank) {
+    const auto& trail = finding.ranks[rank].trail;
+    if (!trail) continue;
+    html += folded(
+        fmt::format("Rank {}'s stack and output, after {}", rank, counted(trail->steps, "step")),
+        fmt::format("<pre>{}</pre><pre>{}</pre>",
+                    escaped(fmt::to_string(fmt::join(trail->stack, "\n"))),
+                    escaped(trail->output)));
   }
   const std::string data = excerpt(to_readable_text(finding.counterexample), kMaxShownCaseBytes);
   return html + folded("The case as JSON", "<pre>" + escaped(data) + "</pre>");

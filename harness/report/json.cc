@@ -23,6 +23,9 @@ void add_finding(const Finding& finding, Json& json) {
       calls.push_back({{"call", call.text}, {"where", call.where}, {"met", call.met}});
     }
     ranks.push_back({{"ending", rank.ending}, {"where", rank.where}, {"calls", calls}});
+    if (const auto& trail = rank.trail)
+      ranks.back().update(
+          {{"stack", trail->stack}, {"steps", trail->steps}, {"output", trail->output}});
   }
   json["ranks"] = ranks;
 }

@@ -3,6 +3,7 @@
 #include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/report/render.h>
 
+#include <span>
 #include <sstream>
 
 namespace rankcheck::harness {
@@ -78,14 +79,51 @@ void write_heading(const Report& report, Page& page) {
   page.gap();
 }
 
+constexpr size_t kMaxTrailsShown = 4;
+constexpr size_t kLastCalls = 2;
+constexpr size_t kLastLines = 3;
+
+void write_trail(const RankStory& rank, const Trail& trail, Page& page) {
+  if (trail.stack.size() > 1)
+    page.line(fmt::format("          from {}", fmt::join(trail.stack, " > ")));
+  const auto parting = std::ranges::find(rank.calls, false, &CallRecord::met);
+  const auto count = std::min<ptrdiff_t>(kLastCalls, parting - rank.calls.begin());
+  for (const CallRecord& call : std::span(parting - count, parting))
+    page.line(fmt::format("          last met in {} at {}", call.text, call.where));
+}
+
+// Of the rank that printed it; a line that another rank has printed too is shown once.
+void write_output(const Finding& finding, Page& page) {
+  std::set<std::string> shown;
+  for (size_t rank = 0; rank < std::min(finding.ranks.size(), kMaxTrailsShown); ++rank) {
+    const auto& trail = finding.ranks[rank].trail;
+    std::istringstream output(trail ? trail->output : "");
+    Names lines;
+    for (std::string line; std::getline(output, line);) {
+      line.erase(0, line.rfind('\r', line.size() - 2) + 1);  // as a terminal shows a progress bar
+      if (line.find_first_not_of(" \r") != std::string::npos)
+        lines.push_back(excerpt(line, kWidth));
+    }
+    for (const std::string& line :
+         std::span(lines).last(std::min(lines.size(), rank == 0 ? kLastLines : 1))) {
+      if (shown.insert(line).second) page.line(fmt::format("rank {} printed: {}", rank, line));
+    }
+  }
+}
+
 void write_ranks(const Finding& finding, Page& page) {
+  const auto ending_of = [](const RankStory& rank) {
+    return rank.trail ? fmt::format("after {}, {}", counted(rank.trail->steps, "step"), rank.ending)
+                      : rank.ending;
+  };
   size_t width = 0;
-  for (const RankStory& rank : finding.ranks) width = std::max(width, rank.ending.size());
+  for (const RankStory& rank : finding.ranks) width = std::max(width, ending_of(rank).size());
   for (size_t index = 0; index < std::min(finding.ranks.size(), kMaxRanksShown); ++index) {
     const RankStory& rank = finding.ranks[index];
-    page.line(rank.where.empty()
-                  ? fmt::format("  rank {}  {}", index, rank.ending)
-                  : fmt::format("  rank {}  {:{}}    {}", index, rank.ending, width, rank.where));
+    page.line(rank.where.empty() ? fmt::format("  rank {}  {}", index, ending_of(rank))
+                                 : fmt::format("  rank {}  {:{}}    {}", index, ending_of(rank),
+                                               width, rank.where));
+    if (rank.trail && index < kMaxTrailsShown) write_trail(rank, *rank.trail, page);
   }
   if (finding.ranks.size() > kMaxRanksShown) {
     page.line(fmt::format("  and {} more", finding.ranks.size() - kMaxRanksShown));
@@ -104,6 +142,7 @@ void write_problem(const Report& report, const PropertyReport& property, Page& p
     page.line((report.replayed || finding->flaky ? "case: " : "smallest case: ") +
               finding->summary);
     if (property.name == kCompletes) write_ranks(*finding, page);
+    write_output(*finding, page);
     for (const auto& [name, headline] : finding->also)
       page.line(fmt::format("also breaks {}: {}", name, headline));
     if (!finding->on_gloo.empty()) {

@@ -108,6 +108,7 @@ void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
       return;
     }
     RunOptions patient = options;
+    patient.on_step = on_step;
     // A job that follows another on the same ranks is meant to find what that left.
     const Job* before = &job == result.jobs.data() ? nullptr : &job - 1;
     if (before != nullptr && before->tasks.size() == job.tasks.size() &&
@@ -121,19 +122,29 @@ void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
       result.mode = Mode::kReal;
       result.unmodelled = run.unmodelled;
       result.observation.clear();
+      completed = {};
       return observe(result, options);
     }
     Completion completion = completes(job, run);
-    result.breakdown = completion.breakdown;
-    completed = std::move(completion.outcome);
+    if (result.observation.empty() || completion.outcome.state != Outcome::kHolds) {
+      result.breakdown = completion.breakdown;
+      completed = std::move(completion.outcome);
+    }
     result.observation.push_back(std::move(run));
-    if (completed.state != Outcome::kHolds) return;
+    if (completed.state != Outcome::kHolds && !job.launch) return;
   }
 }
 
 void CaseRunner::judge(CaseResult& result) {
-  if (result.outcomes[0].state != Outcome::kHolds) return;
-  std::ranges::move(kind_.judge(result.trial(scope_)), result.outcomes.begin() + 1);
+  const Trial trial = result.trial(scope_);
+  for (std::string& effect : kind_.side_effects(trial)) side_effects_.insert(std::move(effect));
+  const Outcome::State completed = result.outcomes[0].state;
+  if (completed != Outcome::kHolds && (completed != Outcome::kBroken || !kind_.runs_scripts()))
+    return;
+  std::ranges::move(kind_.judge(trial), result.outcomes.begin() + 1);
+  kind_.reconsider(trial, result.outcomes);
+  if (result.outcomes[0].state == Outcome::kSkipped)
+    result.breakdown = result.failure() ? Breakdown::kNone : Breakdown::kRefused;
   if (result.mode != Mode::kSim && result.failure()) {
     ranks_.retire(result.c.world);
   }

@@ -60,7 +60,12 @@ class CaseRunner {
   // Gloo here accepts what sim refuses by this rule, so such calls count as unmodelled from now on.
   void distrust(const std::string& refusal) { distrusted_.insert(refusal); }
 
+  // Told now and then how many steps a script has taken.
+  std::function<void(int64_t)> on_step;
+
   RunOptions usual() const { return {.timeout = timeout_}; }
+  // Of all runs so far.
+  const std::set<std::string>& side_effects() const { return side_effects_; }
   Ranks& ranks() const { return ranks_; }
   const Kind& kind() const { return kind_; }
   const Space& space() const { return space_; }
@@ -81,6 +86,7 @@ class CaseRunner {
   size_t property_count_;
   Ranks& ranks_;
   std::set<std::string> distrusted_;
+  std::set<std::string> side_effects_;
 };
 
 }  // namespace rankcheck::harness

@@ -43,7 +43,8 @@ Cases::Cases(const CaseRunner& runner, uint64_t seed)
       draw_(seed),
       pins_(pins_of(space_, runner.scope())),
       values_(values_to_try(space_, pins_)),
-      pairs_(space_, values_) {
+      pairs_(space_, values_),
+      first_(runner.kind().first_cases(runner.scope(), draw_)) {
   std::vector<Aim> later;
   aims_.push_back({.number = 0});
   aim_at_values();
@@ -253,6 +254,7 @@ Case Cases::random_case() {
 
 Case Cases::next() {
   std::optional<Case> c;
+  for (; !c && !first_.empty(); first_.erase(first_.begin())) c = runner_.admit(first_[0]);
   for (; !c && !aims_.empty(); aims_.pop_front()) {
     const Aim& aim = aims_.front();
     if (is_wanted(aim)) c = take(aim);

@@ -1,6 +1,6 @@
 // Internal. The cases of a search, in an order that makes a short search thin and never lopsided:
 //
-//   1. the plain case;
+//   1. the kind's own first cases, if it has any, and the plain case;
 //   2. cases that between them have every value of every field;
 //   3. large sizes, and the sizes that the subject's source names;
 //   4. cases that between them have every pair of values;
@@ -66,6 +66,7 @@ class Cases {
   std::vector<Ints> values_;  // by field, without those that are retired
   Pairs pairs_;
   std::deque<Aim> aims_;
+  std::vector<Json> first_;
   std::set<int64_t> untried_numbers_;
   int64_t too_large_ = INT64_MAX;
   bool any_ = false;

@@ -11,6 +11,7 @@
 #include <rankcheck/harness/search/infer.h>
 #include <rankcheck/harness/search/launched.h>
 #include <rankcheck/harness/search/pipeline.h>
+#include <rankcheck/harness/search/scripts.h>
 #include <random>
 
 namespace rankcheck::harness {
@@ -24,11 +25,12 @@ constexpr int64_t kMaxWorldToRunAgain = 16;
 constexpr int kMaxTimeouts = 2;
 constexpr int kMaxCrashes = 5;
 
-// Whether the subject has asked for a GPU or for NCCL since `runner` was made. All that was found
-// until then is void.
+// Whether the subject has asked for a GPU or for NCCL, or has started ranks of its own, since
+// `runner` was made. All that was found until then is void.
 bool is_outdated(const CaseRunner& runner) {
-  return runner.ranks().description().value("pretended", Json()) !=
-         runner.scope().described("pretended");
+  return std::ranges::any_of(std::array{"pretended", "spawns"}, [&](const char* part) {
+    return runner.ranks().description().value(part, Json()) != runner.scope().described(part);
+  });
 }
 
 void write_pretence(const Json& pretended, Modes modes, Report& report) {
@@ -65,8 +67,13 @@ class Search {
         doubts_(runner, options),
         nccl_(runner),
         triage_(runner, options, replaying),
+        scripts_(runner),
         mode_(options.modes == Modes::kReal || runner.kind().is_backend() ? Mode::kReal
-                                                                          : Mode::kSim) {}
+                                                                          : Mode::kSim) {
+    runner.on_step = [this](int64_t step) {
+      if (options_.progress) options_.progress(fmt::format("{}, step {}", doing_, step));
+    };
+  }
 
   void run() {
     const Scope& scope = runner_.scope();
@@ -89,11 +96,12 @@ class Search {
     if (const AllRanks all(runner_); total > 0) cases_.emplace(runner_, options_.seed);
     // Where there are few cases, each is a large one, and few are run again.
     const int64_t spread = std::clamp<int64_t>(total / 4, 1, kSpread);
+    const bool is_script = runner_.kind().runs_scripts();
     Pipeline pipeline(runner_, mode_, [&] { return next(); }, total);
     for (int64_t done = 0; done < total && !must_stop(); ++done) {
       tell(done, total, mode_);
       take(settle(timed([&] { return pipeline.next(); }), mode_, false),
-           (done + 1) * spread / total > done * spread / total);
+           is_script ? done == 0 : (done + 1) * spread / total > done * spread / total);
     }
     std::ranges::stable_sort(for_real_, {}, &Case::world);
     for (int64_t done = 0; done < std::ssize(for_real_) && !must_stop(); ++done) {
@@ -103,6 +111,8 @@ class Search {
   }
 
   void conclude() {
+    std::ranges::copy(scripts_.warnings(), std::back_inserter(report_.warnings));
+    std::ranges::copy(runner_.side_effects(), std::back_inserter(report_.notes));
     std::ranges::copy(doubts_.warnings(), std::back_inserter(report_.warnings));
     std::ranges::copy(nccl_.warnings(), std::back_inserter(report_.warnings));
     counts_.write_totals(report_);
@@ -120,15 +130,17 @@ class Search {
     return cases_->next();
   }
 
-  void tell(int64_t done, int64_t total, Mode mode) const {
+  void tell(int64_t done, int64_t total, Mode mode) {
     if (!options_.progress) return;
-    options_.progress(
-        fmt::format("case {} of {} on {}", done + 1, total, mode == Mode::kSim ? "sim" : "Gloo"));
+    doing_ =
+        fmt::format("case {} of {} on {}", done + 1, total, mode == Mode::kSim ? "sim" : "Gloo");
+    options_.progress(doing_);
   }
 
   bool must_stop() {
     if (is_outdated(runner_)) return true;
-    if (timeouts_ >= kMaxTimeouts) report_.stopped = "after " + counted(timeouts_, "time-out");
+    if (timeouts_ >= (runner_.kind().runs_scripts() ? 1 : kMaxTimeouts))
+      report_.stopped = "after " + counted(timeouts_, "time-out");
     if (crashes_ >= kMaxCrashes) report_.stopped = fmt::format("after {} crashes", crashes_);
     const auto is_solid = [](const Fault& fault) { return fault.certain && !fault.flaky; };
     if (options_.fail_fast && std::ranges::any_of(triage_.faults(), is_solid)) {
@@ -163,11 +175,21 @@ class Search {
       std::ranges::fill(result.outcomes, Outcome::skipped());
       return result;
     }
+    const bool is_script = runner_.kind().runs_scripts();
+    if (is_script && std::ranges::any_of(result.observation, &Run::out_of_memory)) {
+      const std::string why = scripts_.explain_lack_of_memory(result);
+      if (!triage_.faults().empty()) throw HarnessError(why);
+      throw UsageError(fmt::format("{} does not fit: {}.", runner_.ranks().subject_name(), why));
+    }
     // A slow machine is no fault: the first time-out counts only if twice the time is too short
     // too.
     if (result.timed_out() && timeouts_ == 0 && !is_explained_on_sim(result)) {
       const RunOptions patient{.timeout = 2 * options_.timeout, .fresh = true, .trace = true};
       result = timed([&] { return runner_.run(result.c, mode, patient); });
+    }
+    if (is_script) {
+      result = scripts_.follow_up(std::move(result));
+      scripts_.add(result);
     }
     coverage_.add(result);
     result =
@@ -223,6 +245,8 @@ class Search {
   Doubts doubts_;
   NcclWarnings nccl_;
   Triage triage_;
+  Scripts scripts_;
+  std::string doing_ = "a saved case";
   std::optional<Cases> cases_;
   Mode mode_;
   int64_t number_ = 0;
@@ -242,7 +266,8 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
                 .subject = ranks.subject_name(),
                 .seed = options.seed,
                 .contract = Contract(kind.contract_keys(), options.contract, options.dialect),
-                .replayed = replaying};
+                .replayed = replaying,
+                .is_script = kind.runs_scripts()};
   std::optional<Search> search;
   try {
     if (options.progress) options.progress("loading " + ranks.subject_name());

@@ -44,11 +44,22 @@ Completion completes(const Job& job, const Run& run) {
                ? broken(Breakdown::kRaised, message, rank.error + " " + rank.where)
                : broken(Breakdown::kCrashed, message);
   }
+  // Calls that only lack a rank might have met in the steps that were not run.
+  if (run.was_cut && (!run.mismatch || run.mismatch->sort == Mismatch::kAbsent ||
+                      run.mismatch->sort == Mismatch::kCycle)) {
+    return {};
+  }
   if (run.mismatch) {
     return broken(Breakdown::kMismatch, run.mismatch->message,
                   fmt::format("{}{}", static_cast<int>(run.mismatch->sort), run.mismatch->rule));
   }
   const auto hung = std::ranges::find(run.ranks, Ending::kHung, &RankRecord::ending);
+  if (job.launch && (hung != run.ranks.end() || run.any(Ending::kWaiting))) {
+    return broken(Breakdown::kTimeout,
+                  fmt::format("no rank made any progress for {} s\nIf it only waits or sleeps for "
+                              "that long, raise --timeout.",
+                              run.timeout));
+  }
   if (hung != run.ranks.end()) {
     return broken(Breakdown::kTimeout, fmt::format("rank {} did not finish within {} s",
                                                    hung - run.ranks.begin(), run.timeout));

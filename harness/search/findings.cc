@@ -18,7 +18,7 @@ Finding explain(const Fault& fault, const CaseRunner& runner,
                   .flaky = fault.flaky,
                   .found_after = fault.found_after};
   for (const RankRecord& rank : smallest.observation.back().ranks) {
-    finding.ranks.push_back({describe_ending(rank), rank.where, rank.calls});
+    finding.ranks.push_back({describe_ending(rank), rank.where, rank.calls, rank.trail});
   }
   const Run& run = smallest.observation.back();
   if (const std::string rule = run.nccl_rule(); !rule.empty() && fault.signature.property == 0)

@@ -5,8 +5,9 @@ namespace {
 
 // Nothing watches the ranks during a chore, so chores must be short.
 bool is_quick(const CaseResult& result) {
-  return result.mode == Mode::kSim &&
-         std::ranges::all_of(result.jobs, [](const Job& job) { return job.patience == 1; });
+  return result.mode == Mode::kSim && std::ranges::all_of(result.jobs, [](const Job& job) {
+           return job.patience == 1 && !job.launch;
+         });
 }
 
 }  // namespace

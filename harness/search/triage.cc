@@ -33,11 +33,16 @@ bool both_mismatch(const Fault& a, const Fault& b) {
          b.smallest.breakdown == Breakdown::kMismatch;
 }
 
+// For a script, real ranks may lack what it takes to judge a property, such as their calls' order.
+bool is_unjudged(const CaseResult& real, const Signature& expected) {
+  return real.jobs[0].launch && real.outcomes[expected.property].state == Outcome::kSkipped;
+}
+
 // In words that do not depend on which real process was quickest.
 std::string real_outcome(const CaseResult& real, const Signature& expected,
                          const std::vector<PropertyInfo>& properties) {
   const auto failure = real.failure();
-  if (!failure) return "passes";
+  if (!failure) return is_unjudged(real, expected) ? "runs, but cannot show this" : "passes";
   if (failure->property == expected.property && (expected.property > 0 || failure == expected)) {
     return "the same";
   }
@@ -159,7 +164,12 @@ void Triage::confirm(Fault& fault) {
   }
   const Run& run = simulated.observation.back();
   const bool mismatched = simulated.breakdown == Breakdown::kMismatch;
-  fault.early_read = !fault.flaky && !simulated.timed_out() && reads_early(simulated);
+  // Two more runs of a script are too costly for a hint, unless the hint decides the verdict.
+  const bool is_script = runner_.kind().runs_scripts();
+  const auto is_early = [&] {
+    return !fault.flaky && !simulated.timed_out() && reads_early(simulated);
+  };
+  fault.early_read = !is_script && is_early();
   if (options_.modes == Modes::kSim || !run.nccl_refusal.empty() ||
       simulated.c.world > runner_.ranks().world_limit(Mode::kReal)) {
     return;
@@ -169,9 +179,11 @@ void Triage::confirm(Fault& fault) {
   if (mismatched) options.timeout = std::min(options.timeout, kProvenDeadlockSeconds);
   const CaseResult real = runner_.run(simulated.c, Mode::kReal, options);
   fault.on_gloo = real_outcome(real, fault.signature, all_properties(runner_.kind()));
+  if (is_script && !real.failure() && !mismatched && !is_unjudged(real, fault.signature))
+    fault.early_read = is_early();
   if (fault.early_read || (mismatched && run.mismatch->sort == Mismatch::kRace)) {
     fault.on_gloo = real.failure() ? "fails too" : "passes, by luck";
-  } else if (!real.failure()) {
+  } else if (!real.failure() && !is_unjudged(real, fault.signature)) {
     fault.certain = mismatched && !fault.flaky && run.refusal.empty();
     if (fault.certain)
       fault.on_gloo =

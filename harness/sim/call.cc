@@ -42,16 +42,11 @@ std::optional<int64_t> number_if_any(const Json& message, const char* name) {
   return found == message.end() ? std::nullopt : std::optional(found->get<int64_t>());
 }
 
-Dtype carrier_of(const Buffer& buffer, size_t bytes) {
-  if (const auto dtype = find_dtype(buffer.dtype)) return *dtype;
-  const int64_t width = static_cast<int64_t>(bytes) / std::max<int64_t>(1, buffer.numel());
-  return width == 8   ? Dtype::kInt64
-         : width == 4 ? Dtype::kInt32
-         : width == 2 ? Dtype::kInt16
-                      : Dtype::kUint8;
+std::span<uint8_t> in_slot(const Json& message, const Json& part, Slots& slots) {
+  return slots.part(message.at("slot"), part.at(0), part.at(1));
 }
 
-std::vector<Buffer> read_buffers(const Json& message, const char* name) {
+std::vector<Buffer> read_buffers(const Json& message, const char* name, Slots& slots) {
   std::vector<Buffer> buffers;
   const auto list = message.find(name);
   if (list == message.end()) return buffers;
@@ -59,10 +54,11 @@ std::vector<Buffer> read_buffers(const Json& message, const char* name) {
     Buffer& buffer =
         buffers.emplace_back(Buffer{json.at("dtype"), json.at("shape"),
                                     field_or<Ints>(json, "stride"), number_if_any(json, "device")});
+    if (json.contains("part")) buffer.bytes = in_slot(message, json["part"], slots);
     const auto bytes = json.find("bytes");
     if (bytes == json.end()) continue;
-    const auto& raw = bytes->get_binary();
-    buffer.values = Array(carrier_of(buffer, raw.size()), {buffer.numel()}, raw);
+    buffer.held = std::make_shared<const reference::Bytes>(bytes->get_binary());
+    buffer.bytes = *buffer.held;
   }
   return buffers;
 }
@@ -99,7 +95,7 @@ bool Buffer::is_channels_last() const {
   return std::ranges::is_sorted(memory_order(), {}, place);
 }
 
-Call::Call(const Json& message, int rank, int world)
+Call::Call(const Json& message, int rank, int world, Slots& slots)
     : id(message.at("id")),
       rank(rank),
       group(field_or<std::string>(message, "group")),
@@ -110,11 +106,12 @@ Call::Call(const Json& message, int rank, int world)
       tag(field_or<int64_t>(message, "tag")),
       reduce(field_or<std::string>(message, "reduce")),
       factor(field_or<double>(message, "factor", 1)),
-      in(read_buffers(message, "in")),
-      out(read_buffers(message, "out")),
+      in(read_buffers(message, "in", slots)),
+      out(read_buffers(message, "out", slots)),
       in_splits(field_or<Ints>(message, "in_splits")),
       out_splits(field_or<Ints>(message, "out_splits")),
       where(field_or<std::string>(message, "where")),
+      events(field_or<int64_t>(message, "events")),
       backend(message.contains("nccl") ? Backend::kNccl : Backend::kGloo),
       stays_on_gloo(message.contains("gloo")),
       is_sparse(message.contains("sparse")),
@@ -123,6 +120,7 @@ Call::Call(const Json& message, int rank, int world)
       after(field_or<Ints>(message, "after")),
       is_second_wait(message.contains("again")),
       is_eager(message.contains("eager")),
+      node(field_or<int64_t>(message, "node")),
       gpu(number_if_any(message, "gpu")),
       has_moved(message.contains("moved")),
       is_misguessed(message.contains("misguessed")) {
@@ -133,6 +131,7 @@ Call::Call(const Json& message, int rank, int world)
     throw UsageError("no such call: " + excerpt(name));
   }
   op = spelling->op;
+  if (message.contains("room")) room = in_slot(message, message["room"], slots);
   tensor_form = spelling->tensor_form;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <rankcheck/harness/data/arrays.h>
+#include <rankcheck/harness/sim/slots.h>
 
 namespace rankcheck::harness {
 
@@ -32,8 +33,9 @@ struct Buffer {
   Ints shape;
   Ints stride;                    // empty if contiguous
   std::optional<int64_t> device;  // none if it is not known
-  // Flattened; only for an input. A dtype that arrays lack comes as integers of its size.
-  Array values;
+  // Only for an input: its elements in row-major order, which lie in `held` or in a slot.
+  std::span<const uint8_t> bytes;
+  std::shared_ptr<const reference::Bytes> held;
 
   int64_t numel() const { return count_of(shape); }
   // How many elements lie between its first and its last, both included.
@@ -49,7 +51,7 @@ using GroupKey = std::pair<std::string, Ints>;
 
 struct Call {
   // `rank` is global. Throws if `message` is no call.
-  Call(const Json& message, int rank, int world);
+  Call(const Json& message, int rank, int world, Slots& slots);
 
   // "all_gather(int64[1])".
   std::string text() const;
@@ -88,7 +90,9 @@ struct Call {
   std::vector<Buffer> out;
   Ints in_splits;
   Ints out_splits;
-  std::string where;  // only when tracing
+  std::string where;                       // only when tracing
+  std::optional<std::span<uint8_t>> room;  // for its outputs, if it came in a slot
+  int64_t events;                          // that a script's rank had told of before it
 
   Backend backend;
   // The subject chose Gloo for this group, so the call would be Gloo's on a cluster too.
@@ -99,10 +103,11 @@ struct Call {
   Ints after;                    // the calls that the rank has waited for since its last
   bool is_second_wait;           // no new call, but a finished one that is waited for again
   bool is_eager;                 // the group was made with a device_id
-  std::optional<int64_t> gpu;    // the one that it runs on, if that is known
-  bool has_moved;                // the group's last call on this rank ran on another GPU
-  bool is_misguessed;            // a barrier whose GPU is a guess, and is not the current one
-  int64_t record = 0;            // its place among the rank's calls
+  int64_t node;
+  std::optional<int64_t> gpu;  // the one that it runs on, if that is known
+  bool has_moved;              // the group's last call on this rank ran on another GPU
+  bool is_misguessed;          // a barrier whose GPU is a guess, and is not the current one
+  int64_t record = 0;          // its place among the rank's calls
 
  private:
   Ints piece_sizes(const std::vector<Buffer>& buffers, const Ints& splits) const;

@@ -10,6 +10,18 @@ constexpr size_t kMaxRecordedCalls = 200;
 // Once a rank has failed, those that poll for it are not kept going until the time-out.
 constexpr int kMaxStallsAfterAFailure = 200;
 
+// A rank may finish a call as soon as the data that it needs has come.
+std::vector<Watcher::Party> parties_of(const std::vector<Call>& calls) {
+  std::vector<Watcher::Party> parties;
+  for (const Call& call : calls) {
+    const bool fans_out = call.op == Op::kBroadcast || call.op == Op::kScatter;
+    const bool fans_in = call.op == Op::kReduce || call.op == Op::kGather;
+    parties.push_back({call.rank, call.events, fans_out ? call.is_root() : call.op != Op::kRecv,
+                       fans_in ? call.is_root() : call.op != Op::kSend});
+  }
+  return parties;
+}
+
 }  // namespace
 
 Hub::Hub(Run& run, bool trace)
@@ -29,6 +41,10 @@ void Hub::receive(int rank, const Json& message) {
                    message.value("store", ""), message.contains("busy"),
                    message.contains("forced")};
   }
+  // Results may have come while it was running.
+  for (const Json& result : member.results) {
+    if (member.wait) member.wait->hear_of(result.at("id"));
+  }
   member.has_threads = message.contains("threads");
   store_writes_ += message.contains("stored") ? 1 : 0;
   if (const auto what = message.find("unmodelled"); what != message.end()) run_.unmodelled = *what;
@@ -43,7 +59,7 @@ void Hub::receive(int rank, const Json& message) {
   const auto calls = message.find("calls");
   if (calls == message.end()) return;
   for (const Json& json : *calls) {
-    Call call(json, rank, static_cast<int>(ranks_.size()));
+    Call call(json, rank, static_cast<int>(ranks_.size()), slots_);
     call.record = member.calls_made++;
     if (trace_) member.last_calls.push_back({call.text(), call.where});
     if (member.last_calls.size() > kMaxRecordedCalls) member.last_calls.pop_front();
@@ -67,10 +83,10 @@ void Hub::post(Call call) {
 void Hub::meet(const std::vector<Call>& calls) {
   note_cautions(calls, run_.cautions);
   run_.backend_decides.merge(backend_decides(calls));
-  const Arrays outputs = outputs_of(calls);
+  if (run_.watcher) run_.watcher->met(parties_of(calls));
+  std::vector<Json> results = results_of(calls);
   for (size_t index = 0; index < calls.size(); ++index) {
-    Json result = Json::object();
-    if (outputs[index].defined()) result.emplace("bytes", Json::binary(outputs[index].bytes()));
+    Json& result = results[index];
     if (calls[index].op == Op::kRecv) result.emplace("source", calls[0].group_rank);
     complete(calls[index], std::move(result));
   }
@@ -80,16 +96,12 @@ void Hub::complete(const Call& call, Json result) {
   Member& member = ranks_[call.rank];
   const int64_t recorded = std::ssize(member.last_calls) - (member.calls_made - call.record);
   if (recorded >= 0) member.last_calls[recorded].met = true;
-  if (!member.wait) return;
   result.emplace("id", call.id);
   member.results.push_back(std::move(result));
-  member.wait->is_over =
-      member.wait->is_over || std::ranges::count(member.wait->calls, call.id) > 0;
-  member.wait->is_busy =
-      member.wait->is_busy || std::ranges::count(member.wait->futures, call.id) > 0;
+  if (member.wait) member.wait->hear_of(call.id);
 }
 
-std::vector<std::pair<int, Json>> Hub::step() {
+std::vector<std::pair<int, Json>> Hub::step(bool any_running) {
   std::vector<std::pair<int, Json>> replies;
   if (!run_.unmodelled.empty() || run_.mismatch) return replies;
   run_.mismatch = matcher_.advance();
@@ -113,7 +125,7 @@ std::vector<std::pair<int, Json>> Hub::step() {
   stalls_ = replies.empty() && run_.culprit ? stalls_ + 1 : 0;
   if (replies.empty() && stalls_ < kMaxStallsAfterAFailure)
     release("stalled", [](const Member& member) { return member.wait->is_busy; });
-  if (replies.empty()) explain_stop();
+  if (replies.empty() && !any_running) explain_stop();
   return replies;
 }
 

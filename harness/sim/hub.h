@@ -23,7 +23,9 @@ class Hub {
 
   // Once no rank is running: the replies that let ranks go on. If there are none the run is over,
   // and it has a mismatch if any call was left unmet.
-  std::vector<std::pair<int, Json>> step();
+  // A script's rank may wait outside the hub for another, so it also steps while some are running.
+  // No replies then only means that none can go on yet.
+  std::vector<std::pair<int, Json>> step(bool any_running = false);
 
   // Once the run is over, or out of time: fills in each rank's last calls, and what it waits in.
   void write_ranks();
@@ -37,6 +39,11 @@ class Hub {
     bool is_forced =
         false;  // A C++ subject asked for a future, and sim holds it until that is done.
     bool is_over = false;
+
+    void hear_of(int64_t done) {
+      is_over = is_over || std::ranges::count(calls, done) > 0;
+      is_busy = is_busy || std::ranges::count(futures, done) > 0;
+    }
   };
   struct Member {
     std::optional<Wait> wait;
@@ -55,6 +62,7 @@ class Hub {
   Run& run_;
   bool trace_;
   std::vector<Member> ranks_;
+  Slots slots_;
   Matcher matcher_;
   Rehearsal rehearsal_;
   int64_t store_writes_ = 0;

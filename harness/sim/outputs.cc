@@ -2,17 +2,66 @@
 #include <rankcheck/harness/sim/outputs.h>
 #include <rankcheck/harness/sim/rules.h>
 #include <rankcheck/reference/array_collectives.h>
-#include <rankcheck/reference/array_gather.h>
+
+#include <cstring>
+#include <numeric>
 
 namespace rankcheck::harness {
 namespace {
 
-Arrays input_pieces(const Call& call) {
-  if (call.tensor_form) return call.in[0].values.split(call.sizes_in());
-  Arrays pieces;
-  for (const Buffer& buffer : call.in) pieces.push_back(buffer.values);
+using Piece = std::span<const uint8_t>;
+using Pieces = std::vector<Piece>;
+
+// A reduction goes through this many bytes at a time, so that all its passes stay in the cache.
+constexpr size_t kChunkBytes = 32768;
+
+// A piece for each rank.
+Pieces input_pieces(const Call& call) {
+  Pieces pieces;
+  if (!call.tensor_form) {
+    for (const Buffer& buffer : call.in) pieces.push_back(buffer.bytes);
+    return pieces;
+  }
+  Piece rest = call.in[0].bytes;
+  const size_t width = rest.size() / std::max<int64_t>(1, call.in[0].numel());
+  for (const int64_t size : call.sizes_in()) {
+    pieces.push_back(rest.first(width * size));
+    rest = rest.subspan(width * size);
+  }
   return pieces;
 }
+
+// Where a call's outputs go. A slot takes no more than the rank's buffers hold.
+class Outlet {
+ public:
+  explicit Outlet(const Call& call) : room_(call.room) {}
+
+  void add(Piece piece) {
+    is_used_ = true;
+    if (!room_) {
+      bytes_.insert(bytes_.end(), piece.begin(), piece.end());
+      return;
+    }
+    piece = piece.first(std::min(piece.size(), room_->size() - length_));
+    std::ranges::copy(piece, room_->data() + length_);
+    length_ += piece.size();
+  }
+  void join(const Pieces& pieces) {
+    for (const Piece piece : pieces) add(piece);
+  }
+  Json result() && {
+    Json result = Json::object();
+    if (is_used_ && room_) result.emplace("length", length_);
+    if (is_used_ && !room_) result.emplace("bytes", Json::binary(std::move(bytes_)));
+    return result;
+  }
+
+ private:
+  std::optional<std::span<uint8_t>> room_;
+  size_t length_ = 0;
+  reference::Bytes bytes_;
+  bool is_used_ = false;
+};
 
 Array reduced_bitwise(const Arrays& parts, const std::string& op) {
   reference::Bytes bytes = parts[0].bytes();
@@ -56,6 +105,22 @@ Array reduced(Arrays parts, const std::vector<Call>& calls) {
   return reference::reduce(parts, op);
 }
 
+void reduce_into(std::span<Outlet> outlets, const Pieces& pieces, const std::vector<Call>& calls) {
+  const Dtype dtype = find_dtype(calls[0].in[0].dtype).value_or(Dtype::kUint8);
+  const size_t size = pieces[0].size();
+  for (size_t start = 0; start == 0 || start < size; start += kChunkBytes) {
+    const size_t length = std::min(kChunkBytes, size - start);
+    Arrays parts;
+    for (const Piece piece : pieces) {
+      const uint8_t* first = piece.data() + start;
+      parts.emplace_back(dtype, Ints{static_cast<int64_t>(length) / size_of(dtype)},
+                         reference::Bytes(first, first + length));
+    }
+    const Array chunk = reduced(std::move(parts), calls);
+    for (Outlet& outlet : outlets) outlet.add(chunk.bytes());
+  }
+}
+
 std::string layout_sort(const Buffer& buffer) {
   if (buffer.stride.empty()) return "contiguous";
   if (buffer.span() < buffer.numel()) return "expanded";
@@ -67,52 +132,39 @@ std::string layout_sort(const Buffer& buffer) {
 
 }  // namespace
 
-Arrays outputs_of(const std::vector<Call>& calls) {
+std::vector<Json> results_of(const std::vector<Call>& calls) {
   const Call& first = calls[0];
-  Arrays inputs;
-  for (const Call& call : calls) inputs.push_back(call.in.empty() ? Array() : call.in[0].values);
-  Arrays outputs(calls.size());
-  switch (first.op) {
-    case Op::kAllGather:
-      std::ranges::fill(outputs, reference::gather(inputs));
-      break;
-    case Op::kAllReduce:
-      std::ranges::fill(outputs, reduced(inputs, calls));
-      break;
-    case Op::kSend:
-      outputs[1] = inputs[0];
-      break;
-    case Op::kGather:
-      outputs[first.root] = reference::gather(inputs);
-      break;
-    case Op::kScatter:
-      outputs = input_pieces(calls[first.root]);
-      break;
-    case Op::kReduce:
-      outputs = inputs;
-      outputs[first.root] = reduced(inputs, calls);
-      break;
-    case Op::kBroadcast:
-      std::ranges::fill(outputs, inputs[first.root]);
-      outputs[first.root] = Array();
-      break;
-    case Op::kReduceScatter:
-    case Op::kAllToAll: {
-      std::vector<Arrays> arriving(calls.size());
-      for (const Call& call : calls) {
-        const Arrays pieces = input_pieces(call);
-        for (size_t rank = 0; rank < calls.size(); ++rank) arriving[rank].push_back(pieces[rank]);
-      }
-      for (size_t rank = 0; rank < calls.size(); ++rank) {
-        outputs[rank] = first.op == Op::kAllToAll ? reference::gather(arriving[rank])
-                                                  : reduced(arriving[rank], calls);
-      }
-      break;
-    }
-    default:
-      break;
+  const auto root = static_cast<size_t>(first.root);
+  Pieces inputs;
+  for (const Call& call : calls) inputs.push_back(call.in.empty() ? Piece() : call.in[0].bytes);
+  std::vector<Outlet> outlets(calls.begin(), calls.end());
+  std::vector<Pieces> arriving(calls.size());
+  for (const Call& call : calls) {
+    const bool is_split = first.op == Op::kReduceScatter || first.op == Op::kAllToAll ||
+                          (first.op == Op::kScatter && call.is_root());
+    for (size_t rank = 0; const Piece piece : is_split ? input_pieces(call) : Pieces())
+      arriving.at(rank++).push_back(piece);
   }
-  return outputs;
+  if (first.op == Op::kAllReduce) reduce_into(outlets, inputs, calls);
+  std::vector<Json> results;
+  for (size_t rank = 0; rank < calls.size(); ++rank) {
+    Outlet& outlet = outlets[rank];
+    if (first.op == Op::kAllGather || (first.op == Op::kGather && rank == root)) {
+      outlet.join(inputs);
+    } else if (first.op == Op::kAllToAll || first.op == Op::kScatter) {
+      outlet.join(arriving[rank]);
+    } else if (first.op == Op::kReduceScatter) {
+      reduce_into({&outlet, 1}, arriving[rank], calls);
+    } else if (first.op == Op::kReduce) {
+      rank == root ? reduce_into({&outlet, 1}, inputs, calls) : outlet.add(inputs[rank]);
+    } else if (first.op == Op::kBroadcast && rank != root) {
+      outlet.add(inputs[root]);
+    } else if (calls[rank].op == Op::kRecv) {
+      outlet.add(inputs[0]);
+    }
+    results.push_back(std::move(outlet).result());
+  }
+  return results;
 }
 
 std::set<std::string> backend_decides(const std::vector<Call>& calls) {

@@ -9,8 +9,9 @@ namespace rankcheck::harness {
 
 // `calls` has one from each member, in order; or a send and then its receive.
 
-// What each gets, with its output buffers flattened and joined; undefined for nothing.
-Arrays outputs_of(const std::vector<Call>& calls);
+// The result for each: its output buffers flattened and joined. Those are its "bytes", or else they
+// have been written to its slot, and it has their "length". A call that gets nothing has neither.
+std::vector<Json> results_of(const std::vector<Call>& calls);
 
 // The sorts of this call whose real result only the backend can tell.
 std::set<std::string> backend_decides(const std::vector<Call>& calls);

@@ -15,8 +15,10 @@ bool splits_fit(const Buffer& buffer, const Ints& splits, int64_t size) {
 }
 
 bool has_nan(const Buffer& buffer) {
-  return buffer.values.defined() && is_floating(buffer.values.dtype()) &&
-         std::ranges::any_of(buffer.values.reals(), [](double x) { return std::isnan(x); });
+  const auto dtype = find_dtype(buffer.dtype);
+  if (!dtype || !is_floating(*dtype)) return false;
+  const Array values(*dtype, {buffer.numel()}, {buffer.bytes.begin(), buffer.bytes.end()});
+  return std::ranges::any_of(values.reals(), [](double x) { return std::isnan(x); });
 }
 
 const std::vector<Rule>& rules_for(const Call& call) {
@@ -83,10 +85,10 @@ std::optional<Mismatch> exchange_mismatch(const std::vector<Call>& calls) {
 }
 
 std::optional<Mismatch> shared_gpu(const std::vector<Call>& calls) {
-  std::map<int64_t, const Call*> users;
+  std::map<std::pair<int64_t, int64_t>, const Call*> users;
   for (const Call& call : calls) {
     if (!call.gpu || call.backend != Backend::kNccl) continue;
-    const Call& first = *users.emplace(*call.gpu, &call).first->second;
+    const Call& first = *users.emplace(std::pair(call.node, *call.gpu), &call).first->second;
     if (first.rank == call.rank) continue;
     return Mismatch{
         Mismatch::kDevice,

@@ -69,6 +69,9 @@ def check(
     backend: str | None = None,
     labels_file: str | os.PathLike[str] | None = None,
     column: str | int | None = None,
+    argv: Iterable[object] = (),
+    steps: int | None = None,
+    in_place: bool = False,
     **contract: object,
 ) -> dict[str, Any]:
     """Searches for faults in `subject`, as `rankcheck check KIND SUBJECT` does.
@@ -76,13 +79,18 @@ def check(
     `subject` is a name such as "mylib.dist:gather", or a function or class from the top level of a
     module. The ranks import it afresh in this interpreter, so they do not see patches made here.
     The named options are the command's flags. Other keywords are contract keys, with `_` for `-`.
-    A `seed` that is a word, such as "global", is a sampler's contract key.
+    A `seed` that is a word, such as "global", is a sampler's contract key. For a script, `subject`
+    is its path and `argv` its arguments.
 
     Returns the check's entry in the JSON report if it passes. Raises AssertionError, with the
     command's report, if it fails or is inconclusive; and ValueError for wrong usage or a subject
     that cannot be loaded.
     """
     __tracebackhide__ = True
+    if isinstance(argv, str):
+        raise ValueError('argv is a list of words, such as ["--epochs", "2"]')
+    if kind != "script" and steps is not None:  # a loss's contract key
+        contract["steps"], steps = steps, None
     if isinstance(seed, str) and seed.isalpha():
         contract["seed"], seed = seed, None
     options = {
@@ -96,6 +104,7 @@ def check(
         "backend": backend,
         "labels": labels_file and os.fspath(labels_file),
         "column": column,
+        "steps": steps,
     }
     outcome = _command.run_check(
         [
@@ -108,6 +117,9 @@ def check(
             ),
             *_pairs("--arg", args),
             *_pairs("--fix", fix),
+            *["--in-place"] * in_place,
+            "--",
+            *map(str, argv),
         ]
     )
     if outcome.code == _command.WRONG_USAGE:

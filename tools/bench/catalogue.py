@@ -33,12 +33,19 @@ class Entry:
         return f"{self.kind}/{self.name}"
 
     @property
+    def is_script(self) -> bool:
+        return self.kind == "script"
+
+    @property
     def file(self) -> str:
-        return str(self.settings.get("file", "faulty.py" if self.is_faulty else "sound.py"))
+        stem = "faulty" if self.is_faulty else "sound"
+        usual = f"{stem}/{self.name}.py" if self.is_script else f"{stem}.py"
+        return str(self.settings.get("file", usual))
 
     @property
     def subject(self) -> str:
-        return f"{self.folder / self.file}:{self.name}"
+        path = self.folder / self.file
+        return str(path) if self.is_script else f"{path}:{self.name}"
 
     @property
     def flags(self) -> list[str]:
@@ -49,7 +56,8 @@ class Entry:
 
     def cases(self, usual: int) -> str:
         """The flag for a search that takes about as long as `usual` cases of a gather."""
-        return f"--cases={max(1, usual // self.settings['cost'])}"
+        cases = 3 if self.is_script else max(1, usual // self.settings["cost"])
+        return f"--cases={cases}"
 
     def check(self, *flags: str) -> list[Check]:
         return run_check(self.kind, self.subject, *self.flags, *flags)

@@ -35,7 +35,7 @@ def all_mutants() -> list[tuple[Entry, str, str]]:
     return [
         (entry, *mutant)
         for entry in entries()
-        if not entry.is_faulty
+        if not entry.is_faulty and not entry.is_script
         for mutant in mutants((entry.folder / entry.file).read_text(), entry.name)
     ]
 

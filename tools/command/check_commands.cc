@@ -6,6 +6,7 @@
 #include <rankcheck/tools/command/installation.h>
 #include <rankcheck/tools/command/labels_flags.h>
 #include <rankcheck/tools/command/reporter.h>
+#include <rankcheck/tools/command/subjects.h>
 
 namespace rankcheck::tools {
 namespace {
@@ -45,7 +46,13 @@ ExitCode run_check(const Invocation& invocation) {
     if (seeds) throw UsageError("--seeds needs a KIND and a SUBJECT");
     return run_configured(invocation);
   }
-  if (invocation.operands.size() == 1) {
+  const Names& operands = invocation.operands;
+  if (operands.size() == 2 && is_script_name(operands[0])) {
+    throw UsageError(
+        fmt::format("a script's own arguments go after --, as in: rankcheck check {} -- {}",
+                    operands[0], operands[1]));
+  }
+  if (operands.size() == 1 && !is_script_name(operands[0])) {
     throw UsageError("SUBJECT is missing; the usage is: rankcheck check KIND SUBJECT");
   }
   for (const Flag& flag : config_flags()) {
@@ -53,8 +60,10 @@ ExitCode run_check(const Invocation& invocation) {
     throw UsageError(flag.names + " is for configured checks; leave out KIND and SUBJECT");
   }
   Request request = read_request(invocation);
-  request.kind = &properties::kind_named(invocation.operands[0]);
-  request.subject = invocation.operands[1];
+  request.kind = operands.size() == 1
+                     ? *std::ranges::find_if(properties::kinds(), &Kind::runs_scripts)
+                     : &properties::kind_named(operands[0]);
+  request.subject = operands.back();
   pin_labels(invocation, request);
   Reporter reporter(invocation);
   if (seeds) {
@@ -96,7 +105,7 @@ ExitCode run_replay(const Invocation& invocation) {
 Command selfcheck_command() {
   std::vector<Flag> flags = joined({subject_flags(), search_flags(), report_flags()});
   std::erase_if(flags, [](const Flag& flag) {
-    return contains({"--contract", "--arg", "--python"}, flag.names);
+    return contains({"--contract", "--arg", "--python", "--steps", "--in-place"}, flag.names);
   });
   return {"selfcheck",
           {"[KIND]"},
@@ -115,7 +124,8 @@ Command check_command() {
                   labels_flags(),
                   config_flags(),
                   report_flags()}),
-          run_check};
+          run_check,
+          true};
 }
 
 Command replay_command() {
@@ -123,7 +133,8 @@ Command replay_command() {
           {"FIXTURE", "SUBJECT"},
           "runs a saved case again",
           joined({subject_flags(), report_flags()}),
-          run_replay};
+          run_replay,
+          true};
 }
 
 }  // namespace rankcheck::tools

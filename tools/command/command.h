@@ -18,6 +18,7 @@ struct Flag {
 
 struct Invocation {
   harness::Names operands;
+  harness::Names rest;  // the words after `--` that no operand needed
   // By long name, with every value that was given. A switch has one empty value.
   std::map<std::string, harness::Names> flags;
 
@@ -38,6 +39,7 @@ struct Command {
   std::vector<Flag> flags;
   // May throw UsageError.
   ExitCode (*run)(const Invocation&);
+  bool takes_rest = false;
 };
 
 // In the order of the help.

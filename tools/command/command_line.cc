@@ -5,6 +5,7 @@
 #include <rankcheck/tools/command/command.h>
 #include <rankcheck/tools/command/command_line.h>
 #include <rankcheck/tools/command/launched.h>
+#include <rankcheck/tools/command/subjects.h>
 
 #include <CLI/CLI.hpp>
 #include <csignal>
@@ -16,7 +17,9 @@ using harness::Names;
 using harness::UsageError;
 
 constexpr const char* kFooter =
-    "A SUBJECT is package.module:name, path/file.py:name, exec:COMMAND, impl or reference.\n"
+    "To check a training script: rankcheck check train.py -- ARGS\n"
+    "Any other SUBJECT is package.module:name, path/file.py:name, exec:COMMAND, impl or "
+    "reference.\n"
     "`rankcheck list` shows the kinds, and `rankcheck COMMAND --help` a command's flags.\n"
     "Exit codes: 0 passed; 1 a property failed; 2 wrong usage, or the subject could not be loaded; "
     "3 inconclusive.";
@@ -98,6 +101,14 @@ ExitCode dispatch(Names words) {
   // Flags alone are for the default command, as in `./run --seed 1`.
   if (words[0].starts_with('-') && top.get_option_no_throw(words[0]) == nullptr)
     words.insert(words.begin(), "selfcheck");
+  const auto takes_rest = [&](const Command& each) {
+    return each.name == words[0] && each.takes_rest;
+  };
+  if (std::ranges::any_of(all, takes_rest)) {
+    const auto dashes = std::ranges::find(words, "--");
+    if (dashes != words.end()) invocation.rest.assign(dashes + 1, words.end());
+    words.erase(dashes, words.end());
+  }
   try {
     top.parse(Names(words.rbegin(), words.rend()));
   } catch (const CLI::Success& request) {
@@ -118,6 +129,12 @@ ExitCode dispatch(Names words) {
   }
   const Command& command = all[chosen - parsers.begin()];
   invocation.operands = top.remaining(true);
+  Names& operands = invocation.operands;
+  while (!invocation.rest.empty() && operands.size() < command.operands.size() &&
+         (operands.empty() || !is_script_name(operands[0]))) {
+    operands.push_back(invocation.rest[0]);
+    invocation.rest.erase(invocation.rest.begin());
+  }
   if (!(*chosen)->get_prefix_command()) require_operands(command, invocation.operands);
   handle_signals();
   return in_step([&] { return command.run(invocation); });

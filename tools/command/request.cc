@@ -49,14 +49,16 @@ std::vector<Flag> subject_flags() {
       {"--device", "cpu|cuda",
        "cuda pretends a GPU for each rank (default: if the subject asks for one)"},
       {"--backend", "NAME", "whose rules decide: gloo or nccl (default gloo; nccl for cuda)"},
-      {"--timeout", "SECONDS", "for one case (default 10)"},
+      {"--timeout", "SECONDS", "for one case, or for a script to make no progress (default 10)"},
+      {"--steps", "N", "ends a script after N optimizer steps"},
+      {"--in-place", "", "lets a script really write in the working folder"},
   };
 }
 
 std::vector<Flag> search_flags() {
   return {
       {"--fix", "FIELD=VALUE", "pins a field of the case, such as world=64 (repeatable)"},
-      {"--cases", "N", "how many cases to try (default 1,000)"},
+      {"--cases", "N", "how many cases to try (default 1,000; 3 for a script)"},
       {"--max-world", "N", "the most ranks in a case (default 8)"},
       {"--fail-fast", "", "ends the search at its first fault"},
       {"--seed", "N", "repeats a search (default: a fresh one)"},
@@ -87,6 +89,10 @@ Request read_request(const Invocation& invocation) {
     }
     request.arguments[name] = parse_json(text);
   }
+  request.argv = invocation.rest;
+  request.steps = read_number<int64_t>(invocation, "--steps");
+  if (request.steps.value_or(1) < 1) throw UsageError("--steps must be at least 1");
+  request.in_place = invocation.has("--in-place");
   request.cluster = cluster_for(invocation, options.timeout);
   if (request.cluster != nullptr) return request;
   request.device = invocation.last("--device").value_or("");
@@ -111,6 +117,10 @@ std::string replay_line(const Request& request, const std::string& fixture) {
   if (request.options.modes == Modes::kReal) line += " --group gloo";
   if (request.options.timeout != CheckOptions().timeout)
     line += fmt::format(" --timeout {}", request.options.timeout);
+  if (request.steps) line += fmt::format(" --steps {}", *request.steps);
+  if (request.in_place) line += " --in-place";
+  if (!request.argv.empty()) line += " --";
+  for (const std::string& word : request.argv) line += " " + shell_word(word);
   return line;
 }
 

@@ -23,6 +23,10 @@ struct Request {
   // Without a cluster: what is to be pretended. Empty leaves it to the subject.
   std::string device;
   std::string backend;
+  // For a script.
+  harness::Names argv;
+  std::optional<int64_t> steps;
+  bool in_place = false;
 };
 
 // The flags that say how a subject is called and run, and those that steer a search.

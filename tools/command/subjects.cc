@@ -29,6 +29,22 @@ Subject python_subject(const Request& request, const std::string& usual_python) 
           true};
 }
 
+Subject script_subject(const Request& request) {
+  if (request.cluster != nullptr)
+    throw UsageError("a script starts its own groups, so it cannot run with --group launched");
+  if (!request.arguments.empty())
+    throw UsageError("a script takes no --arg; its own arguments go after --, or in 'argv'");
+  Subject subject = python_subject(request, default_python());
+  subject.load.update({{"argv", request.argv},
+                       {"steps", request.steps ? Json(*request.steps) : Json()},
+                       {"in_place", request.in_place}});
+  const Scope scope{.fixed = request.options.fixed};
+  const int64_t ranks = request.options.cases == 1 ? 2 : request.options.max_world;
+  const int64_t seeds = std::clamp<int64_t>(scope.pinned("world", ranks), 1, 4);
+  for (int64_t seed = 2; seed <= seeds; ++seed) subject.hash_seeds.push_back(seed);
+  return subject;
+}
+
 Subject program_subject(const Request& request) {
   const Kind& kind = *request.kind;
   if (kind.program_driver() == nullptr) {
@@ -90,7 +106,15 @@ Subject builtin_subject(const Request& request) {
 
 bool is_native_subject(const std::string& name) { return contains(kNativeSubjects, name); }
 
+bool is_script_name(const std::string& word) {
+  return word.find(':') == std::string::npos && word.find_first_of("./") != std::string::npos &&
+         !word.ends_with(".json");
+}
+
 Subject resolve_subject(const Request& request) {
+  if (request.kind->runs_scripts()) return script_subject(request);
+  if (!request.argv.empty() || request.steps || request.in_place)
+    throw UsageError("--steps, --in-place and arguments after -- are only for a script");
   const std::string& name = request.subject;
   if (name.starts_with("exec:")) return program_subject(request);
   if (name.find(':') == std::string::npos) return builtin_subject(request);

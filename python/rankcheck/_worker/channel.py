@@ -6,6 +6,7 @@ import array
 import json
 import os
 import socket
+import threading
 from typing import Any, NoReturn
 
 Message = dict[str, Any]
@@ -19,6 +20,7 @@ class Channel:
         self._socket = socket.socket(fileno=fd)
         self._socket.setblocking(True)
         self._buffer = bytearray()
+        self._sending = threading.RLock()
         self._outgoing: list[bytes] = []
         self._size = 0
         self._encode = json.JSONEncoder(
@@ -42,7 +44,14 @@ class Channel:
         if len(self._outgoing) > 1:
             line = f'{line[:-1]},"attached":{self._size}}}'
         self._outgoing[0] = f"{line}\n".encode()
-        self._socket.sendall(b"".join(self._outgoing))
+        with self._sending:
+            self._socket.sendall(b"".join(self._outgoing))
+
+    def tell(self, message: Message) -> None:
+        """For a message with no bytes. Any thread may call this, at any time."""
+        line = f"{json.dumps(message, separators=(',', ':'))}\n".encode()
+        with self._sending:
+            self._socket.sendall(line)
 
     def _read(self) -> None:
         data, rights, _, _ = self._socket.recvmsg(1 << 16, 64)

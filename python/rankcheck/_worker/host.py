@@ -34,17 +34,24 @@ def _import_torch() -> Any:
     return torch
 
 
-def _load(request: Message) -> tuple[Callable[[], Any], Message]:
-    """How a rank gets its driver, and the subject's description."""
+def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
+    """What a rank does with its "join", and the subject's description."""
     # The collector would only walk torch's many lasting objects, again and again.
     gc.disable()
     torch = _import_torch()
     gc.freeze()
     gc.enable()
-    from . import groups, rank  # noqa: F401  (so that no rank has to import them)
+    from . import groups, rank
     from .gpus import node, pretence
 
     groups.take_over()
+    # With DETAIL, DDP itself crashes on Gloo.
+    torch.distributed.set_debug_level(torch.distributed.DebugLevel.OFF)
+    versions = {"torch": str(torch.__version__)}
+    if request["driver"] == "script":
+        from .script import launch
+
+        return launch.serve, {**launch.prepare(request), "versions": versions}
     pretence.begin(request)
 
     module = importlib.import_module(f"{__package__}.drivers.{request['driver']}")
@@ -68,14 +75,11 @@ def _load(request: Message) -> tuple[Callable[[], Any], Message]:
         except Reload as asked:
             forget_subject()
             pretence.begin(asked.args[0])
-    versions = {"torch": str(torch.__version__)}
     numbers = source.numbers(driver.subject, json.loads(request["arguments"]))
     description = {**driver.description, "versions": versions, "numbers": numbers}
     description["pretended"] = pretence.describe()
-    # With DETAIL, DDP itself crashes on Gloo.
-    torch.distributed.set_debug_level(torch.distributed.DebugLevel.OFF)
     if not (made_group or read or node.was_used) and threading.active_count() <= threads:
-        return lambda: driver, description
+        return functools.partial(rank.serve, get_driver=lambda: driver), description
 
     # Neither threads nor a group survive a fork, and a launcher's variables and the GPU differ by
     # rank. So each rank imports such a subject anew.
@@ -85,12 +89,10 @@ def _load(request: Message) -> tuple[Callable[[], Any], Message]:
         with launch_variables():
             return make()
 
-    return load_again, description
+    return functools.partial(rank.serve, get_driver=load_again), description
 
 
-def _fork(control: Channel, join: Message, get_driver: Callable[[], Any]) -> int:
-    from . import rank
-
+def _fork(control: Channel, join: Message, become_rank: Callable[[Message], NoReturn]) -> int:
     channel, output = control.descriptors
     del control.descriptors[:]
     sys.stdout.flush()
@@ -106,7 +108,7 @@ def _fork(control: Channel, join: Message, get_driver: Callable[[], Any]) -> int
                 os.dup2(source, target)
             os.close(channel)
             os.close(output)
-            rank.serve(join, get_driver)
+            become_rank(join)
         except BaseException:
             traceback.print_exc()
         finally:
@@ -129,7 +131,7 @@ def serve() -> NoReturn:
     faulthandler.enable()
     control = Channel(CHANNEL_FD)
     try:
-        get_driver, description = _load(control.receive())
+        become_rank, description = _load(control.receive())
     except LoadError as error:
         control.send({"type": "refused", "message": str(error).encode(errors="replace").decode()})
         os._exit(0)
@@ -139,7 +141,7 @@ def serve() -> NoReturn:
     while True:
         request = control.receive()
         if request["type"] == "fork":
-            control.send({"type": "forked", "pid": _fork(control, request["join"], get_driver)})
+            control.send({"type": "forked", "pid": _fork(control, request["join"], become_rank)})
         elif request["type"] == "reap":
             control.send({"type": "reaped", "status": _reap(request["pid"])})
         elif request["type"] == "preload":
@@ -148,7 +150,12 @@ def serve() -> NoReturn:
             gc.freeze()
             gc.enable()
             control.send({"type": "preloaded"})
+        elif request["type"] == "adapt":
+            from .script import launch
+
+            control.send({"type": "adapted", "description": launch.adapt(request["load"])})
         elif request["type"] == "dismiss":
             _reap(request["pid"])
         else:
-            control.send({"type": "located", "where": where.printed(request["output"])})
+            line, stack = where.printed(request["output"]), where.printed_stack(request["output"])
+            control.send({"type": "located", "where": line, "stack": stack})

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import sys
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from types import CodeType, FrameType
 from typing import Any
 
@@ -19,7 +19,11 @@ _TOOL = 4
 class Lines:
     """A function's lines become known when it is first called; the subject's own at once."""
 
-    def __init__(self, own: Iterable[CodeType]) -> None:
+    def __init__(
+        self, own: Iterable[CodeType], on_new: Callable[[str], None] | None = None
+    ) -> None:
+        """`on_new` is for a script, whose top level counts too. It gets each line as it first runs."""
+        self._on_new = on_new
         self._waiting: dict[int, set[int]] = {}  # by the id of a code object
         self._met: list[CodeType] = []  # so that no id is used again
         self._news: Message = {}
@@ -48,8 +52,8 @@ class Lines:
         """The lines of this code that have yet to run."""
         if id(outer) not in self._waiting:
             self._met.append(outer)
-            is_function = outer.co_flags & inspect.CO_OPTIMIZED
-            if not (is_function and where.is_beside_subject(outer.co_filename)):
+            counts = outer.co_flags & inspect.CO_OPTIMIZED or self._is_top_level(outer)
+            if not (counts and where.is_beside_subject(outer.co_filename)):
                 return self._waiting.setdefault(id(outer), set())
             for code in source.codes(outer):
                 lines = {line for *_, line in code.co_lines() if line} - {code.co_firstlineno}
@@ -57,10 +61,15 @@ class Lines:
                     self._note("known", code, lines)
         return self._waiting[id(outer)]
 
+    def _is_top_level(self, code: CodeType) -> bool:
+        return self._on_new is not None and where.is_own(code.co_filename)
+
     def _run(self, code: CodeType, line: int) -> None:
         if line in (waiting := self._waiting[id(code)]):
             waiting.remove(line)
             self._note("ran", code, [line])
+            if self._on_new:
+                self._on_new(f"{where.shown(code.co_filename)}:{line}")
 
     if sys.version_info >= (3, 12):
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import _thread
 import contextlib
+import ctypes
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -15,7 +16,7 @@ from typing import NoReturn
 
 import torch
 
-from . import tensors, threads, where
+from . import slots, tensors, threads, where
 from .channel import Channel, Message
 
 Tensors = Sequence[torch.Tensor]
@@ -27,6 +28,8 @@ _PAUSE = 0.0005
 _PATIENCE, _SPENT_PATIENCE = 0.25, 0.002
 # How many pauses other threads get to end their calls, once the subject has returned.
 _LAST_PAUSES = 200
+# How long a stalled script's daemon threads get to make a call.
+_DAEMON_SECONDS = 1
 
 
 class Abandoned(BaseException):
@@ -44,6 +47,7 @@ class Posted:
         self.snapshots: list[bytes] = []  # of the inputs, to see whether they change too soon
         self.before: list[bytes] = []  # what the outputs hold where a short result does not reach
         self.result: Message | None = None
+        self.slot: slots.Slot | None = None
         self.is_done = False
         self.error = ""
         self.source = -1
@@ -76,13 +80,31 @@ def _unfilled(tensor: torch.Tensor) -> bytes:
     return (b"\x01" if tensor.dtype is torch.bool else b"\xff") * tensors.size_in_bytes(tensor)
 
 
+def _poison(tensor: torch.Tensor) -> None:
+    if tensor.is_contiguous() and tensor.dtype is not torch.bool:
+        ctypes.memset(tensor.data_ptr(), 0xFF, tensors.size_in_bytes(tensor))
+    else:
+        tensors.write(tensor, _unfilled(tensor))
+
+
 def _contents(buffers: Tensors) -> list[bytes]:
+    """Of a large tensor, only a sample."""
+
+    def sample(tensor: torch.Tensor) -> torch.Tensor:
+        step = 64 * tensors.size_in_bytes(tensor) // slots.LEAST_BYTES
+        return tensor.detach().reshape(-1)[:: step | 1] if step > 64 else tensor
+
     # Sharded training frees a tensor's memory and keeps the tensor.
-    return [tensors.read(each) if each.untyped_storage().nbytes() else b"" for each in buffers]
+    return [
+        tensors.read(sample(each)) if each.untyped_storage().nbytes() else b"" for each in buffers
+    ]
 
 
 class Link:
-    def __init__(self, channel: Channel) -> None:
+    def __init__(self, channel: Channel, stamp: Callable[[], Message] | None = None) -> None:
+        """`stamp` is for a script's rank. It gives what each call must also say."""
+        self._stamp = stamp
+        self._stalled_since = 0.0
         self._channel = channel
         self._calls_made = 0
         self._turn = threading.Condition(threading.Lock())
@@ -122,6 +144,11 @@ class Link:
             ending = {"type": "abandoned"}
         return {**ending, **self._news(), **self._findings}
 
+    def exit(self, ending: Message) -> Message:
+        """Completes the message that ends a script, whose threads would die with it."""
+        with self._turn:
+            return {**ending, **self._news(), **self._findings}
+
     def _outlast_threads(self) -> None:
         while self._watched:
             with contextlib.suppress(RuntimeError):
@@ -148,19 +175,25 @@ class Link:
             raise Abandoned
         if len(self._open) >= _MAX_OPEN:
             self._make_room()
-        for described, tensor in zip(call["in"], inputs, strict=True):
-            described["bytes"] = tensors.read(tensor)
+        if slot := slots.take([*inputs, *outputs]):
+            slot.fill(call, inputs, outputs)
+        else:
+            for described, tensor in zip(call["in"], inputs, strict=True):
+                described["bytes"] = tensors.read(tensor)
+        if self._stamp:
+            call.update(self._stamp())
         if self._trace:
             call["where"] = where.here()
         with self._turn:
             call["id"] = self._calls_made
             self._calls_made += 1
             posted = self._open[call["id"]] = Posted(self, call, inputs, outputs)
-            if call["op"] == "recv":
+            posted.slot = slot
+            if call["op"] == "recv" and not slot:
                 posted.before = _contents(outputs)
             if is_async and self._poison:
                 for tensor in outputs:
-                    tensors.write(tensor, _unfilled(tensor))
+                    _poison(tensor)
                 if self._trace:
                     self._findings["poisoned"] = True
             if is_async:
@@ -188,6 +221,8 @@ class Link:
                 now = _contents(posted.inputs)
                 if any(new and new != old for new, old in zip(now, posted.snapshots, strict=True)):
                     self._findings["race"] = posted.op
+            if posted.slot and "length" in result:
+                posted.slot.empty(posted.outputs, result["length"], posted.op == "recv")
             data, start = result.get("bytes"), 0
             for index, tensor in enumerate(posted.outputs if data is not None else ()):
                 size = tensors.size_in_bytes(tensor)
@@ -207,6 +242,8 @@ class Link:
     def _close(self, posted: Posted) -> list[Callable[[], None]]:
         self._open.pop(posted.number, None)
         self._watched.pop(posted.number, None)
+        if posted.slot:
+            posted.slot.release()
         posted.is_done, posted.result = True, {}
         posted.inputs = posted.outputs = ()
         callbacks, posted.callbacks, posted.snapshots, posted.before = posted.callbacks, [], [], []
@@ -254,10 +291,12 @@ class Link:
         return _thread._count() - (self._pump is not None and self._pump_is_idle)
 
     def _are_others_blocked(self) -> bool:
-        is_ignored = self._pump is not None and self._pump_is_idle
-        return threads.others_are_blocked(
-            [self._pump.native_id] if self._pump and is_ignored else []
-        )
+        ignored = [self._pump.native_id] if self._pump and self._pump_is_idle else []
+        # Progress bars and loggers keep threads that wake now and then, for ever.
+        if self._stamp and time.monotonic() - self._stalled_since > _DAEMON_SECONDS:
+            lasting = {each.native_id for each in threading.enumerate() if not each.daemon}
+            ignored += threads.all_ids() - lasting
+        return threads.others_are_blocked(ignored)
 
     def _news(self) -> Message:
         news: Message = {}
@@ -274,6 +313,8 @@ class Link:
         try:
             # A look at the other threads is slow, and only a stalled run needs one.
             is_busy = bool(polled) or self._other_threads() > 0
+            if not has_stalled:
+                self._stalled_since = time.monotonic()
             if is_busy and has_stalled:
                 time.sleep(_PAUSE)
                 is_busy = not self._are_others_blocked()

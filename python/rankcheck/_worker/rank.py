@@ -32,7 +32,7 @@ def seed_generators(seed: int) -> None:
         numpy_random.seed(seed % 2**32)
 
 
-def _describe(error: BaseException) -> Message:
+def describe(error: BaseException) -> Message:
     try:
         text = str(error)[:2000].encode(errors="replace").decode()
     except Exception:
@@ -56,7 +56,7 @@ def _attempt(get_driver: Callable[[], Any], request: Message, place: Place) -> M
         with pretence.watching(request["trace"]):
             ending = {"type": "returned", "result": driver.run(request["task"], place)}
     except BaseException as error:
-        ending = _describe(error)
+        ending = describe(error)
     sys.setprofile(None)
     if tracer and ending["type"] == "returned":
         ending["where"] = tracer.line

@@ -15,25 +15,35 @@ _AT_ONCE = datetime.timedelta(milliseconds=1)
 
 
 class SimStore(dist.Store):
-    def __init__(self, path: str, link: Link) -> None:
+    def __init__(
+        self, path: str, link: Link, tell: Callable[[bool], None] = lambda _: None
+    ) -> None:
+        """`tell` gets True before each write, and False after each read."""
         super().__init__()
+        self._tell = tell
         self._file: Any = dist.FileStore(path, -1)
         self._link = link
 
     def _write(self, method: Callable[..., Any], *args: Any) -> Any:
+        self._tell(True)
         answer = method(*args)
+        if answer is not None:
+            self._tell(False)
         self._link.has_stored = True
         return answer
 
     def _read(self, method: Callable[..., Any], *args: Any) -> Any:
         """A rank may ask in a loop, and the others must be able to go on meanwhile."""
         self._link.give_way()
-        return method(*args)
+        answer = method(*args)
+        self._tell(False)
+        return answer
 
     def wait(self, keys: list[str], timeout: datetime.timedelta | None = None) -> None:
         if timeout is None:
             names = ", ".join(repr(key.rpartition("/")[2]) for key in keys[:3])
             self._link.wait_until(lambda: self._file.check(keys), f"the store, for {names}")
+            self._tell(False)
             return
         deadline = time.monotonic() + timeout.total_seconds()
         while not self._read(self._file.check, keys) and time.monotonic() < deadline:

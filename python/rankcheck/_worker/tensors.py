@@ -23,10 +23,22 @@ size_in_bytes: Callable[[torch.Tensor], int] = (
 )
 
 
-def read(tensor: torch.Tensor) -> bytes:
+def _in_order(tensor: torch.Tensor) -> torch.Tensor:
     if not (tensor.is_contiguous() and tensor.is_cpu) or tensor.is_neg():
-        tensor = tensor.detach().cpu().resolve_neg().contiguous()
+        return tensor.detach().cpu().resolve_neg().contiguous()
+    return tensor
+
+
+def read(tensor: torch.Tensor) -> bytes:
+    tensor = _in_order(tensor)
     return ctypes.string_at(tensor.data_ptr(), size_in_bytes(tensor))
+
+
+def read_into(tensor: torch.Tensor, address: int) -> int:
+    """Returns the number of bytes."""
+    tensor = _in_order(tensor)
+    ctypes.memmove(address, tensor.data_ptr(), size_in_bytes(tensor))
+    return size_in_bytes(tensor)
 
 
 def make(
@@ -39,12 +51,17 @@ def make(
     return tensor if device == _CPU else tensor.to(device)
 
 
-def write(tensor: torch.Tensor, data: bytes) -> None:
-    """`tensor` is on the CPU, and `data` has its size."""
-    if tensor.is_contiguous():
-        ctypes.memmove(tensor.data_ptr(), data, len(data))
+def write(tensor: torch.Tensor, data: bytes | int) -> None:
+    """`tensor` is on the CPU. `data` has its size, or is the address of as many bytes."""
+    source = (
+        tensor
+        if tensor.is_contiguous()
+        else torch.empty(tensor.shape, dtype=tensor.dtype, device=_CPU)
+    )
+    ctypes.memmove(source.data_ptr(), data, size_in_bytes(tensor))
+    if source is tensor:
         return
-    source, target = make(data, tensor.dtype, tensor.shape), tensor.data
+    target = tensor.data
     for dim, stride in enumerate(tensor.stride()):
         if stride == 0:
             source, target = source.narrow(dim, 0, 1), target.narrow(dim, 0, 1)

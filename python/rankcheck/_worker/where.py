@@ -12,7 +12,11 @@ import traceback
 from collections.abc import Iterable
 from types import FrameType
 
+Lines = Iterable[tuple[str, int | None]]
+
 _own_files: set[str] = set()
+_START = os.getcwd()
+prefers_users = False  # For a script, a line of the user's is shown before any of a library's.
 _WORKER = os.path.dirname(os.path.realpath(__file__)) + os.sep
 _STANDARD = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
 
@@ -22,16 +26,22 @@ def own(path: str | None) -> None:
     if path:
         _own_files.add(os.path.realpath(path))
         shown.cache_clear()
+        is_own.cache_clear()
         is_beside_subject.cache_clear()
+
+
+@functools.cache
+def is_own(path: str) -> bool:
+    return os.path.realpath(path) in _own_files
 
 
 @functools.cache
 def is_beside_subject(path: str | None) -> bool:
     """Whether this is the subject's file, or other code of the user's that is not installed."""
     if not path or not path.endswith(".py"):
-        return False
+        return bool(path and is_own(path))
     path = os.path.realpath(path)
-    return path in _own_files or (shown(path) is not None and "-packages" not in path)
+    return is_own(path) or (shown(path) is not None and "-packages" not in path)
 
 
 @functools.cache
@@ -43,12 +53,35 @@ def shown(filename: str) -> str | None:
     is_library = is_standard or path.startswith((_WORKER, torch_folder)) or filename[:1] == "<"
     if is_library and path not in _own_files:
         return None
-    inside = os.path.relpath(path)
+    inside = os.path.relpath(path, _START)
     return re.sub(r".*(site|dist)-packages/", "", path if inside.startswith("..") else inside)
 
 
-def _first_own(lines: Iterable[tuple[str, int | None]]) -> str:
+def _users(lines: Lines) -> list[str]:
+    return [f"{shown(name)}:{line}" for name, line in lines if is_beside_subject(name)]
+
+
+def _first_shown(lines: Lines) -> str:
     return next((f"{shown_as}:{line}" for name, line in lines if (shown_as := shown(name))), "")
+
+
+def _first_own(lines: Lines) -> str:
+    if not prefers_users:
+        return _first_shown(lines)
+    lines = list(lines)
+    return next(iter(_users(lines)), None) or _first_shown(lines)
+
+
+def caller() -> str:
+    """As `here`, but always the innermost line, even if that is a library's."""
+    stack = traceback.walk_stack(sys._getframe())
+    return _first_shown((frame.f_code.co_filename, line) for frame, line in stack)
+
+
+def stack_of(error: BaseException) -> list[str]:
+    """The user's own lines, from the outermost."""
+    stack = traceback.walk_tb(error.__traceback__)
+    return _users((frame.f_code.co_filename, line) for frame, line in stack)
 
 
 def here() -> str:
@@ -76,13 +109,18 @@ def is_deliberate(error: BaseException) -> bool:
     return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
-def printed(output: str) -> str:
-    """For the stacks that faulthandler wrote, in which the main thread comes last."""
+def _printed_stacks(output: str) -> Iterable[Lines]:
+    """Those that faulthandler wrote, in which the main thread comes last."""
     for stack in reversed(output.split("(most recent call first)")[1:]):
-        lines = re.findall(r'File "(.*)", line (\d+)', stack)
-        if found := _first_own((name, int(line)) for name, line in lines):
-            return found
-    return ""
+        yield [(name, int(line)) for name, line in re.findall(r'File "(.*)", line (\d+)', stack)]
+
+
+def printed(output: str) -> str:
+    return next(filter(None, map(_first_own, _printed_stacks(output))), "")
+
+
+def printed_stack(output: str) -> list[str]:
+    return next(filter(None, map(_users, _printed_stacks(output))), [])[::-1]
 
 
 class LastReturn:

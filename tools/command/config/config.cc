@@ -23,8 +23,9 @@ Names with_settings(Names keys) {
 }
 
 const Names& check_keys() {
-  static const Names keys = with_settings(
-      {"kind", "subject", "name", "contract", "args", "fix", "labels", "column", "known"});
+  static const Names keys =
+      with_settings({"kind", "subject", "name", "contract", "args", "fix", "labels", "column",
+                     "known", "argv", "steps", "in-place"});
   return keys;
 }
 
@@ -128,6 +129,7 @@ class Reader {
     for (const auto& [key, low, high] :
          {std::tuple<const char*, int64_t, int64_t>{"seed", 0, INT64_MAX},
           {"cases", 1, INT32_MAX},
+          {"steps", 1, INT32_MAX},
           {"max-world", 1, kMaxWorld}}) {
       const TomlValue* value = table.find(key);
       if (value == nullptr) continue;
@@ -173,6 +175,27 @@ class Reader {
       if (!is_finite(value.json)) refuse(value, "inf and nan cannot be passed; check a wrapper");
       check.flags.flags[flag].push_back(name + "=" +
                                         at(value, [&] { return spell(name, value.json); }));
+    }
+  }
+
+  void read_script_keys(const TomlValue& table, ConfiguredCheck& check) const {
+    for (const char* key : {"argv", "steps", "in-place"}) {
+      if (table.find(key) == nullptr || check.kind->runs_scripts()) continue;
+      refuse(*table.find(key), fmt::format("'{}' is only for a script", key));
+    }
+    if (const TomlValue* argv = table.find("argv")) {
+      const auto is_word = [](const Json& each) {
+        return each.is_string() ? each.get<std::string>().find('\0') == std::string::npos
+                                : each.is_number() && is_finite(each);
+      };
+      require(argv->json.is_array() && std::ranges::all_of(argv->json, is_word), *argv, "argv",
+              R"(a list of words, such as ["--epochs", "2"])");
+      for (const Json& word : argv->json)
+        check.flags.rest.push_back(word.is_string() ? word.get<std::string>() : to_text(word));
+    }
+    if (const TomlValue* in_place = table.find("in-place")) {
+      require(in_place->json.is_boolean(), *in_place, "in-place", "true or false");
+      if (in_place->json == true) check.flags.flags["--in-place"] = {""};
     }
   }
 
@@ -225,6 +248,7 @@ class Reader {
     check.subject = text(table, "subject");
     check.name = read_name(table, check);
     read_settings(table, check);
+    read_script_keys(table, check);
     read_pairs(table, "contract", "--contract", check, [&](const auto& key, const Json& value) {
       const Declarations declared = declarations_from(Json::object({{key, value}}));
       return Contract(kind.contract_keys(), declared)[key];

@@ -40,6 +40,9 @@ Json entry_for(const Invocation& invocation, const fs::path& config) {
   entry["subject"] = subject_seen_from(config, invocation.operands[1]);
   entry["contract"] = request.options.contract;
   entry["args"] = request.arguments;
+  entry["argv"] = request.argv;
+  if (request.steps) entry["steps"] = *request.steps;
+  if (request.in_place) entry["in-place"] = true;
   entry["fix"] = request.options.fixed;
   if (const auto labels = invocation.last("--labels")) entry["labels"] = seen_from(config, *labels);
   if (const auto column = invocation.last("--column")) entry["column"] = *column;
@@ -90,7 +93,8 @@ void refuse_twin(const Config& config, const Invocation& invocation) {
   const ConfiguredCheck& added = config.checks.back();
   for (const ConfiguredCheck& check : config.checks) {
     if (&check == &added || invocation.has("--name") || check.kind != added.kind ||
-        check.subject != added.subject || check.flags.all("--arg") != added.flags.all("--arg")) {
+        check.subject != added.subject || check.flags.all("--arg") != added.flags.all("--arg") ||
+        check.flags.rest != added.flags.rest) {
       continue;
     }
     throw UsageError(fmt::format("{} is checked already, at {}; to add it again, give a --name",
@@ -151,7 +155,8 @@ Command init_command() {
           {"KIND", "SUBJECT"},
           "adds a subject to rankcheck.toml, with its contract pinned",
           flags,
-          run_init};
+          run_init,
+          true};
 }
 
 }  // namespace rankcheck::tools

@@ -122,12 +122,17 @@ InProject::~InProject() {
 
 Request InProject::request(const ConfiguredCheck& check, const Invocation& over) const {
   Invocation merged = check.flags;
+  if (!over.rest.empty()) merged.rest = over.rest;
   for (const auto& [flag, values] : over.flags) {
     for (std::string value : values) {
       if (flag == "--python" && !folder_.empty()) value = program_from(users_, value);
       if (flag == "--labels" && !folder_.empty()) value = users_ / value;
       merged.flags[flag].push_back(std::move(value));
     }
+  }
+  if (!check.kind->runs_scripts()) {
+    merged.flags.erase("--steps");
+    merged.flags.erase("--in-place");
   }
   Request request = read_request(merged);
   request.kind = check.kind;

@@ -88,6 +88,8 @@ def _adapt_mesh(module: ModuleType) -> None:
     def for_mesh(given: Named) -> None:
         if given["device_type"] == "cuda":
             given["device_type"], asked[:] = "cpu", ["cuda"]
+            if not node.has_chosen:
+                node.set_current(node.own)
 
     def device_type(mesh: Any) -> Any:
         return "cuda" if asked and not node.is_torch_asking() else mesh._device_type
@@ -107,13 +109,22 @@ def _adapt_fsdp(module: ModuleType) -> None:
     _adapt(module.FullyShardedDataParallel, "__init__", for_fsdp)
 
 
-def _adapt_compile() -> None:
+compiled: list[bool] = []
+
+
+@functools.cache
+def compile_eagerly() -> None:
     def eagerly(given: Named) -> None:
+        compiled[:] = [True]
         given.update(backend="eager", fullgraph=False, mode=None, options=None)
 
     os.environ["TORCH_COMPILE_DISABLE"] = "1"
     when_imported("torch._dynamo.config", lambda config: setattr(config, "disable", True))
     _adapt(torch, "compile", eagerly)
+
+
+# Told when a load puts a tensor on another GPU than the current one.
+on_stray_load: list[Callable[[], None]] = []
 
 
 def _adapt_saving() -> None:
@@ -125,6 +136,8 @@ def _adapt_saving() -> None:
         if not location.startswith("cuda"):
             return None
         getattr(storage, "_untyped_storage", storage)._rankcheck_device = node.checked(location)
+        for tell in on_stray_load if node.checked(location) != node.current() else ():
+            tell()
         return storage
 
     torch.serialization.register_package(5, location_of, restore)
@@ -133,7 +146,7 @@ def _adapt_saving() -> None:
 def install() -> None:
     _adapt_mixed_precision()
     _adapt_ddp()
-    _adapt_compile()
+    compile_eagerly()
     _adapt_saving()
     when_imported("torch.distributed.device_mesh", _adapt_mesh)
     when_imported("torch.distributed.fsdp.fully_sharded_data_parallel", _adapt_fsdp)

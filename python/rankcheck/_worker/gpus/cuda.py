@@ -90,11 +90,12 @@ class _OnDevice:
 def _set_device(device: Any) -> None:
     if not _is_no_gpu(device):
         node.set_current(node.checked(device))
+        node.has_chosen = True
 
 
 def _count() -> int:
     node.was_used = True
-    return node.count
+    return len(node.visible())
 
 
 def _properties(device: Any = None) -> Any:

@@ -23,6 +23,7 @@ is_pretending = False
 was_used = False  # whether anything has depended on this rank's GPU, or on their number
 count = 1
 own = 0
+has_chosen = False  # its current GPU
 
 # Frames that only pass a call on, and the one part of torch that refuses to run without a GPU.
 _PASSING_ON = ("torch.overrides", "torch.nn.modules.module", "typing_extensions", __package__)
@@ -49,13 +50,25 @@ def is_torch_asking() -> bool:
 
 def has_real_gpu() -> bool:
     """Torch's own answer would start CUDA, which does not survive a fork."""
-    return torch.backends.cuda.is_built() and os.path.exists("/dev/nvidiactl")
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+    return torch.backends.cuda.is_built() and os.path.exists("/dev/nvidiactl") and not is_hidden
 
 
 def settle(rank: int, world: int) -> None:
     global own, count
     own, count = rank, world
     set_current(rank)
+
+
+def visible() -> list[int]:
+    """The node's GPUs, as far as the subject has not hidden them from itself."""
+    words = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    named = [int(word) for word in words if word.strip().isdecimal()]
+    return [gpu for gpu in named if gpu < count] if named else list(range(count))
+
+
+def physical(gpu: int) -> int:
+    return dict(enumerate(visible())).get(gpu, gpu)
 
 
 def current() -> int:
@@ -72,8 +85,8 @@ def checked(device: Any) -> int:
     """The GPU that a number, a name or a device stands for, which this node must have."""
     index = device if device is None or isinstance(device, int) else torch.device(device).index
     now = current()
-    if index is not None and not 0 <= index < count:
-        gpus = "one GPU" if count == 1 else f"{count} GPUs"
+    if index is not None and index != now and not 0 <= index < len(visible()):
+        gpus = "one GPU" if len(visible()) == 1 else f"{len(visible())} GPUs"
         raise DeviceError(f"invalid device ordinal: there is no cuda:{index} on a node with {gpus}")
     return now if index is None else index
 

@@ -70,15 +70,17 @@ class _Watch(torch.overrides.TorchFunctionMode):
 
 def _looking(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
-    def note_and_look(*args: Any) -> Any:
+    def note_and_look(*args: Any, **kwargs: Any) -> Any:
         if _watches and not node.is_torch_asking():
             _watches[-1].has_just_looked = True
-        return function(*args)
+            looks[:] = [True]
+        return function(*args, **kwargs)
 
     return note_and_look
 
 
 _watches: list[_Watch] = []
+looks: list[bool] = []  # not empty once the subject has looked for a GPU
 
 
 @contextlib.contextmanager
@@ -121,6 +123,12 @@ def begin(chosen: Message) -> None:
                 setattr(torch.cuda, name, _asking(real))
         for name in ("is_available", "device_count"):
             setattr(torch.cuda, name, _looking(getattr(torch.cuda, name)))
+        for name in ("is_available", "device_count", "current_accelerator"):
+            if hasattr(getattr(torch, "accelerator", None), name):
+                setattr(torch.accelerator, name, _looking(getattr(torch.accelerator, name)))
+        for name in ("set_device_index", "set_device_idx"):
+            if hasattr(getattr(torch, "accelerator", None), name):
+                setattr(torch.accelerator, name, _asking(getattr(torch.accelerator, name)))
         context: Any = torch.cuda.device
         enter = context.__enter__
         context.__enter__ = lambda self: (_asking(enter) if self.idx >= 0 else enter)(self)

@@ -1,0 +1,50 @@
+#include <rankcheck/harness/process/activity.h>
+
+#include <filesystem>
+#include <fstream>
+#include <iterator>
+
+namespace rankcheck::harness {
+namespace {
+
+// As shares of the time that has passed.
+constexpr double kLeastRunning = 0.1;
+constexpr double kLeastRunnable = 0.6;
+
+// The CPU time of the children that it has waited for, which may be too short-lived to be seen.
+int64_t ticks_of_children(pid_t pid) {
+  std::string line;
+  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), line);
+  std::istringstream rest(line.substr(line.rfind(')') + 1));
+  const Names fields(std::istream_iterator<std::string>(rest), {});
+  return fields.size() < 15 ? 0 : std::stoll(fields[13]) + std::stoll(fields[14]);
+}
+
+}  // namespace
+
+bool Activity::is_working() {
+  const double passed = 1e9 * seconds_since(std::exchange(asked_, Clock::now()));
+  const auto before = std::exchange(threads_, {});
+  const int64_t ticks = ticks_of_children(pid_);
+  const double tick = 1e9 / static_cast<double>(::sysconf(_SC_CLK_TCK));
+  double running = tick * static_cast<double>(ticks - std::exchange(ticks_of_children_, ticks));
+  double runnable = 0;
+  for (Names todo = {std::to_string(pid_)}; !todo.empty();) {
+    std::error_code gone;
+    std::filesystem::directory_iterator thread("/proc/" + todo.back() + "/task", gone);
+    for (todo.pop_back(); !gone && thread != end(thread); thread.increment(gone)) {
+      Times& now = threads_[thread->path()];
+      std::ifstream(thread->path() / "schedstat") >> now.running >> now.runnable;
+      now.runnable += now.running;
+      const auto known = before.find(thread->path());
+      const Times then = known == before.end() ? Times() : known->second;
+      running += static_cast<double>(now.running - then.running);
+      runnable = std::max(runnable, static_cast<double>(now.runnable - then.runnable));
+      std::ifstream children(thread->path() / "children");
+      for (std::string child; children >> child;) todo.push_back(child);
+    }
+  }
+  return running > kLeastRunning * passed || runnable > kLeastRunnable * passed;
+}
+
+}  // namespace rankcheck::harness

@@ -1,0 +1,288 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/process/activity.h>
+#include <rankcheck/harness/process/memory.h>
+#include <rankcheck/harness/process/overlay.h>
+#include <rankcheck/harness/ranks/endings.h>
+#include <rankcheck/harness/ranks/script_run.h>
+#include <rankcheck/harness/sim/hub.h>
+
+#include <csignal>
+#include <fstream>
+
+namespace rankcheck::harness {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr double kStepSeconds = 0.02;
+constexpr double kWatchSeconds = 0.1;
+// How long the others may be idle once a rank has failed or reached its last step.
+constexpr double kWindDownSeconds = 3;
+constexpr double kRealWindDownSeconds = 0.7;
+// How long they may poll for a rank that is held back, or on Gloo be idle at all.
+constexpr double kPolledSeconds = 0.3;
+constexpr double kRealHoldSeconds = 1;
+constexpr size_t kMaxOutputBytes = 4000;
+
+// Scripts use SIGUSR1 themselves.
+int stack_signal() { return SIGRTMIN + 7; }
+
+std::string text_of(const fs::path& path) {
+  std::ifstream file(path);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+class ScriptRun {
+ public:
+  ScriptRun(const std::vector<Host*>& hosts, const Job& job, const Launch& launch, Mode mode,
+            const RunOptions& options)
+      : hosts_(hosts),
+        job_(job),
+        launch_(launch),
+        is_simulated_(mode == Mode::kSim),
+        options_(options),
+        run_{.ranks = std::vector<RankRecord>(hosts.size()),
+             .timeout = options.timeout,
+             .watcher = launch.watch(mode)},
+        hub_(run_, options.trace) {
+    static int64_t runs = 0;
+    folder_ = hosts[0]->scratch() / fmt::format("run-{}", runs++);
+  }
+  ScriptRun(const ScriptRun&) = delete;
+  ScriptRun& operator=(const ScriptRun&) = delete;
+
+  ~ScriptRun() {
+    for (const Rank& rank : ranks_) {
+      if (rank.process.pid > 0) ::kill(-rank.process.pid, SIGKILL);
+    }
+    for (size_t rank = 0; rank < ranks_.size(); ++rank) {
+      if (ranks_[rank].process.pid > 0) hosts_[rank]->dismiss(ranks_[rank].process.pid);
+    }
+    overlays_.clear();
+    std::error_code ignored;
+    // The kernel makes these with no permissions at all.
+    for (const fs::path& layers : layers_) {
+      for (const auto& layer : fs::directory_iterator(layers, ignored))
+        fs::permissions(layer.path() / "work" / "work", fs::perms::owner_all, ignored);
+    }
+    fs::remove_all(folder_, ignored);
+  }
+
+  Run run(Json& needs) && {
+    start();
+    for (auto next_look = after(kWatchSeconds); needs_.is_null() && !is_over_;) {
+      const bool any_waits = run_.any(Ending::kWaiting);
+      if (auto event =
+              Peer::wait(listened_, any_waits ? std::min(next_look, next_step_) : next_look))
+        hear(event->index, event->message);
+      const bool any_running = run_.any(Ending::kHung);
+      if (!any_running || Clock::now() >= next_step_) step(any_running);
+      if (Clock::now() < next_look) continue;
+      look();
+      next_look = after(kWatchSeconds);
+    }
+    needs = std::move(needs_);
+    if (needs.is_null()) conclude();
+    return std::move(run_);
+  }
+
+ private:
+  struct Rank {
+    RankProcess process;
+    Activity activity;
+    int64_t bytes_at_start;
+    bool has_polled = false;  // the hub or a file, since the last look
+    Names stack;
+  };
+
+  fs::path stack_file(size_t rank) const { return folder_ / fmt::format("stack-{}", rank); }
+
+  void start() {
+    const size_t world = hosts_.size();
+    const size_t local = world / launch_.nodes;
+    for (int64_t node = 0; node < (launch_.shares_files ? 1 : launch_.nodes); ++node) {
+      fs::create_directories(folder_ / fmt::format("tmp-{}", node));
+      if (launch_.in_place) continue;
+      overlays_.emplace_back(layers_.emplace_back(folder_ / fmt::format("layers-{}", node)));
+    }
+    for (size_t rank = 0; rank < world; ++rank) {
+      const size_t disk = launch_.shares_files ? 0 : rank / local;
+      RankProcess process = hosts_[rank]->fork(
+          {{"rank", rank},
+           {"world", world},
+           {"local_world", local},
+           {"backend", is_simulated_ ? "sim" : job_.backend},
+           {"namespaces", launch_.in_place ? Names() : overlays_[disk].namespaces()},
+           {"folder", folder_.string()},
+           {"tmp", (folder_ / fmt::format("tmp-{}", disk)).string()},
+           {"stack_file", stack_file(rank).string()},
+           {"stack_signal", stack_signal()},
+           {"seed", job_.rng_seed + rank},
+           {"trace", options_.trace},
+           {"poison", options_.poison},
+           {"task", job_.tasks[rank]}});
+      const pid_t pid = process.pid;
+      ranks_.push_back({std::move(process), Activity(pid), resident_bytes(pid)});
+    }
+    for (Rank& rank : ranks_) listened_.push_back(&rank.process.peer);
+    progressed_ = Clock::now();
+  }
+
+  void hear(size_t index, std::optional<Json>& message) {
+    const auto rank = static_cast<int>(index);
+    const std::string type = message ? message->value("type", "") : "";
+    if (type == "seen") {
+      run_.watcher->saw(rank, *message);
+      if (!message->contains("again")) progressed_ = Clock::now();
+    } else if (type == "polls") {
+      ranks_[rank].has_polled = is_polled_for_ = true;
+    } else if (type == "held") {
+      held_ = rank;
+      is_polled_for_ = false;
+    } else if (type == "needs") {
+      needs_ = *std::move(message);
+    } else if (type == "refused") {
+      throw UsageError(message->value("message", ""));
+    } else if (type == "wait") {
+      hub_.receive(rank, *message);
+      ranks_[rank].has_polled = true;
+      run_.ranks[rank].ending = Ending::kWaiting;
+    } else {
+      end(rank, message);
+    }
+  }
+
+  void end(int rank, std::optional<Json>& message) {
+    weigh();
+    listened_[rank] = nullptr;
+    RankRecord& record = run_.ranks[rank];
+    if (message) {
+      hub_.receive(rank, *message);
+      ranks_[rank].stack = message->value("stack", Names());
+      run_.was_cut = run_.was_cut || message->contains("cut");
+      record_ending(*message, rank, run_);
+    } else {
+      hub_.receive(rank, Json::object());
+      record.ending = Ending::kCrashed;
+      record.error = hosts_[rank]->reap(std::exchange(ranks_[rank].process.pid, 0));
+      record.detail = last_output(ranks_[rank].process.peer.output());
+      if (record.error == "exit(0)") record = {Ending::kReturned};
+    }
+    progressed_ = Clock::now();
+    if (record.ending == Ending::kReturned) return;
+    if (!run_.culprit) failed_ = Clock::now();
+    // Which simulated rank fails first is chance. On Gloo, the others raise once a rank has died.
+    const bool is_cause =
+        !run_.culprit || (is_simulated_ ? rank < *run_.culprit : record.ending == Ending::kCrashed);
+    if (is_cause) run_.culprit = rank;
+  }
+
+  void step(bool any_running) {
+    next_step_ = after(kStepSeconds);
+    if (!is_simulated_) {
+      is_over_ = !any_running;
+      return;
+    }
+    const auto replies = hub_.step(any_running);
+    for (const auto& [rank, reply] : replies) {
+      ranks_[rank].process.peer.channel().post(reply);
+      run_.ranks[rank].ending = Ending::kHung;
+      if (!reply.at("results").empty()) progressed_ = Clock::now();
+    }
+    if (run_.mismatch && !failed_) failed_ = Clock::now();
+    is_over_ = (replies.empty() && !any_running) || !run_.unmodelled.empty();
+    const auto running = std::ranges::count(run_.ranks, Ending::kHung, &RankRecord::ending);
+    if (held_ && running == 1 && run_.ranks[*held_].ending == Ending::kHung) let_go();
+  }
+
+  void let_go() {
+    std::ofstream(folder_ / "go").put('\n');
+    held_.reset();
+    progressed_ = Clock::now();
+  }
+
+  void weigh() {
+    int64_t total = 0;
+    for (const Rank& rank : ranks_) {
+      const int64_t grown =
+          std::max<int64_t>(0, resident_bytes(rank.process.pid) - rank.bytes_at_start);
+      run_.peak_bytes = std::max(run_.peak_bytes, grown);
+      total += grown;
+    }
+    run_.out_of_memory = run_.out_of_memory || total > memory_limit_;
+  }
+
+  void look() {
+    weigh();
+    for (size_t index = 0; index < ranks_.size(); ++index) {
+      Rank& rank = ranks_[index];
+      const bool is_working = listened_[index] != nullptr && rank.activity.is_working();
+      if (!std::exchange(rank.has_polled, false) && is_working && held_ != index)
+        progressed_ = Clock::now();
+    }
+    if (options_.on_step) options_.on_step(run_.watcher->steps(0));
+    const double idle = seconds_since(progressed_);
+    if (held_) {
+      const double patience = is_polled_for_  ? kPolledSeconds
+                              : is_simulated_ ? options_.timeout / 2
+                                              : kRealHoldSeconds;
+      if (idle > patience) let_go();
+      return;
+    }
+    const double wind_down = is_simulated_ ? kWindDownSeconds : kRealWindDownSeconds;
+    is_over_ = is_over_ || run_.out_of_memory || idle > options_.timeout ||
+               ((failed_ || run_.was_cut) && idle > wind_down) ||
+               (failed_ && seconds_since(*failed_) > options_.timeout);
+  }
+
+  // A rank that has not ended writes its stack on a signal, and one that crashed has done so.
+  void conclude() {
+    hub_.write_ranks();
+    run_.watcher->end();
+    for (size_t index = 0; index < ranks_.size(); ++index) {
+      Rank& rank = ranks_[index];
+      RankRecord& record = run_.ranks[index];
+      if (listened_[index] != nullptr) ::kill(rank.process.pid, stack_signal());
+      for (int tries = 0; rank.stack.empty() && tries < 20; ++tries) {
+        if (record.ending == Ending::kReturned || record.ending == Ending::kRaised) break;
+        Peer::wait({}, after(0.01));
+        rank.stack = hosts_[index]->stack_in(text_of(stack_file(index)));
+      }
+      if (record.where.empty() && !rank.stack.empty()) record.where = rank.stack.back();
+      const std::string& output = rank.process.peer.output();
+      record.trail = {rank.stack, run_.watcher->steps(static_cast<int>(index)),
+                      output.substr(output.size() - std::min(output.size(), kMaxOutputBytes))};
+    }
+  }
+
+  const std::vector<Host*>& hosts_;
+  const Job& job_;
+  const Launch& launch_;
+  bool is_simulated_;
+  const RunOptions& options_;
+  int64_t memory_limit_ = script_memory_limit();
+  Run run_;
+  Hub hub_;
+  fs::path folder_;
+  std::vector<fs::path> layers_;
+  std::vector<Overlay> overlays_;
+  std::vector<Rank> ranks_;
+  std::vector<Peer*> listened_;  // null for a rank that has ended
+  Json needs_;
+  bool is_over_ = false;
+  Clock::time_point progressed_;
+  Clock::time_point next_step_;
+  std::optional<Clock::time_point> failed_;
+  std::optional<size_t> held_;
+  bool is_polled_for_ = false;
+};
+
+}  // namespace
+
+Run run_script(const std::vector<Host*>& hosts, const Job& job, Mode mode,
+               const RunOptions& options, Json& needs) {
+  if (!job.launch) throw std::logic_error("the job is no script's");
+  return ScriptRun(hosts, job, *job.launch, mode, options).run(needs);
+}
+
+}  // namespace rankcheck::harness

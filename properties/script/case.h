@@ -1,0 +1,56 @@
+// Internal. A script's case and contract.
+#pragma once
+
+#include <rankcheck/harness/model/scope.h>
+
+namespace rankcheck::properties {
+
+// What a rank does with a path.
+enum class Use {
+  kAsk,   // whether it exists
+  kList,  // a folder
+  kRead,
+  kOpen,     // to write, which makes or empties the file
+  kFill,     // the file that it has just opened
+  kAppend,   // or change a part
+  kReplace,  // by a rename
+  kMake,     // a file or folder that must not exist yet
+  kEnsure,   // a folder that may exist
+  kRemove,
+};
+
+const harness::Names& use_names();
+
+// One use of a path, named so that another run can find it: a path may have the time in it.
+struct Point {
+  int64_t rank = 0;
+  Use use = Use::kAsk;
+  std::string line;
+  int64_t nth = 0;  // among that rank's such uses at that line
+
+  bool operator==(const Point&) const = default;
+  static Point read(const harness::Json& data, int64_t world);
+  harness::Json write() const;
+};
+
+struct ScriptCase {
+  int64_t world = 2;
+  int64_t nodes = 1;
+  int64_t rng_seed = 0;
+  int64_t hash_seed = 1;  // of rank 0
+  // None, or two uses that no collective orders. The case is then run twice, with each held back.
+  std::vector<Point> held;
+
+  static ScriptCase read(const harness::Json& data);
+  harness::Json write() const;
+  std::string describe() const;
+  int64_t node_of(int64_t rank) const { return rank / (world / nodes); }
+};
+
+struct ScriptTerms {
+  enum Replicas { kWrapped, kAll, kNone } replicas;
+  bool is_sharded;
+  enum Files { kShared, kPerNode, kUnchecked } files;
+};
+
+}  // namespace rankcheck::properties

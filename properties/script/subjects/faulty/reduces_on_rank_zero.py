@@ -1,0 +1,28 @@
+"""Faulty: the loss is reduced for the log on rank 0 only."""
+
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel as DDP
+
+dist.init_process_group("gloo")
+rank = dist.get_rank()
+torch.manual_seed(rank)
+model = DDP(nn.Linear(4, 1))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+for _ in range(3):
+    x, y = torch.randn(8, 4), torch.randn(8, 1)
+    optimizer.zero_grad()
+    loss = F.mse_loss(model(x), y)
+    loss.backward()
+    optimizer.step()
+
+if rank == 0:
+    total = loss.detach().clone()
+    dist.all_reduce(total)  # reported
+    print("final loss", total.item() / dist.get_world_size())
+dist.barrier()  # reported
+
+dist.destroy_process_group()

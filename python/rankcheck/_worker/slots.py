@@ -1,0 +1,65 @@
+"""Memory that is shared with the hub, for calls too large for the socket (harness/sim/slots.h)."""
+
+from __future__ import annotations
+
+import collections
+import ctypes
+import mmap
+import os
+from collections.abc import Sequence
+
+import torch
+
+from . import tensors
+from .channel import Message
+
+LEAST_BYTES = 1 << 18
+
+_free: dict[int, list[Slot]] = collections.defaultdict(list)
+
+
+class Slot:
+    """Its size is a power of two, so that it fits many calls. Unused pages cost nothing."""
+
+    def __init__(self, size: int) -> None:
+        descriptor = os.memfd_create("rankcheck")
+        os.ftruncate(descriptor, size)
+        self._path = f"/proc/{os.getpid()}/fd/{descriptor}"
+        self._map = mmap.mmap(descriptor, size)
+        self._address = ctypes.addressof(ctypes.c_char.from_buffer(self._map))
+        self._room = 0  # where the outputs start
+
+    def fill(
+        self, call: Message, inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor]
+    ) -> None:
+        start = 0
+        for described, tensor in zip(call["in"], inputs, strict=True):
+            described["part"] = [start, tensors.read_into(tensor, self._address + start)]
+            start += described["part"][1]
+        self._room = start
+        call["slot"], call["room"] = self._path, [start, sum(map(tensors.size_in_bytes, outputs))]
+        if call["op"] == "recv":  # A short message leaves the rest as it was.
+            tensors.read_into(outputs[0], self._address + start)
+
+    def empty(self, outputs: Sequence[torch.Tensor], length: int, keeps_rest: bool) -> None:
+        address = self._address + self._room
+        if not keeps_rest:
+            ctypes.memset(address + length, 0xFF, sum(map(tensors.size_in_bytes, outputs)) - length)
+        for tensor in outputs:
+            tensors.write(tensor, address)
+            address += tensors.size_in_bytes(tensor)
+
+    def release(self) -> None:
+        _free[len(self._map)].append(self)
+
+
+def take(buffers: Sequence[torch.Tensor]) -> Slot | None:
+    """None if they are small enough for the socket."""
+    size = sum(map(tensors.size_in_bytes, buffers))
+    if size < LEAST_BYTES:
+        return None
+    size = 1 << (size - 1).bit_length()
+    try:
+        return _free[size].pop()
+    except IndexError:
+        return Slot(size)
