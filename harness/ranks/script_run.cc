@@ -137,8 +137,9 @@ class ScriptRun {
     } else if (type == "polls") {
       ranks_[rank].has_polled = is_polled_for_ = true;
     } else if (type == "held") {
-      held_ = rank;
+      held_[index] = message->at("is_last");
       is_polled_for_ = false;
+      if (held_.size() > 1) let_go();
     } else if (type == "needs") {
       needs_ = *std::move(message);
     } else if (type == "refused") {
@@ -192,12 +193,19 @@ class ScriptRun {
     if (run_.mismatch && !failed_) failed_ = Clock::now();
     is_over_ = (replies.empty() && !any_running) || !run_.unmodelled.empty();
     const auto running = std::ranges::count(run_.ranks, Ending::kHung, &RankRecord::ending);
-    if (held_ && running == 1 && run_.ranks[*held_].ending == Ending::kHung) let_go();
+    const auto is_running = [&](const auto& each) {
+      return run_.ranks[each.first].ending == Ending::kHung;
+    };
+    if (!held_.empty() && running == 1 && std::ranges::all_of(held_, is_running)) let_go();
   }
 
+  // Both ranks of a race stop before their uses, so that neither decides whether the other gets
+  // there. One goes on as soon as the other has stopped, and that one last, when nothing else
+  // moves.
   void let_go() {
-    std::ofstream(folder_ / "go").put('\n');
-    held_.reset();
+    const auto first = std::ranges::min_element(held_, {}, [](auto each) { return each.second; });
+    std::ofstream(folder_ / fmt::format("go-{}", first->first)).put('\n');
+    held_.erase(first);
     progressed_ = Clock::now();
   }
 
@@ -217,12 +225,12 @@ class ScriptRun {
     for (size_t index = 0; index < ranks_.size(); ++index) {
       Rank& rank = ranks_[index];
       const bool is_working = listened_[index] != nullptr && rank.activity.is_working();
-      if (!std::exchange(rank.has_polled, false) && is_working && held_ != index)
+      if (!std::exchange(rank.has_polled, false) && is_working && !held_.contains(index))
         progressed_ = Clock::now();
     }
     if (options_.on_step) options_.on_step(run_.watcher->steps(0));
     const double idle = seconds_since(progressed_);
-    if (held_) {
+    if (!held_.empty()) {
       const double patience = is_polled_for_  ? kPolledSeconds
                               : is_simulated_ ? options_.timeout / 2
                                               : kRealHoldSeconds;
@@ -273,7 +281,7 @@ class ScriptRun {
   Clock::time_point progressed_;
   Clock::time_point next_step_;
   std::optional<Clock::time_point> failed_;
-  std::optional<size_t> held_;
+  std::map<size_t, bool> held_;  // by rank: whether it is to go on last
   bool is_polled_for_ = false;
 };
 

@@ -83,13 +83,30 @@ constexpr size_t kMaxTrailsShown = 4;
 constexpr size_t kLastCalls = 2;
 constexpr size_t kLastLines = 3;
 
-void write_trail(const RankStory& rank, const Trail& trail, Page& page) {
-  if (trail.stack.size() > 1)
-    page.line(fmt::format("          from {}", fmt::join(trail.stack, " > ")));
-  const auto parting = std::ranges::find(rank.calls, false, &CallRecord::met);
-  const auto count = std::min<ptrdiff_t>(kLastCalls, parting - rank.calls.begin());
-  for (const CallRecord& call : std::span(parting - count, parting))
-    page.line(fmt::format("          last met in {} at {}", call.text, call.where));
+// The rank's last different calls before the ranks parted.
+Names last_calls(const RankStory& rank) {
+  Names calls;
+  for (const CallRecord& call : rank.calls) {
+    if (!call.met) break;
+    std::string text = fmt::format("{} at {}", call.text, call.where);
+    std::erase(calls, text);
+    calls.push_back(std::move(text));
+  }
+  calls.erase(calls.begin(), calls.end() - std::min<ptrdiff_t>(kLastCalls, std::ssize(calls)));
+  return calls;
+}
+
+void write_last_calls(const Names& calls, const std::string& lead, Page& page) {
+  for (size_t index = 0; index < calls.size(); ++index)
+    page.line(fmt::format("{:>{}} {}", index == 0 ? lead : "then", lead.size(), calls[index]));
+}
+
+void write_trail(const RankStory& rank, const Trail& trail, bool has_own_calls, Page& page) {
+  if (trail.stack.size() > 1) {
+    page.line(fmt::format("          called from {}",
+                          fmt::join(trail.stack.rbegin() + 1, trail.stack.rend(), ", from ")));
+  }
+  if (has_own_calls) write_last_calls(last_calls(rank), "          its last calls:", page);
 }
 
 // Of the rank that printed it; a line that another rank has printed too is shown once.
@@ -116,6 +133,9 @@ void write_ranks(const Finding& finding, Page& page) {
     return rank.trail ? fmt::format("after {}, {}", counted(rank.trail->steps, "step"), rank.ending)
                       : rank.ending;
   };
+  const bool has_same_calls = std::ranges::all_of(finding.ranks, [&](const RankStory& rank) {
+    return rank.trail && last_calls(rank) == last_calls(finding.ranks[0]);
+  });
   size_t width = 0;
   for (const RankStory& rank : finding.ranks) width = std::max(width, ending_of(rank).size());
   for (size_t index = 0; index < std::min(finding.ranks.size(), kMaxRanksShown); ++index) {
@@ -123,11 +143,14 @@ void write_ranks(const Finding& finding, Page& page) {
     page.line(rank.where.empty() ? fmt::format("  rank {}  {}", index, ending_of(rank))
                                  : fmt::format("  rank {}  {:{}}    {}", index, ending_of(rank),
                                                width, rank.where));
-    if (rank.trail && index < kMaxTrailsShown) write_trail(rank, *rank.trail, page);
+    if (rank.trail && index < kMaxTrailsShown)
+      write_trail(rank, *rank.trail, !has_same_calls, page);
   }
   if (finding.ranks.size() > kMaxRanksShown) {
     page.line(fmt::format("  and {} more", finding.ranks.size() - kMaxRanksShown));
   }
+  if (has_same_calls && !finding.ranks.empty())
+    write_last_calls(last_calls(finding.ranks[0]), "  their last calls:", page);
 }
 
 void write_problem(const Report& report, const PropertyReport& property, Page& page) {

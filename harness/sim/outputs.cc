@@ -105,11 +105,42 @@ Array reduced(Arrays parts, const std::vector<Call>& calls) {
   return reference::reduce(parts, op);
 }
 
+// Sums of float32 are most of a script's bytes, so their whole chunks are added four at a time. The
+// bits are those that `reduced` gives. Returns false for any other reduction.
+bool add_floats(const Pieces& pieces, size_t start, const std::vector<Call>& calls,
+                std::span<uint8_t, kChunkBytes> into) {
+  using Four [[gnu::vector_size(16)]] = float;
+  const Call& first = calls[0];
+  const bool is_scaled =
+      first.backend == Backend::kNccl && (first.reduce == "avg" || first.reduce == "premul_sum");
+  if (first.in[0].dtype != "float32" || !(is_scaled || first.reduce == "sum")) return false;
+  for (size_t rank = 0; rank < pieces.size(); ++rank) {
+    const auto factor = static_cast<float>(
+        first.reduce == "avg" ? 1 / static_cast<double>(pieces.size()) : calls[rank].factor);
+    const uint8_t* from = pieces[rank].data() + start;
+    for (size_t at = 0; at < kChunkBytes; at += sizeof(Four)) {
+      Four part;
+      Four sum;
+      std::memcpy(&part, from + at, sizeof part);
+      std::memcpy(&sum, into.data() + at, sizeof sum);
+      if (is_scaled) part *= factor;
+      sum = rank == 0 ? part : sum + part;
+      std::memcpy(into.data() + at, &sum, sizeof sum);
+    }
+  }
+  return true;
+}
+
 void reduce_into(std::span<Outlet> outlets, const Pieces& pieces, const std::vector<Call>& calls) {
   const Dtype dtype = find_dtype(calls[0].in[0].dtype).value_or(Dtype::kUint8);
   const size_t size = pieces[0].size();
+  thread_local std::array<uint8_t, kChunkBytes> sums;
   for (size_t start = 0; start == 0 || start < size; start += kChunkBytes) {
     const size_t length = std::min(kChunkBytes, size - start);
+    if (length == kChunkBytes && add_floats(pieces, start, calls, sums)) {
+      for (Outlet& outlet : outlets) outlet.add(sums);
+      continue;
+    }
     Arrays parts;
     for (const Piece piece : pieces) {
       const uint8_t* first = piece.data() + start;

@@ -152,7 +152,9 @@ void Files::take(const Pending& pending) {
                 event["time"],
                 event.at("calls")};
   if (path.starts_with('/') && (access.changes_existence() || access.changes_content()) &&
-      written_outside.size() < kMaxOutside) {
+      written_outside.size() < kMaxOutside &&
+      std::ranges::none_of(written_outside,
+                           [&](const auto& each) { return is_below(path, each); })) {
     written_outside.insert(path);
   }
   follow_held(access);

@@ -60,7 +60,7 @@ class ScriptKind : public Kind {
         job.hash_seeds.push_back(c.hash_seed + rank % kHashSeeds);
       for (size_t use = 0; use < c.held.size(); ++use) {
         Json point = c.held[use].write();
-        point["is_held"] = use == run;
+        point["is_last"] = use == run;
         job.tasks[c.held[use].rank]["points"].push_back(std::move(point));
       }
       job.launch = {
@@ -83,7 +83,7 @@ class ScriptKind : public Kind {
     Names effects;
     for (const Run& run : trial.observation) {
       for (const std::string& path : ScriptRecord::of(run).files.written_outside)
-        effects.push_back("It really wrote or removed " + path + ", outside the working folder.");
+        effects.push_back("It really changed " + path + ", outside the working folder.");
     }
     return effects;
   }

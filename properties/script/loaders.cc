@@ -40,8 +40,10 @@ void Loaders::saw(int rank, const Json& event) {
       if (pass.batches++ == 0) pass.first_batch = event.value("digest", Json());
       for (const Json& index : event.value("order", Json::array())) pass.order.push_back(index);
       if (pass.state != Pass::kFed) pass.state = Pass::kFetched;
-    } else if (what == "batch" && pass.state == Pass::kUsed) {
-      pass.state = Pass::kIdle;
+    } else if (what == "batch") {
+      // A lone batch that no model has had by now was only looked at, as by next(iter(loader)).
+      if (pass.state == Pass::kUsed || (pass.state == Pass::kFetched && pass.batches == 1))
+        pass.state = Pass::kIdle;
     } else if (what == "exhausted" && is_own) {
       pass.is_exhausted = true;
       if (pass.state == Pass::kUsed) pass.state = Pass::kIdle;
@@ -59,6 +61,7 @@ void Loaders::close(int rank, const std::string& name, Loader& loader) {
   if (!now.optimizer) return;
   const Pass before = std::exchange(loader.last_training, now);
   ++loader.training_passes;
+  if (rank == 0 && training_line.empty()) training_line = now.start["where"];
   if (before.optimizer != now.optimizer || now.start["shuffles"] != true ||
       (before.start["dataset"] != now.start["dataset"] && before.first_batch != now.first_batch)) {
     return;

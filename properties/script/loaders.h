@@ -29,6 +29,7 @@ class Loaders {
 
   int64_t compared = 0;
   std::optional<Repeat> repeat;
+  std::string training_line;  // of the first loader that trained, if any did
 
  private:
   struct Pass {

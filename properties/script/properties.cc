@@ -89,13 +89,15 @@ Outcome replicas_agree(const Trial& trial) {
 Outcome data_sharded(const Trial& trial) {
   Outcome outcome;
   if (!trial.scope.as<ScriptTerms>().is_sharded) return outcome;
+  const std::string& loader = last_record(trial).loaders.training_line;
   for (const auto& [group, batches] : last_record(trial).replicas.batches) {
     const int64_t distinct = std::ranges::max(batches.classes) + 1;
     if (distinct == 1 && batches.varies) {
       return Outcome::broken(fmt::format(
-          "ranks {} train on the same batches, in every step at {}\nUsually mended by a "
+          "ranks {} train on the same batches, in every step at {}\n{}Usually mended by a "
           "DistributedSampler, or by a seed for the data that depends on the rank.\n{}",
           fmt::join(batches.members, ", "), batches.where,
+          loader.empty() ? "" : "They come from the loader at " + loader + ".\n",
           trial.scope.contract.hint("that is meant", "data", "any")));
     }
     if (distinct < std::ssize(batches.members) && batches.varies) {

@@ -54,8 +54,8 @@ class Holding {
     for (size_t look : {0, 1}) {
       if (!sees_otherwise(look)) continue;
       const Access& early = files(1 - look).held.at(look).access;
-      // A library may well ask for no reason that matters.
-      if (early.point.use == Use::kAsk && early.where != early.point.line) return warning();
+      // A library may well ask or list for no reason that matters.
+      if (early.point.use != Use::kRead && early.where != early.point.line) return warning();
       return shown(1 - look, fmt::format("rank {} {}", early.point.rank,
                                          early.found.is_null() ? "does not find it"
                                                                : "reads something else"));
@@ -132,11 +132,16 @@ Outcome files_ordered(const Trial& trial) {
   for (const Run& run : trial.observation) {
     const auto& clash = ScriptRecord::of(run).files.clash;
     if (!clash) continue;
+    const auto& c = trial.c.as<ScriptCase>();
+    const bool is_apart = c.node_of(clash->first.point.rank) != c.node_of(clash->second.point.rank);
     return Outcome::broken(
         fmt::format(
             "two ranks write one file at the same time\n{}\nUsually mended by writing it on "
-            "one rank only, or by putting the rank in its name.",
-            unordered(clash->first, clash->second)),
+            "one rank only, or by putting the rank in its name.{}",
+            unordered(clash->first, clash->second),
+            is_apart ? "\n" + trial.scope.contract.hint("each node has a disk of its own", "files",
+                                                        "per-node")
+                     : ""),
         "clash", lanes_of(clash->first, clash->second, trial.c.world));
   }
   if (!trial.c.as<ScriptCase>().held.empty()) return Holding(trial).judge();

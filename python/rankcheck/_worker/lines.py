@@ -22,7 +22,7 @@ class Lines:
     def __init__(
         self, own: Iterable[CodeType], on_new: Callable[[str], None] | None = None
     ) -> None:
-        """`on_new` is for a script, whose top level counts too. It gets each line as it first runs."""
+        """`on_new` is for a script, whose top level counts too. It gets each newly run line."""
         self._on_new = on_new
         self._waiting: dict[int, set[int]] = {}  # by the id of a code object
         self._met: list[CodeType] = []  # so that no id is used again

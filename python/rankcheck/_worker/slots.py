@@ -14,6 +14,7 @@ from . import tensors
 from .channel import Message
 
 LEAST_BYTES = 1 << 18
+_CLOSE_ON_EXEC = 1
 
 _free: dict[int, list[Slot]] = collections.defaultdict(list)
 
@@ -22,7 +23,8 @@ class Slot:
     """Its size is a power of two, so that it fits many calls. Unused pages cost nothing."""
 
     def __init__(self, size: int) -> None:
-        descriptor = os.memfd_create("rankcheck")
+        # Conda's Python has no os.memfd_create.
+        descriptor = ctypes.CDLL(None).memfd_create(b"rankcheck", _CLOSE_ON_EXEC)
         os.ftruncate(descriptor, size)
         self._path = f"/proc/{os.getpid()}/fd/{descriptor}"
         self._map = mmap.mmap(descriptor, size)

@@ -10,6 +10,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Iterable
+from pathlib import PurePath
 from types import FrameType
 
 Lines = Iterable[tuple[str, int | None]]
@@ -18,6 +19,7 @@ _own_files: set[str] = set()
 _START = os.getcwd()
 prefers_users = False  # For a script, a line of the user's is shown before any of a library's.
 _WORKER = os.path.dirname(os.path.realpath(__file__)) + os.sep
+_list = os.listdir  # A script's rank later puts an observer in its place.
 _STANDARD = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
 
 
@@ -36,12 +38,28 @@ def is_own(path: str) -> bool:
 
 
 @functools.cache
+def _holds_packages(folder: str) -> bool:
+    """Whether pip has installed into it, as into site-packages or with --target."""
+    if folder.endswith(("site-packages", "dist-packages")):
+        return True
+    is_users = any(f"{each}/".startswith(f"{folder}/") for each in (_START, *_own_files))
+    is_searched = os.path.isdir(folder) and folder in map(os.path.realpath, sys.path)
+    return is_searched and not is_users and any(n.endswith(".dist-info") for n in _list(folder))
+
+
+def _installed_as(path: str) -> str | None:
+    """The file's name among the installed packages, if it is one of theirs."""
+    folders = (folder for folder in PurePath(path).parents if _holds_packages(str(folder)))
+    return next((os.path.relpath(path, folder) for folder in folders), None)
+
+
+@functools.cache
 def is_beside_subject(path: str | None) -> bool:
     """Whether this is the subject's file, or other code of the user's that is not installed."""
     if not path or not path.endswith(".py"):
         return bool(path and is_own(path))
     path = os.path.realpath(path)
-    return is_own(path) or (shown(path) is not None and "-packages" not in path)
+    return is_own(path) or (shown(path) is not None and not _installed_as(path))
 
 
 @functools.cache
@@ -54,7 +72,7 @@ def shown(filename: str) -> str | None:
     if is_library and path not in _own_files:
         return None
     inside = os.path.relpath(path, _START)
-    return re.sub(r".*(site|dist)-packages/", "", path if inside.startswith("..") else inside)
+    return _installed_as(path) or (path if inside.startswith("..") else inside)
 
 
 def _users(lines: Lines) -> list[str]:

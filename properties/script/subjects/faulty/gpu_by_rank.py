@@ -12,7 +12,7 @@ def main():
     rank = dist.get_rank()
     torch.cuda.set_device(rank)  # reported
     torch.manual_seed(rank)
-    model = DDP(nn.Linear(4, 1).cuda(), device_ids=[rank])  # reported
+    model = DDP(nn.Linear(4, 1).cuda(), device_ids=[rank])
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 
     for _ in range(3):

@@ -1,4 +1,4 @@
-"""Watches what the rank does with files through Python and torch.save, and holds it back if told to.
+"""Watches what the rank does with files through Python and torch.save, and holds it back.
 
 A use is told once it is done. A look has the time at which it ended, and a change the time at which
 it began, so a look that saw a change is always the later.
@@ -17,7 +17,9 @@ import os
 import pathlib
 import shutil
 import stat
+import sys
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -68,6 +70,19 @@ def _observe(owner: Any, name: str, observer: Callable[..., Any]) -> None:
 
 def _names(entries: Any) -> int:
     return digests.of_bytes(ascii(sorted(map(str, entries))).encode())
+
+
+def _is_search_for_modules(folder: Any) -> bool:
+    """Python and libraries list the folders on the path, the script's among them, for plugins."""
+    if os.path.abspath(folder) not in map(os.path.abspath, sys.path):
+        return False
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(sys._getframe()))
+    for file in files:
+        if where.is_beside_subject(file):
+            return False
+        if where.shown(file) or "importlib" in file or "pkgutil" in file:
+            return True
+    return True
 
 
 def _content(path: Any) -> int:
@@ -139,8 +154,8 @@ class Files:
         for point in self._points:
             if point["use"] == use and point["line"] == line:
                 event["is_point"] = True
-                if point["is_held"] and point["nth"] == event["nth"]:
-                    self._hold()
+                if point["nth"] == event["nth"]:
+                    self._hold(point["is_last"])
         began = time.monotonic()
         try:
             yield event
@@ -150,8 +165,8 @@ class Files:
         finally:
             self._tell(event, self._shown(path), time.monotonic() if use in _LOOKS else began)
 
-    def _hold(self) -> None:
-        events.signal({"type": "held"})
+    def _hold(self, is_last: bool) -> None:
+        events.signal({"type": "held", "is_last": is_last})
         while not os.path.exists(self._go):
             time.sleep(_PAUSE)
 
@@ -186,6 +201,8 @@ class Files:
             return answer
 
     def _list(self, do: Any, path: Any, *_: Any) -> Any:
+        if _is_search_for_modules(path):
+            return do()
         with self._use("list", path) as event:
             answer = do()
             event["found"] = _names(answer if isinstance(answer, list) else os.listdir(path))

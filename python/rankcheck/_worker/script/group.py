@@ -83,7 +83,8 @@ class Group:
         asked = dict(inspect.signature(groups.init_process_group).bind(*args, **kwargs).arguments)
         if not events.is_rank():
             raise RuntimeError(
-                "rankcheck follows ranks that torchrun or torch.multiprocessing.spawn starts, and this process is neither"
+                "rankcheck follows ranks that torchrun or torch.multiprocessing.spawn starts, "
+                "and this process is neither"
             )
         backend, device = str(asked.get("backend") or "").lower(), asked.get("device_id")
         is_on_gpu = device is not None and not str(device).startswith("cpu")

@@ -146,7 +146,7 @@ class _Rank:
         Loaders(lambda: setattr(training, "has_fresh_batch", [True, True]))
         self._new_line = -1, ""  # the first since the rank's last call, with its number of calls
         self._lines = Lines([], self._note_line)
-        Files(join["task"]["points"], join["tmp"], f"{join['folder']}/go")
+        Files(join["task"]["points"], join["tmp"], f"{join['folder']}/go-{own}")
 
     def _seed(self) -> None:
         rank.seed_generators(self._join["seed"])

@@ -55,7 +55,7 @@ class Spawning:
         ask: Callable[[Message], NoReturn],
         reseed: Callable[[], None],
     ) -> None:
-        """`known` is what earlier runs have learnt of how the script spawns, and `ask` adds to it."""
+        """`known` is what earlier runs have learnt of how the script spawns. `ask` adds to it."""
         self._rank, self._world = join["rank"], join["world"]
         self._known, self._store, self._ask, self._reseed = known, store, ask, reseed
         self.rounds = 0
@@ -73,7 +73,8 @@ class Spawning:
             self._ask({"spawns": due})
         if nprocs != self._world:
             raise RuntimeError(
-                f"the script spawns {nprocs} ranks here and {self._world} elsewhere, which rankcheck cannot follow"
+                f"the script spawns {nprocs} ranks here and {self._world} elsewhere, "
+                "which rankcheck cannot follow"
             )
         prepared = multiprocessing.spawn.get_preparation_data("SpawnProcess")
         self._store.set(f"spawn/{self.rounds}", _pack(dict(os.environ), prepared, (fn, args)))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import gc
-import sys
 import threading
 import weakref
 from collections.abc import Callable, Iterator
@@ -27,7 +26,7 @@ _MAX_KEPT_MODELS = 4
 
 @dataclass
 class Replicated:
-    """Parameters that one group of ranks shares. A "sharded" set has none: its ranks share a model."""
+    """Parameters that one group of ranks shares. A "sharded" set has none, but shares a model."""
 
     sort: str
     group: Any
@@ -99,10 +98,10 @@ def _settings(optimizer: Any) -> str:
 
 def _data_group(module: Any) -> Any:
     """The ranks that a sharded model expects different data on; None for any other module."""
-    fsdp = sys.modules.get("torch.distributed.fsdp")
-    if isinstance(module, getattr(fsdp, "FullyShardedDataParallel", ())):
+    bases = {base.__name__ for base in type(module).__mro__}
+    if "FullyShardedDataParallel" in bases:
         return module.process_group
-    if isinstance(module, getattr(fsdp, "FSDPModule", ())):
+    if "FSDPModule" in bases:
         meshes = (getattr(each, "device_mesh", None) for each in module.parameters())
         mesh = next((each for each in meshes if each is not None), None)
         return None if mesh is None else mesh.get_group(0)
@@ -125,10 +124,8 @@ class Training:
         self._before: list[list[int | None] | None] = []
         self._fed: list[int] = []
         self._thread = threading.local()
-        self.has_fresh_batch = [
-            False,
-            False,
-        ]  # for a forward that does not learn, and one that does
+        # For a forward that does not learn, and for one that does.
+        self.has_fresh_batch = [False, False]
         events.around(DistributedDataParallel, "__init__")(self._wrap)
         events.around(DistributedDataParallel, "forward")(self._forward)
         events.around(torch.nn.Module, "__call__")(self._call)
@@ -145,11 +142,12 @@ class Training:
         model.model = self._wrapped[tuple(model.members)]
         self._wrapped[tuple(model.members)] += 1
         self._models[id(ddp)] = model
-        weakref.finalize(ddp, self._retire, id(ddp)).atexit = False
+        weakref.finalize(ddp, self._retire, id(ddp))
         events.tell("model", gpus=_gpus_of(list(named.values())), where=where.here())
 
     def _retire(self, key: int) -> None:
-        self._models[-1 - self._models[key].model] = self._models.pop(key)
+        model = self._models.pop(key)
+        self._models[-1 - model.model] = model
         for old in [each for each in self._models if each < 0][:-_MAX_KEPT_MODELS]:
             del self._models[old]
 
