@@ -1,5 +1,7 @@
 """One seed of the detection score: every subject in the catalogues."""
 
+import json
+import re
 import subprocess
 
 import pytest
@@ -17,6 +19,10 @@ def test_a_faulty_subject_is_caught_at_its_smallest(entry):
     assert finding, check["properties"]
     assert entry.is_smallest(finding), finding["counterexample"]
     assert not finding["flaky"]
+    if entry.is_script:
+        lines = enumerate((entry.folder / entry.file).read_text().splitlines(), start=1)
+        for number in (number for number, line in lines if "# reported" in line):
+            assert re.search(rf"{entry.name}.py:{number}\b", json.dumps(finding)), finding
     if also := also - set(finding["also"]):  # They break on larger cases only.
         (check,) = entry.check("--seed=1", "--cases=60", "--group=sim")
         assert also <= {
@@ -32,6 +38,7 @@ def test_a_sound_subject_passes(entry):
     assert {key: check["contract"][key] for key in inferred} == inferred
     assert set(inferred) <= set(check["inferred"])
     assert entry.settings.get("warns", "") in " ".join(check["warnings"])
+    assert not (entry.is_script and check["warnings"]) or "warns" in entry.settings
 
 
 def test_every_property_has_a_subject_that_breaks_it():

@@ -89,6 +89,9 @@ CaseResult CaseRunner::prepare(Case c, Mode mode) const {
 }
 
 void CaseRunner::note_lines(const Run& run) {
+  // A script's rank that never ended has not said which lines it ran.
+  const auto is_silent = [](const RankRecord& rank) { return rank.trail && rank.lines.is_null(); };
+  if (std::ranges::any_of(run.ranks, is_silent)) return;
   for (const RankRecord& rank : run.ranks) {
     for (const auto& [state, files] : rank.lines.items()) {
       for (const auto& [file, numbers] : files.items()) {

@@ -11,7 +11,8 @@ constexpr size_t kMaxFollowUps = 16;
 
 CaseResult Scripts::follow_up(CaseResult result) {
   const auto follow_ups = runner_.kind().follow_ups(result.trial(runner_.scope()));
-  if (has_witness_ && !follow_ups.empty() && result.failure())
+  // A race that has been shown may strike by itself in a later run, where Gloo cannot tell of it.
+  if (has_witness_ && result.failure() && (!follow_ups.empty() || result.mode == Mode::kReal))
     std::ranges::fill(result.outcomes, Outcome::skipped());
   for (const auto& [name, data] : follow_ups) {
     if (has_witness_ || followed_.contains(name)) continue;

@@ -75,6 +75,12 @@ Outcome replicas_agree(const Trial& trial) {
   if (const auto& drift = replicas.drift)
     return Outcome::broken(drift_in_words(*drift) + cause_in_words(*drift), "",
                            drift_lanes(*drift, trial.c.world));
+  if (!replicas.unstepped_difference.empty()) {
+    return {Outcome::kWarns,
+            fmt::format("DDP's {} differs between ranks when the script ends. No torch optimizer "
+                        "stepped it, so no step could be checked.",
+                        replicas.unstepped_difference)};
+  }
   if (const auto& drift = replicas.unwrapped_drift) {
     return {Outcome::kWarns,
             fmt::format(
@@ -92,12 +98,15 @@ Outcome data_sharded(const Trial& trial) {
   const std::string& loader = last_record(trial).loaders.training_line;
   for (const auto& [group, batches] : last_record(trial).replicas.batches) {
     const int64_t distinct = std::ranges::max(batches.classes) + 1;
-    if (distinct == 1 && batches.varies) {
+    // The first may differ by chance, since it alone validates or logs, and draws as it does so.
+    const bool is_first_apart = distinct == 2 && batches.members.size() > 2 &&
+                                std::ranges::count(batches.classes, batches.classes[0]) == 1;
+    if ((distinct == 1 || is_first_apart) && batches.varies) {
       return Outcome::broken(fmt::format(
           "ranks {} train on the same batches, in every step at {}\n{}Usually mended by a "
           "DistributedSampler, or by a seed for the data that depends on the rank.\n{}",
-          fmt::join(batches.members, ", "), batches.where,
-          loader.empty() ? "" : "They come from the loader at " + loader + ".\n",
+          fmt::join(batches.members.begin() + distinct - 1, batches.members.end(), ", "),
+          batches.where, loader.empty() ? "" : "They come from the loader at " + loader + ".\n",
           trial.scope.contract.hint("that is meant", "data", "any")));
     }
     if (distinct < std::ssize(batches.members) && batches.varies) {
@@ -221,7 +230,9 @@ void reconsider_script(const Trial& trial, std::vector<Outcome>& outcomes) {
     if (last_record(trial).has_group) return;
     std::ranges::fill(outcomes, Outcome::skipped());
     outcomes[kCompleted] = {Outcome::kUnknown,
-                            "the script made no process group, so nothing distributed was checked"};
+                            "the script made no process group, so nothing distributed was checked\n"
+                            "Ranks that a script starts by itself are followed only under "
+                            "torch.multiprocessing.spawn."};
     return;
   }
   // What held so far says nothing of the rest.

@@ -132,9 +132,9 @@ void Replicas::end() {
       const Latest& a = of_model_[{model, rank}];
       const Latest& b = of_model_[{model, other}];
       const auto parameter = first_difference(own, theirs, "after");
-      if (drift || terms_.replicas == ScriptTerms::kNone || !parameter ||
-          std::tie(a.calls, a.repeat) == std::tie(b.calls, b.repeat))
-        continue;
+      if (drift || terms_.replicas == ScriptTerms::kNone || !parameter) continue;
+      if (a.step == 0 && b.step == 0) unstepped_difference = *parameter;
+      if (std::tie(a.calls, a.repeat) == std::tie(b.calls, b.repeat)) continue;
       drift = {Drift::kUnstepped,
                *parameter,
                {rank, other},

@@ -45,6 +45,7 @@ class Replicas {
   int64_t compared = 0;
   std::optional<Drift> drift;
   std::optional<Drift> unwrapped_drift;  // of parameters that only started equal
+  std::string unstepped_difference;      // a parameter of a model that no optimizer has stepped
   std::map<std::string, Batches> batches;
 
  private:

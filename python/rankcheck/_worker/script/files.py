@@ -9,6 +9,7 @@ from __future__ import annotations
 import builtins
 import collections
 import contextlib
+import errno
 import fcntl
 import functools
 import glob
@@ -252,7 +253,20 @@ class Files:
             self._write(lambda: real(writer, path), path, False, True)
 
     def _rename(self, do: Any, source: Any, target: Any, **_: Any) -> Any:
-        return self._change("remove", source, lambda: self._change("replace", target, do))
+        def rename() -> None:
+            try:
+                do()
+            except OSError as error:
+                # Without root, an overlay cannot rename a folder that was there before the run.
+                is_inside = all(self._shown(each).startswith("./") for each in (source, target))
+                if not (error.errno == errno.EXDEV and is_inside and os.path.isdir(source)):
+                    raise
+                with contextlib.suppress(FileNotFoundError):
+                    os.rmdir(target)
+                shutil.copytree(source, target, symlinks=True)
+                shutil.rmtree(source)
+
+        return self._change("remove", source, lambda: self._change("replace", target, rename))
 
     def _remove(self, do: Any, path: Any, *_: Any, **__: Any) -> Any:
         return self._change("remove", path, do)
