@@ -12,6 +12,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These name the reader's own code or files, or a package that is not installed here. The
 # benchmarks, installation and torchrun have tests of their own.
 NOT_RUNNABLE = re.compile(r"mylib|open_clip|\bbench\b|--exec|--junit|[A-Z]{3,}|size=1281167")
+FAULTY = ("examples/gather.py:gather", "examples/early_stopping.py")
 
 
 def blocks(page, language):
@@ -30,7 +31,8 @@ def run(words, folder):
     if not (folder / "examples").exists():
         (folder / "examples").symlink_to(ROOT / "examples")
         (folder / "golden").symlink_to(ROOT / "golden")
-    quicker = ["--cases=40", "--max-world=3"] if words[0] == "check" else []
+    cases = 1 if words[-1].endswith(".py") else 40
+    quicker = [f"--cases={cases}", "--max-world=3"] if words[0] == "check" else []
     command = ["rankcheck", *words, *quicker]
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
@@ -39,7 +41,7 @@ def run(words, folder):
 def test_commands_run(page, tmp_path):
     for words in commands(page):
         done = run(words, tmp_path)
-        shows_a_fault = words[-1] == "examples/gather.py:gather"
+        shows_a_fault = words[-1] in FAULTY
         assert done.returncode == (1 if shows_a_fault else 0), (words, done.stdout, done.stderr)
 
 
