@@ -6,12 +6,14 @@
 #include <rankcheck/properties/sampler/kind.h>
 #include <rankcheck/properties/script/kind.h>
 #include <rankcheck/properties/stratified/kind.h>
+#include <rankcheck/properties/test/kind.h>
 
 namespace rankcheck::properties {
 
 const std::vector<const harness::Kind*>& kinds() {
   static const std::vector<const harness::Kind*> all = {
       &script_kind(),                      //
+      &test_kind(),                        //
       &gather_kind(),                      //
       &collective_kind("all_gather"),      //
       &collective_kind("all_reduce"),      //

@@ -22,6 +22,8 @@ struct Outcome {
   std::string tag;
   // Data for reports that draw: see docs/architecture.md.
   Json evidence;
+  // With kUnknown: the subject uses rankcheck wrongly, and the check ends with this message.
+  bool is_misuse = false;
 
   static Outcome skipped(std::string reason = "") { return {kSkipped, std::move(reason)}; }
   static Outcome holds() { return {kHolds}; }
@@ -72,15 +74,21 @@ class Kind {
   virtual std::string outside(const Case& /*c*/, const Scope& /*scope*/) const { return ""; }
   // "2 ranks, rows [0, 1], float32".
   virtual std::string describe(const Case& c) const = 0;
+  // The case's inputs as source code, for a kind whose users declare their own.
+  virtual std::string listing(const Case& /*c*/, const Scope& /*scope*/) const { return ""; }
 
   virtual std::vector<Job> jobs(const Case& c, const Scope& scope) const = 0;
+  // Costlier jobs to run in place of those, if the trial cannot be judged by them alone.
+  virtual std::vector<Job> closer_look(const Trial& /*trial*/) const { return {}; }
   // An outcome for each of properties().
   virtual std::vector<Outcome> judge(const Trial& trial) const = 0;
 
   // True if subjects are whole scripts. `judge` then gets the trials that broke `completes` too.
   virtual bool runs_scripts() const { return false; }
-  // Has the last word on a script's outcomes, of which `completes` is the first. Skipping that one
-  // lays the breakdown to another property; if none is broken, the script has refused the case.
+  // True if subjects are users' own tests, which have their own settings.
+  virtual bool runs_tests() const { return false; }
+  // Has the last word on the outcomes, of which `completes` is the first. Skipping that one lays
+  // the breakdown to another property; if none is broken, the subject has refused the case.
   virtual void reconsider(const Trial& /*trial*/, std::vector<Outcome>& /*outcomes*/) const {}
   // Cases that would show a fault which this trial only hints at, each with a name for that fault.
   virtual std::vector<std::pair<std::string, Json>> follow_ups(const Trial& /*trial*/) const {

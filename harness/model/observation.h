@@ -36,6 +36,8 @@ struct Job {
   bool may_raise = false;
   // True: the case is skipped if every rank's result is "refused", and is broken if only some are.
   bool may_refuse = false;
+  // True: the case is skipped if any rank's result is "dropped", whatever became of the others.
+  bool may_drop = false;
   // True: it runs on other processes than the rest, since what it leaves in the subject's caches
   // could fail them. An inference tensor does that.
   bool apart = false;

@@ -30,6 +30,7 @@ struct RankStory {
 struct Finding {
   Json counterexample;
   std::string summary;  // the case in words
+  std::string listing;  // its inputs as source code; empty for most kinds
   std::vector<RankStory> ranks;
   Json evidence;
   std::string on_gloo;  // empty if it was not run there
@@ -62,7 +63,7 @@ struct Report {
   uint64_t seed = 0;
   Contract contract;
   bool replayed = false;
-  bool is_script = false;  // That it completes is then a result by itself.
+  bool completing_suffices = false;  // for a script or a test, which asserts things by itself
   Json versions = Json::object();
   int64_t cases = 0;  // each counted once, in whichever modes it ran
   int64_t sim_cases = 0;
@@ -91,7 +92,7 @@ struct Report {
   // Whether any case got past `completes`.
   bool judged_results() const {
     return std::ranges::any_of(properties, [&](const PropertyReport& property) {
-      return (is_script || property.name != kCompletes) && property.cases > 0;
+      return (completing_suffices || property.name != kCompletes) && property.cases > 0;
     });
   }
 };

@@ -205,7 +205,7 @@ class SpaceOf : public Space {
     tidy = [function](std::any& c) { function(cast(c)); };
   }
 
-  void also_shrink_with(std::vector<Typed> (*function)(const Typed&)) {
+  void also_shrink_with(const std::function<std::vector<Typed>(const Typed&)>& function) {
     simpler = [function](const std::any& c) {
       std::vector<std::any> all;
       for (Typed& each : function(cast(c))) all.emplace_back(std::move(each));

@@ -20,6 +20,7 @@ struct Subject {
   bool is_python = false;
   // The hash seeds whose hosts are sure to be needed. They load side by side.
   Ints hash_seeds = {1};
+  std::string interpreter;  // of a Python subject
 };
 
 // For a program that speaks the protocol of docs/protocol.md: sends it a request's fields, and

@@ -25,20 +25,37 @@ void become_host(const Subject& subject, int64_t hash_seed) {
 
 }  // namespace
 
-Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout)
-    : Host(subject, hash_seed, load_timeout, Peer::make()) {}
-
-Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout,
-           std::pair<Peer, Peer::Ends> link)
+Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout, SpareHosts* spares)
     : name_(subject.name),
       load_timeout_(load_timeout),
-      peer_(std::move(link.first)),
-      keeper_(link.second, [&] { become_host(subject, hash_seed); }) {
+      spares_(subject.is_python ? spares : nullptr),
+      spare_name_(to_text({subject.interpreter, hash_seed, subject.load.value("device", ""),
+                           subject.load.value("backend", "")})) {
+  if (spares_ != nullptr) process_ = std::move((*spares_)[spare_name_]);
+  if (!process_)
+    process_ =
+        std::make_unique<HostProcess>(Peer::make(), [&] { become_host(subject, hash_seed); });
   // The arguments go as text, so that none is taken for part of the protocol.
   Json request = {
       {"type", "load"}, {"subject", subject.name}, {"arguments", to_text(subject.arguments)}};
   request.update(subject.load);
-  peer_.channel().post(request);
+  if (spares_ != nullptr) request["is_spared"] = true;
+  for (const std::string& module : process_->preloaded) request["preload"][module] = nullptr;
+  process_->peer.channel().post(request);
+}
+
+// A process that is in any other state than idle is not worth keeping.
+Host::~Host() {
+  if (spares_ == nullptr || description_.is_null()) return;
+  try {
+    if (ask({{"type", "unload"}}).at("type") != "unloaded") return;
+    for (const auto& entry : std::filesystem::directory_iterator(scratch()))
+      std::filesystem::remove_all(entry);
+    process_->peer.forget_output();
+    (*spares_)[spare_name_] = std::move(process_);
+  } catch (...) {
+    process_.reset();
+  }
 }
 
 const Json& Host::description() {
@@ -46,12 +63,12 @@ const Json& Host::description() {
   const auto refuse = [&](const std::string& cause) {
     return UsageError(fmt::format("cannot load {}: {}", name_, cause));
   };
-  const auto event = Peer::wait({&peer_}, after(load_timeout_));
+  const auto event = Peer::wait({&process_->peer}, after(load_timeout_));
   if (!event) {
     throw refuse(fmt::format("it was still loading after {} s; --timeout raises the limit{}",
-                             load_timeout_, last_words(peer_.output())));
+                             load_timeout_, last_words(process_->peer.output())));
   }
-  if (!event->message) throw refuse("its process ended" + last_words(peer_.output()));
+  if (!event->message) throw refuse("its process ended" + last_words(process_->peer.output()));
   const Json& reply = *event->message;
   if (reply["type"] == "broken") throw ProtocolError(reply.value("message", ""));
   if (reply["type"] != "loaded") throw refuse(reply.value("message", to_text(reply)));
@@ -61,10 +78,11 @@ const Json& Host::description() {
 
 Json Host::ask(const Json& request, const std::vector<int>& descriptors) {
   description();
-  peer_.channel().send(request, descriptors);
-  auto event = Peer::wait({&peer_}, after(kRequestSeconds));
+  process_->peer.channel().send(request, descriptors);
+  auto event = Peer::wait({&process_->peer}, after(kRequestSeconds));
   if (!event || !event->message) {
-    throw HarnessError("the process that starts ranks is gone" + last_words(peer_.output()));
+    throw HarnessError("the process that starts ranks is gone" +
+                       last_words(process_->peer.output()));
   }
   return *std::move(event->message);
 }
@@ -77,7 +95,10 @@ RankProcess Host::fork(const Json& join) {
   return {std::move(peer), pid};
 }
 
-void Host::preload(const std::string& module) { ask({{"type", "preload"}, {"module", module}}); }
+void Host::preload(const std::string& module) {
+  ask({{"type", "preload"}, {"module", module}});
+  process_->preloaded.push_back(module);
+}
 
 void Host::adapt(const Json& load) {
   description_.update(ask({{"type", "adapt"}, {"load", load}}).at("description"));
@@ -98,7 +119,9 @@ std::string Host::reap(pid_t pid) {
   return fmt::format("signal {}", WTERMSIG(status));
 }
 
-void Host::dismiss(pid_t pid) { peer_.channel().send({{"type", "dismiss"}, {"pid", pid}}); }
+void Host::dismiss(pid_t pid) {
+  process_->peer.channel().send({{"type", "dismiss"}, {"pid", pid}});
+}
 
 std::string Host::locate(const std::string& output) {
   return ask({{"type", "locate"}, {"output", output}}).value("where", "");

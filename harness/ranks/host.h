@@ -2,7 +2,7 @@
 #pragma once
 
 #include <rankcheck/harness/model/subject.h>
-#include <rankcheck/harness/process/keeper.h>
+#include <rankcheck/harness/ranks/spare_hosts.h>
 
 namespace rankcheck::harness {
 
@@ -13,8 +13,13 @@ struct RankProcess {
 
 class Host {
  public:
-  // Returns at once, so that several hosts can load side by side.
-  Host(const Subject& subject, int64_t hash_seed, double load_timeout);
+  // Returns at once, so that several hosts can load side by side. With `spares`, a Python host
+  // takes its process from there, and leaves it there.
+  Host(const Subject& subject, int64_t hash_seed, double load_timeout,
+       SpareHosts* spares = nullptr);
+  Host(const Host&) = delete;
+  Host& operator=(const Host&) = delete;
+  ~Host();
 
   // What the subject takes, and the "versions" it runs on. Waits for the subject to load, and
   // throws UsageError if it cannot be loaded or bound.
@@ -39,17 +44,16 @@ class Host {
   // All of the user's own lines in such a stack, from the outermost.
   Names stack_in(const std::string& output);
 
-  const std::filesystem::path& scratch() const { return keeper_.scratch(); }
+  const std::filesystem::path& scratch() const { return process_->keeper.scratch(); }
 
  private:
-  Host(const Subject& subject, int64_t hash_seed, double load_timeout,
-       std::pair<Peer, Peer::Ends> link);
   Json ask(const Json& request, const std::vector<int>& descriptors = {});
 
   std::string name_;
   double load_timeout_;
-  Peer peer_;
-  Keeper keeper_;
+  SpareHosts* spares_;
+  std::string spare_name_;
+  std::unique_ptr<HostProcess> process_;
   Json description_;
 };
 

@@ -9,8 +9,10 @@ constexpr size_t kMaxIdleRanks = 200;
 
 }  // namespace
 
-LocalRanks::LocalRanks(Subject subject, double timeout)
-    : subject_(std::move(subject)), load_timeout_(20 + 10 * std::clamp(timeout, 0.0, 1e6)) {
+LocalRanks::LocalRanks(Subject subject, double timeout, std::shared_ptr<SpareHosts> spares)
+    : subject_(std::move(subject)),
+      load_timeout_(20 + 10 * std::clamp(timeout, 0.0, 1e6)),
+      spares_(std::move(spares)) {
   for (const int64_t seed : subject_.hash_seeds) host(seed);
 }
 
@@ -21,7 +23,7 @@ int64_t LocalRanks::world_limit(Mode mode) const {
 Host& LocalRanks::host(int64_t hash_seed) {
   if (!subject_.is_python) hash_seed = 1;
   auto& entry = hosts_[hash_seed];
-  if (!entry) entry = std::make_unique<Host>(subject_, hash_seed, load_timeout_);
+  if (!entry) entry = std::make_unique<Host>(subject_, hash_seed, load_timeout_, spares_.get());
   return *entry;
 }
 
@@ -81,6 +83,7 @@ Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
     pools_.clear();
     hosts_.clear();
     subject_.load.update(needs["load"]);
+    for (const int64_t seed : subject_.hash_seeds) host(seed);
     description();
   } else {
     for (const int64_t seed : std::set(seeds.begin(), seeds.end()))

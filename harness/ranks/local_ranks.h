@@ -13,7 +13,7 @@ namespace rankcheck::harness {
 class LocalRanks : public Ranks {
  public:
   // Starts to load the subject. The longer a case may take, the longer may that.
-  LocalRanks(Subject subject, double timeout);
+  LocalRanks(Subject subject, double timeout, std::shared_ptr<SpareHosts> spares = nullptr);
 
   std::string subject_name() const override { return subject_.name; }
   const Json& description() override { return host(1).description(); }
@@ -38,6 +38,7 @@ class LocalRanks : public Ranks {
 
   Subject subject_;
   double load_timeout_;
+  std::shared_ptr<SpareHosts> spares_;
   double starting_seconds_ = 0;
   std::map<int64_t, std::unique_ptr<Host>> hosts_;
   std::list<Kept> pools_;  // the last used comes first

@@ -40,6 +40,7 @@ std::string finding_html(const Report& report, const PropertyReport& property,
   if (property.name == kCompletes) html += draw_timeline(finding.ranks);
   html += draw_evidence(finding.evidence) + "<dl>";
   html += fact(report.replayed || finding.flaky ? "case" : "smallest case", finding.summary);
+  html += fact("inputs", finding.listing);
   for (const auto& [name, headline] : finding.also) {
     html += fact("also breaks", fmt::format("{}: {}", name, headline));
   }

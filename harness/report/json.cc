@@ -9,6 +9,7 @@ constexpr int kReportFormat = 1;
 void add_finding(const Finding& finding, Json& json) {
   json["counterexample"] = finding.counterexample;
   json["summary"] = finding.summary;
+  if (!finding.listing.empty()) json["listing"] = finding.listing;
   if (!finding.fixture.empty()) json["fixture"] = finding.fixture;
   if (!finding.replay.empty()) json["replay"] = finding.replay;
   if (!finding.on_gloo.empty()) json["on_gloo"] = finding.on_gloo;

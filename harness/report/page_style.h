@@ -30,7 +30,7 @@ pre { margin: .5rem 0; white-space: pre-wrap }
 summary { margin: .4rem 0; color: var(--quiet); cursor: pointer }
 .quiet, figcaption, small, dt { color: var(--quiet); font-weight: normal }
 dl { display: grid; grid-template-columns: max-content 1fr; gap: .15rem 1rem; margin: .6rem 0 }
-dd { margin: 0 }
+dd { margin: 0; white-space: pre-wrap }
 .verdict { display: inline-block; padding: 0 .5em; border-radius: 4px; font-size: .85em;
   font-weight: 600; white-space: nowrap; color: var(--odd); background: var(--odd-fill) }
 .verdict.pass { color: var(--good); background: var(--good-fill) }

@@ -75,7 +75,7 @@ void write_heading(const Report& report, Page& page) {
     if (is_default && terms.size() >= 3) continue;
     terms.push_back(describe_term(term));
   }
-  page.block("contract", kPlain, fmt::to_string(fmt::join(terms, "  ")));
+  if (!terms.empty()) page.block("contract", kPlain, fmt::to_string(fmt::join(terms, "  ")));
   page.gap();
 }
 
@@ -165,6 +165,7 @@ void write_problem(const Report& report, const PropertyReport& property, Page& p
     page.line((report.replayed || finding->flaky ? "case: " : "smallest case: ") +
               finding->summary);
     if (property.name == kCompletes) write_ranks(*finding, page);
+    if (!finding->listing.empty()) page.line(finding->listing);
     write_output(*finding, page);
     for (const auto& [name, headline] : finding->also)
       page.line(fmt::format("also breaks {}: {}", name, headline));

@@ -102,6 +102,16 @@ void CaseRunner::note_lines(const Run& run) {
 }
 
 void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
+  run_jobs(result, options);
+  if (result.outcomes[0].state != Outcome::kHolds) return;
+  std::vector<Job> closer = kind_.closer_look(result.trial(scope_));
+  if (closer.empty()) return;
+  result.jobs = std::move(closer);
+  result.observation.clear();
+  run_jobs(result, options);
+}
+
+void CaseRunner::run_jobs(CaseResult& result, const RunOptions& options) {
   Outcome& completed = result.outcomes[0];
   for (const Job& job : result.jobs) {
     if (result.mode != Mode::kSim && std::ssize(job.tasks) > ranks_.world_limit(Mode::kReal)) {
@@ -126,7 +136,7 @@ void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
       result.unmodelled = run.unmodelled;
       result.observation.clear();
       completed = {};
-      return observe(result, options);
+      return run_jobs(result, options);
     }
     Completion completion = completes(job, run);
     if (result.observation.empty() || completion.outcome.state != Outcome::kHolds) {

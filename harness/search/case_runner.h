@@ -76,6 +76,7 @@ class CaseRunner {
 
  private:
   Case with_pins(Json data) const;
+  void run_jobs(CaseResult& result, const RunOptions& options);
   void note_lines(const Run& run);
 
   const Kind& kind_;

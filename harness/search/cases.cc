@@ -167,7 +167,7 @@ int64_t Cases::random_value(size_t index, int64_t world) {
     return field.levels[level].alone && !draw_.one_in(5) ? field.usual_value() : level;
   }
   const Range& range = field.range;
-  if (index == 0) return draw_.world(range.high);
+  if (index == 0) return std::max(range.low, draw_.world(range.high));
   const int64_t most = draw_.one_in(20) ? range.high : range.common;
   return std::clamp(draw_.edgy(range.low, most, world), field.bounds.low, field.bounds.high);
 }

@@ -171,6 +171,9 @@ class Search {
   CaseResult settle(CaseResult result, Mode mode, bool again) {
     if (is_outdated(runner_)) return result;
     ++number_;
+    const auto misuse = std::ranges::find_if(result.outcomes, &Outcome::is_misuse);
+    if (misuse != result.outcomes.end() && triage_.faults().empty())
+      throw UsageError(misuse->message);
     if (cases_ && doubts_.excuses_size(result, *cases_)) {
       std::ranges::fill(result.outcomes, Outcome::skipped());
       return result;
@@ -267,7 +270,7 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
                 .seed = options.seed,
                 .contract = Contract(kind.contract_keys(), options.contract, options.dialect),
                 .replayed = replaying,
-                .is_script = kind.runs_scripts()};
+                .completing_suffices = kind.runs_scripts() || kind.runs_tests()};
   std::optional<Search> search;
   try {
     if (options.progress) options.progress("loading " + ranks.subject_name());

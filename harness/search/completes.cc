@@ -32,6 +32,9 @@ Completion completes(const Job& job, const Run& run) {
         Breakdown::kNone,
         {Outcome::kUnknown, "this needs a real GPU, and cannot be pretended\n" + run.unpretended}};
   }
+  const auto drops = [](const RankRecord& rank) { return rank.result.contains("dropped"); };
+  if (job.may_drop && std::ranges::any_of(run.ranks, drops))
+    return {Breakdown::kRefused, Outcome::skipped("assume has dropped every case")};
   if (run.culprit && (!job.may_raise || run.any(Ending::kCrashed))) {
     auto index = static_cast<size_t>(*run.culprit);
     while (job.may_raise && run.ranks[index].ending != Ending::kCrashed) {

@@ -12,6 +12,7 @@ Finding explain(const Fault& fault, const CaseRunner& runner,
   const Outcome& outcome = smallest.outcomes[fault.signature.property];
   Finding finding{.counterexample = smallest.c.data,
                   .summary = kind.describe(smallest.c),
+                  .listing = kind.listing(smallest.c, runner.scope()),
                   .evidence = outcome.evidence,
                   .on_gloo = fault.on_gloo,
                   .found_on_real_ranks = smallest.mode == Mode::kReal,

@@ -25,7 +25,8 @@ CaseResult shrink(CaseRunner& runner, CaseResult failing, const RunOptions& opti
       if (runs >= max_runs || Clock::now() > deadline) return failing;
       const auto c = runner.admit(space.write(proposed));
       // More data is simpler only with fewer ranks, which a pin may have put back.
-      if (!c || c->world != space.fields[0].get(proposed) || !tried.insert(to_text(c->data)).second) continue;
+      if (!c || c->world != space.fields[0].get(proposed) || !tried.insert(to_text(c->data)).second)
+        continue;
       CaseResult result = runner.run(*c, failing.mode, options);
       // While a time-out shrinks, only the runs that take that long are counted.
       runs += !failing.timed_out() || result.timed_out() ? 1 : 0;

@@ -1,12 +1,14 @@
-// The C++ API: every function of this folder's headers.
+// The C++ API: every function of this folder's headers that runs a check.
 #include <fmt/format.h>
 #include <rankcheck/harness/ranks/local_ranks.h>
 #include <rankcheck/harness/report/render.h>
 #include <rankcheck/harness/search/check.h>
+#include <rankcheck/harness/search/saved.h>
 #include <rankcheck/harness/search/verdict.h>
 #include <rankcheck/native/drivers/loss.h>
 #include <rankcheck/native/drivers/sampler.h>
 #include <rankcheck/native/drivers/tensor.h>
+#include <rankcheck/native/drivers/test.h>
 #include <rankcheck/native/rank/host.h>
 #include <rankcheck/properties/collective.h>
 #include <rankcheck/properties/collective/kind.h>
@@ -15,6 +17,7 @@
 #include <rankcheck/properties/loss/kind.h>
 #include <rankcheck/properties/sampler/kind.h>
 #include <rankcheck/properties/stratified/kind.h>
+#include <rankcheck/properties/test/kind.h>
 
 #include <ostream>
 
@@ -24,17 +27,18 @@ namespace {
 using namespace harness;
 
 Result check_native(const Kind& kind, native::NativeSubject subject, const Options& options) {
-  const CheckOptions settled{.contract = options.contract,
-                             .fixed = fixed_fields(options.fix),
-                             .modes = modes_named(options.group),
-                             .cases = options.cases,
-                             .max_world = options.max_world,
-                             .seed = options.seed.value_or(fresh_seed()),
-                             .timeout = options.timeout,
-                             .fixtures = options.fixtures};
+  CheckOptions settled{.contract = options.contract,
+                       .fixed = fixed_fields(options.fix),
+                       .modes = modes_named(options.group),
+                       .cases = options.cases,
+                       .max_world = options.max_world,
+                       .seed = options.seed.value_or(fresh_seed()),
+                       .timeout = options.timeout,
+                       .fixtures = options.fixtures};
   const Subject named = native::in_this_process(options.name, std::move(subject));
   std::vector<Report> reports;
   if (options.replay.empty()) {
+    if (kind.runs_tests()) settled.first = saved_cases(kind, settled);
     LocalRanks ranks(named, options.timeout);
     reports.push_back(check(kind, ranks, settled));
   } else {
@@ -86,6 +90,10 @@ Result check_stratified(SamplerSubject sampler, const Options& options) {
 Result check_loss(LossFunction loss, const Options& options, std::vector<at::Tensor> parameters) {
   return check_native(properties::loss_kind(),
                       native::loss_subject(std::move(loss), std::move(parameters)), options);
+}
+
+Result internal::check_given(const Declared& inputs, const Body& body, const Options& options) {
+  return check_native(properties::test_kind(), native::test_subject(inputs, body), options);
 }
 
 }  // namespace rankcheck

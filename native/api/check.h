@@ -18,7 +18,7 @@ struct Options {
   std::map<std::string, std::string> contract;  // {{"gradient", "sum"}}
   std::map<std::string, std::string> fix;       // {{"world", "64"}}
   std::string group = "both";                   // "sim", "gloo" or "both"
-  std::optional<int64_t> cases;                 // none: 1,000
+  std::optional<int64_t> cases;                 // none: the kind's default
   int64_t max_world = 8;
   std::optional<uint64_t> seed;  // none: a fresh one, which the report shows
   double timeout = 10;           // seconds, for one case

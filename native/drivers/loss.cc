@@ -1,11 +1,11 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/ops/cat.h>
-#include <ATen/record_function.h>
 #include <c10/core/GradMode.h>
-#include <c10/util/ScopeExit.h>
 #include <fmt/format.h>
 #include <rankcheck/native/drivers/loss.h>
 #include <rankcheck/native/rank/tensors.h>
+#include <rankcheck/native/rank/watch.h>
+#include <rankcheck/properties/shared/rounding.h>
 
 namespace rankcheck::native {
 namespace {
@@ -16,16 +16,6 @@ using TensorList = std::vector<at::Tensor>;
 // One process repeats a run this often for its first few runs, and for a loss that may be random.
 constexpr int kWaryRepeats = 16;
 constexpr int kWaryRuns = 4;
-
-// A callback of torch's can be given no state.
-thread_local std::set<at::ScalarType> seen_dtypes;
-
-void note_dtypes(const at::RecordFunction& call, at::ObserverContext* /*context*/) {
-  for (const c10::IValue& output : call.outputs()) {
-    if (output.isTensor() && output.toTensor().defined())
-      seen_dtypes.insert(output.toTensor().scalar_type());
-  }
-}
 
 struct Step {
   Json answer;
@@ -105,16 +95,14 @@ class LossDriver {
     const at::Generator& generator = at::detail::getDefaultCPUGenerator();
     const at::Tensor before = generator.get_state();
     Step step;
-    step.finite = std::isfinite(forward_and_backward(loss, inputs, group));
-    step.drew = !generator.get_state().equal(before);
-
-    Json& dtypes = step.answer["dtypes"] = Json::array();
-    for (const auto& [dtype, epsilon] :
-         {std::pair{at::kFloat, 0x1p-23}, {at::kHalf, 0x1p-10}, {at::kBFloat16, 0x1p-7}}) {
-      if (!seen_dtypes.contains(dtype)) continue;
-      dtypes.push_back(name_of(dtype));
-      step.epsilon = epsilon;
+    {
+      const Watch watch;
+      step.finite = std::isfinite(forward_and_backward(loss, inputs, group));
+      step.answer["dtypes"] = watch.floats();
     }
+    step.drew = !generator.get_state().equal(before);
+    step.epsilon = properties::kPrecisions[properties::coarsest_in(step.answer["dtypes"])].epsilon;
+
     TensorList gradients;
     for (const at::Tensor& leaf : leaves) {
       const std::string name = gradients.empty() ? "model" : std::to_string(gradients.size() - 1);
@@ -129,10 +117,6 @@ class LossDriver {
 
   static double forward_and_backward(const LossFunction& function, const TensorList& inputs,
                                      const BackendPtr& group) {
-    seen_dtypes.clear();
-    const at::CallbackHandle watching = at::addThreadLocalCallback(
-        at::RecordFunctionCallback(nullptr, note_dtypes).needsOutputs(true));
-    const auto stop = c10::make_scope_exit([&] { at::removeCallback(watching); });
     const at::Tensor loss = function(inputs, group);
     if (!loss.defined() || loss.numel() != 1 || !loss.is_floating_point())
       throw std::invalid_argument("the loss must be a floating-point tensor with one element");

@@ -10,40 +10,7 @@ namespace {
 using namespace harness;
 using Vector = std::vector<double>;
 
-// Two gradients may differ by `share` of their length, plus `jolts` times what one process's
-// gradient moves when the model moves by a rounding error. The second term covers a loss that
-// magnifies such errors.
-struct Precision {
-  const char* name;
-  double epsilon;
-  double share;
-  double jolts;
-};
-
-// Finest first.
-constexpr std::array<Precision, 4> kPrecisions = {{{"float64", 0x1p-52, 0x1p-26, 64},
-                                                   {"float32", 0x1p-23, 0x1p-15, 16},
-                                                   {"float16", 0x1p-10, 0x1p-8, 4},
-                                                   {"bfloat16", 0x1p-7, 0x1p-5, 2}}};
-constexpr size_t kFloat32 = 1;
-
-size_t precision_in(const Json& step) {
-  size_t coarsest = 0;
-  for (size_t index = 0; index < kPrecisions.size(); ++index) {
-    if (std::ranges::count(step.at("dtypes"), Json(kPrecisions[index].name)) > 0) coarsest = index;
-  }
-  return coarsest;
-}
-
 Vector vector_of(const Json& json) { return to_array(json).reals(); }
-
-// Infinite if they cannot be compared.
-double distance_between(const Vector& a, const Vector& b, double factor = 1) {
-  if (a.size() != b.size()) return INFINITY;
-  double distance = 0;
-  for (size_t i = 0; i < a.size(); ++i) distance = std::hypot(distance, a[i] - factor * b[i]);
-  return std::isnan(distance) ? INFINITY : distance;
-}
 
 const Json& step_of(const RankRecord& rank, size_t step) {
   return rank.result.at("steps").at(step);
@@ -69,20 +36,16 @@ Comparison compare(const Observation& observation, size_t step, double scale) {
       got[i] +=
           gradient.size() == got.size() ? gradient[i] / static_cast<double>(ranks.size()) : NAN;
     communicates = communicates || own.value("communicates", true);
-    on_ranks = std::max(on_ranks, precision_in(own));
+    on_ranks = std::max(on_ranks, coarsest_in(own.at("dtypes")));
   }
 
-  // Ranks may exchange a count in float32. Anything coarser that only they use is a difference.
-  const size_t on_one = precision_in(alone);
-  const Precision& precision = kPrecisions[std::max(on_one, std::min(on_ranks, kFloat32))];
+  const size_t on_one = coarsest_in(alone.at("dtypes"));
+  const Precision& precision = kPrecisions[shared_precision(on_one, on_ranks)];
   const double moved = distance_between(vector_of(alone.at("nudged")), due);
   const double gain = std::isfinite(moved) ? moved / kPrecisions[on_one].epsilon : 0;
-  const auto allowed = [&](const Precision& at) {
-    return at.share * scale + at.jolts * at.epsilon * gain;
-  };
   Comparison comparison{.precision = precision.name,
-                        .allowed = allowed(precision),
-                        .allowed_in_float64 = allowed(kPrecisions[0]),
+                        .allowed = precision.allowed(scale, gain),
+                        .allowed_in_float64 = kPrecisions[0].allowed(scale, gain),
                         .draws = alone.at("draws").get<bool>(),
                         .communicates = communicates};
   if (on_ranks > std::max(on_one, kFloat32))
@@ -104,8 +67,6 @@ Comparison compare(const Observation& observation, size_t step, double scale) {
 }
 
 }  // namespace
-
-double length_of(const Vector& values) { return distance_between(values, values, 0); }
 
 double Gradients::ratio() const { return length_of(got) / length_of(alone); }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <rankcheck/harness/model/kind.h>
+#include <rankcheck/properties/shared/rounding.h>
 
 namespace rankcheck::properties {
 
@@ -43,7 +44,5 @@ struct Comparison {
 
 // One for each step of the case, and then one for its ordinary batch, if it has that.
 std::vector<Comparison> compare_steps(const harness::Observation& observation);
-
-double length_of(const std::vector<double>& values);
 
 }  // namespace rankcheck::properties

@@ -12,8 +12,6 @@ namespace {
 
 using namespace harness;
 
-// A step counts as a pass only if rounding could hide no more than this share of its gradient.
-constexpr double kMaxBlur = 0.2;
 // A difference below this share is no other direction to speak of.
 constexpr double kSlight = 1e-3;
 constexpr size_t kMaxShown = 64;

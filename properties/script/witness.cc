@@ -157,7 +157,12 @@ std::vector<std::pair<std::string, Json>> cases_that_hold(const Trial& trial) {
   // A saved case whose lines have moved holds nothing, and is followed up like any other.
   if (files.clash || (!c.held.empty() && files_ordered(trial).state != Outcome::kSkipped))
     return cases;
+  // What libraries keep outside the working folder is there in the next run, and races no more.
+  const auto is_cached = [](const Access& each) {
+    return each.path.starts_with('/') && each.where != each.point.line;
+  };
   for (const Race& race : files.races) {
+    if (is_cached(race.first) && is_cached(race.second) && race.first.changes_existence()) continue;
     c.held = {race.first.point, race.second.point};
     cases.emplace_back(race.name(), c.write());
   }

@@ -10,6 +10,11 @@ from typing import Any
 from rankcheck import _command
 
 
+def shown_path(path: str) -> str:
+    relative = os.path.relpath(path)
+    return path if relative.startswith("..") else relative
+
+
 def _name_of(subject: Callable[..., Any]) -> str:
     """The name under which another process can import this very object."""
     owner = getattr(subject, "__self__", None)
@@ -32,8 +37,7 @@ def _name_of(subject: Callable[..., Any]) -> str:
     if not file or not file.endswith(".py") or "-packages" in file:
         return f"{home}:{name}"
     # A test module may have no name that imports, and a path makes the replay command work too.
-    relative = os.path.relpath(file)
-    return f"{file if relative.startswith('..') else relative}:{name}"
+    return f"{shown_path(file)}:{name}"
 
 
 def _contract_value(value: object) -> str:
@@ -44,14 +48,23 @@ def _contract_value(value: object) -> str:
     return str(value).removeprefix("torch.")  # for dtypes
 
 
-def _pairs(flag: str, values: Mapping[str, Any] | None) -> Iterable[str]:
+def _pairs(values: Mapping[str, Any] | None) -> Iterable[str]:
     for name, value in (values or {}).items():
         try:
-            yield f"{flag}={name}={json.dumps(value, allow_nan=False)}"
+            yield f"{name}={json.dumps(value, allow_nan=False)}"
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"'{name}' must be plain data, as in JSON ({error}); check a wrapper that passes it"
             ) from None
+
+
+def flags_for(
+    options: Mapping[str, object], args: Mapping[str, Any] | None, fix: Mapping[str, Any] | None
+) -> dict[str, list[str]]:
+    """Each flag that is needed, with its values."""
+    flags = {f"--{name}": [str(value)] for name, value in options.items() if value is not None}
+    flags |= {"--arg": [*_pairs(args)], "--fix": [*_pairs(fix)]}
+    return {flag: values for flag, values in flags.items() if values}
 
 
 def check(
@@ -106,17 +119,16 @@ def check(
         "column": column,
         "steps": steps,
     }
+    flags = flags_for(options, args, fix)
     outcome = _command.run_check(
         [
             kind,
             subject if isinstance(subject, str) else _name_of(subject),
-            *(f"--{flag}={value}" for flag, value in options.items() if value is not None),
+            *(f"{flag}={value}" for flag, values in flags.items() for value in values),
             *(
                 f"--contract={k.replace('_', '-')}={_contract_value(v)}"
                 for k, v in contract.items()
             ),
-            *_pairs("--arg", args),
-            *_pairs("--fix", fix),
             *["--in-place"] * in_place,
             "--",
             *map(str, argv),

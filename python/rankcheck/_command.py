@@ -44,7 +44,7 @@ def find() -> str:
     )
 
 
-def _environment() -> dict[str, str]:
+def environment() -> dict[str, str]:
     """Subjects can import what this process can, such as the folders that pytest adds."""
     own = tuple(os.path.join(prefix, "") for prefix in (sys.prefix, sys.base_prefix))
     inherited = [entry for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
@@ -57,17 +57,29 @@ def _environment() -> dict[str, str]:
     return {**os.environ, _INSIDE: "1", "PYTHONPATH": path, "RANKCHECK_OWN_PYTHON": sys.executable}
 
 
-def run(arguments: Sequence[str], folder: Path | None = None) -> tuple[int, str, str]:
-    """The exit code, standard output and standard error."""
+def refuse_inside_a_check() -> None:
     if _INSIDE in os.environ:
         raise RuntimeError(
             "a subject's module starts a check when it is imported. Move the call into a test, or "
             'under `if __name__ == "__main__":`'
         )
+
+
+def end(process: subprocess.Popen[str]) -> None:
+    process.terminate()
+    try:
+        process.communicate(timeout=_GRACE_SECONDS)
+    finally:
+        process.kill()
+
+
+def run(arguments: Sequence[str], folder: Path | None = None) -> tuple[int, str, str]:
+    """The exit code, standard output and standard error."""
+    refuse_inside_a_check()
     with subprocess.Popen(
         [find(), *arguments],
         cwd=folder,
-        env=_environment(),
+        env=environment(),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.PIPE,
@@ -77,11 +89,7 @@ def run(arguments: Sequence[str], folder: Path | None = None) -> tuple[int, str,
         try:
             output, errors = process.communicate()
         except BaseException:  # an interrupt, or a test's time limit
-            process.terminate()
-            try:
-                process.communicate(timeout=_GRACE_SECONDS)
-            finally:
-                process.kill()
+            end(process)
             raise
     return process.returncode, output, errors
 

@@ -1,4 +1,4 @@
-"""Collects the checks in rankcheck.toml, or in pyproject.toml, as tests.
+"""Collects the checks in rankcheck.toml, or in pyproject.toml, as tests, and steers `given`.
 
 pytest loads this in every run of its environment, so it does next to nothing until it meets such a
 file. The command alone reads the checks, and so a mistake in them is worded as it is there.
@@ -42,12 +42,12 @@ def _is_ignored(path: Path, config: pytest.Config) -> bool:
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("rankcheck")
-    group.addoption("--rankcheck-seed", metavar="N", help="the seed of every configured check")
+    group.addoption("--rankcheck-seed", metavar="N", help="the seed of every check and given test")
     group.addoption("--rankcheck-cases", metavar="N", help="how many cases each of them tries")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    config.addinivalue_line("markers", "rankcheck: a check from rankcheck's configuration")
+    config.addinivalue_line("markers", "rankcheck: a configured check, or a test under given")
     # `testpaths` seldom covers the project's root, and its checks would be left out in silence.
     if getattr(getattr(config, "args_source", None), "name", "") != "TESTPATHS":
         return
@@ -59,6 +59,17 @@ def pytest_configure(config: pytest.Config) -> None:
             and not _is_ignored(path, config)
         ):
             config.args.append(str(path))
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if not hasattr(getattr(item, "function", None), "_rankcheck_given"):
+        return
+    from rankcheck import _given
+
+    item.add_marker("rankcheck")
+    _given.fixtures = str(item.config.rootpath / ".rankcheck")
+    given = {flag: item.config.getoption(f"rankcheck_{flag}") for flag in ("seed", "cases")}
+    _given.outranking = {f"--{flag}": [value] for flag, value in given.items() if value is not None}
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.File | None:

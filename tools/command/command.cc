@@ -14,6 +14,7 @@ std::vector<Command> commands() {
       init_command(),             //
       list_command(),             //
       bench_command(),            //
+      serve_command(),            //
   };
 }
 

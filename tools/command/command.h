@@ -35,7 +35,7 @@ struct Command {
   std::string name;  // "check", or "golden verify"
   // "KIND", "[KIND]" if it may be left out, or "[ARGS...]" for all the rest, flags included.
   harness::Names operands;
-  std::string summary;
+  std::string summary;  // empty for an internal one, which the help leaves out
   std::vector<Flag> flags;
   // May throw UsageError.
   ExitCode (*run)(const Invocation&);
@@ -55,5 +55,6 @@ Command golden_verify_command();
 Command init_command();
 Command list_command();
 Command bench_command();
+Command serve_command();
 
 }  // namespace rankcheck::tools

@@ -45,6 +45,7 @@ CLI::App* add_command(const Command& command, CLI::App& top, Invocation& invocat
       command.name.substr(space + 1), fmt::format("{}: {}", usage_of(command), command.summary));
   parser->footer("")->prefix_command(!command.operands.empty() &&
                                      command.operands.back().ends_with("...]"));
+  if (command.summary.empty()) parser->group("");
   for (const Flag& flag : command.flags) {
     CLI::Option* option =
         flag.value.empty() ? parser->add_flag(flag.names) : parser->add_option(flag.names);
@@ -121,7 +122,9 @@ ExitCode dispatch(Names words) {
   const auto chosen = std::ranges::find_if(parsers, &CLI::App::parsed);
   if (chosen == parsers.end() || top.get_subcommands()[0]->get_name() != words[0]) {
     Names names;
-    for (const Command& command : all) names.push_back(command.name);
+    for (const Command& command : all) {
+      if (!command.summary.empty()) names.push_back(command.name);
+    }
     const bool two_words =
         chosen == parsers.end() && !top.get_subcommands().empty() && words.size() > 1;
     throw UsageError(

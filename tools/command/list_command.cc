@@ -40,7 +40,8 @@ std::string meaning_of(const Field& field) {
 }
 
 void print_plain(const Kind& kind) {
-  fmt::print("{}\n  {}\n\n  contract\n", kind.name(), kind.summary());
+  fmt::print("{}\n  {}\n\n{}", kind.name(), kind.summary(),
+             kind.contract_keys().empty() ? "" : "  contract\n");
   for (const ContractKey& key : kind.contract_keys()) {
     fmt::print("    {:23} {}\n    {:23} {}\n", key.name, values_of(key), "", key.meaning);
   }
@@ -54,8 +55,9 @@ void print_plain(const Kind& kind) {
 }
 
 void print_markdown(const Kind& kind) {
-  fmt::print("## {}\n\n`{}`\n\n| contract key | values | meaning |\n|---|---|---|\n", kind.name(),
-             kind.summary());
+  fmt::print("## {}\n\n`{}`\n", kind.name(), kind.summary());
+  if (!kind.contract_keys().empty())
+    fmt::print("\n| contract key | values | meaning |\n|---|---|---|\n");
   for (const ContractKey& key : kind.contract_keys()) {
     std::string values;
     for (const char c : values_of(key)) values += c == '*' ? "\\*" : std::string(1, c);

@@ -81,10 +81,10 @@ void Reporter::add(const Report& report, const Report& shown) {
 
 void Reporter::check(const Request& request) { run(request, harness::check); }
 
-void Reporter::check_seeds(const Request& request, int64_t count) {
+void Reporter::check_seeds(Request request, int64_t count) {
   if (request.cluster != nullptr) throw UsageError("--seeds cannot be used with --group launched");
-  for (Report& report :
-       harness::check_seeds(*request.kind, *start_ranks(request), request.options, count)) {
+  const auto ranks = start_with_own_settings(request);
+  for (Report& report : harness::check_seeds(*request.kind, *ranks, request.options, count)) {
     reports_.push_back(std::move(report));
     show_last(request, {});
   }
@@ -103,7 +103,10 @@ void Reporter::run(Request request, Report (*how)(const Kind&, Ranks&, const Che
   {
     ProgressLine progress;
     request.options.progress = [&](const std::string& text) { progress.show(text); };
-    const auto conduct = [&] { return how(*request.kind, *start_ranks(request), request.options); };
+    const auto conduct = [&] {
+      const auto ranks = start_with_own_settings(request);
+      return how(*request.kind, *ranks, request.options);
+    };
     // Launched ranks must end together, so there the first error is the last.
     const bool may_go_on = amend && request.cluster == nullptr;
     reports_.push_back(may_go_on ? check_or_excuse(request, conduct) : conduct());

@@ -16,7 +16,7 @@ class Reporter {
 
   // Each prints its report as soon as it is done.
   void check(const Request& request);
-  void check_seeds(const Request& request, int64_t count);
+  void check_seeds(Request request, int64_t count);
   void replay(const Request& request);
 
   // Here a subject that cannot be loaded is the report's `error`, so that other checks still run.

@@ -58,7 +58,7 @@ std::vector<Flag> subject_flags() {
 std::vector<Flag> search_flags() {
   return {
       {"--fix", "FIELD=VALUE", "pins a field of the case, such as world=64 (repeatable)"},
-      {"--cases", "N", "how many cases to try (default 1,000; 3 for a script)"},
+      {"--cases", "N", "how many cases to try (default 1,000; a test 100, a script 3)"},
       {"--max-world", "N", "the most ranks in a case (default 8)"},
       {"--fail-fast", "", "ends the search at its first fault"},
       {"--seed", "N", "repeats a search (default: a fresh one)"},
@@ -66,7 +66,7 @@ std::vector<Flag> search_flags() {
 }
 
 Request read_request(const Invocation& invocation) {
-  Request request{.python = invocation.last("--python").value_or("")};
+  Request request{.python = invocation.last("--python").value_or(""), .invocation = invocation};
   CheckOptions& options = request.options;
   options.contract = read_pairs(invocation, "--contract");
   options.fixed = fixed_fields(read_pairs(invocation, "--fix"));
@@ -102,6 +102,22 @@ Request read_request(const Invocation& invocation) {
                      "; any other needs --group launched, under torchrun");
   }
   return request;
+}
+
+void adopt_settings(Request& request, const Json& flags) {
+  Invocation merged{.flags = flags};
+  for (const auto& [flag, values] : request.invocation.flags)
+    std::ranges::copy(values, std::back_inserter(merged.flags[flag]));
+  const Request settled = read_request(merged);
+  CheckOptions& options = request.options;
+  std::tie(options.modes, options.cases, options.max_world, options.timeout) =
+      std::tie(settled.options.modes, settled.options.cases, settled.options.max_world,
+               settled.options.timeout);
+  if (merged.has("--seed")) options.seed = settled.options.seed;
+  // A saved case is replayed as it is.
+  if (!options.fixtures.empty()) options.fixed = settled.options.fixed;
+  std::tie(request.arguments, request.device, request.backend) =
+      std::tie(settled.arguments, settled.device, settled.backend);
 }
 
 std::string replay_line(const Request& request, const std::string& fixture) {

@@ -1,6 +1,7 @@
 // Internal. One check, as the user asked for it.
 #pragma once
 
+#include <rankcheck/harness/ranks/spare_hosts.h>
 #include <rankcheck/harness/search/check.h>
 #include <rankcheck/tools/command/command.h>
 
@@ -27,6 +28,10 @@ struct Request {
   harness::Names argv;
   std::optional<int64_t> steps;
   bool in_place = false;
+
+  Invocation invocation;                         // that it was read from
+  harness::Json load = harness::Json::object();  // more for a Python host
+  std::shared_ptr<harness::SpareHosts> spares;   // for one of several checks
 };
 
 // The flags that say how a subject is called and run, and those that steer a search.
@@ -35,6 +40,9 @@ std::vector<Flag> search_flags();
 
 // Reads whichever of those flags were given. The kind and the subject are left to the caller.
 Request read_request(const Invocation& invocation);
+
+// Takes a test's own settings, where no flag outranks them. `flags` has their lists of values.
+void adopt_settings(Request& request, const harness::Json& flags);
 
 // The command that runs a saved counterexample of this request again.
 std::string replay_line(const Request& request, const std::string& fixture);

@@ -19,14 +19,20 @@ Subject python_subject(const Request& request, const std::string& usual_python) 
       worker_command(request.python.empty() ? usual_python : request.python, "host");
   // On a launcher's ranks, and for a subject that is itself a backend, nothing is pretended.
   const bool is_real = request.cluster != nullptr || request.kind->is_backend();
-  return {request.subject,
-          [command] { become(command); },
-          request.arguments,
-          {{"driver", request.kind->driver()},
-           {"device", is_real ? "cpu" : request.device},
-           {"backend", is_real ? "gloo" : request.backend},
-           {"path", request.is_ours ? Json(package_folder().parent_path()) : Json()}},
-          true};
+  // A test imports rankcheck, which its interpreter may lack.
+  const bool needs_ours = request.is_ours || request.kind->runs_tests();
+  Subject subject{request.subject,
+                  [command] { become(command); },
+                  request.arguments,
+                  {{"driver", request.kind->driver()},
+                   {"device", is_real ? "cpu" : request.device},
+                   {"backend", is_real ? "gloo" : request.backend},
+                   {"path", needs_ours ? Json(package_folder().parent_path()) : Json()}},
+                  true};
+  subject.interpreter = command[0];
+  subject.load.update(request.load);
+  if (request.kind->runs_tests()) subject.hash_seeds.push_back(2);
+  return subject;
 }
 
 Subject script_subject(const Request& request) {
@@ -116,6 +122,9 @@ Subject resolve_subject(const Request& request) {
   if (!request.argv.empty() || request.steps || request.in_place)
     throw UsageError("--steps, --in-place and arguments after -- are only for a script");
   const std::string& name = request.subject;
+  if (request.kind->runs_tests() && name.find(':') == std::string::npos)
+    throw UsageError(
+        fmt::format("'{}' is no test; write path/file.py:name or package.module:name", name));
   if (name.starts_with("exec:")) return program_subject(request);
   if (name.find(':') == std::string::npos) return builtin_subject(request);
   if (name.starts_with(':') || name.ends_with(':')) {
@@ -141,7 +150,18 @@ std::unique_ptr<Ranks> start_ranks(const Request& request) {
       throw UsageError(
           fmt::format("{} is for Python subjects, and {} is none", flag, subject.name));
   }
-  return std::make_unique<LocalRanks>(std::move(subject), timeout);
+  return std::make_unique<LocalRanks>(std::move(subject), timeout, request.spares);
+}
+
+std::unique_ptr<Ranks> start_with_own_settings(Request& request) {
+  if (!request.kind->runs_tests() || request.cluster != nullptr) return start_ranks(request);
+  if (!request.spares) request.spares = std::make_shared<SpareHosts>();
+  std::unique_ptr<Ranks> ranks = start_ranks(request);
+  const Request before = request;
+  adopt_settings(request, ranks->description().at("settings"));
+  if (request.device == before.device && request.backend == before.backend) return ranks;
+  ranks.reset();
+  return start_ranks(request);
 }
 
 }  // namespace rankcheck::tools

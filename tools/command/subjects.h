@@ -14,6 +14,9 @@ harness::Subject resolve_subject(const Request& request);
 // This machine's ranks for the request's subject, or the launcher's.
 std::unique_ptr<harness::Ranks> start_ranks(const Request& request);
 
+// The same, but a test's own settings first change the request.
+std::unique_ptr<harness::Ranks> start_with_own_settings(Request& request);
+
 // Whether this word, where a kind is due, names a script instead.
 bool is_script_name(const std::string& word);
 

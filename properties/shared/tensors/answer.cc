@@ -147,7 +147,8 @@ Captioned inputs_of(const Setting& setting, const std::vector<Answer>& members, 
 }
 
 Outcome differing(const std::string& headline, const Array& got, const Array& due,
-                  const Captioned& others, const std::string& due_caption) {
+                  const Captioned& others, const std::string& due_caption,
+                  const std::string& got_caption) {
   int64_t start = 0;
   // A tensor of another size does not line up with these, and is shown from its own start.
   const auto stretch = [&](const Array& whole, int64_t most) {
@@ -164,7 +165,7 @@ Outcome differing(const std::string& headline, const Array& got, const Array& du
   };
   while (digits < kAllDigits && printed(got) == printed(due)) ++digits;
 
-  Captioned lines = {{"got", got}, {due_caption, due}};
+  Captioned lines = {{got_caption, got}, {due_caption, due}};
   lines.insert(lines.end(), others.begin(), others.end());
   std::string text = headline;
   for (const auto& [caption, whole] : lines) {

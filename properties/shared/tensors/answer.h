@@ -77,7 +77,8 @@ Captioned inputs_of(const Setting& setting, const std::vector<Answer>& members,
 // A failure that shows `got` beside `due`, which have one shape, from where they first differ and
 // to as many digits as show that. `others` follow.
 harness::Outcome differing(const std::string& headline, const Array& got, const Array& due,
-                           const Captioned& others = {}, const std::string& due_caption = "due");
+                           const Captioned& others = {}, const std::string& due_caption = "due",
+                           const std::string& got_caption = "got");
 
 harness::Outcome check_dtype_and_device(const Answers& answers);
 

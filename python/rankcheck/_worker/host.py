@@ -13,15 +13,20 @@ import signal
 import sys
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from . import imports, source, where
 from .channel import CHANNEL_FD, Channel, Message
 from .loading import LoadError, Reload
 
+_UNLOADED = 73  # the exit status of a host that was asked to end
 
+
+@functools.cache
 def _import_torch() -> Any:
+    # The collector would only walk torch's many lasting objects, again and again.
+    gc.disable()
     try:
         import torch
     except ImportError as error:
@@ -31,22 +36,52 @@ def _import_torch() -> Any:
     if not torch.distributed.is_available():
         raise LoadError(f"the torch of {sys.executable} was built without torch.distributed")
     torch.set_num_threads(1)
-    return torch
-
-
-def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
-    """What a rank does with its "join", and the subject's description."""
-    # The collector would only walk torch's many lasting objects, again and again.
-    gc.disable()
-    torch = _import_torch()
     gc.freeze()
     gc.enable()
-    from . import groups, rank
-    from .gpus import node, pretence
+    from . import groups
 
     groups.take_over()
     # With DETAIL, DDP itself crashes on Gloo.
     torch.distributed.set_debug_level(torch.distributed.DebugLevel.OFF)
+    return torch
+
+
+def _preload(modules: Iterable[str]) -> None:
+    gc.disable()
+    for module in modules:
+        imports.preload(module)
+    gc.freeze()
+    gc.enable()
+
+
+def _fork_hosts(control: Channel) -> Message:
+    """Returns the "load" request, in a fork if this process is to be kept for the next subject."""
+    while (request := control.receive()).get("is_spared"):
+        _import_torch()
+        from .gpus import pretence
+
+        pretence.begin(request)
+        # Each has its file, unless it is torch's. The user's own are left to each host.
+        _preload(
+            name
+            for name, file in request.get("preload", {}).items()
+            if name not in sys.modules and not where.is_beside_subject(file)
+        )
+        sys.stdout.flush()
+        if (pid := os.fork()) == 0:
+            break
+        if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) != _UNLOADED:
+            os._exit(1)
+        control.send({"type": "unloaded"})
+    return request
+
+
+def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
+    """What a rank does with its "join", and the subject's description."""
+    torch = _import_torch()
+    from . import groups, rank
+    from .gpus import node, pretence
+
     versions = {"torch": str(torch.__version__)}
     if request["driver"] == "script":
         from .script import launch
@@ -56,6 +91,8 @@ def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
 
     module = importlib.import_module(f"{__package__}.drivers.{request['driver']}")
     make = functools.partial(module.Driver, request["subject"], json.loads(request["arguments"]))
+    if "sent" in request:
+        make = functools.partial(make, request["sent"])
     if request["path"]:
         sys.path.append(request["path"])
     launch_variables = functools.partial(imports.launch_variables, request["subject"])
@@ -131,7 +168,7 @@ def serve() -> NoReturn:
     faulthandler.enable()
     control = Channel(CHANNEL_FD)
     try:
-        become_rank, description = _load(control.receive())
+        become_rank, description = _load(_fork_hosts(control))
     except LoadError as error:
         control.send({"type": "refused", "message": str(error).encode(errors="replace").decode()})
         os._exit(0)
@@ -145,11 +182,10 @@ def serve() -> NoReturn:
         elif request["type"] == "reap":
             control.send({"type": "reaped", "status": _reap(request["pid"])})
         elif request["type"] == "preload":
-            gc.disable()
-            imports.preload(request["module"])
-            gc.freeze()
-            gc.enable()
+            _preload([request["module"]])
             control.send({"type": "preloaded"})
+        elif request["type"] == "unload":
+            os._exit(_UNLOADED)
         elif request["type"] == "adapt":
             from .script import launch
 

@@ -57,7 +57,7 @@ def launch_variables(subject: str) -> Iterator[list[str]]:
 def preload(module: str) -> None:
     """In the host. A failure is left for a rank to meet."""
     _slow.discard(module)
-    with contextlib.suppress(Exception):
+    with contextlib.suppress(BaseException):
         importlib.import_module(module)
 
 

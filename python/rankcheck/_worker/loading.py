@@ -80,10 +80,10 @@ def import_module(name: str) -> ModuleType:
         raise LoadError(f"importing {name} raised {text}{line and f' at {line}'}") from None
 
 
-def load(subject: str) -> Any:
-    """`subject` is MODULE:NAME, where NAME may be dotted."""
+def load(subject: str, module: ModuleType | None = None) -> Any:
+    """`subject` is MODULE:NAME, where NAME may be dotted. `module` is that, if it is imported."""
     module_name, _, path = subject.rpartition(":")
-    found: Any = import_module(module_name)
+    found: Any = module or import_module(module_name)
     where.own(getattr(found, "__file__", None))
     owner = module_name
     for name in path.split("."):

@@ -41,6 +41,7 @@ def describe(error: BaseException) -> Message:
     text = re.sub(r" at 0x[0-9a-f]+>", ">", text)
     ending = {"type": "raised", "error": type(error).__name__, "message": text.strip()}
     ending["where"] = where.raised(error)
+    ending["result"] = getattr(error, "rankcheck_result", None)  # what a driver has to add
     if node.is_pretending and (what := limits.unpretended(error)):
         ending["unpretended"] = f"{what}, at {ending['where']}" if ending["where"] else what
     return {**ending, "deliberate": True} if where.is_deliberate(error) else ending

@@ -62,13 +62,21 @@ def is_beside_subject(path: str | None) -> bool:
     return is_own(path) or (shown(path) is not None and not _installed_as(path))
 
 
+def is_ours(filename: str) -> bool:
+    """Whether this is the worker's, or a module that a test's assertions go through."""
+    path = os.path.realpath(filename)
+    return path.startswith(_WORKER) or path.endswith(("/rankcheck/_given.py", "/rankcheck/__init__.py"))
+
+
 @functools.cache
 def shown(filename: str) -> str | None:
     """The file's name in a report, or None if it is not the subject's."""
     path = os.path.realpath(filename)
     torch_folder = os.path.dirname(os.path.realpath(sys.modules["torch"].__file__ or "")) + os.sep
     is_standard = path.startswith(_STANDARD) and "-packages" not in path
-    is_library = is_standard or path.startswith((_WORKER, torch_folder)) or filename[:1] == "<"
+    is_library = (
+        is_standard or is_ours(path) or path.startswith(torch_folder) or filename[:1] == "<"
+    )
     if is_library and path not in _own_files:
         return None
     inside = os.path.relpath(path, _START)

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/harness/data/text.h>
-#include <rankcheck/harness/model/fixture.h>
+#include <rankcheck/harness/search/saved.h>
 #include <rankcheck/tools/command/config/project.h>
 #include <rankcheck/tools/command/labels_flags.h>
 #include <rankcheck/tools/command/reporter.h>
@@ -31,42 +31,6 @@ void anchor_environment(const fs::path& folder) {
     for (std::string entry; std::getline(entries, entry, ':');) anchored.push_back(folder / entry);
     ::setenv(variable, fmt::to_string(fmt::join(anchored, ":")).c_str(), 1);
   }
-}
-
-// A fixture does not say whose it is, so a check runs all those of its kind, smallest first.
-std::vector<Json> saved_cases(const Request& request) {
-  std::error_code absent;
-  std::vector<std::pair<uintmax_t, fs::path>> files;
-  for (const auto& entry : fs::directory_iterator(request.options.fixtures, absent)) {
-    const fs::path& path = entry.path();
-    if (path.extension() == ".json" && !path.filename().string().starts_with('.')) {
-      files.emplace_back(entry.file_size(absent), path);
-    }
-  }
-  std::ranges::sort(files);
-  const char* advice = "Restore the file, or take it out of the folder of saved counterexamples.";
-  std::vector<Json> cases;
-  for (const auto& [size, path] : files) {
-    Fixture fixture;
-    try {
-      fixture = read_fixture(path);
-    } catch (const UsageError& error) {
-      throw UsageError(fmt::format("{}\n{}", error.what(), advice));
-    }
-    if (fixture.kind != request.kind->name()) continue;
-    for (const SavedCase& saved : fixture.cases) {
-      try {
-        Json data = request.kind->read(saved.data).data;
-        if (data["world"] <= request.options.max_world || request.options.fixed.contains("world")) {
-          cases.push_back(std::move(data));
-        }
-      } catch (const UsageError& error) {
-        throw UsageError(
-            fmt::format("{} is not a valid fixture: {}\n{}", path.string(), error.what(), advice));
-      }
-    }
-  }
-  return cases;
 }
 
 Config load_config(const Invocation& invocation) {
@@ -176,6 +140,7 @@ ExitCode run_configured(const Invocation& invocation) {
   Reporter reporter(invocation);
   {
     const InProject project(config);
+    const auto spares = std::make_shared<SpareHosts>();
     // All are prepared first, so that no check runs what an earlier one has only just saved.
     std::vector<Request> requests;
     for (const ConfiguredCheck& check : config.checks) {
@@ -186,7 +151,8 @@ ExitCode run_configured(const Invocation& invocation) {
       }
       CheckOptions& options = requests.back().options;
       if (!check.flags.has("--seed")) options.seed = seed;
-      options.first = saved_cases(requests.back());
+      options.first = saved_cases(*check.kind, options);
+      requests.back().spares = spares;
     }
     for (size_t index = 0; index < requests.size(); ++index) {
       const ConfiguredCheck& check = config.checks[index];

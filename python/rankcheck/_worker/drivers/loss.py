@@ -8,8 +8,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import inspect
-import random
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -22,12 +20,12 @@ from ..loading import load
 from ..loss_binding import LossBinding
 from ..place import Place
 from ..rank import seed_generators
+from ..watches import DtypeWatch, generator_states
 
 # One process repeats a run this often for its first few runs, and for a loss that may be random.
 _WARY_REPEATS = 16
 _WARY_RUNS = 4
 _HAS_INIT_SYNC = "init_sync" in inspect.signature(DistributedDataParallel).parameters
-_FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
 
 
 class OtherSort(TypeError):
@@ -57,25 +55,6 @@ def _require_scalar(loss: Any) -> None:
         raise RuntimeError("the loss has no gradient: it is detached from the features")
 
 
-class _DtypeWatch(torch.overrides.TorchFunctionMode):
-    def __init__(self) -> None:
-        super().__init__()
-        self.seen: set[torch.dtype] = set()
-
-    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        if isinstance(result, torch.Tensor):
-            self.seen.add(result.dtype)
-        return result
-
-
-def _generator_states() -> tuple[Any, ...]:
-    numpy_random = sys.modules.get("numpy.random")
-    _, keys, *rest = numpy_random.get_state() if numpy_random else (None, b"")
-    on_gpu = tensors.read(torch.cuda.get_rng_state()) if torch.cuda.is_initialized() else b""
-    return random.getstate(), tensors.read(torch.get_rng_state()), on_gpu, bytes(keys), rest
-
-
 class _Model(torch.nn.Module):
     """The loss is part of the model, so that DDP also averages the loss's own parameters."""
 
@@ -89,7 +68,7 @@ class _Model(torch.nn.Module):
             self.loss = loss.to(weight.device, weight.dtype)
             self.own = {name: each for name, each in loss.named_parameters() if each.requires_grad}
         self.call = call
-        self.watch = _DtypeWatch()
+        self.watch = DtypeWatch()
         self.communicates = False
 
     def forward(
@@ -128,7 +107,7 @@ class _Step:
 
 def _step(model: _Model, stepped: Any, task: Message, batch: list[Any], place: Place) -> _Step:
     is_alone = "alone" in task
-    before = is_alone and _generator_states()
+    before = is_alone and generator_states()
     model.zero_grad()
     model.watch.seen.clear()
     loss = stepped(task["inputs"], batch, place.calls_made)
@@ -141,16 +120,16 @@ def _step(model: _Model, stepped: Any, task: Message, batch: list[Any], place: P
         )  # fmt: skip
     named = [("model", model.weight), *model.own.items()]
     gradients = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for _, p in named]
-    dtypes = [dtype for dtype in _FLOATS if dtype in model.watch.seen]
+    dtypes = model.watch.floats()
     answer = {
         "parameters": [{"name": name, "size": each.numel()} for name, each in named],
         "gradient": tensors.describe(torch.cat([g.flatten().double() for g in gradients])),
-        "dtypes": [str(dtype).removeprefix("torch.") for dtype in dtypes],
+        "dtypes": dtypes,
         "unused": [name for name, each in model.own.items() if each.grad is None],
         "communicates": model.communicates,
     }
-    drew = is_alone and _generator_states() != before
-    return _Step(answer, torch.finfo(dtypes[-1]).eps, bool(loss.isfinite()), drew)
+    drew = is_alone and generator_states() != before
+    return _Step(answer, torch.finfo(tensors.DTYPES[dtypes[-1]]).eps, bool(loss.isfinite()), drew)
 
 
 class Driver:

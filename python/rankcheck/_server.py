@@ -1,0 +1,69 @@
+"""One `rankcheck serve` for this process's tests, so that their ranks import torch only once."""
+
+import atexit
+import json
+import os
+import socket
+import subprocess
+import threading
+from typing import Any
+
+from rankcheck import _command
+
+
+def _surroundings() -> tuple[int, str, dict[str, str]]:
+    """A server and its ranks keep these, so a test that changes any needs another."""
+    environment = _command.environment()
+    environment.pop("PYTEST_CURRENT_TEST", None)
+    return os.getpid(), os.getcwd(), environment
+
+
+class _Server:
+    def __init__(self) -> None:
+        self.surroundings = _surroundings()
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            self._process = subprocess.Popen(
+                [_command.find(), "serve"],
+                env=self.surroundings[2],
+                stdin=theirs,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                errors="replace",
+            )
+            self._line = ours.makefile("rwb")
+
+    def ask(self, request: dict[str, Any]) -> dict[str, Any]:
+        self._line.write(f"{json.dumps(request)}\n".encode())
+        self._line.flush()
+        if not (reply := self._line.readline()):
+            raise AssertionError(f"the check is inconclusive\n{self._process.communicate()[1]}")
+        return dict(json.loads(reply))
+
+    def end(self) -> None:
+        self._line.close()
+        if self.surroundings[0] == os.getpid():
+            _command.end(self._process)
+
+
+_running: list[_Server] = []
+_turn = threading.Lock()
+
+
+@atexit.register
+def _end() -> None:
+    while _running:
+        _running.pop().end()
+
+
+def ask(request: dict[str, Any]) -> dict[str, Any]:
+    _command.refuse_inside_a_check()
+    with _turn:
+        if not (_running and _running[0].surroundings == _surroundings()):
+            _end()
+            _running.append(_Server())
+        try:
+            return _running[0].ask(request)
+        except BaseException:  # an interrupt, or a test's time limit
+            _end()
+            raise
