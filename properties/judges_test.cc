@@ -35,6 +35,7 @@ const std::vector<Sound> kSound = {
     {"sampler", "sampler/subjects/sound.py:Batches"},
     {"stratified", "stratified/subjects/sound.py:RoundRobin"},
     {"loss", "loss/subjects/sound.py:own_rows_summing"},
+    {"test", "test/subjects/sound.py:padding_removed"},
 };
 
 enum class Spoil { kValue, kLength, kDtype, kType };
@@ -46,9 +47,9 @@ void find_results(Json& json, std::vector<Json*>& found, Json* owner = nullptr) 
     return;
   }
   for (const auto& [key, part] : json.items()) {
-    const bool leads_on =
-        json.is_array() ||
-        contains({"calls", "slots", "gradient", "outputs", "passes", "steps"}, key);
+    const bool leads_on = json.is_array() || contains({"calls", "slots", "gradient", "outputs",
+                                                       "passes", "steps", "runs", "value", "array"},
+                                                      key);
     if (leads_on && part.is_structured())
       find_results(part, found, json.is_object() ? &json : owner);
   }
@@ -116,12 +117,13 @@ TEST_P(Judges, NeverThrowAndNeverPassWhatIsSpoilt) {
   const Sound& sound = kSound[GetParam()];
   const Kind& kind = kind_named(sound.kind);
   const Names worker = {RANKCHECK_TEST_PYTHON, "python/rankcheck/_worker/start.py", "host"};
-  LocalRanks ranks({std::string("properties/") + sound.subject,
-                    [&] { become(worker); },
-                    Json::object(),
-                    {{"driver", kind.driver()}, {"path", nullptr}, {"device", ""}, {"backend", ""}},
-                    true},
-                   30);
+  LocalRanks ranks(
+      {std::string("properties/") + sound.subject,
+       [&] { become(worker); },
+       Json::object(),
+       {{"driver", kind.driver()}, {"path", "python"}, {"device", ""}, {"backend", ""}},
+       true},
+      30);
   CaseRunner runner(kind, ranks,
                     {.contract = Contract(kind.contract_keys(), sound.contract), .max_world = 4},
                     30);
@@ -135,7 +137,8 @@ TEST_P(Judges, NeverThrowAndNeverPassWhatIsSpoilt) {
     ASSERT_FALSE(sound_run.failure()) << to_text(sound_run.c.data);
     // A loss is held to its first job, and only a sampler's first job has all its passes.
     const bool is_loss = kind.driver() == "loss";
-    const size_t job = sound_run.jobs[0].hash_seeds.empty() ? sound_run.jobs.size() - 1 : 0;
+    const bool is_last = sound_run.jobs[0].hash_seeds.empty() || kind.runs_tests();
+    const size_t job = is_last ? sound_run.jobs.size() - 1 : 0;
     if ((is_loss && job == 0) || to_text(sound_run.c.data).size() > 2000) continue;
     for (int turn = 0; turn < kSpoilsOfACase; ++turn) {
       Observation observation = sound_run.observation;

@@ -34,7 +34,7 @@ class _Server:
             self._line = ours.makefile("rwb")
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        self._line.write(f"{json.dumps(request)}\n".encode())
+        self._line.write(f"{json.dumps({'type': 'check', **request})}\n".encode())
         self._line.flush()
         if not (reply := self._line.readline()):
             raise AssertionError(f"the check is inconclusive\n{self._process.communicate()[1]}")

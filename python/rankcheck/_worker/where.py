@@ -65,7 +65,9 @@ def is_beside_subject(path: str | None) -> bool:
 def is_ours(filename: str) -> bool:
     """Whether this is the worker's, or a module that a test's assertions go through."""
     path = os.path.realpath(filename)
-    return path.startswith(_WORKER) or path.endswith(("/rankcheck/_given.py", "/rankcheck/__init__.py"))
+    return path.startswith(_WORKER) or path.endswith(
+        ("/rankcheck/_given.py", "/rankcheck/__init__.py")
+    )
 
 
 @functools.cache
