@@ -1,6 +1,7 @@
 #include <rankcheck/properties/backend/kind.h>
 #include <rankcheck/properties/collective/kind.h>
 #include <rankcheck/properties/gather/kind.h>
+#include <rankcheck/properties/loader/kind.h>
 #include <rankcheck/properties/loss/kind.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/sampler/kind.h>
@@ -20,6 +21,7 @@ const std::vector<const harness::Kind*>& kinds() {
       &collective_kind("reduce_scatter"),  //
       &collective_kind("all_to_all"),      //
       &backend_kind(),                     //
+      &loader_kind(),
       &sampler_kind(),
       &stratified_kind(),
       &loss_kind(),

@@ -21,6 +21,10 @@ std::string checked_value(const ContractKey& key, const std::string& value) {
     require_choice(what, value, key.values);
     return value;
   }
+  if (key.form == ContractKey::kName) {
+    if (value.empty()) throw UsageError(fmt::format("the {} must not be empty", what));
+    return value;
+  }
   if (key.form == ContractKey::kInteger) {
     if (contains(key.values, value)) return value;
     const Json number = Json::parse(value, nullptr, false);

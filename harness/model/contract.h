@@ -17,8 +17,8 @@ struct ContractKey {
   Names inferable;
   Names deciding;
   // kSet and kList take several values, with commas between; a list keeps order and repeats.
-  // kInteger takes one of `values`, or any integer from `low` to `high`.
-  enum Form { kChoice, kSet, kList, kInteger } form = kChoice;
+  // kInteger takes one of `values`, or any integer from `low` to `high`. kName takes any word.
+  enum Form { kChoice, kSet, kList, kInteger, kName } form = kChoice;
   int64_t low = 0;
   int64_t high = 0;
   // For a key that the others cannot be inferred without.

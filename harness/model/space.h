@@ -88,6 +88,9 @@ struct Field {
   // subject's source are also tried with each of its levels.
   std::optional<int64_t> with_sizes;
   bool each_with_sizes = false;
+  // Above 1 for a number whose values past 0 make a case costly: one case in so many has those. At
+  // most one field of a space is rationed.
+  int64_t ration = 1;
   // Whether a value past the simplest is a trait. For a number, it is if there is a `hint`.
   bool has_traits = true;
   std::optional<std::string> hint;

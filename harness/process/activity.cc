@@ -20,7 +20,27 @@ int64_t ticks_of_children(pid_t pid) {
   return fields.size() < 15 ? 0 : std::stoll(fields[13]) + std::stoll(fields[14]);
 }
 
+std::vector<std::filesystem::path> threads_of(pid_t pid) {
+  std::vector<std::filesystem::path> threads;
+  std::error_code gone;
+  std::filesystem::directory_iterator thread("/proc/" + std::to_string(pid) + "/task", gone);
+  for (; !gone && thread != end(thread); thread.increment(gone)) threads.push_back(*thread);
+  return threads;
+}
+
 }  // namespace
+
+std::vector<pid_t> descendants(pid_t pid) {
+  std::vector<pid_t> family = {pid};
+  for (size_t next = 0; next < family.size(); ++next) {
+    for (const std::filesystem::path& thread : threads_of(family[next])) {
+      std::ifstream children(thread / "children");
+      for (pid_t child = 0; children >> child;) family.push_back(child);
+    }
+  }
+  family.erase(family.begin());
+  return family;
+}
 
 bool Activity::is_working() {
   const double passed = 1e9 * seconds_since(std::exchange(asked_, Clock::now()));
@@ -29,19 +49,17 @@ bool Activity::is_working() {
   const double tick = 1e9 / static_cast<double>(::sysconf(_SC_CLK_TCK));
   double running = tick * static_cast<double>(ticks - std::exchange(ticks_of_children_, ticks));
   double runnable = 0;
-  for (Names todo = {std::to_string(pid_)}; !todo.empty();) {
-    std::error_code gone;
-    std::filesystem::directory_iterator thread("/proc/" + todo.back() + "/task", gone);
-    for (todo.pop_back(); !gone && thread != end(thread); thread.increment(gone)) {
-      Times& now = threads_[thread->path()];
-      std::ifstream(thread->path() / "schedstat") >> now.running >> now.runnable;
+  std::vector<pid_t> family = descendants(pid_);
+  family.push_back(pid_);
+  for (const pid_t member : family) {
+    for (const std::filesystem::path& thread : threads_of(member)) {
+      Times& now = threads_[thread];
+      std::ifstream(thread / "schedstat") >> now.running >> now.runnable;
       now.runnable += now.running;
-      const auto known = before.find(thread->path());
+      const auto known = before.find(thread);
       const Times then = known == before.end() ? Times() : known->second;
       running += static_cast<double>(now.running - then.running);
       runnable = std::max(runnable, static_cast<double>(now.runnable - then.runnable));
-      std::ifstream children(thread->path() / "children");
-      for (std::string child; children >> child;) todo.push_back(child);
     }
   }
   return running > kLeastRunning * passed || runnable > kLeastRunnable * passed;

@@ -7,6 +7,9 @@
 
 namespace rankcheck::harness {
 
+// The processes that this one has started, and theirs.
+std::vector<pid_t> descendants(pid_t pid);
+
 class Activity {
  public:
   explicit Activity(pid_t pid) : pid_(pid) {}

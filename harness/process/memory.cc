@@ -16,6 +16,15 @@ int64_t total_memory() {
   return std::ifstream("/sys/fs/cgroup/memory.max") >> allowed ? std::min(total, allowed) : total;
 }
 
+int64_t bytes_under(std::string_view label, const std::string& path) {
+  std::ifstream file(path);
+  for (std::string word; file >> word && word != label;) {
+  }
+  int64_t kibibytes = 0;
+  file >> kibibytes;
+  return kibibytes << 10;
+}
+
 }  // namespace
 
 int64_t resident_bytes(pid_t pid) {
@@ -23,6 +32,10 @@ int64_t resident_bytes(pid_t pid) {
   int64_t resident = 0;
   std::ifstream("/proc/" + std::to_string(pid) + "/statm") >> mapped >> resident;
   return resident * ::sysconf(_SC_PAGESIZE);
+}
+
+int64_t private_bytes(pid_t pid) {
+  return bytes_under("Private_Dirty:", "/proc/" + std::to_string(pid) + "/smaps_rollup");
 }
 
 int64_t memory_limit(int64_t world) {
@@ -43,12 +56,7 @@ int64_t memory_limit(int64_t world) {
 int64_t script_memory_limit() {
   const char* variable = std::getenv("RANKCHECK_MEMORY_MIB");
   if (variable != nullptr && *variable != '\0') return memory_limit(1);
-  std::ifstream info("/proc/meminfo");
-  for (std::string word; info >> word && word != "MemAvailable:";) {
-  }
-  int64_t kibibytes = 0;
-  info >> kibibytes;
-  return std::min(kibibytes << 10, total_memory()) / 10 * 9;
+  return std::min(bytes_under("MemAvailable:", "/proc/meminfo"), total_memory()) / 10 * 9;
 }
 
 }  // namespace rankcheck::harness

@@ -10,6 +10,9 @@ namespace rankcheck::harness {
 // Zero if there is no such process.
 int64_t resident_bytes(pid_t pid);
 
+// What a fork does not share with its parent.
+int64_t private_bytes(pid_t pid);
+
 // How much the ranks of one group may grow by, together: 2 GiB and 256 MiB a rank, but at most half
 // of what the machine or its control group has. RANKCHECK_MEMORY_MIB overrides it, and a
 // UsageError is thrown if that is no number.

@@ -32,11 +32,12 @@ std::unique_ptr<Pool> LocalRanks::start(const std::string& backend, const Ints& 
   pools_.remove_if([&](const Kept& kept) { return (idle += kept.pool->size()) > kMaxIdleRanks; });
   std::vector<Host*> hosts;
   for (const int64_t seed : hash_seeds) hosts.push_back(&host(seed));
+  const std::filesystem::path folder = hosts_.begin()->second->scratch();
   try {
-    return std::make_unique<Pool>(hosts, backend);
+    return std::make_unique<Pool>(hosts, backend, folder);
   } catch (const HarnessError&) {
     pools_.clear();  // They may hold what was lacking.
-    return std::make_unique<Pool>(hosts, backend);
+    return std::make_unique<Pool>(hosts, backend, folder);
   }
 }
 

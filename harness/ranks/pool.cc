@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <rankcheck/harness/process/activity.h>
 #include <rankcheck/harness/process/memory.h>
 #include <rankcheck/harness/ranks/endings.h>
 #include <rankcheck/harness/ranks/pool.h>
@@ -22,12 +23,13 @@ bool none_left(const std::vector<Peer*>& peers) {
 
 }  // namespace
 
-Pool::Pool(std::vector<Host*> hosts, const std::string& backend, Share share)
+Pool::Pool(std::vector<Host*> hosts, const std::string& backend,
+           const std::filesystem::path& folder, Share share)
     : hosts_(std::move(hosts)),
       share_(std::move(share)),
       simulated_(backend == "sim" || backend == "none") {
   static int64_t stores = 0;
-  store_ = hosts_[0]->scratch() / fmt::format("store-{}", stores++);
+  store_ = folder / fmt::format("store-{}", stores++);
   try {
     for (size_t rank = 0; rank < size(); ++rank) {
       Json join = {
@@ -182,6 +184,7 @@ bool Pool::stop_memory_hog(Run& run) {
   std::vector<int64_t> grown;
   for (size_t rank = 0; rank < size(); ++rank) {
     grown.push_back(std::max<int64_t>(0, resident_bytes(ranks_[rank].pid) - bytes_at_start_[rank]));
+    for (const pid_t worker : descendants(ranks_[rank].pid)) grown.back() += private_bytes(worker);
   }
   const int64_t limit = memory_limit(std::ssize(ranks_));
   if (std::reduce(grown.begin(), grown.end()) <= limit) return false;
@@ -212,6 +215,23 @@ void Pool::locate_hangs(Peers running, Run& run) {
       if (!run.ranks[rank].where.empty()) running[rank] = nullptr;
     }
   }
+  for (size_t rank = 0; rank < size(); ++rank) {
+    if (run.ranks[rank].ending != Ending::kHung) continue;
+    if (std::string where = locate_in_workers(rank); !where.empty())
+      run.ranks[rank].where = std::move(where);
+  }
+}
+
+// A rank's forks print theirs too. They share its output, and so are asked one at a time.
+std::string Pool::locate_in_workers(size_t rank) {
+  Peer& peer = ranks_[rank].peer;
+  for (const pid_t worker : descendants(ranks_[rank].pid)) {
+    peer.forget_output();
+    ::kill(worker, SIGUSR1);
+    if (Peer::wait({&peer}, after(0.05))) break;
+    if (std::string where = hosts_[rank]->locate(peer.output()); !where.empty()) return where;
+  }
+  return "";
 }
 
 // Unwinds the ranks that wait for ever, which is much quicker than replacing them.

@@ -18,8 +18,10 @@ class Hub;
 
 class Pool {
  public:
-  // Rank r is a fork of hosts[r]. `backend` is "sim", "none", or a real one such as "gloo".
-  Pool(std::vector<Host*> hosts, const std::string& backend, Share share = {});
+  // Rank r is a fork of hosts[r]. `backend` is "sim", "none", or a real one such as "gloo". The
+  // ranks share `folder` with each other, and with those of the subject's other pools.
+  Pool(std::vector<Host*> hosts, const std::string& backend, const std::filesystem::path& folder,
+       Share share = {});
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
@@ -41,6 +43,7 @@ class Pool {
   void record_crash(size_t rank, Run& run, const std::string& error = "");
   bool stop_memory_hog(Run& run);
   void locate_hangs(Peers running, Run& run);
+  std::string locate_in_workers(size_t rank);
   void abandon(Run& run);
   void stop();
 

@@ -139,8 +139,15 @@ class Chips {
 std::string draw_draws(const Json& evidence) {
   const Chips chips(evidence);
   const Json& ranks = evidence.at("ranks");
-  const std::string lanes =
-      rank_lanes(ranks.size(), [&](size_t rank) { return Chips::cell(chips.drawn(ranks[rank])); });
+  const Json workers = evidence.value("workers", Json::array());
+  const std::string lanes = rank_lanes(ranks.size(), [&](size_t rank) {
+    std::string cells = Chips::cell(chips.drawn(ranks[rank]));
+    for (size_t worker = 0; rank < workers.size() && worker < workers[rank].size(); ++worker) {
+      cells += fmt::format("</tr>\n<tr><th scope=row class=quiet>its worker {}</th>{}", worker,
+                           Chips::cell(chips.drawn(workers[rank][worker])));
+    }
+    return cells;
+  });
   return figure(
       "draws",
       fmt::format("<table><tbody>\n{}</tbody><tfoot>{}{}</tfoot></table>", lanes,

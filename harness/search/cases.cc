@@ -52,6 +52,19 @@ Cases::Cases(const CaseRunner& runner, uint64_t seed)
   aim_at_pairs();
   aims_.insert(aims_.end(), later.begin(), later.end());
   aim_at_sweeps();
+  ration();
+}
+
+void Cases::ration() {
+  for (size_t index = 0; index < values_.size(); ++index) {
+    if (space_.fields[index].ration > 1 && values_[index].size() > 1) rationed_ = index;
+  }
+  const auto is_costly = [&](const Aim& aim) {
+    return std::ranges::any_of(
+        aim.values, [&](Value each) { return each.field == rationed_ && each.value > 0; });
+  };
+  std::ranges::copy_if(aims_, std::back_inserter(costly_aims_), is_costly);
+  std::erase_if(aims_, is_costly);
 }
 
 void Cases::aim_at_values() {
@@ -212,6 +225,10 @@ Ints Cases::greedy_point(const Aim& aim) {
 }
 
 std::any Cases::build(Ints point, const Aim& aim) {
+  if (rationed_) {
+    const Range& range = space_.fields[*rationed_].range;
+    point[*rationed_] = is_costly_turn_ ? draw_.uniform(1, range.common) : 0;
+  }
   std::vector<Value> held = aim.values;
   held.insert(held.end(), pins_.begin(), pins_.end());
   for (const Value& each : held) point[each.field] = each.value;
@@ -255,8 +272,10 @@ Case Cases::random_case() {
 Case Cases::next() {
   std::optional<Case> c;
   for (; !c && !first_.empty(); first_.erase(first_.begin())) c = runner_.admit(first_[0]);
-  for (; !c && !aims_.empty(); aims_.pop_front()) {
-    const Aim& aim = aims_.front();
+  is_costly_turn_ = rationed_ && turn_++ % space_.fields[*rationed_].ration == 1;
+  std::deque<Aim>& aims = is_costly_turn_ ? costly_aims_ : aims_;
+  for (; !c && !aims.empty(); aims.pop_front()) {
+    const Aim& aim = aims.front();
     if (is_wanted(aim)) c = take(aim);
     if (c && aim.number) untried_numbers_.erase(*aim.number);
     // If not even a random case fits, every aim would be tried in vain before that is said.
@@ -264,7 +283,7 @@ Case Cases::next() {
   }
   if (!c) c = random_case();
   any_ = true;
-  if (!aims_.empty()) pairs_.add(c->typed);
+  if (!aims_.empty() || !costly_aims_.empty()) pairs_.add(c->typed);
   return *std::move(c);
 }
 

@@ -11,6 +11,7 @@
 // Steps 2 and 4 are greedy. Each aims at the first value or pair that no case has had, builds a few
 // cases that should have it, and takes the one that has most else that is new. What a case has is
 // read back from it, so pins, and fields that get in each other's way, need no rules of their own.
+// The costly values of a rationed field go through these steps by themselves, on their own turns.
 #pragma once
 
 #include <rankcheck/harness/search/case_runner.h>
@@ -49,6 +50,7 @@ class Cases {
   void aim_at_sweeps();
   void aim_at_numbers(std::vector<Aim>& later);
 
+  void ration();
   bool is_wanted(const Aim& aim) const;
 
   int64_t random_value(size_t field, int64_t world);
@@ -66,6 +68,10 @@ class Cases {
   std::vector<Ints> values_;  // by field, without those that are retired
   Pairs pairs_;
   std::deque<Aim> aims_;
+  std::optional<size_t> rationed_;
+  std::deque<Aim> costly_aims_;
+  int64_t turn_ = 0;
+  bool is_costly_turn_ = false;
   std::vector<Json> first_;
   std::set<int64_t> untried_numbers_;
   int64_t too_large_ = INT64_MAX;

@@ -10,6 +10,7 @@ namespace {
 using namespace harness;
 
 std::string values_of(const ContractKey& key) {
+  if (key.form == ContractKey::kName) return key.values[0] + ", or another";
   if (key.form == ContractKey::kInteger)
     return key.values[0] +
            (Json::accept(key.values[0]) ? ", or another integer" : ", or an integer");

@@ -58,9 +58,9 @@ Json OwnRank::start(const Json& order) {
                       {{"address", launcher_.store_address},
                        {"port", launcher_.store_port},
                        {"prefix", order.at("prefix")}}}};
-  pools_[order.at("pool")] =
-      std::make_unique<Pool>(std::vector{&local_.host(order.at("hash_seed"))}, order.at("backend"),
-                             Share{join, is_called_off_});
+  pools_[order.at("pool")] = std::make_unique<Pool>(
+      std::vector{&local_.host(order.at("hash_seed"))}, order.at("backend"),
+      local_.host(order.at("hash_seed")).scratch(), Share{join, is_called_off_});
   return Json::object();
 }
 

@@ -34,6 +34,11 @@ Pass read_pass(const Json& json) {
   if (json.contains("length")) pass.length = json["length"].get<int64_t>();
   if (json.contains("refilled")) pass.refilled = json["refilled"].get<int64_t>();
   if (json.contains("inner_epoch")) pass.inner_epoch = json["inner_epoch"].get<int64_t>();
+  if (json.contains("workers")) {
+    pass.worker_count = json.at("worker_count");
+    pass.workers = json["workers"].get<Ints>();
+    pass.workers.resize(pass.indices.size(), -1);
+  }
   if (json.contains("batches")) {
     pass.batches = json["batches"].get<Ints>();
     int64_t left = std::ssize(pass.indices);
@@ -52,6 +57,14 @@ std::vector<std::span<const int64_t>> Pass::split() const {
     at += size;
   }
   return spans;
+}
+
+Ints Pass::read_by(int64_t worker) const {
+  Ints own;
+  for (size_t place = 0; place < workers.size(); ++place) {
+    if (workers[place] == worker) own.push_back(indices[place]);
+  }
+  return own;
 }
 
 std::string Pass::counted(int64_t count) const {
@@ -73,6 +86,37 @@ std::string Epoch::listing() const {
   std::string lines;
   for (size_t rank = 0; rank < ranks.size() && ranks.size() <= kMaxRanksListed; ++rank) {
     lines += fmt::format("\n  rank {} yields {}", rank, show(ranks[rank]));
+    for (int64_t worker = 0; worker < std::min<int64_t>(ranks[rank].worker_count, kMaxRanksListed);
+         ++worker)
+      lines +=
+          fmt::format("\n    its worker {} reads {}", worker, brief(ranks[rank].read_by(worker)));
+  }
+  return lines;
+}
+
+std::string Epoch::reader(size_t rank, size_t place) const {
+  const Ints& workers = ranks[rank].workers;
+  return place < workers.size() && workers[place] >= 0
+             ? fmt::format("rank {}'s worker {}", rank, workers[place])
+             : fmt::format("rank {}", rank);
+}
+
+std::string Epoch::drawers(const Ints& samples) const {
+  std::string lines;
+  if (std::ranges::all_of(ranks, [](const Pass& pass) { return pass.workers.empty(); }))
+    return lines;
+  for (const int64_t sample : std::span(samples).first(std::min<size_t>(samples.size(), 3))) {
+    Names readers;
+    for (size_t rank = 0; rank < ranks.size(); ++rank) {
+      for (size_t place = 0; place < ranks[rank].indices.size(); ++place) {
+        if (ranks[rank].indices[place] == sample) readers.push_back(reader(rank, place));
+      }
+    }
+    if (readers.size() > kMaxRanksListed) {
+      readers.resize(kMaxRanksListed);
+      readers.back() = "others";
+    }
+    lines += fmt::format("\n  sample {} comes from {}", sample, fmt::join(readers, " and "));
   }
   return lines;
 }
@@ -92,12 +136,18 @@ Json Epoch::evidence(int64_t size) const {
   for (int64_t sample = 0; sample < size; ++sample) {
     if (counts[sample] != 1) (counts[sample] == 0 ? lost : doubled).push_back(sample);
   }
-  return {
+  Json evidence = {
       {"type", "draws"}, {"ranks", lists}, {"size", size}, {"lost", lost}, {"doubled", doubled}};
+  for (size_t rank = 0; rank < ranks.size(); ++rank) {
+    for (int64_t worker = 0; worker < ranks[rank].worker_count; ++worker)
+      evidence["workers"][rank].push_back(ranks[rank].read_by(worker));
+  }
+  return evidence;
 }
 
 Epochs::Epochs(const harness::Trial& trial, Plan planned, int64_t samples, const LoopTerms& terms)
-    : observation(trial.observation),
+    : jobs(trial.jobs),
+      observation(trial.observation),
       contract(trial.scope.contract),
       terms(terms),
       plan(std::move(planned)),

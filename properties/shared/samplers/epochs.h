@@ -15,10 +15,15 @@ struct Pass {
   bool cut = false;                    // it had not ended at the task's limit
   std::optional<int64_t> refilled;     // the first batch that changed after it was yielded
   std::optional<int64_t> inner_epoch;  // at which our own sampler, inside the subject, last ran
+  // Of a loader: for each index, the worker that read it, or -1. Empty if none had a part.
+  Ints workers;
+  int64_t worker_count = 0;
 
   int64_t items() const { return std::ssize(batches ? *batches : indices); }
   // The batches, if it yielded any.
   std::vector<std::span<const int64_t>> split() const;
+  // What one worker read, in order.
+  Ints read_by(int64_t worker) const;
   // "3 indices", "1 batch".
   std::string counted(int64_t count) const;
   bool yields_as(const Pass& other) const {
@@ -40,6 +45,10 @@ struct Epoch {
   std::vector<int32_t> draws(int64_t size) const;
   // "rank 0 yields [0, 2]", a line for each rank of a small epoch, each after a line break.
   std::string listing() const;
+  // "rank 0's worker 1" or "rank 0": who drew the index at this place in a rank's pass.
+  std::string reader(size_t rank, size_t place) const;
+  // If there are workers, a line on who drew each of the first few of these samples.
+  std::string drawers(const Ints& samples) const;
   // For reports that draw; null for an epoch too large to draw.
   Json evidence(int64_t size) const;
 };
@@ -65,6 +74,7 @@ struct Epochs {
   std::span<const Epoch> run() const { return std::span(all).first(run_length); }
   const Json& result(size_t job, size_t rank) const { return observation[job].ranks[rank].result; }
 
+  const std::vector<Job>& jobs;
   const harness::Observation& observation;
   const harness::Contract& contract;
   LoopTerms terms;

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, ClassVar
 
 from . import source, where
 from .channel import Message
@@ -19,10 +19,13 @@ _TOOL = 4
 class Lines:
     """A function's lines become known when it is first called; the subject's own at once."""
 
+    current: ClassVar[Lines | None] = None  # this rank's
+
     def __init__(
         self, own: Iterable[CodeType], on_new: Callable[[str], None] | None = None
     ) -> None:
         """`on_new` is for a script, whose top level counts too. It gets each newly run line."""
+        Lines.current = self
         self._on_new = on_new
         self._waiting: dict[int, set[int]] = {}  # by the id of a code object
         self._met: list[CodeType] = []  # so that no id is used again
@@ -44,6 +47,13 @@ class Lines:
         """The lines that became "known" or "ran" since this was last asked, by file."""
         news, self._news = self._news, {}
         return news
+
+    def add(self, news: Message) -> None:
+        """Takes over the news of a fork."""
+        for state, files in news.items():
+            for file, lines in files.items():
+                own = self._news.setdefault(state, {}).setdefault(file, [])
+                own += set(lines).difference(own)
 
     def _note(self, state: str, code: CodeType, lines: Iterable[int]) -> None:
         self._news.setdefault(state, {}).setdefault(where.shown(code.co_filename), []).extend(lines)

@@ -24,14 +24,6 @@ class CannotError(Exception):
     """The subject cannot take a step. The message names the step and why, for the report."""
 
 
-def _take(sampler: Any, items: int) -> Iterator[Any]:
-    """The running pass, which a loader would hold too."""
-    running = passes.start(sampler)
-    for _ in islice(running, items):
-        pass
-    return running
-
-
 class Loop:
     def __init__(self, make: Make, is_made_for_epoch: bool, task: Message, place: Place) -> None:
         self._make, self._task, self._place = make, task, place
@@ -49,13 +41,26 @@ class Loop:
     def _skip(self, name: str, words: str) -> None:
         self.result.setdefault("skipped", {})[name] = words
 
+    def _epoch_setter(self, sampler: Any) -> Callable[[int], None] | None:
+        return getattr(sampler, "set_epoch", None)
+
+    def _pass(self, running: Any, length: int | None = None) -> Message:
+        return passes.read(running, self._task["limit"], length)
+
+    def _take(self, sampler: Any, count: int) -> Iterator[Any]:
+        """The running pass, which a loader would hold too."""
+        running = passes.start(sampler)
+        for _ in islice(running, count):
+            pass
+        return running
+
     def _at(self, epoch: int, sampler: Any = None, seed: int | None = None) -> Any:
         """`sampler`, or a new one, ready for this epoch."""
         is_spent = self._is_made_for_epoch or isinstance(sampler, Iterator)
-        if sampler is None or (is_spent and not hasattr(sampler, "set_epoch")):
+        if sampler is None or (is_spent and not self._epoch_setter(sampler)):
             sampler = self._make(self._seed if seed is None else seed, epoch)
-        if hasattr(sampler, "set_epoch"):
-            sampler.set_epoch(epoch)
+        if set_epoch := self._epoch_setter(sampler):
+            set_epoch(epoch)
         return sampler
 
     def _length(self, sampler: Any) -> int | None:
@@ -74,10 +79,10 @@ class Loop:
         return length
 
     def _read(self, sampler: Any) -> Message:
-        return passes.read(sampler, self._task["limit"])
+        return self._pass(sampler)
 
     def _whole(self, sampler: Any) -> Message:
-        return passes.read(sampler, self._task["limit"], self._length(sampler))
+        return self._pass(sampler, self._length(sampler))
 
     def _first_pass(self, sampler: Any) -> Message:
         length = self._length(sampler)
@@ -85,7 +90,7 @@ class Loop:
         items = passes.start(sampler)
         head = list(islice(items, 1))
         self.has_begun = True
-        found = passes.read(chain(head, items), self._task["limit"], length)
+        found = self._pass(chain(head, items), length)
         self._communicates = self._place.calls_made() > before
         self._items = passes.count(found)
         return found
@@ -97,7 +102,7 @@ class Loop:
             sampler = None
             for epoch in instance["epochs"]:
                 sampler = self._at(epoch, sampler, instance["seed"])
-                has_epochs = self._is_made_for_epoch or hasattr(sampler, "set_epoch")
+                has_epochs = self._is_made_for_epoch or bool(self._epoch_setter(sampler))
                 one = self._whole(sampler) if found else self._first_pass(sampler)
                 if Inner.last_epoch is not None:
                     one["inner_epoch"] = Inner.last_epoch
@@ -120,7 +125,7 @@ class Loop:
         """A state after so many items, or else after one. It is absent if it raises both ways."""
         for taken in (items, 0 if items else 1):
             sampler = self._at(self._epoch)
-            running = _take(sampler, taken)
+            running = self._take(sampler, taken)
             try:
                 state = copy.deepcopy(sampler.state_dict())
             except Exception as error:
@@ -147,7 +152,7 @@ class Loop:
             {"after": done, **self._read(self._loaded(state, self._epoch))}
         ]
         sampler = self._loaded(state, self._epoch)
-        running = _take(sampler, 1)
+        running = self._take(sampler, 1)
         finished = self._loaded(copy.deepcopy(sampler.state_dict()), self._epoch)
         del running
         rest = self._read(finished)
@@ -179,15 +184,15 @@ class Loop:
 
     def _part_way(self, sampler: Any) -> Iterator[Any]:
         """After at least one item, and where it can be, before the last."""
-        return _take(sampler, max(1, min(self._task["stop_after"], self._items - 1)))
+        return self._take(sampler, max(1, min(self._task["stop_after"], self._items - 1)))
 
     def _look(self, sampler: Any) -> None:
         if self._place.rank == 0 or self._communicates:
-            _take(sampler, 1)
+            self._take(sampler, 1)
 
     def _reusable(self) -> Any:
         sampler = self._next_epoch()
-        if isinstance(sampler, Iterator) and not hasattr(sampler, "set_epoch"):
+        if isinstance(sampler, Iterator) and not self._epoch_setter(sampler):
             raise CannotError("a second pass (it returns an iterator)")
         return sampler
 
@@ -241,8 +246,8 @@ class Loop:
     def _loaded_first(self, state: Any) -> Any:
         sampler = self._make(self._seed, self._epoch)
         sampler.load_state_dict(copy.deepcopy(state))
-        if hasattr(sampler, "set_epoch"):
-            sampler.set_epoch(self._epoch)
+        if set_epoch := self._epoch_setter(sampler):
+            set_epoch(self._epoch)
         return sampler
 
     def _save(self, load_first: bool = False) -> None:

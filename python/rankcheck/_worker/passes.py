@@ -29,7 +29,7 @@ def _indices(items: list[Any]) -> list[int]:
     return [_index(item) for item in items]
 
 
-def _is_batch(item: Any) -> bool:
+def is_batch(item: Any) -> bool:
     if hasattr(item, "ndim"):
         return bool(item.ndim > 0)
     return isinstance(item, Iterable) and not isinstance(item, (str, bytes))
@@ -50,14 +50,14 @@ def read(sampler: Any, limit: int, length: int | None = None) -> Message:
     most_items = min(length or 0, _MAX_BELIEVED)
     head = list(islice(items, 1))
     found: Message = {} if length is None else {"length": length}
-    if not (head and _is_batch(head[0])):
+    if not (head and is_batch(head[0])):
         indices = head + list(islice(items, max(limit, most_items)))
         return {**found, "indices": _indices(indices), "cut": len(indices) > max(limit, most_items)}
 
     indices = []
     batches: list[tuple[Any, list[Any]]] = []  # each as it is now, and as it was yielded
     while head and (max(len(indices), len(batches)) <= limit or len(batches) <= most_items):
-        if not _is_batch(head[0]):
+        if not is_batch(head[0]):
             raise TypeError("the sampler yields both batches and single indices")
         batches.append((head[0], _copy(head[0], limit)))
         indices += batches[-1][1]

@@ -32,6 +32,8 @@ class Place:
         self.world: int = join["world"]
         self.backend: str = join["backend"]
         self.channel = channel
+        self.scratch = os.path.dirname(join["store"])  # which all ranks of this machine share
+        self.is_spoilt = False  # for another task
         self.link = Link(channel)
         self._groups: dict[tuple[int, ...], Any] = {}
         self.device = torch.device("cpu")  # for the subject's inputs
@@ -82,4 +84,4 @@ class Place:
 
     def is_worn_out(self) -> bool:
         limit = _MAX_SIM_GROUPS if self.backend == "sim" else _MAX_REAL_GROUPS
-        return c10d._world.group_count > limit
+        return self.is_spoilt or c10d._world.group_count > limit

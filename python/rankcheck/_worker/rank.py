@@ -34,13 +34,18 @@ def seed_generators(seed: int) -> None:
 
 def describe(error: BaseException) -> Message:
     try:
-        text = str(error)[:2000].encode(errors="replace").decode()
+        text = str(error).encode(errors="replace").decode()
     except Exception:
         text = ""
-    # Addresses would make two runs' reports differ.
-    text = re.sub(r" at 0x[0-9a-f]+>", ">", text)
+    # Torch raises a worker's error again, with the traceback as its message.
+    caught = re.match(r"Caught \w+ (in DataLoader worker process \d+)\.\nOriginal (.*)", text, re.S)
+    if caught:
+        last = re.findall(r"^[\w.]+(?:: |$)(.*)", caught[2], re.M)
+        text = f"{caught[1]}: {''.join(last[-1:])}"
+    # Addresses and process ids would make two runs' reports differ.
+    text = re.sub(r" at 0x[0-9a-f]+(?=>)| \(pid(\(s\))? [\d, ]+\)", "", text[:2000])
     ending = {"type": "raised", "error": type(error).__name__, "message": text.strip()}
-    ending["where"] = where.raised(error)
+    ending["where"] = (caught and where.in_traceback(caught[2])) or where.raised(error)
     ending["result"] = getattr(error, "rankcheck_result", None)  # what a driver has to add
     if node.is_pretending and (what := limits.unpretended(error)):
         ending["unpretended"] = f"{what}, at {ending['where']}" if ending["where"] else what
@@ -76,12 +81,11 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
     if join["may_need"]:
         SlowImports(channel)
         pretence.tell = lambda asked: channel.ask_and_stop({"type": "needs", "load": asked})
-    lines: list[Lines] = []
 
     @functools.cache
     def get_watched_driver() -> Any:
         driver = get_driver()
-        lines.append(Lines(source.own_codes(driver.subject)))
+        Lines(source.own_codes(driver.subject))
         return driver
 
     channel.send({"type": "ready"})
@@ -94,7 +98,7 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
         ending = _attempt(get_watched_driver, request, place)
         if place.backend == "sim":
             ending = place.link.finish(ending)
-        if lines and (news := lines[0].news()):
+        if Lines.current and (news := Lines.current.news()):
             ending["lines"] = news
         if place.is_worn_out():
             ending["retire"] = True

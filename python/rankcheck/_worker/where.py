@@ -137,10 +137,19 @@ def is_deliberate(error: BaseException) -> bool:
     return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
 
 
+def _printed_lines(text: str) -> list[tuple[str, int]]:
+    return [(name, int(line)) for name, line in re.findall(r'File "(.*)", line (\d+)', text)]
+
+
 def _printed_stacks(output: str) -> Iterable[Lines]:
     """Those that faulthandler wrote, in which the main thread comes last."""
     for stack in reversed(output.split("(most recent call first)")[1:]):
-        yield [(name, int(line)) for name, line in re.findall(r'File "(.*)", line (\d+)', stack)]
+        # A fork's stack goes on into the lines that started it.
+        yield _printed_lines(re.split(r"multiprocessing/process.py.* in _bootstrap", stack)[0])
+
+
+def in_traceback(text: str) -> str:
+    return _first_own(reversed(_printed_lines(text)))
 
 
 def printed(output: str) -> str:

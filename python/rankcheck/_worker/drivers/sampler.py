@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch.utils.data import DataLoader, IterableDataset
 
 from ..binding import ALIASES, Binding, parameters_of
 from ..channel import Message
@@ -33,7 +34,7 @@ def _is_case_field(name: str, value: Any) -> bool:
         return type(value) is bool
     if name == "strategy":
         return value in ("oversample", "undersample")
-    return name in ("seed", "epoch", "batch_size") and type(value) is int
+    return name in ("seed", "epoch", "batch_size", "num_workers") and type(value) is int
 
 
 def _draw_from_global_generators() -> Message:
@@ -117,15 +118,32 @@ class Driver:
 
         return make
 
-    def run(self, task: Message, place: Place) -> Message:
+    def _loop(self, task: Message, place: Place) -> Loop:
+        make = self._maker(task, place)
+
+        def make_sampler(seed: int, epoch: int) -> Any:
+            made = make(seed, epoch)
+            if isinstance(made, (DataLoader, IterableDataset)) or hasattr(made, "num_workers"):
+                words = "DataLoader workers (the kind `loader` is for a stream or a loader)"
+                result.setdefault("skipped", {})["workers"] = words
+            return made
+
         is_made_for_epoch = "epoch" in self._binding.takes or self._inner is not None
-        loop = Loop(self._maker(task, place), is_made_for_epoch, task, place)
+        loop = Loop(make_sampler, is_made_for_epoch, task, place)
+        result = loop.result
+        return loop
+
+    def _drive(self, loop: Loop, task: Message) -> None:
+        if loop.epochs(lambda: {"generators": _draw_from_global_generators()}):
+            if "stop_after" in task:
+                loop.resume()
+            for step in task.get("steps", ()):
+                loop.step(step)
+
+    def run(self, task: Message, place: Place) -> Message:
+        loop = self._loop(task, place)
         try:
-            if loop.epochs(lambda: {"generators": _draw_from_global_generators()}):
-                if "stop_after" in task:
-                    loop.resume()
-                for step in task.get("steps", ()):
-                    loop.step(step)
+            self._drive(loop, task)
         except Exception as error:
             is_at_once = isinstance(error, ValueError) and not loop.has_begun
             if task.get("may_refuse") == "always" or ("may_refuse" in task and is_at_once):

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/properties/sampler/properties.h>
-#include <rankcheck/properties/shared/samplers/epochs.h>
+#include <rankcheck/properties/shared/samplers/sharded_properties.h>
 #include <rankcheck/reference/samplers.h>
 
 namespace rankcheck::properties::sampler {
@@ -8,58 +7,11 @@ namespace {
 
 using harness::counted;
 
-struct Facts {
-  explicit Facts(const harness::Trial& trial)
-      : scope(trial.scope),
-        terms(scope.as<Terms>()),
-        c(trial.c.as<Case>()),
-        epochs(trial, c.plan, c.size, terms.loop),
-        remainder(c.drop_last && terms.remainder != Terms::kReplacement ? Terms::kDrop
-                                                                        : terms.remainder),
-        batch_size(c.batch_size.value_or(1)) {
-    // A subject may have a batch size that it doesn't take as an argument.
-    const auto& batches = epochs.all[0].ranks[0].batches;
-    if (!c.batch_size && batches && !batches->empty())
-      batch_size = std::max<int64_t>(1, std::ranges::max(*batches));
-  }
-
-  int64_t step() const { return c.plan.world * batch_size; }
-  int64_t may_repeat() const {
-    return remainder == Terms::kPad ? (step() - c.size % step()) % step() : 0;
-  }
-  const std::string& remainder_name() const {
-    return scope.contract.term("remainder").values[remainder];
-  }
-  int64_t may_lose() const { return remainder == Terms::kDrop ? c.size % step() : 0; }
-
-  const Scope& scope;
-  const Terms& terms;
-  const Case& c;
-  Epochs epochs;
-  Terms::Remainder remainder;
-  int64_t batch_size;
-};
-
-struct Census {
-  Census(const Epoch& epoch, int64_t size) {
-    const auto draws = epoch.draws(size);
-    for (int64_t sample = 0; sample < size; ++sample) {
-      if (draws[sample] == 0) lost.push_back(sample);
-      if (draws[sample] > 1) repeated.push_back(sample);
-      repeats += std::max(0, draws[sample] - 1);
-    }
-  }
-
-  Ints lost;
-  Ints repeated;
-  int64_t repeats = 0;
-};
-
 Outcome check_in_range(const Facts& f) {
   Outcome outcome = in_range(f.epochs);
   const auto& observation = f.epochs.observation;
   if (outcome.state == Outcome::kHolds && observation.size() > 2 &&
-      !f.epochs.result(2, 0).contains("refused")) {
+      f.epochs.jobs[2].tasks[0].at("rank") != 0 && !f.epochs.result(2, 0).contains("refused")) {
     return {Outcome::kWarns,
             "It accepts a rank that is outside the world, so a wrong launch would go unnoticed."};
   }
@@ -84,12 +36,12 @@ Outcome disjoint(const Facts& f) {
   if (f.remainder == Terms::kReplacement) return Outcome::skipped();
   return f.epochs.each([&](const Epoch& epoch) {
     const Census census(epoch, f.c.size);
-    if (census.repeats <= f.may_repeat()) return Outcome::holds();
+    if (census.repeats <= f.may_repeat) return Outcome::holds();
     return Outcome::broken(fmt::format(
-        "the ranks make {}, and remainder={} allows {}{}\n  repeated: {}{}\n"
+        "the ranks make {}, and remainder={} allows {}{}\n  repeated: {}{}{}\n"
         "All ranks must cut up the same order. {}",
-        counted(census.repeats, "repeated draw"), f.remainder_name(), f.may_repeat(), epoch.when,
-        brief(census.repeated), epoch.listing(),
+        counted(census.repeats, "repeated draw"), f.remainder_name(), f.may_repeat, epoch.when,
+        brief(census.repeated), epoch.drawers(census.repeated), epoch.listing(),
         !f.scope.takes("rank") && f.c.plan.world > 1 &&
                 epoch.ranks[0].indices.size() >= static_cast<size_t>(f.c.size)
             ? f.scope.contract.hint("it is for a single process", "ranks", "one")
@@ -102,21 +54,17 @@ Outcome coverage(const Facts& f) {
   return f.epochs.each([&](const Epoch& epoch) {
     if (epoch.cut()) return Outcome::skipped();
     const Census census(epoch, f.c.size);
-    if (std::ssize(census.lost) <= f.may_lose()) return Outcome::holds();
-    return Outcome::broken(
-        fmt::format("no rank gets {} of {}, and remainder={} allows {}{}\n  lost: {}{}",
-                    census.lost.size(), counted(f.c.size, "sample"), f.remainder_name(),
-                    f.may_lose(), epoch.when, brief(census.lost), epoch.listing()));
+    if (std::ssize(census.lost) <= f.may_lose) return Outcome::holds();
+    return Outcome::broken(fmt::format(
+        "no rank gets {} of {}, and remainder={} allows {}{}\n  lost: {}{}{}", census.lost.size(),
+        counted(f.c.size, "sample"), f.remainder_name(), f.may_lose, epoch.when, brief(census.lost),
+        f.explain_loss ? f.explain_loss(epoch, census.lost) : "", epoch.listing()));
   });
 }
 
 // Some samplers shuffle only whole batches, or only inside a rank's share.
 Outcome check_reshuffles(const Facts& f) {
-  if (!f.c.shuffle) return keeps_one_order(f.epochs);
-  int64_t steps = f.c.size / f.step();
-  for (const Pass& pass : f.epochs.all[0].ranks)
-    steps = std::min(steps, std::ssize(pass.indices) / f.batch_size);
-  return reshuffles(f.epochs, steps);
+  return f.c.shuffle ? reshuffles(f.epochs, f.steps()) : keeps_one_order(f.epochs);
 }
 
 Outcome check_no_starvation(const Facts& f) {
@@ -172,23 +120,49 @@ constexpr harness::Property<Facts> kProperties[] = {
 
 }  // namespace
 
-std::vector<harness::PropertyInfo> list_properties() {
-  return harness::list_properties(kProperties);
+Facts::Facts(const harness::Trial& trial, const Case& c, const Terms& terms)
+    : scope(trial.scope),
+      terms(terms),
+      c(c),
+      epochs(trial, c.plan, c.size, terms.loop),
+      remainder(c.drop_last && terms.remainder != Terms::kReplacement ? Terms::kDrop
+                                                                      : terms.remainder),
+      batch_size(c.batch_size.value_or(1)) {
+  // A subject may have a batch size that it doesn't take as an argument.
+  const auto& batches = epochs.all[0].ranks[0].batches;
+  if (!c.batch_size && batches && !batches->empty())
+    batch_size = std::max<int64_t>(1, std::ranges::max(*batches));
+  const int64_t step = c.plan.world * batch_size;
+  if (remainder == Terms::kPad) may_repeat = (step - c.size % step) % step;
+  if (remainder == Terms::kDrop) may_lose = c.size % step;
 }
 
-std::vector<Outcome> judge(const harness::Trial& trial) {
-  return harness::check_properties(kProperties, Facts(trial));
+int64_t Facts::steps() const {
+  int64_t steps = c.size / (c.plan.world * batch_size);
+  for (const Pass& pass : epochs.all[0].ranks)
+    steps = std::min(steps, std::ssize(pass.indices) / batch_size);
+  return steps;
 }
 
-Names count_remainder(const harness::Trial& trial) {
-  const Facts f(trial);
+Census::Census(const Epoch& epoch, int64_t size) {
+  const auto draws = epoch.draws(size);
+  for (int64_t sample = 0; sample < size; ++sample) {
+    if (draws[sample] == 0) lost.push_back(sample);
+    if (draws[sample] > 1) repeated.push_back(sample);
+    repeats += std::max(0, draws[sample] - 1);
+  }
+}
+
+std::span<const harness::Property<Facts>> sharded_properties() { return kProperties; }
+
+Names count_remainder(const Facts& f, const std::string& described) {
   const Epoch& epoch = f.epochs.all[0];
   if (epoch.cut()) return {};
   const Census census(epoch, f.c.size);
   const auto [fewest, most] = std::ranges::minmax_element(epoch.ranks, {}, &Pass::items);
   return {fmt::format(
-      "With {}: {} padded (drawn again) and {} lost in an epoch. Each rank yields {}{}.",
-      f.c.describe(), counted(census.repeats, "sample"), counted(std::ssize(census.lost), "sample"),
+      "With {}: {} padded (drawn again) and {} lost in an epoch. Each rank yields {}{}.", described,
+      counted(census.repeats, "sample"), counted(std::ssize(census.lost), "sample"),
       fewest->items() == most->items() ? "" : fmt::format("from {} to ", fewest->items()),
       most->counted(most->items()))};
 }

@@ -1,9 +1,13 @@
-// Internal. A case of the sharded sampler, and the jobs that it becomes.
+// Internal. The contract and the case of a sharded sampler, which a loader extends.
 #pragma once
 
 #include <rankcheck/properties/shared/samplers/plan.h>
 
 namespace rankcheck::properties::sampler {
+
+std::vector<harness::ContractKey> sharded_keys();
+// For Kind::settle.
+void settle_sharded(Scope& scope);
 
 struct Terms {
   explicit Terms(const harness::Contract& contract);
@@ -21,13 +25,20 @@ struct Case {
   std::optional<int64_t> batch_size;
   Plan plan;
 
-  static Case read(const Json& data);
+  // `own` with the names of the fields above.
+  static Names with_fields(Names own);
+  static Case read(const harness::Fields& fields);
   Json write() const;
-  std::string describe() const;
-  std::vector<Job> jobs(const Scope& scope) const;
+  // `data` and `readers` are said after the samples and after the ranks.
+  std::string describe(const std::string& data = "", const std::string& readers = "") const;
+  // `task` holds what a loader adds.
+  std::vector<Job> jobs(const Scope& scope, const Terms& terms, Json task = {}) const;
 
   // What all ranks take in one step. The remainder to pad or drop is less than this.
   int64_t step() const { return plan.world * batch_size.value_or(1); }
 };
+
+// For Kind::hints.
+Names sharded_hints(const harness::Trial& trial, const Case& c, const Terms& terms);
 
 }  // namespace rankcheck::properties::sampler

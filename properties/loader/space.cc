@@ -1,0 +1,192 @@
+#include <rankcheck/properties/loader/shards.h>
+#include <rankcheck/properties/loader/space.h>
+#include <rankcheck/properties/shared/samplers/sharded_space.h>
+
+namespace rankcheck::properties::loader {
+namespace {
+
+using harness::Field;
+using harness::Level;
+
+// A loader takes far longer over a sample than a sampler does.
+Field samples_field(const Terms& terms) {
+  Field field = sampler::size_field(terms);
+  field.range.large = {1025};
+  field.range.high = 600;
+  field.range.budget = 20'000;
+  return field;
+}
+
+// Workers decide what a stream yields, and what a state must hold. They only fetch for the rest.
+Field workers_field(const Scope& scope) {
+  const auto& terms = scope.as<Terms>();
+  return sampler::as_argument(
+      {.name = "num_workers",
+       .meaning = "if the subject takes it, or is an IterableDataset",
+       .range = {.values = {0, 2, 3, 1}, .common = 3, .high = 3, .limit = kMaxWorkers},
+       .ration = terms.is_stream   ? 3
+                 : terms.has_state ? 7
+                                   : 17,
+       .hint = ""},
+      scope, 0);
+}
+
+int64_t most_workers(int64_t world, const Scope& scope) {
+  if (scope.fixed.contains("num_workers") || scope.described("given").contains("num_workers"))
+    return kMaxWorkers;
+  const int64_t most = kMaxReaders / world;
+  return most >= 2 ? most : scope.fixed.contains("world") ? 2 : 0;
+}
+
+void add_resuming(harness::SpaceOf<Case>& space, const Scope& scope) {
+  const auto& terms = scope.as<Terms>();
+  space.add({.name = "saved",
+             .meaning = "where in the epoch a state is first saved, if the subject has one",
+             .levels = {{"middle"},
+                        Level{"start"}.moot_if(!terms.has_state),
+                        Level{"end"}.moot_if(!terms.has_state)}},
+            &Case::saved);
+  Field world{
+      .name = "resume_world",
+      .meaning = "the ranks after an elastic resume; 0 for none",
+      .range = {
+          .values = {3, 1, 2, 4}, .low = 1, .common = 4, .high = 6, .limit = harness::kMaxWorld}};
+  Field workers{.name = "resume_workers",
+                .meaning = "and their workers",
+                .range = {.values = {0, 2, 1}, .common = 2, .high = 3, .limit = kMaxWorkers}};
+  world.bounds = {0, terms.loop.is_alone ? 1 : scope.pinned("resume_world", scope.max_world),
+                  "that is more ranks than are tried"};
+  if (terms.is_bare || !scope.takes("num_workers"))
+    workers.bounds = {0, 0, "the subject takes no num_workers"};
+  if (terms.resume != Terms::kElastic)
+    world.bounds = workers.bounds = {0, 0, "only resume=elastic has that"};
+  space.add(std::move(world), &Case::resume_world);
+  space.add(std::move(workers), &Case::resume_workers);
+}
+
+void tidy(Case& c, const Scope& scope) {
+  c.num_workers = std::min(c.num_workers, most_workers(c.plan.world, scope));
+  c.persistent = c.persistent && c.num_workers > 0;
+  if (c.resume_world == 0) c.resume_workers = 0;
+  fit_shards(c, scope);
+  if (c.num_workers > 0) c.plan.epochs = 1;
+  c.plan.fit_to(c.size);
+  // Every pass starts the workers anew, and only a long one can tell four orders apart.
+  if (c.num_workers > 0 &&
+      !(scope.as<Terms>().is_stream && c.shuffle && c.size >= 18 * c.readers()))
+    c.plan.epochs = std::min<int64_t>(c.plan.epochs, 2);
+}
+
+std::vector<Case> simpler(const Case& c) {
+  std::vector<Case> all;
+  for (const sampler::Case& each : sampler::simpler(c))
+    static_cast<sampler::Case&>(all.emplace_back(c)) = each;
+  // What two ranks do to each other, two workers may.
+  if (c.plan.world > 1 && c.num_workers == 1) {
+    all.emplace_back(c).num_workers = 2;
+    --all.back().plan.world;
+  }
+  std::ranges::move(with_smaller_shards(c), std::back_inserter(all));
+  return all;
+}
+
+// The usual case, with those of these values that the subject can have.
+Json case_with(const harness::Space& space, const std::map<std::string, int64_t>& values,
+               Draw& draw) {
+  Ints point;
+  for (const Field& field : space.fields) {
+    const auto found = values.find(field.name);
+    const bool is_open =
+        found != values.end() &&
+        (!field.is_choice() || std::ranges::count(field.values(), found->second) > 0);
+    point.push_back(is_open ? std::clamp(found->second, field.bounds.low, field.bounds.high)
+                            : field.usual_value());
+  }
+  point[0] = std::min(point[0], space.fields[0].range.high);
+  return space.write(space.build(point, {}, draw));
+}
+
+}  // namespace
+
+harness::Space space(const Scope& scope) {
+  const auto& terms = scope.as<Terms>();
+  harness::SpaceOf<Case> space({});
+  sampler::add_sharding(space, scope, terms, samples_field(terms));
+  space.add(
+      workers_field(scope), [](const Case& c) { return c.num_workers; },
+      [&scope](Case& c, int64_t count, Draw&) {
+        c.num_workers = std::min(count, most_workers(c.plan.world, scope));
+      });
+  space.add(
+      {.name = "persistent",
+       .meaning = "whether the workers of an IterableDataset outlast an epoch",
+       .levels = {{"false"},
+                  Level{"true"}.moot_if(!terms.is_bare).warns(true, "with persistent workers")},
+       .odds = 3},
+      &Case::persistent);
+  add_shards(space, scope);
+  sampler::add_plan(space, scope, terms.order.has_value(), sampler::may_starve);
+  add_resuming(space, scope);
+  space.tidy_with([&scope](Case& c) { tidy(c, scope); });
+  space.also_shrink_with(simpler);
+  return space;
+}
+
+std::vector<Json> probes(const Scope& scope) {
+  const auto& terms = scope.as<Terms>();
+  std::vector<Case> cases = sampler::probes<Case>(space(scope), scope, terms);
+  if (scope.takes("num_workers") && !scope.described("given").contains("num_workers")) {
+    cases.push_back(cases[0]);
+    cases.back().num_workers = 2;
+  }
+  Scope unpinned = scope;
+  unpinned.fixed.clear();
+  std::vector<Json> written;
+  for (Case& c : cases) {
+    if (terms.takes_shards) c.shard_sizes = evenly(c.size, std::min(c.size, c.readers() + 1));
+    fit_shards(c, unpinned);
+    written.push_back(c.write());
+  }
+  return written;
+}
+
+std::vector<Json> first_cases(const Scope& scope, Draw& draw) {
+  if (!scope.fixed.empty()) return {};
+  const auto& terms = scope.as<Terms>();
+  const harness::Space all = space(scope);
+  const auto add = [&](const std::map<std::string, int64_t>& values) {
+    return case_with(all, values, draw);
+  };
+  const auto second_pass = static_cast<int64_t>(sampler::Step::kSecondPass);
+  // Enough samples for each reader that orders and noise can be compared.
+  std::vector<Json> cases = {
+      add({}), add({{"world", 2}, {"size", 101}, {"shards", 40}, {"step", second_pass}}),
+      add({{"world", 2},
+           {"num_workers", 2},
+           {"size", 131},
+           {"shards", 4},
+           {"cut", 0},
+           {"batch_size", 2},
+           {"stop_after", 3}})};
+  if (!terms.is_stream) return cases;
+  for (const int64_t persistent : {0, 1}) {
+    if (persistent == 1 && !terms.is_bare) continue;
+    cases.push_back(add({{"world", 1},
+                         {"num_workers", 2},
+                         {"persistent", persistent},
+                         {"size", 83},
+                         {"shards", 40},
+                         {"step", second_pass}}));
+  }
+  cases.push_back(
+      add({{"world", 1}, {"num_workers", 3}, {"size", 1}, {"shards", 1}, {"supply", 2}}));
+  cases.push_back(add({{"world", 2},
+                       {"num_workers", 2},
+                       {"size", 9},
+                       {"shards", 3},
+                       {"supply", 2},
+                       {"batch_size", 2}}));
+  return cases;
+}
+
+}  // namespace rankcheck::properties::loader
