@@ -56,6 +56,8 @@ class CaseRunner {
   CaseResult prepare(Case c, Mode mode) const;
   void observe(CaseResult& result, const RunOptions& options);
   void judge(CaseResult& result);
+  // As observe(), with no closer look, and so for jobs that belong to no case too.
+  void run_jobs(CaseResult& result, const RunOptions& options);
 
   // Gloo here accepts what sim refuses by this rule, so such calls count as unmodelled from now on.
   void distrust(const std::string& refusal) { distrusted_.insert(refusal); }
@@ -76,7 +78,6 @@ class CaseRunner {
 
  private:
   Case with_pins(Json data) const;
-  void run_jobs(CaseResult& result, const RunOptions& options);
   void note_lines(const Run& run);
 
   const Kind& kind_;

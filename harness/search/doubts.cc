@@ -90,7 +90,11 @@ CaseResult Doubts::weigh(CaseResult result, Cases* cases, bool has_failed) {
     }
     return plain;
   }
-  if (cases != nullptr) {
+  // A warning is not worth many costly runs.
+  const bool shrinks = std::ranges::none_of(space.fields, [&](const Field& field) {
+    return field.ration > 1 && field.get(smallest.c.typed) > 0;
+  });
+  if (cases != nullptr && shrinks) {
     const CaseResult shrunk =
         shrink(runner_, smallest, {.timeout = options_.timeout, .apart = true});
     const bool is_sure = space.doubtful(shrunk.c.typed).empty();
@@ -109,9 +113,10 @@ CaseResult Doubts::weigh(CaseResult result, Cases* cases, bool has_failed) {
     if (!space.level(each).hint.empty()) hints += "\n" + space.level(each).hint;
   }
   if (!is_sims_own(smallest)) {
-    warnings_.push_back(fmt::format("Only {}, it breaks {}\nsmallest case: {}{}",
+    warnings_.push_back(fmt::format("Only {}, it breaks {}\n{}case: {}{}",
                                     fmt::join(where, " and "), in_brief(smallest, runner_.kind()),
-                                    runner_.kind().describe(smallest.c), hints));
+                                    shrinks ? "smallest " : "", runner_.kind().describe(smallest.c),
+                                    hints));
   }
   return plain;
 }

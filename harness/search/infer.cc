@@ -63,7 +63,7 @@ void infer_contract(CaseRunner& runner, Mode mode) {
   }
   runner.kind().study(runner.scope(), [&](const Job& job) {
     CaseResult result{.mode = mode, .jobs = {job}, .outcomes = std::vector<Outcome>(1)};
-    runner.observe(result, runner.usual());
+    runner.run_jobs(result, runner.usual());
     return result.observation.at(0);
   });
   runner.rescope();

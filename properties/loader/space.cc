@@ -8,6 +8,8 @@ namespace {
 using harness::Field;
 using harness::Level;
 
+constexpr int64_t kMaxSizeWithWorkers = 96;
+
 // A loader takes far longer over a sample than a sampler does.
 Field samples_field(const Terms& terms) {
   Field field = sampler::size_field(terms);
@@ -24,9 +26,9 @@ Field workers_field(const Scope& scope) {
       {.name = "num_workers",
        .meaning = "if the subject takes it, or is an IterableDataset",
        .range = {.values = {0, 2, 3, 1}, .common = 3, .high = 3, .limit = kMaxWorkers},
-       .ration = terms.is_stream   ? 3
-                 : terms.has_state ? 7
-                                   : 17,
+       .ration = terms.is_stream   ? 4
+                 : terms.has_state ? 9
+                                   : 23,
        .hint = ""},
       scope, 0);
 }
@@ -64,17 +66,28 @@ void add_resuming(harness::SpaceOf<Case>& space, const Scope& scope) {
   space.add(std::move(workers), &Case::resume_workers);
 }
 
+// Every pass starts the workers anew, so such a case has only the epochs that can show something.
+int64_t epochs_with_workers(const Case& c, const Terms& terms) {
+  const bool can_compare_orders = c.plan.world == 1 && c.size >= 18 * c.readers();
+  if (terms.is_stream && can_compare_orders) return 4;
+  return terms.has_state || c.size >= 12 * c.readers() ? 2 : 1;
+}
+
 void tidy(Case& c, const Scope& scope) {
   c.num_workers = std::min(c.num_workers, most_workers(c.plan.world, scope));
   c.persistent = c.persistent && c.num_workers > 0;
   if (c.resume_world == 0) c.resume_workers = 0;
+  const bool is_rationed = c.num_workers > 0 && scope.fixed.empty() && scope.takes("num_workers");
+  if (is_rationed && c.size > kMaxSizeWithWorkers)
+    c.size = kMaxSizeWithWorkers / 2 + c.size % (kMaxSizeWithWorkers / 2);
   fit_shards(c, scope);
-  if (c.num_workers > 0) c.plan.epochs = 1;
+  const bool affords_long_run =
+      c.num_workers == 0 && c.plan.world <= 3 && c.size <= 8 && sampler::may_starve(c);
+  if (!affords_long_run && !scope.fixed.contains("run")) c.plan.epochs = 1;
   c.plan.fit_to(c.size);
-  // Every pass starts the workers anew, and only a long one can tell four orders apart.
-  if (c.num_workers > 0 &&
-      !(scope.as<Terms>().is_stream && c.shuffle && c.size >= 18 * c.readers()))
-    c.plan.epochs = std::min<int64_t>(c.plan.epochs, 2);
+  if (is_rationed) c.plan.steps[1] = sampler::Step::kNone;
+  if (c.num_workers > 0 && !scope.fixed.contains("run"))
+    c.plan.epochs = std::min(c.plan.epochs, epochs_with_workers(c, scope.as<Terms>()));
 }
 
 std::vector<Case> simpler(const Case& c) {
@@ -160,10 +173,11 @@ std::vector<Json> first_cases(const Scope& scope, Draw& draw) {
   const auto second_pass = static_cast<int64_t>(sampler::Step::kSecondPass);
   // Enough samples for each reader that orders and noise can be compared.
   std::vector<Json> cases = {
-      add({}), add({{"world", 2}, {"size", 101}, {"shards", 40}, {"step", second_pass}}),
+      add({}), add({{"world", 2}, {"size", 3}, {"drop_last", 1}, {"run", 1}}),
+      add({{"world", 2}, {"size", 101}, {"shards", 40}, {"step", second_pass}}),
       add({{"world", 2},
            {"num_workers", 2},
-           {"size", 131},
+           {"size", 67},
            {"shards", 4},
            {"cut", 0},
            {"batch_size", 2},

@@ -184,7 +184,7 @@ class Loop:
 
     def _part_way(self, sampler: Any) -> Iterator[Any]:
         """After at least one item, and where it can be, before the last."""
-        return self._take(sampler, max(1, min(self._task["stop_after"], self._items - 1)))
+        return self._take(sampler, max(1, min(self._task.get("stop_after", 1), self._items - 1)))
 
     def _look(self, sampler: Any) -> None:
         if self._place.rank == 0 or self._communicates:

@@ -82,8 +82,9 @@ class LoaderLoop(Loop):
         if fetched := self._workers.fetched():
             queues = (fetched[repr(sample)] for sample in samples)
             found["workers"] = [queue.popleft() if queue else -1 for queue in queues]
-            found["worker_count"] = max(self.result["num_workers"], *found["workers"], -1)
-            found["worker_count"] += found["worker_count"] in found["workers"]
+            found["worker_count"] = max(
+                self.result["num_workers"], max([-1, *found["workers"]]) + 1
+            )
         return found
 
     def _take(self, sampler: Any, count: int) -> Iterator[Any]:
@@ -98,9 +99,12 @@ class LoaderLoop(Loop):
         """Stops and resumes, and then twice more, one item later each time."""
         if not self._can_save:
             return
+        middle = max(0, self._items - 1)
+        # Without set_epoch, what follows the very end may well be the next epoch.
+        last = self._items if self.result["set_epoch"] else middle
         try:
-            middle = min(self._task["stop_after"], max(0, self._items - 1))
-            done, state = self._first_state(min(self._task.get("save_after", middle), self._items))
+            wanted = self._task.get("save_after", min(self._task["stop_after"], middle))
+            done, state = self._first_state(min(wanted, last))
         except CannotError as error:
             self._skip("state_dict", str(error))
             return
@@ -117,11 +121,8 @@ class LoaderLoop(Loop):
                 del running, loader
                 done, before = done + 1, before + self._taken["indices"]
             rest = self._rest(state)
-            # Without set_epoch, what follows the very end may well be the next epoch.
-            goes_on = done == self._items and not self.result["set_epoch"]
-            if done <= self._items and not (goes_on and turn):
-                empty: Message = {"indices": [], "batches": []} if goes_on else {}
-                found.append({"after": done, "before": before, **(empty or rest)})
+            if done <= last or not turn:
+                found.append({"after": done, "before": before, **rest})
 
     def resume_elsewhere(self) -> None:
         """From the state that a run on other ranks has saved."""

@@ -10,6 +10,7 @@ import gc
 import json
 import multiprocessing
 import os
+import tempfile
 from collections.abc import Callable
 from typing import Any
 
@@ -34,7 +35,8 @@ class Workers:
 
     def __init__(self) -> None:
         self.key = "id"
-        self._log = os.memfd_create("rankcheck-workers")
+        self._log, path = tempfile.mkstemp()
+        os.unlink(path)
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
         os.register_at_fork(after_in_child=_leave_channel)
         # The default until Python 3.14. Any other would import torch for every pass.
