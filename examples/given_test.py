@@ -16,5 +16,6 @@ def test_recipe(name, monkeypatch, tmp_path):
     monkeypatch.setattr("rankcheck._given.fixtures", str(tmp_path))
     recipe = importlib.import_module(name)
     QUICK(getattr(recipe, f"test_{name}"))()
-    with pytest.raises(AssertionError, match="FAIL  same-as-one-process"):
+    broken = "completes" if name == "resume" else "same-as-one-process"
+    with pytest.raises(AssertionError, match=f"FAIL  {broken}"):
         QUICK(getattr(recipe, f"faulty_{name}"))()
