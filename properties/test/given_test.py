@@ -9,10 +9,9 @@ import threading
 
 import numpy
 import pytest
+import rankcheck as rc
 import torch
 import torch.distributed as dist
-
-import rankcheck as rc
 
 QUICK = rc.settings(cases=20, max_world=3, seed=1, group="sim")
 HEAD = "import pytest, torch, rankcheck as rc\nimport torch.distributed as dist\n"

@@ -7,6 +7,7 @@ import datetime
 import importlib
 import multiprocessing
 import os
+import signal
 import sys
 import tempfile
 import warnings
@@ -38,6 +39,8 @@ def holds(finding: Finding) -> bool:
             process.start()
         for process in ranks:
             process.join()
+    if finding.aborts:
+        return any(process.exitcode == -signal.SIGABRT for process in ranks)
     return all(process.exitcode == 0 for process in ranks)
 
 

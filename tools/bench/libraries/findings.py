@@ -3,6 +3,7 @@ given the library's module. A name is that of a check in rankcheck.toml."""
 
 import contextlib
 import dataclasses
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -19,6 +20,7 @@ class Finding:
     module: str
     world: int
     show: Callable[[Any, int], None]
+    aborts: bool = False  # Gloo ends a rank, where `show` could assert nothing
 
 
 FINDINGS: dict[str, list[Finding]] = defaultdict(list)
@@ -225,3 +227,44 @@ def clip_with_grad_is_right(losses: Any, rank: int) -> None:
 @finding("open_clip_torch: ClipLoss, both", "open_clip.loss")
 def clip_with_both_is_right(losses: Any, rank: int) -> None:
     assert clip(losses, rank, local_loss=True, gather_with_grad=True) == [1, 1]
+
+
+# Metrics
+
+
+def rank_one_has_no_data(name: str, data: list[Tensor], metrics: Any, rank: int) -> None:
+    metric = getattr(metrics, name)(**({"num_classes": 3} if "Multiclass" in name else {}))
+    if rank == 0:
+        metric.update(*data)
+    metric.compute()
+
+
+def each_rank_has_one_row(name: str, metrics: Any, rank: int) -> None:
+    metric, alone = getattr(metrics, name)(), getattr(metrics, name)(sync_on_compute=False)
+    x = torch.tensor([0.0, 1.0])
+    metric.update(x[rank : rank + 1], x[rank : rank + 1])
+    alone.update(x, x)
+    assert metric.compute().isnan()
+    assert alone.compute() > 0.99
+
+
+def add_metrics() -> None:
+    score, scores, label = torch.tensor([0.5]), torch.tensor([[0.2, 0.3, 0.5]]), torch.tensor([1])
+    for module, name, data in [
+        ("classification", "BinaryAUROC", [score, label]),
+        ("classification", "BinaryAveragePrecision", [score, label]),
+        ("classification", "BinaryCalibrationError", [score, label]),
+        ("classification", "BinaryROC", [score, label]),
+        ("classification", "MulticlassAUROC", [scores, label]),
+        ("regression", "KendallRankCorrCoef", [score, score]),
+        ("regression", "CosineSimilarity", [scores, scores]),
+        ("clustering", "RandScore", [label, label]),
+    ]:
+        show = functools.partial(rank_one_has_no_data, name, data)
+        FINDINGS[f"torchmetrics: {name}"].append(Finding(f"torchmetrics.{module}", 2, show, True))
+    for name in ("PearsonCorrCoef", "ConcordanceCorrCoef"):
+        show = functools.partial(each_rank_has_one_row, name)
+        finding(f"torchmetrics: {name}", "torchmetrics.regression")(show)
+
+
+add_metrics()

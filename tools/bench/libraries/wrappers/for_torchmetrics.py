@@ -6,6 +6,7 @@ from typing import Any
 import pytest
 import rankcheck as rc
 import torch
+import torch.distributed as dist
 from torch import Tensor
 from torchmetrics import aggregation, classification, clustering, regression
 
@@ -62,6 +63,7 @@ METRICS = {name: family[:3] for family in FAMILIES for name in family[3].split()
 )
 def test_metric(x: Tensor, y: Tensor, name: str) -> None:
     module, options, feed = METRICS[name]
+    rc.assume(name != "R2Score" or dist.get_world_size() > 1 or len(x) > 1)  # as its docs say
     metric = getattr(module, name)(**options)
     if len(x):
         metric.update(*feed(x, y))
