@@ -161,6 +161,11 @@ std::string Space::outside(const std::any& typed) const {
   return "";
 }
 
+bool Space::is_costly(const std::any& typed) const {
+  return std::ranges::any_of(
+      fields, [&](const Field& field) { return field.ration > 1 && field.get(typed) > 0; });
+}
+
 std::vector<Trait> Space::traits(const std::any& typed) const {
   std::vector<Trait> traits;
   for (const Field& field : fields) {

@@ -153,6 +153,8 @@ struct Space {
   std::any build(const Ints& point, const std::vector<Value>& held, Draw& draw) const;
   // Why the contract or the subject leaves this case out; empty if neither does.
   std::string outside(const std::any& typed) const;
+  // Whether it has a value that is rationed.
+  bool is_costly(const std::any& typed) const;
   std::vector<Trait> traits(const std::any& typed) const;
   // The case's levels whose faults are warnings, and the case without them.
   std::vector<Value> doubtful(const std::any& typed) const;

@@ -231,7 +231,10 @@ class Search {
 
     const bool is_usual =
         is_users_own || world <= 4 || world == std::min<int64_t>(options_.max_world, 8);
-    bool wanted = is_usual && std::exchange(spread_due_, false) && !is_huge;
+    // Of the costly cases, the first stands for all.
+    bool wanted = runner_.space().is_costly(result.c.typed)
+                      ? !std::exchange(has_costly_, true) && !is_huge
+                      : is_usual && std::exchange(spread_due_, false) && !is_huge;
     for (const Run& run : result.observation) {
       for (const std::string& sort : run.backend_decides)
         wanted = ++sorts_[sort] <= kPerSort || wanted;
@@ -257,6 +260,7 @@ class Search {
   int crashes_ = 0;
   bool remarked_ = false;
   bool spread_due_ = false;
+  bool has_costly_ = false;
   std::map<std::string, int64_t> sorts_;
   std::vector<Case> for_real_;
 };

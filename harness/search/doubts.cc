@@ -91,9 +91,7 @@ CaseResult Doubts::weigh(CaseResult result, Cases* cases, bool has_failed) {
     return plain;
   }
   // A warning is not worth many costly runs.
-  const bool shrinks = std::ranges::none_of(space.fields, [&](const Field& field) {
-    return field.ration > 1 && field.get(smallest.c.typed) > 0;
-  });
+  const bool shrinks = !space.is_costly(smallest.c.typed);
   if (cases != nullptr && shrinks) {
     const CaseResult shrunk =
         shrink(runner_, smallest, {.timeout = options_.timeout, .apart = true});

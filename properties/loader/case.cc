@@ -43,6 +43,7 @@ std::vector<harness::ContractKey> loader_keys() {
 Terms::Terms(const Scope& scope)
     : sampler::Terms(scope.contract),
       has_equal_lengths(scope.contract["lengths"] == "equal"),
+      saves_at_end(!harness::contains(scope.contract.list("never"), "save-at-end")),
       key(scope.contract["key"]),
       resume(scope.contract.choice<Resume>("resume")),
       shards(scope.contract.choice<Shards>("shards")),
@@ -120,6 +121,7 @@ std::vector<Job> Case::jobs(const Scope& scope) const {
   const auto& terms = scope.as<Terms>();
   const Json own = {{"key", terms.key},
                     {"persistent", persistent},
+                    {"saves_at_end", terms.saves_at_end},
                     {"shard_sizes", shard_sizes.empty() ? Ints{size} : shard_sizes},
                     {"sends_state", resume_world > 0},
                     {"options", {{"num_workers", num_workers}}}};

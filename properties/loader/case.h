@@ -22,6 +22,7 @@ struct Terms : sampler::Terms {
   explicit Terms(const Scope& scope);
 
   bool has_equal_lengths;
+  bool saves_at_end;
   std::string key;
   enum Resume { kSameItems, kNoLoss, kElastic } resume;
   enum Shards { kAny, kNonempty, kEnough, kEven } shards;

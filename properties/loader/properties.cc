@@ -15,21 +15,12 @@ Outcome equal_lengths(const Facts& f) {
   return outcome;
 }
 
-// Torch documents its len() over a stream as an estimate, since each worker has a last batch.
 Outcome len_matches(const Facts& f) {
   Outcome outcome = sampler::len_matches(f.epochs);
-  const auto is_estimated = [&](const Pass& pass) {
-    return !pass.cut && std::abs(pass.length.value_or(pass.items()) - pass.items()) < f.workers;
-  };
-  const auto are_estimated = [&](const sampler::Epoch& epoch) {
-    return std::ranges::all_of(epoch.ranks, is_estimated);
-  };
-  if (outcome.state == Outcome::kBroken && f.own_terms.is_stream && !f.own_terms.is_bare &&
-      f.batch_size > 1 && std::ranges::all_of(f.epochs.all, are_estimated)) {
-    return {Outcome::kWarns,
-            "With several workers its len() is only an estimate, since each worker has a last "
-            "batch of its own."};
-  }
+  if (outcome.state == Outcome::kBroken && f.own_terms.is_stream && f.workers > 1 &&
+      f.batch_size > 1)
+    outcome.message +=
+        "\nEach worker has a last batch of its own, which a DataLoader's len() does not count.";
   return outcome;
 }
 

@@ -100,6 +100,12 @@ Outcome resumes(const Facts& f) {
   const bool is_exact = f.own_terms.resume == Terms::kSameItems;
   Outcome outcome = is_exact ? sampler::resumes(f.epochs) : Outcome::skipped();
   if (is_exact && outcome.state != Outcome::kBroken) return outcome;
+  if (outcome.tag == "end") {
+    outcome.message +=
+        "\n" + f.scope.contract.hint("your loop goes on with the next epoch from such a state",
+                                     "never", "save-at-end");
+    return outcome;
+  }
   if (f.remainder == Terms::kReplacement) return outcome;
   for (const Restart& restart : restarts(f)) {
     Outcome own = judge_restart(f, restart);

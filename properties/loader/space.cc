@@ -26,9 +26,9 @@ Field workers_field(const Scope& scope) {
       {.name = "num_workers",
        .meaning = "if the subject takes it, or is an IterableDataset",
        .range = {.values = {0, 2, 3, 1}, .common = 3, .high = 3, .limit = kMaxWorkers},
-       .ration = terms.is_stream   ? 4
-                 : terms.has_state ? 9
-                                   : 23,
+       .ration = terms.is_stream   ? 9
+                 : terms.has_state ? 16
+                                   : 50,
        .hint = ""},
       scope, 0);
 }
@@ -46,7 +46,7 @@ void add_resuming(harness::SpaceOf<Case>& space, const Scope& scope) {
              .meaning = "where in the epoch a state is first saved, if the subject has one",
              .levels = {{"middle"},
                         Level{"start"}.moot_if(!terms.has_state),
-                        Level{"end"}.moot_if(!terms.has_state)}},
+                        Level{"end"}.moot_if(!terms.has_state || !terms.saves_at_end)}},
             &Case::saved);
   Field world{
       .name = "resume_world",
@@ -94,10 +94,11 @@ std::vector<Case> simpler(const Case& c) {
   std::vector<Case> all;
   for (const sampler::Case& each : sampler::simpler(c))
     static_cast<sampler::Case&>(all.emplace_back(c)) = each;
-  // What two ranks do to each other, two workers may.
-  if (c.plan.world > 1 && c.num_workers == 1) {
-    all.emplace_back(c).num_workers = 2;
-    --all.back().plan.world;
+  // What ranks do to each other, as many workers may.
+  for (const int64_t workers : {2, 3}) {
+    if (c.plan.world == 1 || workers > c.readers()) break;
+    all.emplace_back(c).num_workers = workers;
+    all.back().plan.world = 1;
   }
   std::ranges::move(with_smaller_shards(c), std::back_inserter(all));
   return all;

@@ -119,6 +119,7 @@ Outcome resumes(const Epochs& epochs) {
            (!epochs.terms.follows_global_seed && got.indices != due.indices);
   };
   Outcome outcome;
+  std::optional<Outcome> at_end;
   for (size_t rank = 0; rank < epochs.all[0].ranks.size(); ++rank) {
     const Json& result = epochs.result(0, rank);
     if (!result.contains("resumed")) continue;
@@ -135,9 +136,14 @@ Outcome resumes(const Epochs& epochs) {
       const int64_t after = resumed.at("after");
       const Pass due = rest_of(whole, after);
       const Pass got = read_pass(resumed);
-      if (differs(got, due))
-        return broken((again ? "a second time after " : "after ") + whole.counted(after), got, due);
-      again = true;
+      const bool is_again = std::exchange(again, true);
+      if (!differs(got, due)) continue;
+      if (after == 0 || after < whole.items())
+        return broken((is_again ? "a second time after " : "after ") + whole.counted(after), got,
+                      due);
+      // Only a loader is saved there. It is a fault of its own, and must not hide another.
+      at_end = broken("after the last item of the epoch", got, due);
+      at_end->tag = "end";
     }
     for (const Json& each : result.value("reloaded", Json::array())) {
       const auto step =
@@ -155,7 +161,7 @@ Outcome resumes(const Epochs& epochs) {
       outcome = Outcome::holds();
     }
   }
-  return outcome;
+  return at_end.value_or(outcome);
 }
 
 Outcome reshuffles(const Epochs& epochs, int64_t freedom) {

@@ -101,7 +101,7 @@ class LoaderLoop(Loop):
             return
         middle = max(0, self._items - 1)
         # Without set_epoch, what follows the very end may well be the next epoch.
-        last = self._items if self.result["set_epoch"] else middle
+        last = self._items if self.result["set_epoch"] and self._task["saves_at_end"] else middle
         try:
             wanted = self._task.get("save_after", min(self._task["stop_after"], middle))
             done, state = self._first_state(min(wanted, last))
