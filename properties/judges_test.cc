@@ -33,6 +33,7 @@ const std::vector<Sound> kSound = {
     {"backend", "backend/subjects/sound.py:passes_on", {{"layout", "contiguous"}}},
     {"sampler", "sampler/subjects/sound.py:Strided", {{"order", "python"}}},
     {"sampler", "sampler/subjects/sound.py:Batches"},
+    {"loader", "loader/subjects/sound.py:plain"},
     {"stratified", "stratified/subjects/sound.py:RoundRobin"},
     {"loss", "loss/subjects/sound.py:own_rows_summing"},
     {"test", "test/subjects/sound.py:padding_removed"},

@@ -8,7 +8,11 @@ using sampler::Pass;
 
 Outcome equal_lengths(const Facts& f) {
   if (!f.own_terms.has_equal_lengths) return Outcome::skipped();
-  Outcome outcome = sampler::equal_lengths(f.epochs, 0);
+  // A remainder gives a rank an item more for each worker. More than that is another fault.
+  Outcome outcome = sampler::equal_lengths(f.epochs, std::max<int64_t>(1, f.workers));
+  const bool is_lopsided = outcome.state == Outcome::kBroken;
+  if (!is_lopsided) outcome = sampler::equal_lengths(f.epochs, 0);
+  outcome.tag = is_lopsided ? "lopsided" : "";
   if (outcome.state == Outcome::kBroken)
     outcome.message +=
         "\n" + f.scope.contract.hint("lengths may differ, as under DDP's join", "lengths", "any");

@@ -55,7 +55,8 @@ std::vector<Restart> restarts(const Facts& f) {
       restart.how = in_words(static_cast<sampler::Step>(
           harness::index_of(sampler::step_names(), each.at("step").get<std::string>())));
       restart.unbroken.ranks.push_back(read_pass(each.at("due")));
-      restart.after.ranks.push_back(read_pass(each.at("got")));
+      restart.after.ranks.push_back(
+          read_pass(each.at(each.value("is_at_end", false) ? "due" : "got")));
     }
   }
   const size_t last = f.epochs.jobs.size() - 1;

@@ -26,7 +26,7 @@ class _Server:
             self._process = subprocess.Popen(
                 [_command.find(), "serve"],
                 env=self.surroundings[2],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
                 errors="replace",

@@ -42,7 +42,7 @@ def main() -> None:
         start = time.perf_counter()
         for inputs, targets in loader:
             optimizer.zero_grad()
-            nn.functional.mse_loss(model(inputs), targets).backward()  # type: ignore[no-untyped-call]
+            nn.functional.mse_loss(model(inputs), targets).backward()
             optimizer.step()
         seconds.append((time.perf_counter() - start) / len(loader))
         if takes_notes and epoch + 1 in (options.epochs // 10, options.epochs):

@@ -50,8 +50,10 @@ class Entry:
     @property
     def flags(self) -> list[str]:
         contract, arguments = self.settings.get("contract", {}), self.settings.get("args", {})
-        return [f"--contract={key}={value}" for key, value in contract.items()] + [
-            f"--arg={name}={json.dumps(value)}" for name, value in arguments.items()
+        return [
+            *(f"--contract={key}={value}" for key, value in contract.items()),
+            *(f"--arg={name}={json.dumps(value)}" for name, value in arguments.items()),
+            *([f"--timeout={self.settings['timeout']}"] if "timeout" in self.settings else []),
         ]
 
     def cases(self, usual: int) -> str:

@@ -10,6 +10,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -34,6 +35,13 @@ def gather(x: torch.Tensor) -> torch.Tensor:
 
 def deadlocking(x: torch.Tensor) -> torch.Tensor:
     return gather(x) if len(x) else x
+
+
+def loader(dataset: Any, batch_size: int, num_workers: int, seed: int, shuffle: bool) -> Any:
+    sampler: Any = torch.utils.data.DistributedSampler(dataset, shuffle=shuffle, seed=seed)
+    return torch.utils.data.DataLoader(
+        dataset, batch_size, sampler=sampler, num_workers=num_workers
+    )
 
 
 def bare_loop(cases: int) -> float:
@@ -79,9 +87,9 @@ def search_rate(subject: str, cases: int, seed: int) -> float:
     return float(check["cases"]["sim"] / check["search_seconds"])
 
 
-def verdict_seconds(subject: str, verdict: str, seed: int) -> float:
+def verdict_seconds(kind: str, subject: str, verdict: str, seed: int) -> float:
     start = time.perf_counter()
-    (check,) = run_check("gather", subject, f"--seed={seed}")
+    (check,) = run_check(kind, subject, f"--seed={seed}")
     assert check["verdict"] == verdict, check
     return time.perf_counter() - start
 
@@ -101,28 +109,28 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         # The subjects alone, so that loading them costs no more than a user's would.
         file = Path(folder, "subjects.py")
-        sources = [inspect.getsource(subject) for subject in (gather, deadlocking)]
-        file.write_text("\n".join(["import torch", "import torch.distributed as dist", *sources]))
+        sources = [inspect.getsource(subject) for subject in (gather, deadlocking, loader)]
+        imports = ["from typing import Any", "import torch", "import torch.distributed as dist"]
+        file.write_text("\n".join([*imports, *sources]))
         rounds = [
             (
                 bare_loop(options.cases // 2),
                 search_rate(f"{file}:gather", options.cases, seed),
                 search_rate("impl", options.cases, seed),
                 import_seconds(),
-                verdict_seconds(f"{file}:gather", "pass", seed),
-                verdict_seconds(f"{file}:deadlocking", "fail", seed),
+                verdict_seconds("gather", f"{file}:gather", "pass", seed),
+                verdict_seconds("gather", f"{file}:deadlocking", "fail", seed),
+                verdict_seconds("loader", f"{file}:loader", "pass", seed),
             )
             for seed in range(options.repeats)
         ]
-    bare, python, native, importing, sound, stuck = map(
-        statistics.median, zip(*rounds, strict=True)
-    )
+    bare, python, native, importing, *checks = map(statistics.median, zip(*rounds, strict=True))
     print(f"| {WORLD} ranks | cases a second | times the bare loop |\n|---|---|---|")
     for name, rate in {"bare loop": bare, "Python subject": python, "C++ subject": native}.items():
         print(f"| {name} | {rate:,.0f} | {rate / bare:.1f} |")
     print("\n| whole command | seconds | times the import |\n|---|---|---|")
-    times = {"import torch": importing, "check, sound": sound, "check, deadlock": stuck}
-    for name, seconds in times.items():
+    names = ["import torch", "check, sound gather", "check, deadlock", "check, plain DataLoader"]
+    for name, seconds in zip(names, [importing, *checks], strict=True):
         print(f"| {name} | {seconds:.1f} | {seconds / importing:.1f} |")
 
 

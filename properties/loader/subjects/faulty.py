@@ -231,3 +231,38 @@ class OrderFollowsTheWorkers(Elastic):
 
     def order(self) -> list[int]:
         return _order(self.size, self.shuffle, self.seed, self.epoch, self.workers)
+
+
+class CountsFromOne(Stream):
+    """Yields line numbers for ids."""
+
+    def share(self) -> list[int]:
+        return [index + 1 for index in super().share()]
+
+
+class RefillsItsBatch(Stream):
+    """Yields one list again and again."""
+
+    def __iter__(self) -> Iterator[list[int]]:
+        batch = [0]
+        for batch[0] in super().__iter__():
+            yield batch
+
+
+class ShufflesItsShareGlobally(Stream):
+    """Its order follows the global generator, which no seed of its own decides."""
+
+    def share(self) -> list[int]:
+        own = super().share()
+        return random.sample(own, len(own))
+
+
+class CutsBeforeShuffling(Truncated):
+    """The remainder that it drops is the same in every epoch."""
+
+    def order(self) -> list[int]:
+        return [index for index in super().order() if index < len(self) * self.world]
+
+
+class KeepsAnotherOrder(Stream):
+    """Is declared to follow Python's shuffle by seed + epoch, and does not."""

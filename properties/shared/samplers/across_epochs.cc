@@ -146,6 +146,7 @@ Outcome resumes(const Epochs& epochs) {
       at_end->tag = "end";
     }
     for (const Json& each : result.value("reloaded", Json::array())) {
+      if (each.value("is_at_end", false)) continue;
       const auto step =
           static_cast<Step>(harness::index_of(step_names(), each.at("step").get<std::string>()));
       const Pass due = read_pass(each.at("due"));

@@ -38,7 +38,8 @@ Field batch_field(const Scope& scope) {
 // Faults at the remainder come and go as the size falls, so all small pairs are tried.
 std::vector<Case> simpler(const Case& c) {
   std::vector<Case> all;
-  if (c.plan.has_only_next_step()) std::ranges::reverse(all.emplace_back(c).plan.steps);
+  if (c.plan.steps[1] != Step::kNone)
+    all.emplace_back(c).plan.steps = {c.plan.steps[1], Step::kNone};
   const auto add = [&](int64_t world, int64_t size) {
     all.push_back(c);
     all.back().plan.world = world;

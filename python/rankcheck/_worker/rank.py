@@ -44,7 +44,7 @@ def describe(error: BaseException) -> Message:
         text = f"{caught[1]}: {''.join(last[-1:])}"
     # Addresses and process ids would make two runs' reports differ.
     text = re.sub(r" at 0x[0-9a-f]+(?=>)| \(pid(\(s\))? [\d, ]+\)", "", text[:2000])
-    ending = {"type": "raised", "error": type(error).__name__, "message": text.strip()}
+    ending: Message = {"type": "raised", "error": type(error).__name__, "message": text.strip()}
     ending["where"] = (caught and where.in_traceback(caught[2])) or where.raised(error)
     ending["result"] = getattr(error, "rankcheck_result", None)  # what a driver has to add
     if node.is_pretending and (what := limits.unpretended(error)):

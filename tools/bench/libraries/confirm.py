@@ -32,7 +32,7 @@ def holds(finding: Finding) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         fork = multiprocessing.get_context("fork")
         ranks = [
-            fork.Process(target=run_rank, args=(finding, rank, f"{folder}/store"), daemon=True)
+            fork.Process(target=run_rank, args=(finding, rank, f"{folder}/store"))
             for rank in range(finding.world)
         ]
         for process in ranks:
@@ -46,6 +46,8 @@ def holds(finding: Finding) -> bool:
 
 def main() -> int:
     warnings.simplefilter("ignore")
+    os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1")
+    os.environ.update(LITDATA_DISABLE_VERSION_CHECK="1")
     torch.set_num_threads(1)
     importlib.import_module("torch._dynamo")  # DDP would, on every rank
     failed = False

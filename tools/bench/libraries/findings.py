@@ -4,6 +4,8 @@ given the library's module. A name is that of a check in rankcheck.toml."""
 import contextlib
 import dataclasses
 import functools
+import importlib
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
@@ -268,3 +270,42 @@ def add_metrics() -> None:
 
 
 add_metrics()
+
+
+# Loaders
+
+
+def resumed_twice(datasets: Any, rows: int, workers: int) -> list[int]:
+    """A row a shard. It takes one row, resumes, takes another, and resumes again."""
+    loaders = importlib.import_module("torchdata.stateful_dataloader")
+    table, state, seen = datasets.Dataset.from_dict({"id": range(rows)}), None, []
+    for count in (1, 1, None):
+        stream = table.to_iterable_dataset(num_shards=rows)
+        loader = loaders.StatefulDataLoader(stream, batch_size=None, num_workers=workers)
+        if state:
+            loader.load_state_dict(state)
+        seen += [row["id"] for row in itertools.islice(loader, count)]
+        state = loader.state_dict()
+    return seen
+
+
+@finding("datasets: split_dataset_by_node, resumed", "datasets", world=1)
+def a_worker_starts_again(datasets: Any, rank: int) -> None:
+    assert resumed_twice(datasets, rows=3, workers=2) == [0, 1, 0, 2]
+
+
+@finding("datasets: split_dataset_by_node, resumed", "datasets", world=1)
+def a_worker_starts_again_at_the_end(datasets: Any, rank: int) -> None:
+    assert resumed_twice(datasets, rows=2, workers=2) == [0, 1, 0]
+
+
+@finding("accelerate: use_stateful_dataloader", "accelerate", world=1)
+def the_epoch_starts_again(accelerate: Any, rank: int) -> None:
+    config = accelerate.DataLoaderConfiguration(use_stateful_dataloader=True)
+    accelerator = accelerate.Accelerator(cpu=True, dataloader_config=config)
+    data: Any = range(2)
+    saved, fresh = (accelerator.prepare(torch.utils.data.DataLoader(data)) for _ in range(2))
+    running = iter(saved)
+    next(running), next(running)
+    fresh.load_state_dict(saved.state_dict())
+    assert len(list(fresh)) == 2

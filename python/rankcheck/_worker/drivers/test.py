@@ -74,7 +74,7 @@ class Driver:
         }
 
     def _inputs(self, run: Message, place: Place) -> dict[str, Any]:
-        inputs = {}
+        inputs: dict[str, Any] = {}
         for (name, declared), sent in zip(self._test.inputs.items(), run["inputs"], strict=True):
             if "value" not in sent:
                 dtype = tensors.DTYPES[sent["dtype"]]

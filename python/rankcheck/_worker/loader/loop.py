@@ -54,7 +54,9 @@ class LoaderLoop(Loop):
     def _epoch_setter(self, sampler: Any) -> Callable[[int], None] | None:
         if own := super()._epoch_setter(sampler):
             return own
-        held = [getattr(sampler, name, None) for name in ("sampler", "batch_sampler", "dataset")]
+        held: list[Any] = [
+            getattr(sampler, name, None) for name in ("sampler", "batch_sampler", "dataset")
+        ]
         held.append(getattr(held[1], "sampler", None))
         told = {id(each): each for each in held if hasattr(each, "set_epoch")}
 
@@ -91,6 +93,12 @@ class LoaderLoop(Loop):
         running = passes.start(sampler)
         self._taken = self._pass(islice(running, count))
         return running
+
+    def _save(self, load_first: bool = False) -> None:
+        super()._save(load_first)
+        # An epoch may be too short to have a middle, and the very end is for `resume` to try.
+        found = self.result["reloaded"][-1]
+        found["is_at_end"] = not passes.count(found["due"])
 
     def _rest(self, state: Any) -> Message:
         return self._read(self._loaded(state, self._epoch))

@@ -2,8 +2,8 @@ from collections.abc import Sized
 from typing import Any
 
 import datasets  # noqa: F401 (or else accelerate imports it in every rank)
-from accelerate import PartialState, utils
-from accelerate.data_loader import BatchSamplerShard, prepare_data_loader
+from accelerate import Accelerator, DataLoaderConfiguration, PartialState, utils
+from accelerate.data_loader import BatchSamplerShard
 from torch import Tensor
 from torch.utils.data import BatchSampler, DataLoader, SequentialSampler
 
@@ -24,13 +24,11 @@ def batches(dataset: Sized, batch_size: int, drop_last: bool, world_size: int, r
 
 
 def loader(dataset: Any, batch_size: int, num_workers: int, shuffle: bool) -> Any:
-    """As `Accelerator.prepare` makes it."""
-    PartialState(cpu=True)
     whole = DataLoader(dataset, batch_size, shuffle, num_workers=num_workers)
-    return prepare_data_loader(whole, rng_types=["generator"])
+    return Accelerator(cpu=True).prepare(whole)
 
 
 def resumable(dataset: Any, batch_size: int, num_workers: int) -> Any:
-    PartialState(cpu=True)
+    config = DataLoaderConfiguration(use_stateful_dataloader=True)
     whole = DataLoader(dataset, batch_size, num_workers=num_workers)
-    return prepare_data_loader(whole, use_stateful_dataloader=True)
+    return Accelerator(cpu=True, dataloader_config=config).prepare(whole)
