@@ -12,7 +12,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These name the reader's own code or files, or a package that is not installed here. The
 # benchmarks, installation and torchrun have tests of their own.
 NOT_RUNNABLE = re.compile(r"mylib|open_clip|\bbench\b|--exec|--junit|[A-Z]{3,}|size=1281167")
-FAULTY = ("examples/gather.py:gather", "examples/early_stopping.py")
+FAULTY = ("examples/gather.py:gather", "examples/early_stopping.py", "examples/stream.py:Stream")
 
 
 def blocks(page, language):
@@ -41,7 +41,7 @@ def run(words, folder):
 def test_commands_run(page, tmp_path):
     for words in commands(page):
         done = run(words, tmp_path)
-        shows_a_fault = words[-1] in FAULTY
+        shows_a_fault = any(word in FAULTY for word in words)
         assert done.returncode == (1 if shows_a_fault else 0), (words, done.stdout, done.stderr)
 
 

@@ -109,6 +109,11 @@ Fault Triage::isolate(const CaseResult& failing) {
   // Between hosts, an error that does not repeat may well be the network's.
   fault.certain = !(is_launched(runner_.ranks()) && fault.flaky && fault.signature.property == 0);
   fault.traits = runner_.space().traits(fault.smallest.c.typed);
+  // A contract that leaves out what only shrinking brought in would not avoid the fault.
+  const std::vector<Trait> at_first = runner_.space().traits(failing.c.typed);
+  for (Trait& trait : fault.traits) {
+    if (!includes_traits(at_first, {trait})) trait.hint.clear();
+  }
   const auto& outcomes = fault.smallest.outcomes;
   for (size_t property = fault.signature.property + 1; property < outcomes.size(); ++property) {
     if (outcomes[property].state != Outcome::kBroken) continue;

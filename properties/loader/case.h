@@ -48,7 +48,7 @@ struct Case : sampler::Case {
   int64_t resume_workers = 0;
 
   static Case read(const Json& data);
-  Json write() const;
+  Json write() const;  // NOLINT(bugprone-derived-method-shadowing-base-method)
   std::string describe() const;
   std::vector<Job> jobs(const Scope& scope) const;
   // Runs the rest of the epoch on the other ranks and workers, from what the first job saved. None

@@ -73,8 +73,8 @@ void Replicas::compare(const Paired& paired) {
   const bool is_promised = own["sort"] != "other" || terms_.replicas == ScriptTerms::kAll;
   const auto [equal, is_first] = started_equal_.try_emplace(paired.set);
   if (!is_promised && is_first && own.contains("before")) {
-    for (size_t index = 0; index < own["names"].size(); ++index) {
-      const std::set<std::string> one = {own["names"][index]};
+    for (const Json& name : own["names"]) {
+      const std::set<std::string> one = {name.get<std::string>()};
       const auto agrees = [&](const auto& each) {
         return each.second.contains("before") &&
                !first_difference(paired.ranks.begin()->second, each.second, "before", &one);

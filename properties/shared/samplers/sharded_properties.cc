@@ -39,9 +39,10 @@ Outcome disjoint(const Facts& f) {
     if (census.repeats <= f.may_repeat) return Outcome::holds();
     return Outcome::broken(fmt::format(
         "the ranks make {}, and remainder={} allows {}{}\n  repeated: {}{}{}\n"
-        "All ranks must cut up the same order. {}",
+        "All ranks{} must cut up the same order. {}",
         counted(census.repeats, "repeated draw"), f.remainder_name(), f.may_repeat, epoch.when,
         brief(census.repeated), epoch.drawers(census.repeated), epoch.listing(),
+        epoch.ranks[0].worker_count > 1 ? ", and all workers of a stream," : "",
         !f.scope.takes("rank") && f.c.plan.world > 1 &&
                 epoch.ranks[0].indices.size() >= static_cast<size_t>(f.c.size)
             ? f.scope.contract.hint("it is for a single process", "ranks", "one")

@@ -309,3 +309,40 @@ def the_epoch_starts_again(accelerate: Any, rank: int) -> None:
     next(running), next(running)
     fresh.load_state_dict(saved.state_dict())
     assert len(list(fresh)) == 2
+
+
+def chunked(litdata: Any, size: int, workers: int = 0) -> Callable[[], Any]:
+    """Makes loaders over one set of chunks."""
+    folder = importlib.import_module("wrappers.for_litdata").chunks(size)
+    return lambda: litdata.StreamingDataLoader(
+        litdata.StreamingDataset(folder, shuffle=True, seed=0), num_workers=workers
+    )
+
+
+@finding("litdata: StreamingDataLoader", "litdata")
+def one_sample_is_never_drawn(litdata: Any, rank: int) -> None:
+    loader = chunked(litdata, 3)()
+    assert {int(batch["id"]) for _ in range(50) for batch in loader} == {rank}
+
+
+@finding("litdata: StreamingDataLoader", "litdata", world=1)
+def a_new_pass_starts(litdata: Any, rank: int) -> None:
+    make = chunked(litdata, 1)
+    saved, fresh = make(), make()
+    running = iter(saved)
+    next(running)
+    fresh.load_state_dict(saved.state_dict())
+    assert len(list(fresh)) == 1
+
+
+@finding("litdata: StreamingDataLoader", "litdata", world=1)
+def a_second_resume_loses_samples(litdata: Any, rank: int) -> None:
+    make, state, seen = chunked(litdata, 67, workers=2), None, set()
+    for count in (3, 1, None):
+        loader = make()
+        loader.dataset.set_epoch(0)
+        if state:
+            loader.load_state_dict(state)
+        seen |= {int(batch["id"]) for batch in itertools.islice(loader, count)}
+        state = loader.state_dict()
+    assert len(seen) < 67

@@ -5,6 +5,7 @@ from typing import Any
 
 os.environ.update(LITDATA_DISABLE_VERSION_CHECK="1")
 
+import pandas  # noqa: F401 (or else litdata imports it in every rank)
 from litdata import StreamingDataLoader, StreamingDataset
 from litdata.streaming.writer import BinaryWriter
 
