@@ -12,7 +12,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These name the reader's own code or files, or a package that is not installed here. The
 # benchmarks, installation and torchrun have tests of their own.
 NOT_RUNNABLE = re.compile(r"mylib|open_clip|\bbench\b|--exec|--junit|[A-Z]{3,}|size=1281167")
-FAULTY = ("examples/gather.py:gather", "examples/early_stopping.py", "examples/stream.py:Stream")
+FAULTY = ("examples/gather.py:gather", "examples/early_stopping.py")
 
 
 def blocks(page, language):
@@ -41,13 +41,13 @@ def run(words, folder):
 def test_commands_run(page, tmp_path):
     for words in commands(page):
         done = run(words, tmp_path)
-        shows_a_fault = any(word in FAULTY for word in words)
+        shows_a_fault = words[-1] in FAULTY or "examples/stream.py:Stream" in words
         assert done.returncode == (1 if shows_a_fault else 0), (words, done.stdout, done.stderr)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+    for target in re.findall(r"(?<!\[)\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
 
 

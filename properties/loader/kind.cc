@@ -89,7 +89,7 @@ class LoaderKind : public Kind {
     const int64_t world = scope.pinned("world", 2);
     const int64_t workers = scope.pinned(
         "num_workers", given.contains("num_workers") ? given["num_workers"].get<int64_t>() : 0);
-    const int64_t by_processes = workers > 0 ? 200 / (world * workers) : 800 / world;
+    const int64_t by_processes = workers > 0 ? 100 / (world * workers) : 800 / world;
     return std::min(std::clamp<int64_t>(by_processes, 2, 150),
                     sampler::affordable_cases(20 * scope.pinned("size", 1), scope));
   }

@@ -28,9 +28,30 @@ Outcome len_matches(const Facts& f) {
   return outcome;
 }
 
+// A loader for evaluation has a set_epoch too, if its sampler or its dataset has one.
+bool never_shuffles(const Facts& f) {
+  if (f.scope.takes("shuffle") || f.scope.described("given").contains("shuffle")) return false;
+  // Padding starts the order again.
+  const auto ascends = [&](const Ints& indices) {
+    const auto padding = std::min(std::ssize(indices), f.may_repeat > 0 ? f.batch_size : 0);
+    return std::is_sorted(indices.begin(), indices.end() - padding);
+  };
+  for (const sampler::Epoch& epoch : f.epochs.run()) {
+    for (const Pass& pass : epoch.ranks) {
+      if (ascends(pass.indices)) continue;
+      if (pass.worker_count == 0) return false;
+      for (int64_t worker = 0; worker < pass.worker_count; ++worker) {
+        if (!ascends(pass.read_by(worker))) return false;
+      }
+    }
+  }
+  return true;
+}
+
 // A stream may shuffle no more than each reader's shards.
 Outcome reshuffles(const Facts& f) {
   if (!f.c.shuffle) return keeps_one_order(f.epochs);
+  if (never_shuffles(f)) return Outcome::skipped();
   const int64_t workers = f.own_terms.is_stream ? std::max<int64_t>(1, f.workers) : 1;
   int64_t freedom = f.steps() / workers;
   if (const Ints& sizes = f.loader.shard_sizes; !sizes.empty())
@@ -41,7 +62,7 @@ Outcome reshuffles(const Facts& f) {
 
 // For the same reason, the end of a shard may always be the remainder.
 Outcome no_starvation(const Facts& f) {
-  if (!f.c.shuffle) return Outcome::skipped();
+  if (!f.c.shuffle || never_shuffles(f)) return Outcome::skipped();
   Outcome outcome = sampler::no_starvation(f.epochs, std::vector<int32_t>(f.c.size));
   if (outcome.state != Outcome::kBroken || f.loader.shard_sizes.empty()) return outcome;
   return {Outcome::kWarns,

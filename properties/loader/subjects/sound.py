@@ -60,6 +60,12 @@ def plain(
     )
 
 
+def evaluation(dataset: Dataset[int], batch_size: int, drop_last: bool) -> DataLoader[int]:
+    """Its sampler has a set_epoch, and is not meant to shuffle."""
+    sampler = DistributedSampler[int](dataset, shuffle=False)
+    return DataLoader(dataset, batch_size, sampler=sampler, drop_last=drop_last)
+
+
 class _Pairs(Dataset[tuple[int, torch.Tensor]]):
     def __init__(self, size: int) -> None:
         self.size = size

@@ -76,7 +76,7 @@ class Driver(sampler.Driver):
                     words = "resuming with workers (check it in a loader that saves their states)"
                     result.setdefault("skipped", {})["workers"] = words
             count = getattr(made, "num_workers", None)
-            result["num_workers"] = count if type(count) is int else offered * has_own
+            result.setdefault("num_workers", count if type(count) is int else offered * has_own)
             is_indexed = isinstance(made, DataLoader) and not isinstance(
                 made.dataset, IterableDataset
             )

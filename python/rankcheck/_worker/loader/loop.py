@@ -84,9 +84,8 @@ class LoaderLoop(Loop):
         if fetched := self._workers.fetched():
             queues = (fetched[repr(sample)] for sample in samples)
             found["workers"] = [queue.popleft() if queue else -1 for queue in queues]
-            found["worker_count"] = max(
-                self.result["num_workers"], max([-1, *found["workers"]]) + 1
-            )
+            count = max(self.result["num_workers"], max(found["workers"], default=-1) + 1)
+            found["worker_count"] = self.result["num_workers"] = count
         return found
 
     def _take(self, sampler: Any, count: int) -> Iterator[Any]:
