@@ -15,6 +15,7 @@ constexpr double kStartSeconds = 120;
 constexpr double kUnwindSeconds = 5;
 // Once a real rank has failed, the others get this long to end by themselves.
 constexpr double kGraceSeconds = 0.1;
+constexpr double kLastRoundSeconds = 0.25;
 constexpr double kMemoryCheckSeconds = 0.1;
 
 bool none_left(const std::vector<Peer*>& peers) {
@@ -103,7 +104,10 @@ Run Pool::run(const Job& job, const RunOptions& options) {
       options.meanwhile();
       deadline += Clock::now() - before;
     }
-    if (!listen(running, run, simulated_ ? &hub : nullptr, deadline) || !simulated_) break;
+    // A rank that was answered just before the deadline does not hang.
+    const auto until = std::max(deadline, after(kLastRoundSeconds));
+    if (!listen(running, run, simulated_ ? &hub : nullptr, until) || !simulated_) break;
+    if (run.any(Ending::kWaiting) && Clock::now() >= deadline) break;
     for (const auto& [rank, reply] : hub.step()) {
       running[rank] = &ranks_[rank].peer;
       running[rank]->channel().post(reply);
@@ -166,7 +170,7 @@ bool Pool::listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline
     const Ending ending = run.ranks[rank].ending;
     if (ending == Ending::kRaised || ending == Ending::kCrashed) run.culprit = rank;
   }
-  return !run.any(Ending::kWaiting) || Clock::now() < deadline;
+  return true;
 }
 
 void Pool::record_crash(size_t rank, Run& run, const std::string& error) {
