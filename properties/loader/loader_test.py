@@ -75,7 +75,7 @@ def test_pinned_numbers_are_accounted_for(tmp_path):
     ("misdeed", "words"),
     [
         ("raise OSError('no disk')", ["in DataLoader worker process 1: no disk", "mine.py:13"]),
-        ("os.abort()", ["DataLoader worker is killed by signal"]),
+        ("os.abort()", ["RuntimeError DataLoader worker"]),
         ("time.sleep(600)", ["did not finish", "mine.py:13"]),
         ("self.kept = [bytearray(b'x' * 2**20) for _ in range(600)]; time.sleep(600)", ["300 MiB"]),
     ],

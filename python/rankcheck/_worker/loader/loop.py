@@ -83,7 +83,7 @@ class LoaderLoop(Loop):
             found["noise"] = [noise for _, noise in samples]
         if fetched := self._workers.fetched():
             queues = (fetched[repr(sample)] for sample in samples)
-            found["workers"] = [queue.popleft() if queue else -1 for queue in queues]
+            found["workers"] = [queue.pop(0) if queue else -1 for queue in queues]
             count = max(self.result["num_workers"], max(found["workers"], default=-1) + 1)
             found["worker_count"] = self.result["num_workers"] = count
         return found

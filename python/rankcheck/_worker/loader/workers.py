@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import collections
 import contextlib
 import fcntl
@@ -65,15 +66,18 @@ class Workers:
 
         return noting
 
-    def fetched(self) -> dict[str, collections.deque[int]]:
-        """The workers that have fetched each sample, by its repr, since this was last asked."""
-        found = collections.defaultdict[str, collections.deque[int]](collections.deque)
+    def fetched(self) -> dict[str, list[int]]:
+        """The workers that have fetched each sample, by its repr, since this was last asked.
+
+        They are in the order of their numbers, which a loader takes them in too.
+        """
+        found = collections.defaultdict[str, list[int]](list)
         text = os.pread(self._log, os.fstat(self._log).st_size, 0)
         os.ftruncate(self._log, 0)
         for line in text.split(b"\n")[:-1]:
             worker, samples, news = json.loads(line)
             for sample in samples:
-                found[repr(tuple(sample))].append(worker)
+                bisect.insort(found[repr(tuple(sample))], worker)
             if Lines.current:
                 Lines.current.add(news)
         return found
