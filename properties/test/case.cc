@@ -65,7 +65,7 @@ std::string scalar_misfit(const TestCase& c, const TestInput& input) {
 }  // namespace
 
 const Names& TestCase::value_names() {
-  static const Names names = {"round", "general", "tied"};
+  static const Names names = {"round", "general", "tied", "low", "high"};
   return names;
 }
 
@@ -144,10 +144,13 @@ Array TestCase::tensor(const TestInput& input) const {
                                     any_element(input, draw)};
   const Ints shape = shape_of(input);
   std::vector<double> elements(count_of(shape));
+  TestInput side = input;
+  if (values == kLow) side.high = std::lerp(input.low, input.high, 0.45);
+  if (values == kHigh) side.low = std::lerp(input.low, input.high, 0.55);
   for (double& element : elements) {
     element = values == kRound                     ? round_element(input, draw)
               : values == kTied && !draw.one_in(3) ? draw.pick(ties)
-                                                   : any_element(input, draw);
+                                                   : any_element(side, draw);
   }
   return Array::of_reals(input.dtype, shape, elements);
 }

@@ -10,9 +10,9 @@ constexpr int64_t kMaxTestRows = 1 << 14;
 struct TestCase {
   int64_t world = 2;
   harness::Ints rows;  // for each rank; empty if the test takes none
-  // How the elements of generated tensors are drawn: as round numbers, as any, or with many ties,
-  // zeros and bounds.
-  enum Values { kRound, kGeneral, kTied } values = kRound;
+  // How the elements of generated tensors are drawn: as round numbers, as any, with many ties,
+  // zeros and bounds, or all on one side of the middle, which is zero without bounds.
+  enum Values { kRound, kGeneral, kTied, kLow, kHigh } values = kRound;
   int64_t seed = 0;  // of those elements, and of the ranks' generators
   // By name. A tensor that is absent is generated; one that is here is whole, as one process gets
   // it.

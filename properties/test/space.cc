@@ -183,11 +183,13 @@ Space test_space(const Scope& scope) {
   }
   const bool has_tensors =
       terms.has_rows || std::ranges::any_of(terms.inputs, &TestInput::is_tensor);
-  Field values{.name = "values",
-               .meaning = "the elements of tensors: round numbers, any, or many ties and zeros",
-               .levels = levels_named(TestCase::value_names()),
-               .odds = 1,
-               .has_traits = false};
+  Field values{
+      .name = "values",
+      .meaning =
+          "the elements of tensors: round numbers, any, many ties and zeros, or all in one half",
+      .levels = levels_named(TestCase::value_names()),
+      .odds = 1,
+      .has_traits = false};
   if (has_tensors) {
     space.add(
         values, [](const TestCase& c) { return c.values; },
