@@ -136,5 +136,6 @@ function(rankcheck_python_tests)
   set_property(TEST python/rankcheck/trainers_test.py properties/test/given_test.py
     APPEND PROPERTY ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_append:${PROJECT_BINARY_DIR}/trainers)
   # By far the longest, so it starts first.
-  set_tests_properties(properties/subjects_test.py PROPERTIES COST 1000 TIMEOUT 5400)
+  set_tests_properties(properties/faulty_test.py properties/sound_test.py
+    PROPERTIES COST 1000 TIMEOUT 5400)
 endfunction()

@@ -157,9 +157,12 @@ std::optional<Job> Case::elastic_job(const harness::Trial& trial) const {
     return rank.result.at("resumed").at(0).at("after").get<int64_t>();
   };
   const bool has_own_states = resume_world == plan.world;
-  // Rank 0's state cannot speak for a rank that has gone further.
-  if (!has_own_states && taken(std::ranges::max(savers, {}, taken)) > taken(savers[0]))
-    return std::nullopt;
+  // A state speaks for all ranks only if they are in step: each as far as rank 0, or at its end.
+  const auto is_in_step = [&](const harness::RankRecord& rank) {
+    const int64_t items = sampler::read_pass(rank.result.at("passes").at(0)).items();
+    return taken(rank) == std::min(taken(savers[0]), items);
+  };
+  if (!std::ranges::all_of(savers, is_in_step)) return std::nullopt;
   Job job = other.jobs(trial.scope).at(1);
   for (size_t rank = 0; rank < job.tasks.size(); ++rank)
     job.tasks[rank]["state"] = savers[has_own_states ? rank : 0].result["state"];

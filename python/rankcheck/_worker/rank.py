@@ -38,14 +38,17 @@ def describe(error: BaseException) -> Message:
     except Exception:
         text = ""
     # Torch raises a worker's error again, with the traceback as its message.
-    caught = re.match(r"Caught \w+ (in DataLoader worker process \d+)\.\nOriginal (.*)", text, re.S)
+    caught = re.match(
+        r"Caught (\w+) (in DataLoader worker process \d+)\.\nOriginal (.*)", text, re.S
+    )
+    name = caught[1] if caught else type(error).__name__
     if caught:
-        last = re.findall(r"^[\w.]+(?:: |$)(.*)", caught[2], re.M)
-        text = f"{caught[1]}: {''.join(last[-1:])}"
+        last = re.findall(r"^[\w.]+(?:: |$)(.*)", caught[3], re.M)
+        text = f"{caught[2]}: {''.join(last[-1:])}"
     # Addresses and process ids would make two runs' reports differ.
     text = re.sub(r" at 0x[0-9a-f]+(?=>)| \(pid(\(s\))? [\d, ]+\)", "", text[:2000])
-    ending: Message = {"type": "raised", "error": type(error).__name__, "message": text.strip()}
-    ending["where"] = (caught and where.in_traceback(caught[2])) or where.raised(error)
+    ending: Message = {"type": "raised", "error": name, "message": text.strip()}
+    ending["where"] = (caught and where.in_traceback(caught[3])) or where.raised(error)
     ending["result"] = getattr(error, "rankcheck_result", None)  # what a driver has to add
     if node.is_pretending and (what := limits.unpretended(error)):
         ending["unpretended"] = f"{what}, at {ending['where']}" if ending["where"] else what

@@ -106,11 +106,11 @@ class LoaderLoop(Loop):
         """Stops and resumes, and then twice more, one item later each time."""
         if not self._can_save:
             return
-        middle = max(0, self._items - 1)
         # Without set_epoch, what follows the very end may well be the next epoch.
-        last = self._items if self.result["set_epoch"] and self._task["saves_at_end"] else middle
+        tries_end = self.result["set_epoch"] and self._task["saves_at_end"]
+        last = self._items if tries_end else max(0, self._items - 1)
         try:
-            wanted = self._task.get("save_after", min(self._task["stop_after"], middle))
+            wanted = self._task.get("save_after", self._task["stop_after"])
             done, state = self._first_state(min(wanted, last))
         except CannotError as error:
             self._skip("state_dict", str(error))

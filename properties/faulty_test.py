@@ -1,4 +1,4 @@
-"""One seed of the detection score: every subject in the catalogues."""
+"""One seed of the detection score: every faulty subject in the catalogues."""
 
 import json
 import re
@@ -8,7 +8,6 @@ import pytest
 from rankcheck._bench.catalogue import entries
 
 FAULTY = [entry for entry in entries() if entry.is_faulty]
-SOUND = [entry for entry in entries() if not entry.is_faulty]
 
 
 @pytest.mark.parametrize("entry", FAULTY, ids=lambda entry: entry.label)
@@ -28,17 +27,6 @@ def test_a_faulty_subject_is_caught_at_its_smallest(entry):
         assert also <= {
             p["name"] for p in check["properties"] if "broken by" in p.get("message", "")
         }
-
-
-@pytest.mark.parametrize("entry", SOUND, ids=lambda entry: entry.label)
-def test_a_sound_subject_passes(entry):
-    (check,) = entry.check("--seed=1", entry.cases(300), "--max-world=4")
-    assert check["verdict"] == "pass", [p for p in check["properties"] if "message" in p]
-    inferred = entry.settings.get("inferred", {})
-    assert {key: check["contract"][key] for key in inferred} == inferred
-    assert set(inferred) <= set(check["inferred"])
-    assert entry.settings.get("warns", "") in " ".join(check["warnings"])
-    assert not (entry.is_script and check["warnings"]) or "warns" in entry.settings
 
 
 def test_every_property_has_a_subject_that_breaks_it():
