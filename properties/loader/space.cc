@@ -76,7 +76,8 @@ int64_t epochs_with_workers(const Case& c, const Terms& terms) {
 void tidy(Case& c, const Scope& scope) {
   c.num_workers = std::min(c.num_workers, most_workers(c.plan.world, scope));
   c.persistent = c.persistent && c.num_workers > 0;
-  if (c.resume_world == 0) c.resume_workers = 0;
+  const bool affords_workers = c.num_workers > 0 || scope.fixed.contains("resume_workers");
+  if (c.resume_world == 0 || !affords_workers) c.resume_workers = 0;
   const bool is_rationed = c.num_workers > 0 && scope.fixed.empty() && scope.takes("num_workers");
   if (is_rationed && c.size > kMaxSizeWithWorkers)
     c.size = kMaxSizeWithWorkers / 2 + c.size % (kMaxSizeWithWorkers / 2);

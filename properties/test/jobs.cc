@@ -42,14 +42,16 @@ Json run_alone(const TestCase& c, const TestTerms& terms, int64_t seed,
   return run_of(named, terms, seed);
 }
 
-// Equal elements move alike, so that ties stay ties.
+// Equal elements move alike, so that ties stay ties. All lean one way, or else the moves of many
+// would cancel, and their sum would round as it did before.
 Array nudged(const TestInput& input, const Array& tensor, double epsilon, uint64_t turn) {
   if (!is_floating(input.dtype)) return tensor;
+  const double lean = (turn % 2 == 0 ? 1 : -1) * (1.5 + static_cast<double>(turn % 4) / 2);
   std::vector<double> elements = tensor.reals();
   for (double& element : elements) {
     uint64_t hash = std::bit_cast<uint64_t>(element) + turn;
     for (int round = 0; round < 3; ++round) hash = (hash ^ hash >> 31) * 0x9E3779B97F4A7C15;
-    const double share = std::ldexp(static_cast<double>(hash >> 11), -51) - 2;
+    const double share = std::ldexp(static_cast<double>(hash >> 11), -51) - 2 + lean;
     element = input.nearest(element * (1 + epsilon * share));
   }
   return Array::of_reals(input.dtype, tensor.shape(), elements);
