@@ -110,7 +110,7 @@ class LoaderLoop(Loop):
         tries_end = self.result["set_epoch"] and self._task["saves_at_end"]
         last = self._items if tries_end else max(0, self._items - 1)
         try:
-            wanted: int = self._task.get("save_after", self._task["stop_after"])
+            wanted = self._task["save_after" if "save_after" in self._task else "stop_after"]
             done, state = self._first_state(min(wanted, last))
         except CannotError as error:
             self._skip("state_dict", str(error))
