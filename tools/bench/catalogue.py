@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -85,6 +86,19 @@ def run_check(*words: str) -> list[Check]:
             raise RuntimeError(done.stderr)
         checks: list[Check] = json.loads(report.read_text())["checks"]
         return checks
+
+
+def configuration(checks: list[dict[str, Any]]) -> str:
+    """The text of a rankcheck.toml."""
+
+    def lines(table: dict[str, Any], prefix: str = "") -> Iterator[str]:
+        for key, value in table.items():
+            if isinstance(value, dict):
+                yield from lines(value, f"{prefix}{key}.")
+            else:
+                yield f"{prefix}{key} = {json.dumps(value)}\n"
+
+    return "".join("[[check]]\n" + "".join(lines(check)) for check in checks)
 
 
 def entries() -> list[Entry]:

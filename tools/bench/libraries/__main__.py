@@ -5,14 +5,10 @@ exit code is 0 if every verdict is the one in rankcheck.toml and every failure i
 """
 
 import argparse
-import hashlib
 import json
-import os
 import shutil
-import site
 import subprocess
 import sys
-import venv
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -20,46 +16,13 @@ from typing import Any
 import tomllib
 
 from ..catalogue import PROGRAM
+from .environment import digest, install, packages_of, say
 
 HERE = Path(__file__).resolve().parent
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rankcheck"
 # A known failure's reason starts with one of these.
 SORTS = ("breaks its docs", "outside its promise")
 
 Check = dict[str, Any]
-
-
-def say(text: str) -> None:
-    print(text, file=sys.stderr, flush=True)
-
-
-def digest(*parts: str) -> str:
-    return hashlib.sha256("\0".join(parts).encode()).hexdigest()[:12]
-
-
-def packages_of(environment: Path) -> Path:
-    return next(environment.glob("lib/python*/site-packages"))
-
-
-def install() -> Path:
-    """An environment that holds the libraries, and sees this one's torch."""
-    requirements, torch = HERE / "requirements.txt", f"torch=={metadata.version('torch')}"
-    environment = CACHE / f"libraries-{digest(requirements.read_text(), sys.prefix, torch)}"
-    if (environment / ".complete").exists():
-        return environment
-    say(f"installing the libraries in {environment} (about 400 MB, once)")
-    venv.create(environment, clear=True, symlinks=True)
-    python, packages = environment / "bin/python", packages_of(environment)
-    (packages / "outer.pth").write_text("".join(f"{each}\n" for each in site.getsitepackages()))
-    pip = [str(python), "-m", "pip", "install", "--quiet", "--no-compile"]
-    if subprocess.run([*pip, torch, "--requirement", str(requirements)], stdout=2).returncode:
-        shutil.rmtree(environment)
-        sys.exit("pip could not install the libraries; the cause is above")
-    if subprocess.run([python, "-c", "import torchvision"], capture_output=True).returncode:
-        shutil.copy(HERE / "torchvision_without_cuda.py", packages)
-        (packages / "without_cuda.pth").write_text("import torchvision_without_cuda\n")
-    (environment / ".complete").touch()
-    return environment
 
 
 def report_on(check: Check, settings: Check, environment: Path, resume: bool) -> Check:
