@@ -6,7 +6,7 @@ import sys
 from difflib import get_close_matches
 from pathlib import Path
 
-TIMED = ("search", "scripts", "samplers", "collectives")
+TIMED = ("search", "commands", "scripts", "samplers", "collectives")
 
 
 def main(name: str = "all", *arguments: str) -> int:

@@ -1,47 +1,18 @@
 """Times the search beside a bare random loop over PyTorch's threaded process group."""
 
 import argparse
-import inspect
 import random
 import statistics
-import subprocess
-import sys
-import tempfile
 import threading
 import time
-from pathlib import Path
-from typing import Any
 
 import torch
 import torch.distributed as dist
 from rankcheck._bench.catalogue import run_check
+from rankcheck._bench.commands import SUBJECTS
+from rankcheck._bench.subjects.tensors import gather
 
 WORLD = 4
-
-
-def gather(x: torch.Tensor) -> torch.Tensor:
-    """The usual pad-and-trim gather, with the local gradient."""
-    world = dist.get_world_size()
-    counts = [torch.zeros(1, dtype=torch.int64) for _ in range(world)]
-    dist.all_gather(counts, torch.tensor([len(x)]))
-    rows = [int(count) for count in counts]
-    padded = x.new_zeros((max(rows), *x.shape[1:]))
-    padded[: len(x)] = x.detach()
-    parts = [torch.empty_like(padded) for _ in range(world)]
-    dist.all_gather(parts, padded)
-    parts[dist.get_rank()] = x
-    return torch.cat([part[:count] for part, count in zip(parts, rows, strict=True)])
-
-
-def deadlocking(x: torch.Tensor) -> torch.Tensor:
-    return gather(x) if len(x) else x
-
-
-def loader(dataset: Any, batch_size: int, num_workers: int, seed: int, shuffle: bool) -> Any:
-    sampler: Any = torch.utils.data.DistributedSampler(dataset, shuffle=shuffle, seed=seed)
-    return torch.utils.data.DataLoader(
-        dataset, batch_size, sampler=sampler, num_workers=num_workers
-    )
 
 
 def bare_loop(cases: int) -> float:
@@ -87,51 +58,24 @@ def search_rate(subject: str, cases: int, seed: int) -> float:
     return float(check["cases"]["sim"] / check["search_seconds"])
 
 
-def verdict_seconds(kind: str, subject: str, verdict: str, seed: int) -> float:
-    start = time.perf_counter()
-    (check,) = run_check(kind, subject, f"--seed={seed}")
-    assert check["verdict"] == verdict, check
-    return time.perf_counter() - start
-
-
-def import_seconds() -> float:
-    start = time.perf_counter()
-    subprocess.run([sys.executable, "-c", "import torch"], check=True)
-    return time.perf_counter() - start
-
-
 def main() -> None:
     parser = argparse.ArgumentParser("rankcheck bench search", description=__doc__)
     parser.add_argument("--cases", type=int, default=2000)
     parser.add_argument("--repeats", type=int, default=3, help="medians of this many (default 3)")
     options = parser.parse_args()
     torch.set_num_threads(1)
-    with tempfile.TemporaryDirectory() as folder:
-        # The subjects alone, so that loading them costs no more than a user's would.
-        file = Path(folder, "subjects.py")
-        sources = [inspect.getsource(subject) for subject in (gather, deadlocking, loader)]
-        imports = ["from typing import Any", "import torch", "import torch.distributed as dist"]
-        file.write_text("\n".join([*imports, *sources]))
-        rounds = [
-            (
-                bare_loop(options.cases // 2),
-                search_rate(f"{file}:gather", options.cases, seed),
-                search_rate("impl", options.cases, seed),
-                import_seconds(),
-                verdict_seconds("gather", f"{file}:gather", "pass", seed),
-                verdict_seconds("gather", f"{file}:deadlocking", "fail", seed),
-                verdict_seconds("loader", f"{file}:loader", "pass", seed),
-            )
-            for seed in range(options.repeats)
-        ]
-    bare, python, native, importing, *checks = map(statistics.median, zip(*rounds, strict=True))
+    rounds = [
+        (
+            bare_loop(options.cases // 2),
+            search_rate(f"{SUBJECTS}/tensors.py:gather", options.cases, seed),
+            search_rate("impl", options.cases, seed),
+        )
+        for seed in range(options.repeats)
+    ]
+    bare, python, native = map(statistics.median, zip(*rounds, strict=True))
     print(f"| {WORLD} ranks | cases a second | times the bare loop |\n|---|---|---|")
     for name, rate in {"bare loop": bare, "Python subject": python, "C++ subject": native}.items():
         print(f"| {name} | {rate:,.0f} | {rate / bare:.1f} |")
-    print("\n| whole command | seconds | times the import |\n|---|---|---|")
-    names = ["import torch", "check, sound gather", "check, deadlock", "check, plain DataLoader"]
-    for name, seconds in zip(names, [importing, *checks], strict=True):
-        print(f"| {name} | {seconds:.1f} | {seconds / importing:.1f} |")
 
 
 if __name__ == "__main__":
