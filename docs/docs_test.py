@@ -62,8 +62,8 @@ def run(tmp_path_factory):
     @functools.cache
     def run(*words):
         cases = 1 if words[-1].endswith(".py") else 5 if "loss" in words else 40
-        quicker = [f"--cases={cases}", "--max-world=3", "--seed=1"] if words[0] == "check" else []
-        command = ["rankcheck", *words, *quicker]
+        quicker = [f"--cases={cases}", "--max-world=3", "--seed=1", "--fail-fast"]
+        command = ["rankcheck", *words, *(quicker if words[0] == "check" else [])]
         done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
         return done.returncode, (done.stdout + done.stderr).replace(f"{ROOT}/", "")
 
