@@ -1,19 +1,23 @@
 """Runs clang-tidy over a build's sources: tidy.py BUILD [FILE...].
 
 The build's own commands name GCC's precompiled header, which Clang cannot read, so they are
-adapted here.
+adapted here. A source that has passed is not read again until it, a header of ours that it includes,
+its flags or the checks change.
 """
 
+import hashlib
 import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rankcheck", "tidy")
 GCC_ONLY = ("-Winvalid-pch", "-fpch-preprocess", "-Wno-maybe-uninitialized")
 
 
@@ -42,6 +46,23 @@ def clang_flags(command: list[str]) -> list[str]:
     return flags
 
 
+def with_own_headers(source: Path, folders: list[Path]) -> list[Path]:
+    files = [source.resolve()]
+    for file in files:
+        for name in re.findall(r'^\s*#\s*include\s*["<](.*?)[">]', file.read_text(), re.M):
+            found = ((folder / name).resolve() for folder in (file.parent, *folders))
+            files += {each for each in found if each.is_file()} - {*files}
+    return files
+
+
+def fingerprint(source: Path, flags: list[str], common: str) -> str:
+    """The same in every clone."""
+    folders = [Path(flag[2:]) for flag in flags if flag.startswith("-I")]
+    texts = sorted(file.read_text() for file in with_own_headers(source, folders))
+    whole = json.dumps([str(source), flags, common, texts]).replace(str(ROOT), "")
+    return hashlib.sha256(whole.encode()).hexdigest()
+
+
 def main(build: str, *only: str) -> int:
     wanted = {Path(name).resolve() for name in only}
     entries = {}
@@ -56,18 +77,20 @@ def main(build: str, *only: str) -> int:
     if not entries:
         sys.exit("clang-tidy: the build has no such source")
     includes = system_includes(next(iter(entries.values()))[0])
+    checks = ROOT / ".clang-tidy"
+    common = f"{shutil.which('clang-tidy')} {checks.read_text()}"  # The path names the environment.
+    PASSED.mkdir(parents=True, exist_ok=True)
 
     def passes(source: Path) -> bool:
-        command = [
-            "clang-tidy",
-            "--quiet",
-            f"--config-file={ROOT}/.clang-tidy",
-            str(source),
-            "--",
-            *clang_flags(entries[source]),
-        ]
-        done = subprocess.run([*command, *includes], capture_output=True, text=True, check=False)
-        if done.returncode != 0:
+        flags = [*clang_flags(entries[source]), *includes]
+        mark = PASSED / fingerprint(source, flags, common)
+        if mark.exists():
+            return True
+        command = ["clang-tidy", "--quiet", f"--config-file={checks}", str(source), "--", *flags]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+        if done.returncode == 0:
+            mark.touch()
+        else:
             print(done.stdout or done.stderr, flush=True)
         return done.returncode == 0
 

@@ -11,8 +11,8 @@ FAULTY = [entry for entry in entries() if entry.is_faulty]
 
 
 @pytest.mark.parametrize("entry", FAULTY, ids=lambda entry: entry.label)
-def test_a_faulty_subject_is_caught_at_its_smallest(entry):
-    (check,) = entry.check("--seed=1", "--fail-fast")
+def test_a_faulty_subject_is_caught_at_its_smallest(entry, check_entry):
+    check = check_entry(entry, "--seed=1", "--fail-fast")
     also = set(entry.settings.get("also", []))
     finding = entry.finding(check)
     assert finding, check["properties"]
@@ -23,7 +23,7 @@ def test_a_faulty_subject_is_caught_at_its_smallest(entry):
         for number in (number for number, line in lines if "# reported" in line):
             assert re.search(rf"{entry.name}.py:{number}\b", json.dumps(finding)), finding
     if also := also - set(finding["also"]):  # They break on larger cases only.
-        (check,) = entry.check("--seed=1", "--cases=60", "--group=sim")
+        check = check_entry(entry, "--seed=1", "--cases=60", "--group=sim")
         assert also <= {
             p["name"] for p in check["properties"] if "broken by" in p.get("message", "")
         }

@@ -73,6 +73,7 @@ const Json& Host::description() {
   if (reply["type"] == "broken") throw ProtocolError(reply.value("message", ""));
   if (reply["type"] != "loaded") throw refuse(reply.value("message", to_text(reply)));
   description_ = reply.at("description");
+  for (const std::string& module : reply.value("preloaded", Names())) process_->preloaded.insert(module);
   return description_;
 }
 
@@ -97,7 +98,7 @@ RankProcess Host::fork(const Json& join) {
 
 void Host::preload(const std::string& module) {
   ask({{"type", "preload"}, {"module", module}});
-  process_->preloaded.push_back(module);
+  process_->preloaded.insert(module);
 }
 
 void Host::adapt(const Json& load) {

@@ -8,6 +8,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 
 namespace rankcheck::harness {
 
@@ -18,7 +19,7 @@ struct HostProcess {
   Peer peer;
   Keeper keeper;
   // Torch's slow modules that a subject has needed. The next will likely need them too.
-  Names preloaded;
+  std::set<std::string> preloaded;
 };
 
 // By all that sets them apart, such as the interpreter and its hash seed.

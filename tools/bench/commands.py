@@ -15,7 +15,7 @@ from rankcheck._bench.catalogue import PROGRAM, configuration
 SUBJECTS = Path(__file__).with_name("subjects")
 SMALL = {"cases": 50, "max-world": 4}
 TEN = [
-    *(("gather", f"tensors.py:{name}") for name in ("gather", "all_rows")),
+    *(("gather", f"tensors.py:{name}") for name in ("gather", "flattened")),
     *((kind, f"tensors.py:{kind}") for kind in ("all_gather", "all_reduce", "reduce_scatter")),
     ("all_to_all", "tensors.py:all_to_all"),
     ("sampler", "torch.utils.data:DistributedSampler"),

@@ -2,8 +2,8 @@
 //
 // Its standard input is a socket. A request is a line of JSON with the "kind", the "subject", the
 // "flags" with their lists of values, and what else to "load". The reply has the "text" of the
-// report and its "verdict", or else an "error" in the usage. python/rankcheck/_server.py is the
-// other end, and the two may change together.
+// report, its "json" and its "verdict", or else an "error" in the usage. python/rankcheck/_server.py
+// is the other end, and the two may change together.
 #include <rankcheck/harness/report/render.h>
 #include <rankcheck/harness/search/saved.h>
 #include <rankcheck/harness/search/verdict.h>
@@ -23,14 +23,19 @@ Json answer(const Json& asked, const std::shared_ptr<SpareHosts>& spares) {
   request.load = asked.at("load");
   request.spares = spares;
   request.options.fixtures = asked.at("fixtures").get<std::string>();
+  // A test that is sent has its settings among the flags.
+  const auto ranks =
+      request.load.contains("sent") ? start_ranks(request) : start_with_own_settings(request);
   request.options.first = saved_cases(*request.kind, request.options);
-  Report report = check(*request.kind, *start_ranks(request), request.options);
+  Report report = check(*request.kind, *ranks, request.options);
   for (PropertyReport& property : report.properties) {
     auto& finding = property.finding;
     if (finding && !finding->fixture.empty() && asked.at("can_replay") == true)
       finding->replay = replay_line(request, finding->fixture);
   }
-  return {{"verdict", name_of(verdict_of(report))}, {"text", render_text(report, false)}};
+  return {{"verdict", name_of(verdict_of(report))},
+          {"text", render_text(report, false)},
+          {"json", to_text(to_json({report}, report.seed))}};
 }
 
 ExitCode run_serve(const Invocation& /*invocation*/) {

@@ -174,7 +174,7 @@ def serve() -> NoReturn:
         os._exit(0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     gc.freeze()  # A collection in a rank would otherwise copy all our pages.
-    control.send({"type": "loaded", "description": description})
+    control.send({"type": "loaded", "description": description, "preloaded": imports.slow_ones()})
     while True:
         request = control.receive()
         if request["type"] == "fork":

@@ -20,7 +20,8 @@ _LAUNCH = {"RANK": "0", "LOCAL_RANK": "0", "GROUP_RANK": "0", "WORLD_SIZE": "1"}
 _LAUNCH |= {"LOCAL_WORLD_SIZE": "1", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": "29500"}
 
 # Torch imports these on first use, as in DDP or an optimizer, and that takes seconds.
-_slow = {"torch._dynamo", "torch.distributed._functional_collectives", "sympy"}
+_SLOW = ("torch._dynamo", "torch.distributed._functional_collectives", "sympy")
+_slow = set(_SLOW)  # that the host has not tried yet
 
 
 @contextlib.contextmanager
@@ -59,6 +60,11 @@ def preload(module: str) -> None:
     _slow.discard(module)
     with contextlib.suppress(BaseException):
         importlib.import_module(module)
+
+
+def slow_ones() -> list[str]:
+    """Those that this process has."""
+    return [name for name in _SLOW if name in sys.modules]
 
 
 class SlowImports:

@@ -20,8 +20,9 @@ def gather(x: Tensor) -> Tensor:
     return torch.cat([part[:count] for part, count in zip(parts, rows, strict=True)])
 
 
-def all_rows(x: Tensor) -> Tensor:
-    return gather(x.detach())
+def flattened(x: Tensor) -> Tensor:
+    rows = gather(x.reshape(len(x), x.shape[1:].numel()))
+    return rows.view(len(rows), *x.shape[1:])
 
 
 def _copy(x: Tensor) -> Tensor:
