@@ -129,6 +129,8 @@ class Kind {
   virtual const Recorder* recorder() const { return nullptr; }
   // How many cases to run when the user does not say.
   virtual int64_t default_cases(const Scope& /*scope*/) const { return 1000; }
+  // True if its cases give some ranks a second hash seed, whose host then loads beside the first.
+  virtual bool mixes_hash_seeds() const { return false; }
   // True if the subject is itself a backend: it then runs on real processes only.
   virtual bool is_backend() const { return false; }
   // True if a case has "labels", which --labels may pin.

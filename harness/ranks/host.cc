@@ -73,7 +73,8 @@ const Json& Host::description() {
   if (reply["type"] == "broken") throw ProtocolError(reply.value("message", ""));
   if (reply["type"] != "loaded") throw refuse(reply.value("message", to_text(reply)));
   description_ = reply.at("description");
-  for (const std::string& module : reply.value("preloaded", Names())) process_->preloaded.insert(module);
+  for (const std::string& module : reply.value("preloaded", Names()))
+    process_->preloaded.insert(module);
   return description_;
 }
 

@@ -84,6 +84,7 @@ class LoaderKind : public Kind {
     return loader::account_for_epoch(loader::Facts(trial));
   }
 
+  bool mixes_hash_seeds() const override { return true; }
   int64_t default_cases(const Scope& scope) const override {
     const Json given = scope.described("given");
     const int64_t world = scope.pinned("world", 2);

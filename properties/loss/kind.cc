@@ -98,6 +98,9 @@ class LossKind : public Kind {
   }
   std::vector<Outcome> judge(const Trial& trial) const override { return judge_loss(trial); }
 
+  // A case takes up to six steps, under DDP and then four times alone, and the space is small.
+  int64_t default_cases(const Scope& /*scope*/) const override { return 200; }
+
   std::vector<Json> probes(const Scope& /*scope*/, std::string_view /*key*/) const override {
     return {LossCase{{6}}.write()};
   }

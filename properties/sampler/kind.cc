@@ -76,6 +76,7 @@ class SamplerKind : public Kind {
     return sampler::count_remainder(facts_of(trial), describe(trial.c));
   }
 
+  bool mixes_hash_seeds() const override { return true; }
   int64_t default_cases(const Scope& scope) const override {
     return sampler::affordable_cases(scope.pinned("size", 1), scope);
   }

@@ -84,6 +84,7 @@ class StratifiedKind : public Kind {
   }
   Names remarks(const Trial& trial) const override { return stratified::tabulate_draws(trial); }
 
+  bool mixes_hash_seeds() const override { return true; }
   int64_t default_cases(const Scope& scope) const override {
     return scope.fixed.contains("labels")
                ? sampler::affordable_cases(4 * scope.fixed["labels"].size(), scope)

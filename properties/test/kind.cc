@@ -20,6 +20,7 @@ class TestKind : public Kind {
   bool runs_tests() const override { return true; }
   std::vector<ContractKey> contract_keys() const override { return {}; }
   std::vector<PropertyInfo> properties() const override { return test_properties(); }
+  bool mixes_hash_seeds() const override { return true; }
   int64_t default_cases(const Scope& /*scope*/) const override { return 100; }
 
   void settle(Scope& scope) const override { settle_test_pins(scope); }
@@ -61,7 +62,7 @@ class TestKind : public Kind {
     if (rank.result.contains("traceback")) hints.push_back(rank.result["traceback"]);
     if (&failed == &alone || (alone.culprit && alone.ranks[0].where == rank.where))
       hints.emplace_back(
-          "It fails on one process too, with all the data, so the ranks are not the cause.");
+          "It fails on one process too, which has all the data and a group of one rank.");
     return hints;
   }
 };

@@ -42,7 +42,9 @@ COMMANDS = {
     "loss": (check("loss", "tensors.py:contrastive"), 6),
     "loader": (check("loader", "data.py:loader"), 8),
     "sampler, 1,281,167 samples on 64 ranks": (
-        check("sampler", "torch.utils.data:DistributedSampler", "--fix=size=1281167", "--fix=world=64"),
+        check(
+            "sampler", "torch.utils.data:DistributedSampler", "--fix=size=1281167", "--fix=world=64"
+        ),
         8,
     ),
     "ten small checks in rankcheck.toml": (check("--config=ten.toml"), 8),

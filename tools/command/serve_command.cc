@@ -2,8 +2,8 @@
 //
 // Its standard input is a socket. A request is a line of JSON with the "kind", the "subject", the
 // "flags" with their lists of values, and what else to "load". The reply has the "text" of the
-// report, its "json" and its "verdict", or else an "error" in the usage. python/rankcheck/_server.py
-// is the other end, and the two may change together.
+// report, its "json" and its "verdict", or else an "error" in the usage.
+// python/rankcheck/_server.py is the other end, and the two may change together.
 #include <rankcheck/harness/report/render.h>
 #include <rankcheck/harness/search/saved.h>
 #include <rankcheck/harness/search/verdict.h>

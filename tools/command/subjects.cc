@@ -31,7 +31,7 @@ Subject python_subject(const Request& request, const std::string& usual_python) 
                   true};
   subject.interpreter = command[0];
   subject.load.update(request.load);
-  if (request.kind->runs_tests()) subject.hash_seeds.push_back(2);
+  if (request.kind->mixes_hash_seeds()) subject.hash_seeds.push_back(2);
   return subject;
 }
 

@@ -222,3 +222,8 @@ class KeepsTheEpochToItself(Wrapping):
 def splits_at_float_bounds(size: int, world_size: int, rank: int) -> range:
     each = size / world_size
     return range(int(each * rank), int(each * (rank + 1)))
+
+
+def draws_whole_dozens(size: int, world_size: int, rank: int, seed: int, epoch: int) -> list[int]:
+    generator = random.Random(f"{seed} {epoch} {rank}")
+    return generator.choices(range(size), k=size // 12 * 12 // world_size)

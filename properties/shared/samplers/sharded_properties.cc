@@ -50,8 +50,19 @@ Outcome disjoint(const Facts& f) {
   });
 }
 
+// Samples may be missed by chance, but not all of them, where there are enough for a step.
+Outcome draws_some(const Facts& f) {
+  if (f.c.drop_last || f.c.size < f.c.plan.world * f.batch_size) return Outcome::skipped();
+  return f.epochs.each([&](const Epoch& epoch) {
+    if (std::ranges::any_of(epoch.ranks, [](const auto& rank) { return !rank.indices.empty(); }))
+      return Outcome::skipped();
+    return Outcome::broken(
+        fmt::format("no rank gets any of {}{}", counted(f.c.size, "sample"), epoch.when));
+  });
+}
+
 Outcome coverage(const Facts& f) {
-  if (f.remainder == Terms::kReplacement) return Outcome::skipped();
+  if (f.remainder == Terms::kReplacement) return draws_some(f);
   return f.epochs.each([&](const Epoch& epoch) {
     if (epoch.cut()) return Outcome::skipped();
     const Census census(epoch, f.c.size);

@@ -87,6 +87,19 @@ def _poison(tensor: torch.Tensor) -> None:
         tensors.write(tensor, _unfilled(tensor))
 
 
+def _fill(outputs: Tensors, data: bytes, before: list[bytes]) -> None:
+    start = 0
+    for index, tensor in enumerate(outputs):
+        end = start + tensors.size_in_bytes(tensor)
+        if end == start:
+            continue
+        part = data[start:end]
+        if len(data) < end:
+            part += (before[index] if before else _unfilled(tensor))[len(part) :]
+        tensors.write(tensor, part)
+        start = end
+
+
 def _contents(buffers: Tensors) -> list[bytes]:
     """Of a large tensor, only a sample."""
 
@@ -107,8 +120,10 @@ class Link:
         self._stalled_since = 0.0
         self._channel = channel
         self._calls_made = 0
-        self._turn = threading.Condition(threading.Lock())
+        self._lock = threading.Lock()
+        self._turn = threading.Condition(self._lock)
         self._is_talking = False
+        self._has_company = False  # whether a thread has ever had to wait for its turn
         self._awaited: list[int | str] = []  # a call or keys of the store, for each waiting thread
         self._open: dict[int, Posted] = {}
         self._pump: threading.Thread | None = None
@@ -130,13 +145,15 @@ class Link:
 
     def finish(self, ending: Message) -> Message:
         """Completes the message that ends a task."""
-        with contextlib.suppress(Abandoned):
-            if ending["type"] == "returned" and (self._watched or self._other_threads()):
+        if ending["type"] == "returned" and (self._watched or self._other_threads()):
+            with contextlib.suppress(Abandoned):
                 self._outlast_threads()
-        with self._turn:
+        with self._lock:
             self._is_over = True
-            self._turn.notify_all()
-            self._turn.wait_for(lambda: not self._is_talking)
+            if self._has_company or self._is_talking:
+                self._has_company = True
+                self._turn.notify_all()
+                self._turn.wait_for(lambda: not self._is_talking)
             if self._awaited:
                 self._findings["retire"] = True
         self._give_up()
@@ -146,7 +163,7 @@ class Link:
 
     def exit(self, ending: Message) -> Message:
         """Completes the message that ends a script, whose threads would die with it."""
-        with self._turn:
+        with self._lock:
             return {**ending, **self._news(), **self._findings}
 
     def _outlast_threads(self) -> None:
@@ -184,7 +201,7 @@ class Link:
             call.update(self._stamp())
         if self._trace:
             call["where"] = where.here()
-        with self._turn:
+        with self._lock:
             call["id"] = self._calls_made
             self._calls_made += 1
             posted = self._open[call["id"]] = Posted(self, call, inputs, outputs)
@@ -212,7 +229,7 @@ class Link:
 
     def settle(self, posted: Posted, was_awaited: bool = True) -> None:
         """Fills the outputs of a call whose result has come, and runs its callbacks."""
-        with self._turn, torch._C.DisableTorchFunction():
+        with self._lock, torch._C.DisableTorchFunction():
             if posted.is_done:
                 return
             result = posted.result or {}
@@ -223,16 +240,8 @@ class Link:
                     self._findings["race"] = posted.op
             if posted.slot and "length" in result:
                 posted.slot.empty(posted.outputs, result["length"], posted.op == "recv")
-            data, start = result.get("bytes"), 0
-            for index, tensor in enumerate(posted.outputs if data is not None else ()):
-                size = tensors.size_in_bytes(tensor)
-                part = result["bytes"][start : start + size]
-                if len(part) < size:
-                    part += (posted.before[index] if posted.before else _unfilled(tensor))[
-                        len(part) :
-                    ]
-                tensors.write(tensor, part)
-                start += size
+            if "bytes" in result:
+                _fill(posted.outputs, result["bytes"], posted.before)
             if was_awaited:
                 self._waited.append(posted.number)
             callbacks = self._close(posted)
@@ -277,13 +286,14 @@ class Link:
 
     def _take_turn(self, is_over: Callable[[], bool]) -> bool:
         """True if this thread must now call `_exchange`, and False once there is no need."""
-        with self._turn:
+        with self._lock:
             while not self._is_over:
                 if is_over():
                     return False
                 if not self._is_talking:
                     self._is_talking = True
                     return True
+                self._has_company = True
                 self._turn.wait()
         raise Abandoned
 
@@ -318,7 +328,7 @@ class Link:
             if is_busy and has_stalled:
                 time.sleep(_PAUSE)
                 is_busy = not self._are_others_blocked()
-            with self._turn:
+            with self._lock:
                 message = {"type": "wait", "ids": [*polled], **self._news()}
                 for each in list(self._awaited):
                     if isinstance(each, str):
@@ -342,16 +352,17 @@ class Link:
                 if posted := self._open.get(result["id"]):
                     posted.result = result
         finally:
-            with self._turn:
+            with self._lock:
                 self._is_talking = False
-                self._turn.notify_all()
+                if self._has_company:
+                    self._turn.notify_all()
         if reply["type"] == "abandon":
             self._give_up()
             raise Abandoned
         return bool(reply["type"] == "stalled")
 
     def watch(self, posted: Posted, callback: Callable[[], None]) -> None:
-        with self._turn:
+        with self._lock:
             is_done = posted.is_done
             if not is_done:
                 posted.callbacks.append(callback)
@@ -360,6 +371,7 @@ class Link:
         if is_done:
             callback()
         elif self._pump is None:
+            self._has_company = True
             self._pump = threading.Thread(target=self._run_pump, name="rankcheck", daemon=True)
             self._pump.start()
 
@@ -373,7 +385,7 @@ class Link:
 
     def _run_pump(self) -> None:
         while True:
-            with self._turn:
+            with self._lock:
                 self._turn.wait_for(self._needs_pump)
             # A result that came sooner would hide a read before the wait.
             pause, deadline = _PAUSE / 8, time.monotonic() + self._patience

@@ -53,19 +53,28 @@ def make(
 
 def write(tensor: torch.Tensor, data: bytes | int) -> None:
     """`tensor` is on the CPU. `data` has its size, or is the address of as many bytes."""
-    source = (
-        tensor
-        if tensor.is_contiguous()
-        else torch.empty(tensor.shape, dtype=tensor.dtype, device=_CPU)
-    )
-    ctypes.memmove(source.data_ptr(), data, size_in_bytes(tensor))
-    if source is tensor:
+    if tensor.is_contiguous():
+        ctypes.memmove(tensor.data_ptr(), data, size_in_bytes(tensor))
         return
+    source = torch.empty(tensor.shape, dtype=tensor.dtype, device=_CPU)
+    write(source, data)
     target = tensor.data
     for dim, stride in enumerate(tensor.stride()):
         if stride == 0:
             source, target = source.narrow(dim, 0, 1), target.narrow(dim, 0, 1)
     target.copy_(source)
+
+
+def describe_plain(buffers: Sequence[torch.Tensor]) -> list[Message] | None:
+    """Without values. None unless all are of the commonest sort, which needs no staging."""
+    described = []
+    for each in buffers:
+        if not (type(each) is torch.Tensor and each.is_cpu and each.layout is torch.strided):
+            return None
+        if (dtype := each.dtype).is_complex or not each.is_contiguous():
+            return None
+        described.append({"dtype": _NAMES[dtype], "shape": each.shape})
+    return described
 
 
 def describe(tensor: torch.Tensor, values: bool = True) -> Message:

@@ -15,7 +15,9 @@ def share(dataset: Any, rank: int, world_size: int, seed: int) -> Any:
 class Balanced:
     """Each batch draws from the rank's share of every class in turn."""
 
-    def __init__(self, labels: Any, batch_size: int, num_replicas: int, rank: int, seed: int) -> None:
+    def __init__(
+        self, labels: Any, batch_size: int, num_replicas: int, rank: int, seed: int
+    ) -> None:
         classes: dict[Any, list[int]] = {}
         for sample, label in enumerate(labels if isinstance(labels, list) else labels.tolist()):
             classes.setdefault(label, []).append(sample)

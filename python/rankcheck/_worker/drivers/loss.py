@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
-from .. import tensors
+from .. import backward, tensors
 from ..channel import Message
 from ..loading import load
 from ..loss_binding import LossBinding
@@ -113,11 +113,7 @@ def _step(model: _Model, stepped: Any, task: Message, batch: list[Any], place: P
     loss = stepped(task["inputs"], batch, place.calls_made)
     # The engine keeps the watch on for backward functions that are written in Python.
     with model.watch:
-        engine: Any = torch.autograd.Variable._execution_engine
-        engine.run_backward(
-            (loss,), (torch.ones_like(loss),), False, False, (),
-            allow_unreachable=True, accumulate_grad=True,
-        )  # fmt: skip
+        backward.run([loss], [torch.ones_like(loss)])
     named = [("model", model.weight), *model.own.items()]
     gradients = [torch.zeros_like(p) if p.grad is None else p.grad.to_dense() for _, p in named]
     dtypes = model.watch.floats()

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from .. import tensors
+from .. import backward, tensors
 from ..binding import ALIASES, Binding
 from ..channel import Message
 from ..loading import load
@@ -112,12 +112,7 @@ def _backward(slots: list[torch.Tensor], upstream: torch.Tensor, call: Message) 
         outputs.append(slot)
         gradients.append(piece)
     if outputs:
-        # torch.autograd.backward would import sympy in every rank, to check the shapes.
-        engine: Any = torch.autograd.Variable._execution_engine
-        engine.run_backward(
-            tuple(outputs), tuple(gradients), False, False, (),
-            allow_unreachable=True, accumulate_grad=True,
-        )  # fmt: skip
+        backward.run(outputs, gradients)
 
 
 def _reduce_op(name: str, binding: Binding) -> Any:
