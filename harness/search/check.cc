@@ -12,6 +12,7 @@
 #include <rankcheck/harness/search/launched.h>
 #include <rankcheck/harness/search/pipeline.h>
 #include <rankcheck/harness/search/scripts.h>
+#include <cmath>
 #include <random>
 
 namespace rankcheck::harness {
@@ -94,8 +95,9 @@ class Search {
         replaying_ ? 0 : options_.cases.value_or(runner_.kind().default_cases(scope));
 
     if (const AllRanks all(runner_); total > 0) cases_.emplace(runner_, options_.seed);
-    // Where there are few cases, each is a large one, and few are run again.
-    const int64_t spread = std::clamp<int64_t>(total / 4, 1, kSpread);
+    // Where there are few cases, each is a costly one, and few are run again.
+    const int64_t spread =
+        std::clamp<int64_t>(std::min(total / 4, std::lround(std::sqrt(total))), 1, kSpread);
     const bool is_script = runner_.kind().runs_scripts();
     Pipeline pipeline(runner_, mode_, [&] { return next(); }, total);
     for (int64_t done = 0; done < total && !must_stop(); ++done) {
