@@ -37,6 +37,11 @@ def test_so_does_one_that_looks_for_it_and_fails_for_another_reason(check):
     assert report["verdict"] == "fail" and "pretended" not in report
 
 
+def test_what_nccl_refuses_is_named_without_cuda_too(check):
+    report = check(body("dist.broadcast(torch.ones(2, 2).T, 0)"), "--backend=nccl")
+    assert "NCCL refuses broadcast" in report["text"], report["text"]
+
+
 def test_the_flag_for_the_cpu_forbids_it(check):
     assert check(ASKING["a tensor"], "--device=cpu")["verdict"] == "fail"
 

@@ -181,23 +181,34 @@ void Files::follow_held(const Access& access) {
   }
 }
 
-// The uses of the path itself, of the folders above it, and of what is below it if that matters.
+Files::Key Files::key_of(const Access& access) {
+  const Point& point = access.point;
+  return {access.path, point.use, point.rank, point.line, access.changes_existence()};
+}
+
+// The uses that may conflict: of the path itself, of the folders above it, and of what is below it.
 std::vector<const Access*> Files::near(const Access& access) const {
   std::vector<const Access*> all;
-  const auto add = [&](auto first, auto last) {
-    for (; first != last; ++first) {
-      const int64_t rank = first->second.point.rank;
+  const auto add = [&](const Accesses& from, const std::string& first, const std::string& end,
+                       Use least = Use::kAsk) {
+    for (auto each = from.lower_bound({first, least, 0, "", false});
+         each != from.end() && each->second.path < end; ++each) {
+      const int64_t rank = each->second.point.rank;
       if (!is_per_node_ || case_.node_of(rank) == case_.node_of(access.point.rank))
-        all.push_back(&first->second);
+        all.push_back(&each->second);
     }
   };
   const std::string& path = access.path;
-  for (size_t end = path.size(); end != std::string::npos && end > 0;
-       end = path.rfind('/', end - 1))
-    std::apply(add, accesses_.equal_range(path.substr(0, end)));
-  if (access.point.use == Use::kList || access.changes_existence())
-    add(accesses_.lower_bound(path + "/"),
-        accesses_.lower_bound(path + static_cast<char>('/' + 1)));
+  for (const Accesses* from : {&changes_, &looks_}) {
+    if (from == &looks_ && access.looks()) break;
+    for (size_t end = path.size(); end != std::string::npos && end > 0;
+         end = path.rfind('/', end - 1)) {
+      const std::string own = path.substr(0, end);
+      add(*from, own, own + '\0', own == path ? Use::kAsk : Use::kList);
+    }
+    if (access.point.use == Use::kList || access.changes_existence())
+      add(*from, path + "/", path + static_cast<char>('/' + 1));
+  }
   return all;
 }
 
@@ -205,14 +216,12 @@ std::vector<const Access*> Files::near(const Access& access) const {
 // comes after that change.
 void Files::synchronise(const Access& access) {
   const Point& point = access.point;
-  const std::vector<const Access*> others = near(access);
-  const bool has_polled = access.looks() && std::ranges::any_of(others, [&](const Access* each) {
-                            return each->path == access.path && each->point.rank == point.rank &&
-                                   each->point.use == point.use && each->point.line == point.line &&
-                                   each->found != access.found && each->calls == access.calls;
-                          });
+  const auto last = looks_.find(key_of(access));
+  const bool has_polled = last != looks_.end() && last->second.found != access.found &&
+                          last->second.calls == access.calls;
   const bool has_locked = point.use == Use::kMake && !access.failed;
-  for (const Access* other : others) {
+  if (!has_polled && !has_locked) return;
+  for (const Access* other : near(access)) {
     const bool is_release = other->path == access.path && other->point.use == Use::kRemove;
     if (other->point.rank == point.rank || other->looks()) continue;
     if (!(has_locked && is_release) && !(has_polled && conflicts(access, *other))) continue;
@@ -259,27 +268,21 @@ void Files::remember(Access access) {
          end = path.rfind('/', end - 1))
       ensured.insert(path.substr(0, end));
   }
-  // Whatever is before a rank's later use is before its earlier one too.
-  for (auto [each, last] = accesses_.equal_range(path); each != last; ++each) {
-    const Access& known = each->second;
-    if (known.point.rank != access.point.rank || known.point.use != access.point.use ||
-        known.point.line != access.point.line ||
-        known.changes_existence() != access.changes_existence())
-      continue;
-    each->second = std::move(access);
-    return;
-  }
-  accesses_.emplace(path, std::move(access));
-  if (accesses_.size() > most_accesses_) forget_the_past();
+  const Key key = key_of(access);
+  Accesses& alike = access.looks() ? looks_ : changes_;
+  alike.insert_or_assign(key, std::move(access));
+  if (looks_.size() + changes_.size() > most_accesses_) forget_the_past();
 }
 
 void Files::forget_the_past() {
-  std::erase_if(accesses_, [&](const auto& entry) {
-    const int64_t rank = entry.second.point.rank;
-    return std::ranges::all_of(
-        clocks_, [&](const Ints& clock) { return entry.second.clock[rank] <= clock[rank]; });
-  });
-  most_accesses_ = std::max(kMaxRemembered, 2 * accesses_.size());
+  for (Accesses* accesses : {&looks_, &changes_}) {
+    std::erase_if(*accesses, [&](const auto& entry) {
+      const int64_t rank = entry.second.point.rank;
+      return std::ranges::all_of(
+          clocks_, [&](const Ints& clock) { return entry.second.clock[rank] <= clock[rank]; });
+    });
+  }
+  most_accesses_ = std::max(kMaxRemembered, 2 * (looks_.size() + changes_.size()));
 }
 
 }  // namespace rankcheck::properties

@@ -68,6 +68,12 @@ class Files {
     harness::Json event;
   };
 
+  // The path, the use, the rank, the line, and whether it changes the path's existence. Whatever is
+  // before a rank's later use is before its earlier one too, so only the last of each is kept.
+  using Key = std::tuple<std::string, Use, int64_t, std::string, bool>;
+  using Accesses = std::map<Key, Access>;
+  static Key key_of(const Access& access);
+
   void catch_up(double until);
   void take(const Pending& pending);
   void follow_held(const Access& access);
@@ -83,7 +89,10 @@ class Files {
   harness::Ints events_;
   std::vector<harness::Ints> clocks_;
   std::vector<Pending> pending_;
-  std::multimap<std::string, Access> accesses_;
+  // Apart, since imports look at the same folders from thousands of lines, and two looks never
+  // race.
+  Accesses looks_;
+  Accesses changes_;
   size_t most_accesses_;
   std::vector<std::set<std::string>> ensured_;  // the folders that each rank has seen to itself
   std::map<std::string, int> lock_holders_;

@@ -8,6 +8,7 @@ import types
 from collections.abc import Iterator
 from typing import Any
 
+import torch.cuda.nccl
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
@@ -115,6 +116,8 @@ def take_over() -> None:
 
 
 def follow_pretence() -> None:
+    if node.is_pretending or "nccl" in pretence.backend():
+        vars(torch.cuda.nccl).update(version=lambda: (2, 30, 0))  # Torch logs it with each error.
     if "nccl" not in pretence.backend():
         return
     replace_in_torch("split_group", _split_group)

@@ -52,8 +52,15 @@ def release(pin: str) -> Path:
     folder = CACHE / f"releases-{sys.implementation.cache_tag}" / pin
     if not (folder / ".complete").exists():
         say(f"installing {pin} in {folder}")
-        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps"]
-        options = ["--ignore-requires-python", "--upgrade", "--target", str(folder)]
+        pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps"]
+        # A release with no wheel would else fetch another torch to be built with.
+        options = [
+            "--no-build-isolation",
+            "--ignore-requires-python",
+            "--upgrade",
+            "--target",
+            str(folder),
+        ]
         if subprocess.run([*pip, *options, pin], stdout=2).returncode:
             sys.exit(f"pip could not install {pin}; the cause is above")
         (folder / ".complete").touch()

@@ -58,7 +58,8 @@ def row(pair: Pair, faulty: Check, fixed: Check) -> list[Any]:
     if shortfall := pair.shortfall(faulty, fixed):
         result = f"**missed**: {pair.missed or shortfall}"
     else:
-        result = "caught" if pair.first_try else "caught after a mend"
+        result = f"caught after a change to {pair.mended}" if pair.mended else "caught"
+        result += " (known beforehand)" * pair.known
         result += "; the fixed version has another failure" * others
     return [
         f"{pair.package} {pair.faulty} → {pair.fixed}",
@@ -97,10 +98,11 @@ def main() -> int:
             caught += [] if shortfall else [pair]
             if bool(shortfall) != bool(pair.missed):
                 surprises.append(f"{pair.label()}: {shortfall or 'it is no longer missed'}")
+    unknown = [pair for pair in chosen if not pair.known]
     print(
         f"\n{len(caught)} of {len(chosen)} pairs count, from "
-        f"{len({pair.package for pair in chosen})} packages; "
-        f"{sum(pair.first_try for pair in chosen)} did at the first try."
+        f"{len({pair.package for pair in chosen})} packages. Of the {len(unknown)} that were not known "
+        f"beforehand, {sum(pair in caught and not pair.mended for pair in unknown)} did at the first try."
     )
     for surprise in surprises:
         say(surprise)

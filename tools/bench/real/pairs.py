@@ -11,7 +11,8 @@ check          a table with the keys of a check in rankcheck.toml; paths are rel
 property       the property that the fault breaks, or a list of those that it may be reported under
 matches        words from the fault's message or smallest case, if the fixed version breaks the
                same property for another reason
-first-try      whether the pair counted before rankcheck was changed for it
+known          true if the fault was known while rankcheck was written, so that it had no first try
+mended         what had to change before the pair counted, if it did not at the first try
 missed         why it still does not count, if it does not
 """
 
@@ -35,8 +36,9 @@ class Pair:
     needs: list[str]
     check: dict[str, Any]
     property: str | list[str]
-    first_try: bool
     matches: str = ""
+    known: bool = False
+    mended: str = ""
     missed: str = ""
 
     def label(self) -> str:
@@ -54,6 +56,9 @@ class Pair:
 
     def shortfall(self, faulty: dict[str, Any], fixed: dict[str, Any]) -> str:
         """Why the reports on the two versions do not count; nothing if they do."""
+        for version, report in ((self.faulty, faulty), (self.fixed, fixed)):
+            if "error" in report:
+                return f"{version} cannot be checked"
         if not self.finding(faulty):
             return f"{self.faulty} does not fail for the fault"
         if self.finding(fixed):
@@ -61,6 +66,8 @@ class Pair:
         # A search that a time-out or a crash has cut short shows nothing about the fix.
         if fixed["verdict"] == "inconclusive":
             return f"{self.fixed} is inconclusive"
+        if not any(entry["cases"] for entry in fixed["properties"]):
+            return f"{self.fixed} completes no case"
         return ""
 
 
@@ -69,7 +76,6 @@ def pairs() -> list[Pair]:
     for path in sorted(HERE.glob("pairs/*.toml")):
         listed = tomllib.loads(path.read_text())
         for table in listed["pair"]:
-            keys = {key.replace("-", "_"): value for key, value in table.items()}
-            keys["needs"] = [*keys.get("needs", []), *listed.get("needs", [])]
-            found.append(Pair(path.stem, **keys))
+            table["needs"] = [*table.get("needs", []), *listed.get("needs", [])]
+            found.append(Pair(path.stem, **table))
     return found

@@ -178,7 +178,6 @@ def install() -> None:
     marks = ("range_push", "range_pop", "range_start", "range_end", "mark")
     vars(torch.cuda.nvtx).update(dict.fromkeys(marks, _always(0)))
     vars(torch.cuda.profiler).update(dict.fromkeys(("start", "stop"), _always(None)))
-    vars(torch.cuda.nccl).update(version=_always((2, 30, 0)))
     vars(torch.distributed).update(is_nccl_available=_unless_torch_asks(_always(True), False))
     torch.Tensor.record_stream = _always(None)  # type: ignore[method-assign]
     generators.install()
