@@ -66,7 +66,10 @@ class Pair:
         # A search that a time-out or a crash has cut short shows nothing about the fix.
         if fixed["verdict"] == "inconclusive":
             return f"{self.fixed} is inconclusive"
-        if not any(entry["cases"] for entry in fixed["properties"]):
+        judged = {
+            entry["name"]: entry["verdict"] for entry in fixed["properties"] if entry["cases"]
+        }
+        if judged == {"completes": "fail"}:
             return f"{self.fixed} completes no case"
         return ""
 
