@@ -127,6 +127,7 @@ struct Run {
   bool was_cut = false;
 
   // The rest is known only on sim.
+  bool has_calls = false;
   std::optional<Mismatch> mismatch;
   // A call that sim does not model. The run then says nothing about the subject.
   std::string unmodelled;

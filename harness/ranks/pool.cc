@@ -7,6 +7,7 @@
 
 #include <csignal>
 #include <numeric>
+#include <thread>
 
 namespace rankcheck::harness {
 namespace {
@@ -17,12 +18,53 @@ constexpr double kUnwindSeconds = 5;
 constexpr double kGraceSeconds = 0.1;
 constexpr double kLastRoundSeconds = 0.25;
 constexpr double kMemoryCheckSeconds = 0.1;
+constexpr double kLongestTurnSeconds = 0.5;
 
 bool none_left(const std::vector<Peer*>& peers) {
   return std::ranges::count(peers, nullptr) == std::ssize(peers);
 }
 
 }  // namespace
+
+// Hands out a job's tasks. The ranks of a large job take turns, a few at a time, so that each uses
+// the memory that the one before gave back. A turn ends when the rank waits in a call or has ended.
+// It also ends after a silence, since a rank may be waiting for another by means of its own.
+class Pool::Turns {
+ public:
+  Turns(Peers peers, const Job& job, const RunOptions& options, bool is_large)
+      : peers_(std::move(peers)),
+        job_(job),
+        options_(options),
+        silence_(std::min(kLongestTurnSeconds, options.timeout / 4 / peers_.size())) {
+    const size_t at_once = is_large ? std::thread::hardware_concurrency() : peers_.size();
+    start(std::max<size_t>(1, at_once));
+  }
+
+  void advance(bool has_heard) {
+    start(has_heard ? 1 : static_cast<size_t>(seconds_since(last_) / silence_));
+  }
+
+ private:
+  void start(size_t count) {
+    for (; count > 0 && next_ < peers_.size(); --count, ++next_) {
+      Json request;
+      request.emplace("type", "run");
+      request.emplace("seed", job_.rng_seed + next_);
+      request.emplace("trace", options_.trace);
+      request.emplace("poison", options_.poison);
+      peers_[next_]->forget_output();
+      peers_[next_]->channel().post(request, "task", job_.tasks[next_]);
+      last_ = Clock::now();
+    }
+  }
+
+  Peers peers_;
+  const Job& job_;
+  const RunOptions& options_;
+  double silence_;
+  size_t next_ = 0;
+  Clock::time_point last_;
+};
 
 Pool::Pool(std::vector<Host*> hosts, const std::string& backend,
            const std::filesystem::path& folder, Share share)
@@ -85,17 +127,8 @@ Run Pool::run(const Job& job, const RunOptions& options) {
   Run run{.ranks = std::vector<RankRecord>(size()), .timeout = options.timeout};
   usable_ = true;
   Peers running;
-  for (size_t rank = 0; rank < size(); ++rank) {
-    Peer& peer = ranks_[rank].peer;
-    Json request;
-    request.emplace("type", "run");
-    request.emplace("seed", job.rng_seed + rank);
-    request.emplace("trace", options.trace);
-    request.emplace("poison", options.poison);
-    peer.forget_output();
-    peer.channel().post(request, "task", job.tasks[rank]);
-    running.push_back(&peer);
-  }
+  for (RankProcess& rank : ranks_) running.push_back(&rank.peer);
+  Turns turns(running, job, options, simulated_ && job.patience > 1);
   auto deadline = after(options.timeout);
   Hub hub(run, options.trace);
   while (!none_left(running)) {
@@ -106,7 +139,7 @@ Run Pool::run(const Job& job, const RunOptions& options) {
     }
     // A rank that was answered just before the deadline does not hang.
     const auto until = std::max(deadline, after(kLastRoundSeconds));
-    if (!listen(running, run, simulated_ ? &hub : nullptr, until) || !simulated_) break;
+    if (!listen(running, turns, run, simulated_ ? &hub : nullptr, until) || !simulated_) break;
     if (run.any(Ending::kWaiting) && Clock::now() >= deadline) break;
     for (const auto& [rank, reply] : hub.step()) {
       running[rank] = &ranks_[rank].peer;
@@ -127,9 +160,10 @@ Run Pool::run(const Job& job, const RunOptions& options) {
 }
 
 // Until every running rank waits or has ended. False if time or memory ran out first.
-bool Pool::listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline) {
+bool Pool::listen(Peers& running, Turns& turns, Run& run, Hub* hub, Clock::time_point deadline) {
   for (auto next_check = after(kMemoryCheckSeconds); !none_left(running);) {
     auto event = Peer::wait(running, std::min(deadline, next_check));
+    turns.advance(event.has_value());
     if (!event) {
       if (stop_memory_hog(run) || Clock::now() >= deadline || share_.is_called_off()) return false;
       next_check = after(kMemoryCheckSeconds);

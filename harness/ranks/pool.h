@@ -37,9 +37,10 @@ class Pool {
 
  private:
   using Peers = std::vector<Peer*>;
+  class Turns;
 
   void await_ready();
-  bool listen(Peers& running, Run& run, Hub* hub, Clock::time_point deadline);
+  bool listen(Peers& running, Turns& turns, Run& run, Hub* hub, Clock::time_point deadline);
   void record_crash(size_t rank, Run& run, const std::string& error = "");
   bool stop_memory_hog(Run& run);
   void locate_hangs(Peers running, Run& run);

@@ -58,6 +58,7 @@ void Hub::receive(int rank, const Json& message) {
   for (const int64_t id : message.value("dropped", Ints())) matcher_.drop(rank, id);
   const auto calls = message.find("calls");
   if (calls == message.end()) return;
+  run_.has_calls = true;
   for (const Json& json : *calls) {
     Call call(json, rank, static_cast<int>(ranks_.size()), slots_);
     call.record = member.calls_made++;

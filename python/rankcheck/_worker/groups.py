@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import types
 from collections.abc import Iterator
@@ -113,6 +114,11 @@ def take_over() -> None:
     replace_in_torch("_new_group_with_tag", maker.new_group)
     replace_in_torch("batch_isend_irecv", _batch)
     replace_in_torch("init_process_group", _init)
+    # For each Gloo group, torch 2.14 would search all installed packages for a plugin, thrice.
+    if search := getattr(dist.Backend, "_ensure_backend_registered", None):
+        once = functools.cache(search)
+        dist.Backend._ensure_backend_registered = staticmethod(once)  # type: ignore[method-assign]
+        once("gloo")
 
 
 def follow_pretence() -> None:

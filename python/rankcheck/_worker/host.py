@@ -16,7 +16,7 @@ import traceback
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from . import imports, source, where
+from . import huge_pages, imports, source, where
 from .channel import CHANNEL_FD, Channel, Message
 from .loading import LoadError, Reload
 
@@ -68,6 +68,7 @@ def _fork_hosts(control: Channel) -> Message:
             if name not in sys.modules and not where.is_beside_subject(file)
         )
         sys.stdout.flush()
+        huge_pages.collapse()
         if (pid := os.fork()) == 0:
             break
         if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) != _UNLOADED:
@@ -176,6 +177,7 @@ def serve() -> NoReturn:
     gc.freeze()  # A collection in a rank would otherwise copy all our pages.
     control.send({"type": "loaded", "description": description, "preloaded": imports.slow_ones()})
     while True:
+        huge_pages.collapse()
         request = control.receive()
         if request["type"] == "fork":
             control.send({"type": "forked", "pid": _fork(control, request["join"], become_rank)})

@@ -106,3 +106,4 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
         if place.is_worn_out():
             ending["retire"] = True
         channel.send(ending)
+        del ending  # A few of a sampler's indices would hold the memory of all that it shuffled.

@@ -18,15 +18,13 @@ Lines = Iterable[tuple[str, int | None]]
 _own_files: set[str] = set()
 _START = os.getcwd()
 prefers_users = False  # For a script, a line of the user's is shown before any of a library's.
-_WORKER = os.path.dirname(os.path.realpath(__file__)) + os.sep
 _list = os.listdir  # A script's rank later puts an observer in its place.
-_STANDARD = os.path.dirname(os.path.realpath(os.__file__)) + os.sep
 
 
 def own(path: str | None) -> None:
     """Counts this file as the subject's, even if it is part of torch."""
     if path:
-        _own_files.add(os.path.realpath(path))
+        _own_files.update((path, os.path.realpath(path)))
         shown.cache_clear()
         is_own.cache_clear()
         is_beside_subject.cache_clear()
@@ -54,10 +52,26 @@ def _installed_as(path: str) -> str | None:
 
 
 @functools.cache
+def _folders(file: str) -> tuple[str, str]:
+    """The one that holds this file, as it is named and as it really is."""
+    return os.path.dirname(file) + os.sep, os.path.dirname(os.path.realpath(file)) + os.sep
+
+
+def _is_library(path: str) -> bool:
+    """Whether this is a module of Python's or torch's, or the worker's."""
+    if path.startswith(_folders(os.__file__)) and "-packages" not in path:
+        return True
+    return path.startswith(_folders(__file__) + _folders(sys.modules["torch"].__file__ or __file__))
+
+
+@functools.cache
 def is_beside_subject(path: str | None) -> bool:
     """Whether this is the subject's file, or other code of the user's that is not installed."""
     if not path or not path.endswith(".py"):
-        return bool(path and is_own(path))
+        return bool(path and not path.startswith("<") and is_own(path))
+    # Every new rank asks this of dozens of files, and following their links is slow.
+    if _is_library(path) and path not in _own_files:
+        return False
     path = os.path.realpath(path)
     return is_own(path) or (shown(path) is not None and not _installed_as(path))
 
@@ -65,7 +79,7 @@ def is_beside_subject(path: str | None) -> bool:
 def is_ours(filename: str) -> bool:
     """Whether this is the worker's, or a module that a test's assertions go through."""
     path = os.path.realpath(filename)
-    return path.startswith(_WORKER) or path.endswith(
+    return path.startswith(_folders(__file__)) or path.endswith(
         ("/rankcheck/_given.py", "/rankcheck/__init__.py")
     )
 
@@ -74,12 +88,7 @@ def is_ours(filename: str) -> bool:
 def shown(filename: str) -> str | None:
     """The file's name in a report, or None if it is not the subject's."""
     path = os.path.realpath(filename)
-    torch_folder = os.path.dirname(os.path.realpath(sys.modules["torch"].__file__ or "")) + os.sep
-    is_standard = path.startswith(_STANDARD) and "-packages" not in path
-    is_library = (
-        is_standard or is_ours(path) or path.startswith(torch_folder) or filename[:1] == "<"
-    )
-    if is_library and path not in _own_files:
+    if (_is_library(path) or is_ours(path) or filename[:1] == "<") and path not in _own_files:
         return None
     inside = os.path.relpath(path, _START)
     return _installed_as(path) or (path if inside.startswith("..") else inside)
