@@ -32,7 +32,7 @@ def _indices(items: list[Any]) -> list[int]:
 def is_batch(item: Any) -> bool:
     if hasattr(item, "ndim"):
         return bool(item.ndim > 0)
-    return isinstance(item, Iterable) and not isinstance(item, (str, bytes))
+    return isinstance(item, (list, Iterable)) and not isinstance(item, (str, bytes))
 
 
 def start(sampler: Any) -> Iterator[Any]:
@@ -41,6 +41,8 @@ def start(sampler: Any) -> Iterator[Any]:
 
 
 def _copy(batch: Any, limit: int) -> list[Any]:
+    if not is_batch(batch):
+        raise TypeError("the sampler yields both batches and single indices")
     return batch.tolist() if hasattr(batch, "tolist") else list(islice(batch, limit))
 
 
@@ -50,24 +52,29 @@ def read(sampler: Any, limit: int, length: int | None = None) -> Message:
     most_items = min(length or 0, _MAX_BELIEVED)
     head = list(islice(items, 1))
     found: Message = {} if length is None else {"length": length}
-    if not (head and is_batch(head[0])):
+    if not head or type(head[0]) is int or not is_batch(head[0]):
         indices = head + list(islice(items, max(limit, most_items)))
         return {**found, "indices": _indices(indices), "cut": len(indices) > max(limit, most_items)}
 
     indices = []
-    batches: list[tuple[Any, list[Any]]] = []  # each as it is now, and as it was yielded
-    while head and (max(len(indices), len(batches)) <= limit or len(batches) <= most_items):
-        if not is_batch(head[0]):
-            raise TypeError("the sampler yields both batches and single indices")
-        batches.append((head[0], _copy(head[0], limit)))
-        indices += batches[-1][1]
-        head = list(islice(items, 1))
-    for number, (batch, copy) in enumerate(batches):
-        if isinstance(batch, Sized) and _copy(batch, limit) != copy:
-            found["refilled"] = number
+    batches, copies = [], []  # as they are now, and as they were yielded
+    is_cut = True
+    for batch in chain(head, items):
+        if len(batches) > most_items and max(len(indices), len(batches)) > limit:
             break
-    sizes = [len(copy) for _, copy in batches]
-    return {**found, "indices": _indices(indices), "batches": sizes, "cut": bool(head)}
+        copy = batch[:limit] if type(batch) is list else _copy(batch, limit)
+        batches.append(batch)
+        copies.append(copy)
+        indices += copy
+    else:
+        is_cut = False
+    if set(map(type, batches)) != {list} or batches != copies:
+        for number, (batch, copy) in enumerate(zip(batches, copies, strict=True)):
+            if isinstance(batch, Sized) and _copy(batch, limit) != copy:
+                found["refilled"] = number
+                break
+    sizes = list(map(len, copies))
+    return {**found, "indices": _indices(indices), "batches": sizes, "cut": is_cut}
 
 
 def count(found: Message) -> int:
