@@ -1,8 +1,8 @@
 """Runs clang-tidy over a build's sources: tidy.py BUILD [FILE...].
 
 The build's own commands name GCC's precompiled header, which Clang cannot read, so they are
-adapted here. A source that has passed is not read again until it, a header of ours that it includes,
-its flags or the checks change.
+adapted here. A source that has passed is not read again until it, a header of ours that it
+includes, its flags or the checks change.
 """
 
 import hashlib

@@ -229,8 +229,8 @@ class Search {
     }
     // Connecting dozens of real ranks would take longer than the whole search of a large set-up.
     const bool is_huge = world > kMaxWorldToRunAgain && result.jobs[0].patience > 1;
-    // Each world size needs real processes of its own, so the spread keeps to a few. Without a call,
-    // a third rank has nothing more to show of Gloo.
+    // Each world size needs real processes of its own, so the spread keeps to a few. Without a
+    // call, a third rank has nothing more to show of Gloo.
     const bool is_usual = is_users_own || world <= 2 ||
                           (std::ranges::any_of(result.observation, &Run::has_calls) &&
                            (world <= 4 || world == std::min<int64_t>(options_.max_world, 8)));

@@ -131,6 +131,29 @@ def test_the_kind_sampler_gives_its_verdict_and_points_here(tmp_path):
     assert json.loads((tmp_path / "report.json").read_text())["checks"][0]["kind"] == "sampler"
 
 
+@pytest.mark.parametrize(("after_a_pass", "warns"), [("self.start = 0", False), ("pass", True)])
+def test_a_position_that_outlives_its_epoch_is_a_warning(tmp_path, after_a_pass, warns):
+    source = f"""
+        from torch.utils.data import IterableDataset
+
+        class Stream(IterableDataset):
+            start = position = 0
+            def __init__(self, size, rank, world_size): self.own = range(size)[rank::world_size]
+            def set_epoch(self, epoch): pass
+            def state_dict(self): return self.position
+            def load_state_dict(self, state): self.start = self.position = state
+            def __iter__(self):
+                for self.position in range(self.start + 1, len(self.own) + 1):
+                    yield self.own[self.position - 1]
+                self.position = 0
+                {after_a_pass}
+    """
+    (tmp_path / "own.py").write_text(textwrap.dedent(source))
+    flags = "--contract=shuffles=no", "--contract=never=save-at-end", "--fix=num_workers=0"
+    code, printed = check(tmp_path, "own.py:Stream", *EXACT, *flags, "--cases=10")
+    assert (code, "outlives set_epoch" in printed) == (0, warns), printed
+
+
 @pytest.mark.parametrize(
     ("item", "samples"),
     [

@@ -202,6 +202,10 @@ std::vector<Json> first_cases(const Scope& scope, Draw& draw) {
                        {"shards", 3},
                        {"supply", 2},
                        {"batch_size", 2}}));
+  // Code that deals to ranks, and then to workers, often has a path of its own for this one.
+  if (terms.takes_shards)
+    cases.push_back(
+        add({{"world", 2}, {"num_workers", 2}, {"size", 4}, {"shards", 2}, {"supply", 2}}));
   return cases;
 }
 

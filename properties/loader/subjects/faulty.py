@@ -130,6 +130,17 @@ class AssumesAShardEach(Shards):
         return [shards[reader], *shards[reader + readers :: readers]]
 
 
+class CountsAllRanksShards(Shards):
+    """Where the ranks divide the shards, a worker looks at all of them to see if it has one."""
+
+    def dealt(self, shards: list[list[int]], reader: int, readers: int) -> list[list[int]]:
+        if len(shards) % self.world:
+            return shards[reader::readers]
+        worker, workers = _worker()
+        own = shards[self.rank :: self.world]
+        return [own[worker], *own[worker + workers :: workers]] if worker < len(shards) else []
+
+
 class DropsLeftoverShards(EvenShards):
     """Claims to need only enough shards, and loses those that the readers don't divide."""
 

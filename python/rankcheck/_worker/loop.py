@@ -158,9 +158,14 @@ class Loop:
         rest = self._read(finished)
         if done + 1 < self._items:
             found.append({"after": done + 1, **rest})
-        if hasattr(finished, "set_epoch"):
-            finished.set_epoch(self._task["instances"][0]["epochs"][1])
-            self.result["items_after_resumed"] = passes.count(self._read(finished))
+        self._go_on(finished)
+
+    def _go_on(self, resumed: Any) -> None:
+        """With the next epoch, after the rest of a resumed one."""
+        later = self._task["instances"][0]["epochs"][1:]
+        if later and (set_epoch := self._epoch_setter(resumed)):
+            set_epoch(later[0])
+            self.result["items_after_resumed"] = passes.count(self._read(resumed))
 
     def step(self, name: str) -> None:
         """One more step for the instance that takes them all."""

@@ -57,7 +57,8 @@ def read(sampler: Any, limit: int, length: int | None = None) -> Message:
         return {**found, "indices": _indices(indices), "cut": len(indices) > max(limit, most_items)}
 
     indices = []
-    batches, copies = [], []  # as they are now, and as they were yielded
+    batches: list[Any] = []  # as they are now
+    copies = []  # as they were yielded
     is_cut = True
     for batch in chain(head, items):
         if len(batches) > most_items and max(len(indices), len(batches)) > limit:

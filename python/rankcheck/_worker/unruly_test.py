@@ -98,6 +98,18 @@ def test_a_sampler_that_yields_without_end_fails(tmp_path):
     assert code == 1 and "has not stopped" in output, output
 
 
+def test_ranks_of_a_large_case_may_wait_for_each_other_by_their_own_means(tmp_path):
+    body = (
+        "open(f'rank{rank}', 'w')\n"
+        "    while not all(os.path.exists(f'rank{r}') for r in range(num_replicas)):\n"
+        "        time.sleep(0.01)\n"
+        "    return torch.utils.data.DistributedSampler(dataset, num_replicas, rank, False)"
+    )
+    large = "--fix=size=100000", "--fix=world=6", "--cases=1", "--group=sim", "--timeout=30"
+    code, output = Check(tmp_path, body, *large, "--contract=shuffles=no", kind="sampler").finish()
+    assert code == 0, output
+
+
 HARMLESS = {
     "floods": ("print('x' * 3_000_000); os.write(2, b'\\xff' * 99_999)", ""),
     "starts children": (

@@ -99,10 +99,11 @@ def main() -> int:
             if bool(shortfall) != bool(pair.missed):
                 surprises.append(f"{pair.label()}: {shortfall or 'it is no longer missed'}")
     unknown = [pair for pair in chosen if not pair.known]
+    at_once = [pair for pair in unknown if pair in caught and not pair.mended]
+    packages = {pair.package for pair in chosen}
     print(
-        f"\n{len(caught)} of {len(chosen)} pairs count, from "
-        f"{len({pair.package for pair in chosen})} packages. Of the {len(unknown)} that were not known "
-        f"beforehand, {sum(pair in caught and not pair.mended for pair in unknown)} did at the first try."
+        f"\n{len(caught)} of {len(chosen)} pairs count, from {len(packages)} packages. Of the "
+        f"{len(unknown)} that were not known beforehand, {len(at_once)} did at the first try."
     )
     for surprise in surprises:
         say(surprise)

@@ -124,7 +124,8 @@ class Driver:
         def make_sampler(seed: int, epoch: int) -> Any:
             made = make(seed, epoch)
             # isinstance would ask each of torch's many streams, in every new rank.
-            if {DataLoader, IterableDataset} & {*type(made).__mro__} or hasattr(made, "num_workers"):
+            bases = {*type(made).__mro__}
+            if bases & {DataLoader, IterableDataset} or hasattr(made, "num_workers"):
                 words = "DataLoader workers (the kind `loader` is for a stream or a loader)"
                 result.setdefault("skipped", {})["workers"] = words
             return made

@@ -99,9 +99,6 @@ class LoaderLoop(Loop):
         found = self.result["reloaded"][-1]
         found["is_at_end"] = not passes.count(found["due"])
 
-    def _rest(self, state: Any) -> Message:
-        return self._read(self._loaded(state, self._epoch))
-
     def resume(self) -> None:
         """Stops and resumes, and then twice more, one item later each time."""
         if not self._can_save:
@@ -127,10 +124,14 @@ class LoaderLoop(Loop):
                 state = copy.deepcopy(loader.state_dict())
                 del running, loader
                 done, before = done + 1, before + self._taken["indices"]
-            rest = self._rest(state)
+            loader = self._loaded(state, self._epoch)
+            rest = self._read(loader)
             if done <= last or not turn:
                 found.append({"after": done, "before": before, **rest})
+            if not turn:
+                self._go_on(loader)
 
     def resume_elsewhere(self) -> None:
         """From the state that a run on other ranks has saved."""
-        self.result["rest"] = self._rest(pickle.loads(bytes.fromhex(self._task["state"])))
+        state = pickle.loads(bytes.fromhex(self._task["state"]))
+        self.result["rest"] = self._read(self._loaded(state, self._epoch))

@@ -24,7 +24,7 @@ class Batches:
         self, size: int, batch_size: int, shuffle: bool, seed: int, world_size: int, rank: int
     ) -> None:
         cuts = CutSet.from_cuts(MonoCut(str(n), 0, 1.0, 0) for n in range(size))
-        self.sampler = Cuts(
+        self.sampler = Cuts(  # type: ignore[call-arg]
             cuts, max_cuts=batch_size, shuffle=shuffle, seed=seed, world_size=world_size, rank=rank
         )
 
