@@ -51,8 +51,13 @@ Outcome batch_size(const Facts& f) {
 }
 
 Outcome group_coverage(const Facts& f) {
+  Outcome outcome = each_pass(f, [](const Pass& pass) -> std::string {
+    return pass.items() == 0 ? "yields no batch at all" : "";
+  });
+  // Else every batch that lacks a group would shrink to data that is too small for a batch.
+  outcome.tag = "no batch";
+  if (outcome.state == Outcome::kBroken) return outcome;
   return each_pass(f, [&](const Pass& pass) -> std::string {
-    if (pass.items() == 0) return "yields no batch at all";
     Ints last_seen_in(f.c.groups(), -1);
     int64_t number = 0;
     for (const auto batch : pass.split()) {
