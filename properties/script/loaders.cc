@@ -9,6 +9,7 @@ using namespace harness;
 
 // An order that is less likely than this does not come twice by chance.
 constexpr double kLeastChance = 1e-7;
+constexpr size_t kPassesKept = 4;
 
 double chance_of(const Json& order, const Json& start) {
   // Weights may make any order likely.
@@ -20,6 +21,35 @@ double chance_of(const Json& order, const Json& start) {
     chance /= static_cast<double>(choices--);
   return chance;
 }
+
+// What the ranks' DistributedSamplers have drawn in one epoch.
+struct Epoch {
+  std::optional<std::pair<int64_t, std::string>> first_seed;  // with its rank
+  std::map<int64_t, int64_t> ranks_by_sample;
+
+  std::optional<Overlap> add(int64_t rank, int64_t world, const Json& start, const Json& order) {
+    if (start.contains("seed")) {
+      const std::string seed = start["seed"];
+      if (!first_seed) first_seed = {rank, seed};
+      if (first_seed->second == seed) return {};
+      return Overlap{fmt::format("ranks {} and {} shuffle with different seeds, {} and {},",
+                                 first_seed->first, rank, first_seed->second, seed),
+                     true};
+    }
+    auto samples = order.get<std::vector<int64_t>>();
+    const bool has_replacement = std::set(samples.begin(), samples.end()).size() < samples.size();
+    if (has_replacement) return {};
+    const int64_t before_padding = start["size"].get<int64_t>() / world;
+    samples.resize(std::min<int64_t>(std::ssize(samples), before_padding));
+    for (const int64_t sample : samples) {
+      const int64_t first = ranks_by_sample.try_emplace(sample, rank).first->second;
+      if (first != rank)
+        return Overlap{fmt::format("ranks {} and {} both train on sample {}", first, rank, sample),
+                       false};
+    }
+    return {};
+  }
+};
 
 }  // namespace
 
@@ -61,6 +91,7 @@ void Loaders::close(int rank, const std::string& name, Loader& loader) {
   if (!now.optimizer) return;
   const Pass before = std::exchange(loader.last_training, now);
   ++loader.training_passes;
+  if (loader.first_training.size() < kPassesKept) loader.first_training.push_back(now);
   if (rank == 0 && training_line.empty()) training_line = now.start["where"];
   if (before.optimizer != now.optimizer || now.start["shuffles"] != true ||
       (before.start["dataset"] != now.start["dataset"] && before.first_batch != now.first_batch)) {
@@ -92,6 +123,27 @@ void Loaders::end() {
   }
   for (const auto& [name, doubt] : doubts_) {
     if (!repeat && !doubt.has_changed) repeat = doubt.repeat;
+  }
+  find_overlap();
+}
+
+void Loaders::find_overlap() {
+  const int64_t world = std::ssize(ranks_);
+  std::map<std::pair<std::string, int64_t>, Epoch> epochs;
+  for (int64_t rank = 0; rank < world; ++rank) {
+    for (const auto& [name, loader] : ranks_[rank]) {
+      int64_t number = 0;
+      for (const Pass& pass : loader.first_training) {
+        Epoch& epoch = epochs[{name, ++number}];
+        // Any other division may be one among several, as in an ensemble.
+        if (pass.start.value("share", Json()) != Json::array({rank, world})) continue;
+        std::optional<Overlap> found = epoch.add(rank, world, pass.start, pass.order);
+        if (!found || (overlap && (overlap->is_certain || !found->is_certain))) continue;
+        found->words += fmt::format(" in epoch {} of the loader at {}", number,
+                                    pass.start["where"].get<std::string>());
+        overlap = found;
+      }
+    }
   }
 }
 

@@ -1,5 +1,5 @@
 // Internal. Follows each rank's passes over its DataLoaders: which of them train, whether their
-// order changes, and how many batches they give.
+// order changes, whether their shares overlap, and how many batches they give.
 #pragma once
 
 #include <rankcheck/properties/script/case.h>
@@ -17,6 +17,12 @@ struct Repeat {
   harness::Json epoch;  // the sampler's, if it had the same in both
 };
 
+// Two ranks' DistributedSamplers do not cut up the same order.
+struct Overlap {
+  std::string words;
+  bool is_certain;  // A subclass with an order of its own may mean to overlap.
+};
+
 class Loaders {
  public:
   explicit Loaders(int64_t world) : ranks_(world) {}
@@ -29,6 +35,7 @@ class Loaders {
 
   int64_t compared = 0;
   std::optional<Repeat> repeat;
+  std::optional<Overlap> overlap;
   std::string training_line;  // of the first loader that trained, if any did
 
  private:
@@ -48,6 +55,7 @@ class Loaders {
     Pass before;
     Pass last_training;
     int64_t training_passes = 0;
+    std::vector<Pass> first_training;  // a few
   };
   struct Doubt {
     std::optional<Repeat> repeat;
@@ -55,6 +63,7 @@ class Loaders {
   };
 
   void close(int rank, const std::string& name, Loader& loader);
+  void find_overlap();
 
   std::vector<std::map<std::string, Loader>> ranks_;  // by line and size
   std::map<std::string, Doubt> doubts_;

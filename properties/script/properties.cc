@@ -120,6 +120,15 @@ Outcome data_sharded(const Trial& trial) {
     if (outcome.state == Outcome::kSkipped && (distinct > 1 || batches.steps > 1))
       outcome = Outcome::holds();
   }
+  if (const auto& overlap = last_record(trial).loaders.overlap) {
+    const std::string words =
+        overlap->words +
+        "\nTheir shares overlap, and other samples are left out. Usually mended by giving every "
+        "rank's sampler the same seed and the same epoch.";
+    if (!overlap->is_certain) return {Outcome::kWarns, words};
+    return Outcome::broken(words + "\n" + trial.scope.contract.hint("that is meant", "data", "any"),
+                           "overlap");
+  }
   return outcome;
 }
 
@@ -190,7 +199,9 @@ const Property<Trial> kScriptProperties[] = {
     {"replicas-agree",
      "DDP's parameters and a DTensor's replicas have the same bits after every optimizer step.",
      replicas_agree},
-    {"data-sharded", "Replicas don't all train on the same batches.", data_sharded},
+    {"data-sharded",
+     "Replicas don't all train on the same batches, and their DistributedSamplers shuffle alike.",
+     data_sharded},
     {"reshuffles", "A training loader that asks for shuffling has another order in the next epoch.",
      reshuffles},
 };

@@ -38,6 +38,16 @@ def _samplers(loader: Any) -> Iterator[Any]:
             return
 
 
+def _share(sampler: Any) -> Message:
+    """Which part of the data a DistributedSampler takes, and what torch's own shuffles it by."""
+    share = [getattr(sampler, name, None) for name in ("rank", "num_replicas")]
+    if not isinstance(sampler, data.DistributedSampler) or {*map(type, share)} != {int}:
+        return {}
+    if type(sampler).__iter__ is data.DistributedSampler.__iter__ and sampler.shuffle:
+        return {"share": share, "seed": str(int(sampler.seed + sampler.epoch))}
+    return {"share": share}
+
+
 def _facts(loader: Any) -> Message:
     if isinstance(loader.dataset, data.IterableDataset):
         return {"shuffles": False, "size": None, "length": None}
@@ -47,6 +57,7 @@ def _facts(loader: Any) -> Message:
     is_torchs = all(type(each).__module__.startswith("torch.") for each in samplers)
     epoch = getattr(samplers[-1], "epoch", None)
     return {
+        **_share(samplers[-1]),
         "shuffles": any(
             isinstance(each, _RANDOM) or getattr(each, "shuffle", None) is True for each in samplers
         ),
