@@ -25,7 +25,7 @@ double chance_of(const Json& order, const Json& start) {
 // What the ranks' DistributedSamplers have drawn in one epoch.
 struct Epoch {
   std::optional<std::pair<int64_t, std::string>> first_seed;  // with its rank
-  std::map<int64_t, int64_t> ranks_by_sample;
+  std::set<int64_t> drawn;
 
   std::optional<Overlap> add(int64_t rank, int64_t world, const Json& start, const Json& order) {
     if (start.contains("seed")) {
@@ -42,10 +42,7 @@ struct Epoch {
     const int64_t before_padding = start["size"].get<int64_t>() / world;
     samples.resize(std::min<int64_t>(std::ssize(samples), before_padding));
     for (const int64_t sample : samples) {
-      const int64_t first = ranks_by_sample.try_emplace(sample, rank).first->second;
-      if (first != rank)
-        return Overlap{fmt::format("ranks {} and {} both train on sample {}", first, rank, sample),
-                       false};
+      if (!drawn.insert(sample).second) return Overlap{"two ranks train on the same sample", false};
     }
     return {};
   }
@@ -139,8 +136,7 @@ void Loaders::find_overlap() {
         if (pass.start.value("share", Json()) != Json::array({rank, world})) continue;
         std::optional<Overlap> found = epoch.add(rank, world, pass.start, pass.order);
         if (!found || (overlap && (overlap->is_certain || !found->is_certain))) continue;
-        found->words += fmt::format(" in epoch {} of the loader at {}", number,
-                                    pass.start["where"].get<std::string>());
+        found->words += " in one epoch of the loader at " + pass.start["where"].get<std::string>();
         overlap = found;
       }
     }
