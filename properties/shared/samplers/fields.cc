@@ -50,7 +50,7 @@ Field run_field() {
   return {.name = "run",
           .meaning = fmt::format("whether one instance runs a few epochs, or {}", kLongRun),
           .levels = harness::levels_named({"short", "long"}),
-          .odds = 20,
+          .odds = 10,
           .has_traits = false};
 }
 
