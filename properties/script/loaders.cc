@@ -2,6 +2,8 @@
 #include <fmt/ranges.h>
 #include <rankcheck/properties/script/loaders.h>
 
+#include <set>
+
 namespace rankcheck::properties {
 namespace {
 
