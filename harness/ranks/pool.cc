@@ -219,13 +219,16 @@ void Pool::record_crash(size_t rank, Run& run, const std::string& error) {
 }
 
 bool Pool::stop_memory_hog(Run& run) {
-  std::vector<int64_t> grown;
-  for (size_t rank = 0; rank < size(); ++rank) {
-    grown.push_back(std::max<int64_t>(0, resident_bytes(ranks_[rank].pid) - bytes_at_start_[rank]));
-    for (const pid_t worker : descendants(ranks_[rank].pid)) grown.back() += private_bytes(worker);
-  }
   const int64_t limit = memory_limit(std::ssize(ranks_));
-  if (std::reduce(grown.begin(), grown.end()) <= limit) return false;
+  std::vector<int64_t> grown(size());
+  // A worker's private memory is slow to measure, and its resident memory is a bound on that.
+  for (const auto measure : {resident_bytes, private_bytes}) {
+    for (size_t rank = 0; rank < size(); ++rank) {
+      grown[rank] = std::max<int64_t>(0, resident_bytes(ranks_[rank].pid) - bytes_at_start_[rank]);
+      for (const pid_t worker : descendants(ranks_[rank].pid)) grown[rank] += measure(worker);
+    }
+    if (std::reduce(grown.begin(), grown.end()) <= limit) return false;
+  }
   const auto hog = static_cast<int>(std::ranges::max_element(grown) - grown.begin());
   record_crash(hog, run, "out of memory");
   run.ranks[hog].detail =

@@ -184,13 +184,24 @@ std::vector<Json> first_cases(const Scope& scope, Draw& draw) {
            {"cut", 0},
            {"batch_size", 2},
            {"stop_after", 3}})};
+  if (terms.resume == Terms::kElastic) {
+    cases.push_back(add({{"world", 1},
+                         {"num_workers", 2},
+                         {"size", 11},
+                         {"batch_size", 2},
+                         {"stop_after", 1},
+                         {"resume_world", 2},
+                         {"resume_workers", 0}}));
+  }
   if (!terms.is_stream) return cases;
+  // Each of the workers ends on a short batch.
   for (const int64_t persistent : {0, 1}) {
     if (persistent == 1 && !terms.is_bare) continue;
     cases.push_back(add({{"world", 1},
                          {"num_workers", 2},
                          {"persistent", persistent},
-                         {"size", 83},
+                         {"size", 82},
+                         {"batch_size", 2},
                          {"shards", 40},
                          {"step", second_pass}}));
   }

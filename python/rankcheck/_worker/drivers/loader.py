@@ -8,6 +8,7 @@ from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset
 
+from .. import imports
 from ..channel import Message
 from ..loader import shards
 from ..loader.items import ItemError
@@ -41,6 +42,7 @@ class Driver(sampler.Driver):
 
     def __init__(self, name: str, arguments: Message) -> None:
         super().__init__(name, arguments)
+        imports.preload("numpy.random")  # Every worker would import it, to seed it.
         self._given_workers = arguments.get("num_workers")
         takes = self.description["takes"]
         self.description["takes_workers"] = "num_workers" in takes
