@@ -200,8 +200,8 @@ std::vector<Json> first_cases(const Scope& scope, Draw& draw) {
     cases.push_back(add({{"world", 1},
                          {"num_workers", 2},
                          {"persistent", persistent},
-                         {"size", 82},
-                         {"batch_size", 2},
+                         {"size", 83},
+                         {"batch_size", 4},
                          {"shards", 40},
                          {"step", second_pass}}));
   }
