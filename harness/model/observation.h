@@ -101,12 +101,11 @@ using Cautions = std::map<std::string, std::string>;
 
 struct RunOptions {
   double timeout = 10;
-  bool fresh = false;  // on processes that have run nothing yet
-  bool apart = false;  // as for a Job
-  bool trace = false;  // record calls and source lines, which is slow
-  bool poison = true;  // spoil the outputs of an async call until its wait
-  // Called each time that the ranks have been set going. Its time is not held against them.
-  std::function<void()> meanwhile;
+  bool fresh = false;   // on processes that have run nothing yet
+  bool apart = false;   // as for a Job
+  bool trace = false;   // record calls and source lines, which is slow
+  bool poison = true;   // spoil the outputs of an async call until its wait
+  int64_t at_once = 1;  // how many jobs may be running on this machine
   // Told now and then how many steps a script has taken.
   std::function<void(int64_t)> on_step;
 };

@@ -1,14 +1,15 @@
-#include <rankcheck/harness/data/error.h>
 #include <rankcheck/harness/process/memory.h>
+#include <rankcheck/harness/process/settings.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <fstream>
 #include <string>
 
 namespace rankcheck::harness {
 namespace {
+
+constexpr const char* kVariable = "RANKCHECK_MEMORY_MIB";
 
 int64_t total_memory() {
   const int64_t total = ::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE);
@@ -38,24 +39,13 @@ int64_t private_bytes(pid_t pid) {
   return bytes_under("Private_Dirty:", "/proc/" + std::to_string(pid) + "/smaps_rollup");
 }
 
-int64_t memory_limit(int64_t world) {
-  const char* variable = std::getenv("RANKCHECK_MEMORY_MIB");
-  const std::string_view setting = variable != nullptr ? variable : "";
-  if (!setting.empty()) {
-    int64_t mebibytes = 0;
-    const auto [end, error] = std::from_chars(setting.begin(), setting.end(), mebibytes);
-    if (error != std::errc() || end != setting.end() || mebibytes < 1) {
-      throw UsageError("RANKCHECK_MEMORY_MIB must be a whole number of MiB from 1 up, not '" +
-                       excerpt(setting) + "'");
-    }
-    return std::min<int64_t>(mebibytes, INT32_MAX) << 20;
-  }
-  return std::min((2048 + 256 * world) << 20, total_memory() / 2);
+int64_t memory_limit(int64_t world, int64_t groups) {
+  if (const auto mebibytes = number_from_environment(kVariable)) return *mebibytes << 20;
+  return std::min((2048 + 256 * world) << 20, total_memory() / 2 / groups);
 }
 
 int64_t script_memory_limit() {
-  const char* variable = std::getenv("RANKCHECK_MEMORY_MIB");
-  if (variable != nullptr && *variable != '\0') return memory_limit(1);
+  if (number_from_environment(kVariable)) return memory_limit(1);
   return std::min(bytes_under("MemAvailable:", "/proc/meminfo"), total_memory()) / 10 * 9;
 }
 

@@ -13,10 +13,10 @@ int64_t resident_bytes(pid_t pid);
 // What a fork does not share with its parent.
 int64_t private_bytes(pid_t pid);
 
-// How much the ranks of one group may grow by, together: 2 GiB and 256 MiB a rank, but at most half
-// of what the machine or its control group has. RANKCHECK_MEMORY_MIB overrides it, and a
-// UsageError is thrown if that is no number.
-int64_t memory_limit(int64_t world);
+// How much the ranks of one group may grow by, together: 2 GiB and 256 MiB a rank. The `groups`
+// that run at once get at most half of what the machine or its control group has.
+// RANKCHECK_MEMORY_MIB overrides it, and a UsageError is thrown if that is no number.
+int64_t memory_limit(int64_t world, int64_t groups = 1);
 
 // The same for a script's ranks, which may have nine tenths of what is free when this is called.
 int64_t script_memory_limit();

@@ -79,6 +79,7 @@ const Json& Host::description() {
 }
 
 Json Host::ask(const Json& request, const std::vector<int>& descriptors) {
+  const std::scoped_lock lock(asking_);
   description();
   process_->peer.channel().send(request, descriptors);
   auto event = Peer::wait({&process_->peer}, after(kRequestSeconds));

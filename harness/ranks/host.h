@@ -4,6 +4,8 @@
 #include <rankcheck/harness/model/subject.h>
 #include <rankcheck/harness/ranks/spare_hosts.h>
 
+#include <mutex>
+
 namespace rankcheck::harness {
 
 struct RankProcess {
@@ -55,6 +57,7 @@ class Host {
   std::string spare_name_;
   std::unique_ptr<HostProcess> process_;
   Json description_;
+  std::mutex asking_;  // Pools that run side by side may both have a crash to ask about.
 };
 
 }  // namespace rankcheck::harness

@@ -27,18 +27,34 @@ Host& LocalRanks::host(int64_t hash_seed) {
   return *entry;
 }
 
-std::unique_ptr<Pool> LocalRanks::start(const std::string& backend, const Ints& hash_seeds) {
+LocalRanks::Sort::Sort(const Job& job, Mode mode, const RunOptions& options)
+    : backend(!job.grouped         ? "none"
+              : mode == Mode::kSim ? "sim"
+                                   : job.backend),
+      hash_seeds(job.hash_seeds.empty() ? Ints(job.tasks.size(), 1) : job.hash_seeds),
+      apart(job.apart || options.apart) {}
+
+std::unique_ptr<Pool> LocalRanks::make_pool(const Sort& sort) {
   size_t idle = 0;
   pools_.remove_if([&](const Kept& kept) { return (idle += kept.pool->size()) > kMaxIdleRanks; });
   std::vector<Host*> hosts;
-  for (const int64_t seed : hash_seeds) hosts.push_back(&host(seed));
+  for (const int64_t seed : sort.hash_seeds) hosts.push_back(&host(seed));
   const std::filesystem::path folder = hosts_.begin()->second->scratch();
   try {
-    return std::make_unique<Pool>(hosts, backend, folder);
+    return std::make_unique<Pool>(hosts, sort.backend, folder);
   } catch (const HarnessError&) {
     pools_.clear();  // They may hold what was lacking.
-    return std::make_unique<Pool>(hosts, backend, folder);
+    return std::make_unique<Pool>(hosts, sort.backend, folder);
   }
+}
+
+void LocalRanks::bring_to_front(const Sort& sort, int64_t copy) {
+  const auto found = std::ranges::find_if(
+      pools_, [&](const Kept& kept) { return kept.sort == sort && kept.copy == copy; });
+  if (found != pools_.end()) return pools_.splice(pools_.begin(), pools_, found);
+  const auto before = Clock::now();
+  pools_.push_front({sort, copy, make_pool(sort)});
+  starting_seconds_ += seconds_since(before);
 }
 
 Run LocalRanks::launch(const Job& job, Mode mode, const RunOptions& options) {
@@ -54,21 +70,11 @@ Run LocalRanks::launch(const Job& job, Mode mode, const RunOptions& options) {
 }
 
 Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
+  wait();
   if (job.launch) return launch(job, mode, options);
-  const std::string name = !job.grouped ? "none" : mode == Mode::kSim ? "sim" : job.backend;
-  const Ints seeds = job.hash_seeds.empty() ? Ints(job.tasks.size(), 1) : job.hash_seeds;
-  const bool apart = job.apart || options.apart;
-  const auto fits = [&](const Kept& kept) {
-    return kept.backend == name && kept.hash_seeds == seeds && kept.apart == apart;
-  };
-  if (options.fresh) pools_.remove_if(fits);
-  if (const auto found = std::ranges::find_if(pools_, fits); found != pools_.end()) {
-    pools_.splice(pools_.begin(), pools_, found);
-  } else {
-    const auto before = Clock::now();
-    pools_.push_front({name, seeds, apart, start(name, seeds)});
-    starting_seconds_ += seconds_since(before);
-  }
+  const Sort sort(job, mode, options);
+  if (options.fresh) pools_.remove_if([&](const Kept& kept) { return kept.sort == sort; });
+  bring_to_front(sort, 0);
   Run run;
   try {
     run = pools_.front().pool->run(job, options);
@@ -87,16 +93,53 @@ Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
     for (const int64_t seed : subject_.hash_seeds) host(seed);
     description();
   } else {
-    for (const int64_t seed : std::set(seeds.begin(), seeds.end()))
+    for (const int64_t seed : std::set(sort.hash_seeds.begin(), sort.hash_seeds.end()))
       host(seed).preload(needs.at("module"));
   }
   starting_seconds_ += seconds_since(before);
   return this->run(job, mode, options);
 }
 
+void LocalRanks::start(const std::vector<Ahead>& jobs, const RunOptions& options) {
+  wait();
+  std::vector<Queue> queues;
+  for (const Ahead& each : jobs) {
+    const Sort sort(*each.job, Mode::kSim, options);
+    const auto found = std::ranges::find_if(
+        busy_, [&](const Kept& kept) { return kept.sort == sort && kept.copy == each.copy; });
+    const auto index = std::distance(busy_.begin(), found);
+    if (found == busy_.end()) {
+      bring_to_front(sort, each.copy);
+      busy_.splice(busy_.end(), pools_, pools_.begin());
+      queues.push_back({busy_.back().pool.get()});
+    }
+    queues[index].jobs.emplace_back(each.job, each.run);
+  }
+  background_.emplace(std::move(queues), options);
+}
+
+void LocalRanks::wait() {
+  try {
+    if (background_) background_->wait();
+  } catch (...) {
+    background_.reset();
+    busy_.clear();
+    throw;
+  }
+  background_.reset();
+  busy_.remove_if([](const Kept& kept) { return !kept.pool->usable(); });
+  pools_.splice(pools_.begin(), busy_);
+}
+
+void LocalRanks::renew() {
+  wait();
+  pools_.clear();
+}
+
 void LocalRanks::retire(size_t world) {
+  wait();
   pools_.remove_if(
-      [&](const Kept& kept) { return kept.pool->size() == world && kept.backend != "sim"; });
+      [&](const Kept& kept) { return kept.pool->size() == world && kept.sort.backend != "sim"; });
 }
 
 }  // namespace rankcheck::harness

@@ -2,7 +2,7 @@
 // backend and world size.
 #pragma once
 
-#include <rankcheck/harness/ranks/pool.h>
+#include <rankcheck/harness/ranks/background.h>
 #include <rankcheck/harness/ranks/ranks.h>
 
 #include <list>
@@ -19,6 +19,9 @@ class LocalRanks : public Ranks {
   const Json& description() override { return host(1).description(); }
   int64_t world_limit(Mode mode) const override;
   Run run(const Job& job, Mode mode, const RunOptions& options) override;
+  void start(const std::vector<Ahead>& jobs, const RunOptions& options) override;
+  void wait() override;
+  void renew() override;
   void retire(size_t world) override;
   double starting_seconds() const override { return starting_seconds_; }
 
@@ -26,15 +29,24 @@ class LocalRanks : public Ranks {
   Host& host(int64_t hash_seed);
 
  private:
-  struct Kept {
+  // Jobs of one sort can share a pool.
+  struct Sort {
     std::string backend;
     Ints hash_seeds;
     bool apart;
+
+    Sort(const Job& job, Mode mode, const RunOptions& options);
+    bool operator==(const Sort&) const = default;
+  };
+  struct Kept {
+    Sort sort;
+    int64_t copy;
     std::unique_ptr<Pool> pool;
   };
 
   Run launch(const Job& job, Mode mode, const RunOptions& options);
-  std::unique_ptr<Pool> start(const std::string& backend, const Ints& hash_seeds);
+  std::unique_ptr<Pool> make_pool(const Sort& sort);
+  void bring_to_front(const Sort& sort, int64_t copy);
 
   Subject subject_;
   double load_timeout_;
@@ -42,6 +54,8 @@ class LocalRanks : public Ranks {
   double starting_seconds_ = 0;
   std::map<int64_t, std::unique_ptr<Host>> hosts_;
   std::list<Kept> pools_;  // the last used comes first
+  std::list<Kept> busy_;   // in the background
+  std::optional<Background> background_;
 };
 
 }  // namespace rankcheck::harness

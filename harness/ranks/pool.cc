@@ -126,17 +126,13 @@ void Pool::stop() {
 Run Pool::run(const Job& job, const RunOptions& options) {
   Run run{.ranks = std::vector<RankRecord>(size()), .timeout = options.timeout};
   usable_ = true;
+  memory_limit_ = memory_limit(std::ssize(ranks_), options.at_once);
   Peers running;
   for (RankProcess& rank : ranks_) running.push_back(&rank.peer);
   Turns turns(running, job, options, simulated_ && job.patience > 1);
-  auto deadline = after(options.timeout);
+  const auto deadline = after(options.timeout);
   Hub hub(run, options.trace);
   while (!none_left(running)) {
-    if (options.meanwhile) {
-      const auto before = Clock::now();
-      options.meanwhile();
-      deadline += Clock::now() - before;
-    }
     // A rank that was answered just before the deadline does not hang.
     const auto until = std::max(deadline, after(kLastRoundSeconds));
     if (!listen(running, turns, run, simulated_ ? &hub : nullptr, until) || !simulated_) break;
@@ -219,7 +215,6 @@ void Pool::record_crash(size_t rank, Run& run, const std::string& error) {
 }
 
 bool Pool::stop_memory_hog(Run& run) {
-  const int64_t limit = memory_limit(std::ssize(ranks_));
   std::vector<int64_t> grown(size());
   // A worker's private memory is slow to measure, and its resident memory is a bound on that.
   for (const auto measure : {resident_bytes, private_bytes}) {
@@ -227,12 +222,12 @@ bool Pool::stop_memory_hog(Run& run) {
       grown[rank] = std::max<int64_t>(0, resident_bytes(ranks_[rank].pid) - bytes_at_start_[rank]);
       for (const pid_t worker : descendants(ranks_[rank].pid)) grown[rank] += measure(worker);
     }
-    if (std::reduce(grown.begin(), grown.end()) <= limit) return false;
+    if (std::reduce(grown.begin(), grown.end()) <= memory_limit_) return false;
   }
   const auto hog = static_cast<int>(std::ranges::max_element(grown) - grown.begin());
   record_crash(hog, run, "out of memory");
   run.ranks[hog].detail =
-      fmt::format("the ranks took more than their limit of {} MiB", limit >> 20);
+      fmt::format("the ranks took more than their limit of {} MiB", memory_limit_ >> 20);
   run.culprit = hog;
   run.out_of_memory = true;
   return true;

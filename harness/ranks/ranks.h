@@ -11,6 +11,13 @@ namespace rankcheck::harness {
 // Past this many local ranks a case runs on sim alone: Gloo connects every pair of them.
 constexpr int64_t kMaxRealWorld = 64;
 
+// A simulated job that may be run before its turn, and the place for its run.
+struct Ahead {
+  const Job* job;
+  std::optional<Run>* run;
+  int64_t copy = 0;  // Jobs that would share processes do not if this differs.
+};
+
 // The ranks of one subject. Any function that waits may throw HarnessError, ProtocolError or
 // Interrupted.
 class Ranks {
@@ -26,6 +33,13 @@ class Ranks {
   virtual int64_t world_limit(Mode mode) const = 0;
 
   virtual Run run(const Job& job, Mode mode, const RunOptions& options) = 0;
+  // Sets these going side by side, and returns. Those that share processes keep their order, and
+  // any may be left without a run. They must stay as they are until wait() has returned. Whatever
+  // else needs the ranks waits for them first.
+  virtual void start(const std::vector<Ahead>& /*jobs*/, const RunOptions& /*options*/) {}
+  virtual void wait() {}
+  // Ends all ranks, so that later jobs find nothing that earlier ones left in them.
+  virtual void renew() {}
   // Ends the real processes of this world size, which a failure may have left out of step.
   virtual void retire(size_t world) = 0;
   // The time spent on starting processes so far.

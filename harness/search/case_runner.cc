@@ -21,6 +21,16 @@ std::optional<Signature> CaseResult::failure() const {
   return Signature{static_cast<size_t>(broken - outcomes.begin()), broken->tag};
 }
 
+std::string in_brief(const CaseResult& failing, const Kind& kind) {
+  const size_t property = failing.failure()->property;
+  const std::string& message = failing.outcomes[property].message;
+  size_t end = message.find('\n');
+  if (property == 0 && end != std::string::npos) end = message.find('\n', end + 1);
+  std::string brief = excerpt(message.substr(0, end), 240);
+  if (const size_t at = brief.find('\n'); at != std::string::npos) brief.replace(at, 1, ": ");
+  return fmt::format("{}: {}", all_properties(kind)[property].name, brief);
+}
+
 CaseRunner::CaseRunner(const Kind& kind, Ranks& ranks, Scope scope, double timeout)
     : kind_(kind),
       scope_(std::move(scope)),
@@ -113,6 +123,8 @@ void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
 
 void CaseRunner::run_jobs(CaseResult& result, const RunOptions& options) {
   Outcome& completed = result.outcomes[0];
+  std::vector<std::optional<Run>> ahead = std::exchange(result.ahead, {});
+  ahead.resize(result.jobs.size());
   for (const Job& job : result.jobs) {
     if (result.mode != Mode::kSim && std::ssize(job.tasks) > ranks_.world_limit(Mode::kReal)) {
       completed = {
@@ -128,7 +140,8 @@ void CaseRunner::run_jobs(CaseResult& result, const RunOptions& options) {
         before->hash_seeds == job.hash_seeds && before->grouped == job.grouped)
       patient.fresh = false;
     patient.timeout *= static_cast<double>(job.patience);
-    Run run = ranks_.run(job, result.mode, patient);
+    std::optional<Run>& done = ahead[&job - result.jobs.data()];
+    Run run = done ? *std::move(done) : ranks_.run(job, result.mode, patient);
     note_lines(run);
     if (distrusted_.contains(run.refusal)) run.unmodelled = "a call that another Gloo refuses";
     if (!run.unmodelled.empty()) {
@@ -163,10 +176,14 @@ void CaseRunner::judge(CaseResult& result) {
   }
 }
 
-CaseResult CaseRunner::run(const Case& c, Mode mode, const RunOptions& options) {
-  CaseResult result = prepare(c, mode);
+void CaseRunner::finish(CaseResult& result, const RunOptions& options) {
   observe(result, options);
   judge(result);
+}
+
+CaseResult CaseRunner::run(const Case& c, Mode mode, const RunOptions& options) {
+  CaseResult result = prepare(c, mode);
+  finish(result, options);
   return result;
 }
 

@@ -24,6 +24,7 @@ struct CaseResult {
   std::string unmodelled;         // why it ran on Gloo, if sim was asked for
 
   Breakdown breakdown = Breakdown::kNone;
+  std::vector<std::optional<Run>> ahead;  // the runs of those jobs that were run before their turn
 
   // The first property that is broken.
   std::optional<Signature> failure() const;
@@ -31,6 +32,9 @@ struct CaseResult {
   bool crashed() const { return breakdown == Breakdown::kCrashed; }
   Trial trial(const Scope& scope) const { return {scope, c, jobs, observation}; }
 };
+
+// "values: rank 0 got wrong values", with the first line of an exception's message.
+std::string in_brief(const CaseResult& failing, const Kind& kind);
 
 class CaseRunner {
  public:
@@ -52,11 +56,10 @@ class CaseRunner {
   CaseResult run(const Case& c, Mode mode, const RunOptions& options);
   CaseResult run(const Case& c, Mode mode) { return run(c, mode, usual()); }
 
-  // The three steps of run().
+  // The two steps of run().
   CaseResult prepare(Case c, Mode mode) const;
-  void observe(CaseResult& result, const RunOptions& options);
-  void judge(CaseResult& result);
-  // As observe(), with no closer look, and so for jobs that belong to no case too.
+  void finish(CaseResult& result, const RunOptions& options);
+  // With no closer look and no judging, and so for jobs that belong to no case too.
   void run_jobs(CaseResult& result, const RunOptions& options);
 
   // Gloo here accepts what sim refuses by this rule, so such calls count as unmodelled from now on.
@@ -79,6 +82,8 @@ class CaseRunner {
  private:
   Case with_pins(Json data) const;
   void note_lines(const Run& run);
+  void observe(CaseResult& result, const RunOptions& options);
+  void judge(CaseResult& result);
 
   const Kind& kind_;
   Scope scope_;

@@ -12,6 +12,7 @@
 #include <rankcheck/harness/search/launched.h>
 #include <rankcheck/harness/search/pipeline.h>
 #include <rankcheck/harness/search/scripts.h>
+#include <rankcheck/harness/search/verdict.h>
 #include <cmath>
 #include <random>
 
@@ -76,7 +77,7 @@ class Search {
     };
   }
 
-  void run() {
+  void run(int64_t at_once) {
     const Scope& scope = runner_.scope();
     if (mode_ == Mode::kReal &&
         scope.pinned("world", scope.max_world) > runner_.ranks().world_limit(Mode::kReal)) {
@@ -99,11 +100,16 @@ class Search {
     const int64_t spread =
         std::clamp<int64_t>(std::min(total / 4, std::lround(std::sqrt(total))), 1, kSpread);
     const bool is_script = runner_.kind().runs_scripts();
-    Pipeline pipeline(runner_, mode_, [&] { return next(); }, total);
+    Pipeline pipeline(runner_, mode_, [&] { return next(); }, total, at_once);
     for (int64_t done = 0; done < total && !must_stop(); ++done) {
       tell(done, total, mode_);
-      take(settle(timed([&] { return pipeline.next(); }), mode_, false),
+      CaseResult result = timed([&] { return pipeline.next(); });
+      // Later cases run meanwhile, unless this one has failed.
+      const bool is_timed = !result.failure() && !is_script;
+      const auto before = Clock::now();
+      take(settle(std::move(result), mode_, false),
            is_script ? done == 0 : (done + 1) * spread / total > done * spread / total);
+      if (is_timed) report_.search_seconds += seconds_since(before);
     }
     std::ranges::stable_sort(for_real_, {}, &Case::world);
     for (int64_t done = 0; done < std::ssize(for_real_) && !must_stop(); ++done) {
@@ -270,7 +276,7 @@ class Search {
 
 // `runner` is made here unless an earlier search left one.
 Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool replaying,
-               std::optional<CaseRunner>& runner) {
+               std::optional<CaseRunner>& runner, int64_t at_once = cases_at_once()) {
   require_valid(options);
   Report report{.kind = kind.name(),
                 .subject = ranks.subject_name(),
@@ -288,12 +294,25 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
                      options.timeout);
     report.launched = ranks.launched();
     search.emplace(*runner, options, replaying, report);
-    search->run();
+    search->run(at_once);
     if (is_outdated(*runner)) {
       search.reset();
       runner.reset();
-      return conduct(kind, ranks, options, replaying, runner);
+      return conduct(kind, ranks, options, replaying, runner, at_once);
     }
+  } catch (const Disturbed& once) {
+    search.reset();
+    runner.reset();
+    ranks.renew();
+    report = conduct(kind, ranks, options, replaying, runner, 1);
+    if (verdict_of(report) == Verdict::kPass) {
+      report.warnings.push_back(fmt::format(
+          "Once, while other cases ran beside it, it broke {}\nA new search of one case at a time "
+          "did not repeat that. If two runs of it share a file or a port, set "
+          "RANKCHECK_CASES_AT_ONCE=1.",
+          once.what()));
+    }
+    return report;
   } catch (const Interrupted&) {
     report.stopped = "by an interrupt";
   } catch (const HarnessError& error) {
@@ -333,6 +352,7 @@ uint64_t fresh_seed() { return std::random_device()() % 1000000; }
 
 void require_valid(const CheckOptions& options) {
   memory_limit(1);
+  cases_at_once();
   if (options.cases && *options.cases < 1) throw UsageError("a check needs at least one case");
   if (!(options.timeout > 0 && options.timeout <= 1e6)) {
     throw UsageError("the time-out must be more than 0 and at most a million seconds");

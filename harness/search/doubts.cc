@@ -4,20 +4,6 @@
 #include <rankcheck/harness/search/shrink.h>
 
 namespace rankcheck::harness {
-namespace {
-
-// "values: rank 0 got wrong values", with the first line of an exception's message.
-std::string in_brief(const CaseResult& failing, const Kind& kind) {
-  const size_t property = failing.failure()->property;
-  const std::string& message = failing.outcomes[property].message;
-  size_t end = message.find('\n');
-  if (property == 0 && end != std::string::npos) end = message.find('\n', end + 1);
-  std::string brief = excerpt(message.substr(0, end), 240);
-  if (const size_t at = brief.find('\n'); at != std::string::npos) brief.replace(at, 1, ": ");
-  return fmt::format("{}: {}", all_properties(kind)[property].name, brief);
-}
-
-}  // namespace
 
 bool Doubts::excuses_size(const CaseResult& result, Cases& cases) {
   if (result.outcomes[0].state != Outcome::kBroken) return false;

@@ -1,48 +1,118 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/process/settings.h>
 #include <rankcheck/harness/search/pipeline.h>
+
+#include <thread>
 
 namespace rankcheck::harness {
 namespace {
 
-// Nothing watches the ranks during a chore, so chores must be short.
-bool is_quick(const CaseResult& result) {
-  return result.mode == Mode::kSim && std::ranges::all_of(result.jobs, [](const Job& job) {
-           return job.patience == 1 && !job.launch;
+// Most faults show in the first few cases. A batch grows with the row of passes before it, so a
+// failure wastes at most about as much as was done until then.
+constexpr int64_t kLeastPasses = 12;
+constexpr int64_t kLargestBatch = 64;
+constexpr int64_t kMostAtOnce = 4;
+constexpr int64_t kMaxWorldAhead = 16;
+
+bool is_large(const CaseResult& result) {
+  return result.c.world > kMaxWorldAhead || std::ranges::any_of(result.jobs, [](const Job& job) {
+           return job.patience > 1 || job.launch;
          });
+}
+
+bool has_passed(const CaseResult& result) {
+  return std::ranges::none_of(result.outcomes, [](const Outcome& outcome) {
+    return outcome.state == Outcome::kBroken || outcome.state == Outcome::kUnknown;
+  });
 }
 
 }  // namespace
 
-void Pipeline::prepare() {
-  if (prepared_ || unprepared_ == 0) return;
-  --unprepared_;
-  prepared_ = runner_.prepare(source_(), mode_);
+int64_t cases_at_once() {
+  return number_from_environment("RANKCHECK_CASES_AT_ONCE")
+      .value_or(std::min<int64_t>(std::thread::hardware_concurrency(), kMostAtOnce));
 }
 
-CaseResult Pipeline::observe(std::deque<std::function<void()>> chores) {
-  prepare();
-  CaseResult result = *std::exchange(prepared_, std::nullopt);
-  if (is_quick(result)) chores.emplace_back([this] { prepare(); });
-  RunOptions options = runner_.usual();
-  options.meanwhile = [&] {
-    if (chores.empty()) return;
-    chores.front()();
-    chores.pop_front();
-  };
-  runner_.observe(result, options);
-  while (!chores.empty()) options.meanwhile();
-  return result;
+Pipeline::Pipeline(CaseRunner& runner, Mode mode, std::function<Case()> source, int64_t count,
+                   int64_t at_once)
+    : runner_(runner),
+      mode_(mode),
+      source_(std::move(source)),
+      undrawn_(count),
+      at_once_(at_once) {}
+
+Pipeline::~Pipeline() {
+  try {
+    collect();
+  } catch (...) {  // NOLINT(bugprone-empty-catch): the search has no use for these cases.
+  }
+}
+
+bool Pipeline::may_run_ahead() const { return mode_ == Mode::kSim && passes_ >= kLeastPasses; }
+
+// It ends with the first large case, so that few of those are in memory.
+Pipeline::Batch Pipeline::draw(int64_t most) {
+  Batch batch;
+  for (; undrawn_ > 0 && std::ssize(batch) < most && (batch.empty() || !is_large(batch.back()));
+       --undrawn_) {
+    batch.push_back(runner_.prepare(source_(), mode_));
+  }
+  return batch;
+}
+
+void Pipeline::start(Batch batch) {
+  running_ = std::move(batch);
+  if (at_once_ < 2) return;
+  // Cases of one world size would all queue for the same processes.
+  const bool needs_copies = runner_.scope().pinned("world", 0) > 0;
+  std::vector<Ahead> jobs;
+  for (int64_t index = 0; index < std::ssize(running_); ++index) {
+    CaseResult& result = running_[index];
+    if (is_large(result) || runner_.space().is_costly(result.c.typed)) continue;
+    result.ahead.resize(result.jobs.size());
+    for (size_t job = 0; job < result.jobs.size(); ++job)
+      jobs.push_back({&result.jobs[job], &result.ahead[job], needs_copies ? index % at_once_ : 0});
+  }
+  runner_.ranks().start(jobs, {.timeout = 2 * runner_.usual().timeout, .at_once = at_once_});
+}
+
+void Pipeline::collect() {
+  runner_.ranks().wait();
+  std::ranges::move(std::exchange(running_, {}), std::back_inserter(ready_));
+}
+
+// The batches are the same on any number of cores, and so are the cases of a seed.
+void Pipeline::advance() {
+  if (!may_run_ahead()) {
+    ready_ = draw(1);
+    return;
+  }
+  const int64_t size = std::min(passes_ / 2, kLargestBatch);
+  if (running_.empty()) start(draw(size));
+  Batch next = draw(size);
+  collect();
+  start(std::move(next));
 }
 
 CaseResult Pipeline::next() {
-  CaseResult result = observed_ ? *std::exchange(observed_, std::nullopt) : observe({});
-  // A case that did not complete may end the search, so no other starts before it is dealt with.
-  const bool completed = result.outcomes[0].state == Outcome::kHolds;
-  if (completed && is_quick(result) && (prepared_ || unprepared_ > 0)) {
-    observed_ = observe({[&] { runner_.judge(result); }});
-  } else {
-    runner_.judge(result);
+  if (ready_.empty()) advance();
+  CaseResult result = std::move(ready_.front());
+  ready_.pop_front();
+  const bool ran_ahead = std::ranges::any_of(result.ahead, &std::optional<Run>::has_value);
+  runner_.finish(result, runner_.usual());
+  if (has_passed(result)) {
+    ++passes_;
+    return result;
   }
-  return result;
+  passes_ = 0;
+  collect();
+  for (CaseResult& later : ready_) later.ahead.clear();
+  if (!ran_ahead) return result;
+  CaseResult alone =
+      runner_.run(result.c, mode_, {.timeout = runner_.usual().timeout, .fresh = true});
+  if (!result.failure() || alone.failure()) return alone;
+  throw Disturbed(fmt::format("{}\ncase: {}", in_brief(result, runner_.kind()),
+                              runner_.kind().describe(result.c)));
 }
 
 }  // namespace rankcheck::harness
