@@ -23,6 +23,7 @@ namespace {
 // call whose result the backend decides.
 constexpr int64_t kSpread = 32;
 constexpr int kPerSort = 4;
+constexpr int64_t kLongSearch = 500;
 constexpr int64_t kMaxWorldToRunAgain = 16;
 constexpr int kMaxTimeouts = 2;
 constexpr int kMaxCrashes = 5;
@@ -92,23 +93,22 @@ class Search {
         throw UsageError("the saved case cannot run on this subject: " + reason);
       }
     }
-    const int64_t total =
-        replaying_ ? 0 : options_.cases.value_or(runner_.kind().default_cases(scope));
+    total_ = replaying_ ? 0 : options_.cases.value_or(runner_.kind().default_cases(scope));
 
-    if (const AllRanks all(runner_); total > 0) cases_.emplace(runner_, options_.seed);
+    if (const AllRanks all(runner_); total_ > 0) cases_.emplace(runner_, options_.seed);
     // Where there are few cases, each is a costly one, and few are run again.
     const int64_t spread =
-        std::clamp<int64_t>(std::min(total / 4, std::lround(std::sqrt(total))), 1, kSpread);
+        std::clamp<int64_t>(std::min(total_ / 4, std::lround(std::sqrt(total_))), 1, kSpread);
     const bool is_script = runner_.kind().runs_scripts();
-    Pipeline pipeline(runner_, mode_, [&] { return next(); }, total, at_once);
-    for (int64_t done = 0; done < total && !must_stop(); ++done) {
-      tell(done, total, mode_);
+    Pipeline pipeline(runner_, mode_, [&] { return next(); }, total_, at_once);
+    for (int64_t done = 0; done < total_ && !must_stop(); ++done) {
+      tell(done, total_, mode_);
       CaseResult result = timed([&] { return pipeline.next(); });
       // Later cases run meanwhile, unless this one has failed.
       const bool is_timed = !result.failure() && !is_script;
       const auto before = Clock::now();
       take(settle(std::move(result), mode_, false),
-           is_script ? done == 0 : (done + 1) * spread / total > done * spread / total);
+           is_script ? done == 0 : (done + 1) * spread / total_ > done * spread / total_);
       if (is_timed) report_.search_seconds += seconds_since(before);
     }
     std::ranges::stable_sort(for_real_, {}, &Case::world);
@@ -235,11 +235,12 @@ class Search {
     }
     // Connecting dozens of real ranks would take longer than the whole search of a large set-up.
     const bool is_huge = world > kMaxWorldToRunAgain && result.jobs[0].patience > 1;
-    // Each world size needs real processes of its own, so the spread keeps to a few. Without a
-    // call, a third rank has nothing more to show of Gloo.
+    // Each world size needs real processes of its own, so the spread keeps to a few, and a short
+    // search to the small ones. Without a call, a third rank has nothing more to show of Gloo.
+    const int64_t largest = std::min<int64_t>(options_.max_world, total_ < kLongSearch ? 4 : 8);
     const bool is_usual = is_users_own || world <= 2 ||
                           (std::ranges::any_of(result.observation, &Run::has_calls) &&
-                           (world <= 4 || world == std::min<int64_t>(options_.max_world, 8)));
+                           (world <= 4 || world == largest));
     // Of the costly cases, the first stands for all.
     bool wanted = runner_.space().is_costly(result.c.typed)
                       ? !std::exchange(has_costly_, true) && !is_huge
@@ -264,6 +265,7 @@ class Search {
   std::string doing_ = "a saved case";
   std::optional<Cases> cases_;
   Mode mode_;
+  int64_t total_ = 0;
   int64_t number_ = 0;
   int timeouts_ = 0;
   int crashes_ = 0;
