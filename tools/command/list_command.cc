@@ -55,35 +55,75 @@ void print_plain(const Kind& kind) {
   fmt::print("\n");
 }
 
-void print_markdown(const Kind& kind) {
-  fmt::print("## {}\n\n`{}`\n", kind.name(), kind.summary());
-  if (!kind.contract_keys().empty())
-    fmt::print("\n| contract key | values | meaning |\n|---|---|---|\n");
-  for (const ContractKey& key : kind.contract_keys()) {
-    std::string values;
-    for (const char c : values_of(key)) values += c == '*' ? "\\*" : std::string(1, c);
-    fmt::print("| `{}` | {} | {} |\n", key.name, values, key.meaning);
+// Prints each kind's tables. Of one that is mostly an earlier kind's, it prints only what differs.
+class Markdown {
+ public:
+  void print(const Kind& kind) {
+    Table keys{kind.name(), "contract key | values | meaning |\n|---|---|---|", "contract keys"};
+    Table fields{kind.name(), "field | values | meaning |\n|---|---|---|", "fields"};
+    Table properties{kind.name(), "property | promise |\n|---|---|", "properties"};
+    for (const ContractKey& key : kind.contract_keys()) {
+      std::string values;
+      for (const char c : values_of(key)) values += c == '*' ? "\\*" : std::string(1, c);
+      keys.rows.emplace_back(key.name, values + " | " + key.meaning);
+    }
+    for (const Field& field : widest_fields(kind))
+      fields.rows.emplace_back(field.name, values_of(field) + " | " + meaning_of(field));
+    for (const PropertyInfo& property : all_properties(kind))
+      properties.rows.emplace_back(property.name, property.promise);
+    fmt::print("## {}\n\n`{}`\n", kind.name(), kind.summary());
+    for (const Table& table : {keys, fields, properties}) print(table);
+    fmt::print("\n");
   }
-  fmt::print("\n| field | values | meaning |\n|---|---|---|\n");
-  for (const Field& field : widest_fields(kind))
-    fmt::print("| `{}` | {} | {} |\n", field.name, values_of(field), meaning_of(field));
-  fmt::print("\n| property | promise |\n|---|---|\n");
-  for (const PropertyInfo& property : all_properties(kind))
-    fmt::print("| `{}` | {} |\n", property.name, property.promise);
-  fmt::print("\n");
-}
+
+ private:
+  using Row = std::pair<std::string, std::string>;
+  struct Table {
+    std::string kind, head, noun;
+    std::vector<Row> rows;
+  };
+
+  void print(Table table) {
+    const auto like = std::ranges::find_if(whole_, [&](const Table& other) {
+      const auto is_shared = [&](const Row& row) { return std::ranges::count(other.rows, row); };
+      return 3 * std::ranges::count_if(table.rows, is_shared) > 2 * std::ssize(table.rows) &&
+             other.rows.size() <= table.rows.size();
+    });
+    if (like == whole_.end()) {
+      whole_.push_back(table);
+    } else {
+      std::string lacking;
+      for (const auto& [name, text] : like->rows) {
+        if (std::ranges::count(table.rows, name, &Row::first) == 0)
+          lacking += fmt::format("{} `{}`", lacking.empty() ? ", without" : " and", name);
+      }
+      std::erase_if(table.rows,
+                    [&](const Row& row) { return std::ranges::count(like->rows, row); });
+      fmt::print("\nIts {0} are those of [{1}](#{1}){2}{3}\n", table.noun, like->kind, lacking,
+                 table.rows.empty() ? "." : ". These differ or are added:");
+    }
+    if (!table.rows.empty()) fmt::print("\n| {}\n", table.head);
+    for (const auto& [name, text] : table.rows) fmt::print("| `{}` | {} |\n", name, text);
+  }
+
+  std::vector<Table> whole_;
+};
 
 ExitCode run_list(const Invocation& invocation) {
-  const auto print = invocation.has("--markdown") ? print_markdown : print_plain;
+  const bool as_tables = invocation.has("--markdown");
+  Markdown markdown;
+  const auto print = [&](const Kind& kind) {
+    as_tables ? markdown.print(kind) : print_plain(kind);
+  };
   const char* legend =
       "A key's first value is its default. Values with a star are inferred unless declared.";
-  if (print == print_markdown) fmt::print("# Kinds, contracts and properties\n\n{}\n\n", legend);
+  if (as_tables) fmt::print("# Kinds, contracts and properties\n\n{}\n\n", legend);
   if (invocation.operands.empty()) {
     for (const Kind* kind : properties::kinds()) print(*kind);
   } else {
     print(properties::kind_named(invocation.operands[0]));
   }
-  if (print == print_plain) fmt::print("{}\n", legend);
+  if (!as_tables) fmt::print("{}\n", legend);
   return kPassed;
 }
 
