@@ -19,7 +19,11 @@ void become_host(const Subject& subject, int64_t hash_seed) {
   ::setenv("GLOO_SOCKET_IFNAME", "lo", 1);
   // With DETAIL, DDP itself crashes on Gloo, which is no fault of the subject's.
   ::unsetenv("TORCH_DISTRIBUTED_DEBUG");
-  if (subject.is_python) ::setenv("PYTHONHASHSEED", std::to_string(hash_seed).c_str(), 1);
+  if (subject.is_python) {
+    ::setenv("PYTHONHASHSEED", std::to_string(hash_seed).c_str(), 1);
+    // A heap on huge pages is quicker to fill, to fork and to free. The user's own setting stays.
+    ::setenv("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1", 0);
+  }
   subject.become_host();
 }
 
