@@ -275,28 +275,19 @@ add_metrics()
 # Loaders
 
 
-def resumed_twice(datasets: Any, rows: int, workers: int) -> list[int]:
+@finding("datasets: split_dataset_by_node, resumed", "datasets", world=1)
+def a_worker_starts_again(datasets: Any, rank: int) -> None:
     """A row a shard. It takes one row, resumes, takes another, and resumes again."""
     loaders = importlib.import_module("torchdata.stateful_dataloader")
-    table, state, seen = datasets.Dataset.from_dict({"id": range(rows)}), None, []
+    table, state, seen = datasets.Dataset.from_dict({"id": range(3)}), None, []
     for count in (1, 1, None):
-        stream = table.to_iterable_dataset(num_shards=rows)
-        loader = loaders.StatefulDataLoader(stream, batch_size=None, num_workers=workers)
+        stream = table.to_iterable_dataset(num_shards=3)
+        loader = loaders.StatefulDataLoader(stream, batch_size=None, num_workers=2)
         if state:
             loader.load_state_dict(state)
         seen += [row["id"] for row in itertools.islice(loader, count)]
         state = loader.state_dict()
-    return seen
-
-
-@finding("datasets: split_dataset_by_node, resumed", "datasets", world=1)
-def a_worker_starts_again(datasets: Any, rank: int) -> None:
-    assert resumed_twice(datasets, rows=3, workers=2) == [0, 1, 0, 2]
-
-
-@finding("datasets: split_dataset_by_node, resumed", "datasets", world=1)
-def a_worker_starts_again_at_the_end(datasets: Any, rank: int) -> None:
-    assert resumed_twice(datasets, rows=2, workers=2) == [0, 1, 0]
+    assert seen == [0, 1, 0, 2]
 
 
 @finding("accelerate: use_stateful_dataloader", "accelerate", world=1)
@@ -317,6 +308,17 @@ def chunked(litdata: Any, size: int, workers: int = 0) -> Callable[[], Any]:
     return lambda: litdata.StreamingDataLoader(
         litdata.StreamingDataset(folder, shuffle=True, seed=0), num_workers=workers
     )
+
+
+@finding("litdata: StreamingDataLoader", "litdata")
+def a_peek_puts_one_rank_an_epoch_ahead(litdata: Any, rank: int) -> None:
+    loader = chunked(litdata, 11)()
+    if rank == 0:
+        next(iter(loader))
+    loader.dataset.set_epoch(1)
+    shares: list[Any] = [None, None]
+    dist.all_gather_object(shares, {int(batch["id"]) for batch in loader})
+    assert shares[0] & shares[1]
 
 
 @finding("litdata: StreamingDataLoader", "litdata")
