@@ -6,6 +6,7 @@
 #include <rankcheck/harness/sim/hub.h>
 
 #include <csignal>
+#include <future>
 #include <numeric>
 #include <thread>
 
@@ -74,13 +75,18 @@ Pool::Pool(std::vector<Host*> hosts, const std::string& backend,
   static int64_t stores = 0;
   store_ = folder / fmt::format("store-{}", stores++);
   try {
+    // Neighbours often have different hosts, which can then fork at the same time.
+    std::future<RankProcess> previous;
     for (size_t rank = 0; rank < size(); ++rank) {
       Json join = {
           {"rank", rank}, {"world", size()}, {"backend", backend}, {"store", store_.string()}};
       join["may_need"] = share_.join.empty();
       join.update(share_.join);
-      ranks_.push_back(hosts_[rank]->fork(join));
+      std::future<RankProcess> next = std::async(&Host::fork, hosts_[rank], std::move(join));
+      if (previous.valid()) ranks_.push_back(previous.get());
+      previous = std::move(next);
     }
+    ranks_.push_back(previous.get());
     await_ready();
   } catch (...) {
     stop();
