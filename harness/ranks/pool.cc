@@ -132,7 +132,7 @@ void Pool::stop() {
 Run Pool::run(const Job& job, const RunOptions& options) {
   Run run{.ranks = std::vector<RankRecord>(size()), .timeout = options.timeout};
   usable_ = true;
-  memory_limit_ = memory_limit(std::ssize(ranks_), options.at_once);
+  at_once_ = options.at_once;
   Peers running;
   for (RankProcess& rank : ranks_) running.push_back(&rank.peer);
   Turns turns(running, job, options, simulated_ && job.patience > 1);
@@ -221,6 +221,7 @@ void Pool::record_crash(size_t rank, Run& run, const std::string& error) {
 }
 
 bool Pool::stop_memory_hog(Run& run) {
+  const int64_t limit = memory_limit(std::ssize(ranks_), at_once_);
   std::vector<int64_t> grown(size());
   // A worker's private memory is slow to measure, and its resident memory is a bound on that.
   for (const auto measure : {resident_bytes, private_bytes}) {
@@ -228,12 +229,12 @@ bool Pool::stop_memory_hog(Run& run) {
       grown[rank] = std::max<int64_t>(0, resident_bytes(ranks_[rank].pid) - bytes_at_start_[rank]);
       for (const pid_t worker : descendants(ranks_[rank].pid)) grown[rank] += measure(worker);
     }
-    if (std::reduce(grown.begin(), grown.end()) <= memory_limit_) return false;
+    if (std::reduce(grown.begin(), grown.end()) <= limit) return false;
   }
   const auto hog = static_cast<int>(std::ranges::max_element(grown) - grown.begin());
   record_crash(hog, run, "out of memory");
   run.ranks[hog].detail =
-      fmt::format("the ranks took more than their limit of {} MiB", memory_limit_ >> 20);
+      fmt::format("the ranks took more than their limit of {} MiB", limit >> 20);
   run.culprit = hog;
   run.out_of_memory = true;
   return true;

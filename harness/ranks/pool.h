@@ -53,7 +53,7 @@ class Pool {
   std::vector<RankProcess> ranks_;
   std::vector<int64_t> bytes_at_start_;
   std::filesystem::path store_;
-  int64_t memory_limit_ = 0;
+  int64_t at_once_ = 1;
   bool simulated_;
   bool usable_ = true;
   Json needs_;
