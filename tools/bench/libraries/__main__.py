@@ -25,11 +25,17 @@ SORTS = ("breaks its docs", "outside its promise")
 Check = dict[str, Any]
 
 
+def is_finished(path: Path) -> bool:
+    """An interrupted check writes a report too."""
+    checks = json.loads(path.read_text())["checks"] if path.exists() else []
+    return bool(checks) and checks[0].get("stopped") != "by an interrupt"
+
+
 def report_on(check: Check, settings: Check, environment: Path, resume: bool) -> Check:
     """The check's entry in the JSON report. Known failures do not change what is found."""
     searched = {key: value for key, value in check.items() if key != "known"}
     path = environment / f"reports/{digest(json.dumps([searched, settings]))}.json"
-    if not (resume and path.exists()):
+    if not (resume and is_finished(path)):
         path.parent.mkdir(exist_ok=True)
         path.unlink(missing_ok=True)
         options = ["--only", check["name"], "--python", f"{environment}/bin/python"]
