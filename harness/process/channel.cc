@@ -9,78 +9,12 @@ namespace rankcheck::harness {
 namespace {
 
 constexpr size_t kMaxDescriptors = 2;
+constexpr size_t kHeadBytes = 1 + sizeof(uint32_t);
 
-void append_string(const std::string& text, std::string& line) {
-  const bool is_plain = std::ranges::all_of(
-      text, [](char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
-  if (is_plain) {
-    line.append(1, '"').append(text).append(1, '"');
-  } else {
-    line += to_text(text);
-  }
-}
-
-void append_json(const Json& json, std::string& line, std::string& attached) {
-  if (json.is_binary()) {
-    const auto& bytes = json.get_binary();
-    line.append(1, '[').append(std::to_string(attached.size())).append(1, ',');
-    line.append(std::to_string(bytes.size())).append(1, ']');
-    attached.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
-  } else if (json.is_structured()) {
-    line += json.is_array() ? '[' : '{';
-    for (auto item = json.begin(); item != json.end(); ++item) {
-      if (item != json.begin()) line += ',';
-      if (json.is_object()) {
-        append_string(item.key(), line);
-        line += ':';
-      }
-      append_json(*item, line, attached);
-    }
-    line += json.is_array() ? ']' : '}';
-  } else if (json.is_string()) {
-    append_string(json.get_ref<const std::string&>(), line);
-  } else if (json.is_number_unsigned()) {
-    line += std::to_string(json.get<uint64_t>());
-  } else if (json.is_number_integer()) {
-    line += std::to_string(json.get<int64_t>());
-  } else if (json.is_boolean()) {
-    line += json.get<bool>() ? "true" : "false";
-  } else {
-    line += to_text(json);
-  }
-}
-
-// Replaces each "bytes": [offset, length] by the bytes. `budget` stops parts from overlapping
-// their way past the size limit.
-void attach(Json& json, std::string_view attached, size_t& budget) {
-  for (auto item = json.begin(); item != json.end(); ++item) {
-    if (!json.is_object() || item.key() != "bytes") {
-      if (item->is_structured()) attach(*item, attached, budget);
-      continue;
-    }
-    const Json& part = *item;
-    if (!part.is_array() || part.size() != 2 || !part[0].is_number_unsigned() ||
-        !part[1].is_number_unsigned() || part[0].get<size_t>() > attached.size() ||
-        part[1].get<size_t>() > std::min(budget, attached.size() - part[0].get<size_t>())) {
-      throw ProtocolError("'bytes' names no part of the attachment: " + excerpt(to_text(part)));
-    }
-    const std::string_view bytes = attached.substr(part[0], part[1]);
-    budget -= bytes.size();
-    *item = Json::binary({bytes.begin(), bytes.end()});
-  }
-}
-
-Json parse_line(std::string_view line) {
-  Json message;
-  try {
-    message = parse_json(line);
-  } catch (const UsageError& error) {
-    throw ProtocolError(fmt::format("'{}' is not JSON: {}", excerpt(line), error.what()));
-  }
-  if (!message.is_object() || !message.contains("type") || !message["type"].is_string()) {
-    throw ProtocolError(fmt::format("'{}' is not an object with a \"type\"", excerpt(line)));
-  }
-  return message;
+Json with_type(Json message, std::string_view sent) {
+  const auto type = message.find("type");
+  if (type != message.end() && type->is_string()) return message;
+  throw ProtocolError(fmt::format("'{}' is not an object with a \"type\"", excerpt(sent)));
 }
 
 [[noreturn]] void refuse_size() {
@@ -89,47 +23,52 @@ Json parse_line(std::string_view line) {
 
 }  // namespace
 
-std::string encode_message(const Json& message, const char* key, const Json& value) {
-  std::string line;
-  std::string attached;
-  append_json(message, line, attached);
-  if (key != nullptr) {
-    line.back() = ',';
-    line.append(1, '"').append(key).append("\":");
-    append_json(value, line, attached);
-    line += '}';
-  }
-  if (line.find("\"bytes\":[") != std::string::npos) {
-    line.back() = ',';
-    line.append("\"attached\":").append(std::to_string(attached.size())).append(1, '}');
-  }
-  line.append(1, '\n').append(attached);
-  return line;
+std::string encode_message(const Packer& message) {
+  const ByteSpan packed = message.written();
+  const uint32_t size = std::min<size_t>(packed.size(), UINT32_MAX);
+  std::string bytes;
+  bytes.reserve(kHeadBytes + size);
+  bytes.append(1, '\0').append(reinterpret_cast<const char*>(&size), sizeof size);
+  bytes.append(reinterpret_cast<const char*>(packed.data()), packed.size());
+  return bytes;
 }
+
+std::string encode_message(const Json& message) { return encode_message(Packer().json(message)); }
 
 std::optional<Json> MessageReader::next() {
-  if (!head_) {
-    const size_t end = buffer_.find('\n', scanned_);
-    scanned_ = end == std::string::npos ? buffer_.size() : 0;
-    if (scanned_ > kMaxMessageBytes) refuse_size();
-    if (end == std::string::npos) return std::nullopt;
-    head_ = parse_line(std::string_view(buffer_).substr(0, end));
-    buffer_.erase(0, end + 1);
-  }
-  if (const auto found = head_->find("attached"); found != head_->end()) {
-    if (!found->is_number_unsigned() || found->get<size_t>() > kMaxMessageBytes) refuse_size();
-    const size_t size = *found;
-    if (buffer_.size() < size) return std::nullopt;
-    head_->erase("attached");
-    size_t budget = size;
-    attach(*head_, std::string_view(buffer_).substr(0, size), budget);
-    buffer_.erase(0, size);
-  }
-  return std::exchange(head_, std::nullopt);
+  const std::string_view rest = std::string_view(buffer_).substr(start_);
+  if (rest.empty()) return std::nullopt;
+  return rest[0] == '\0' ? next_packed(rest) : next_line(rest);
 }
 
-void Channel::post(const Json& message, const char* key, const Json& value) {
-  std::string bytes = encode_message(message, key, value);
+std::optional<Json> MessageReader::next_packed(std::string_view rest) {
+  if (rest.size() < kHeadBytes) return std::nullopt;
+  uint32_t size = 0;
+  std::memcpy(&size, &rest[1], sizeof size);
+  if (size > kMaxMessageBytes) refuse_size();
+  if (rest.size() < kHeadBytes + size) return std::nullopt;
+  start_ += kHeadBytes + size;
+  const std::string_view packed = rest.substr(kHeadBytes, size);
+  return with_type(Unpacker({reinterpret_cast<const uint8_t*>(packed.data()), size}).json(),
+                   packed);
+}
+
+std::optional<Json> MessageReader::next_line(std::string_view rest) {
+  const size_t end = rest.find('\n', scanned_);
+  scanned_ = end == std::string::npos ? rest.size() : 0;
+  if (scanned_ > kMaxMessageBytes) refuse_size();
+  if (end == std::string::npos) return std::nullopt;
+  start_ += end + 1;
+  const std::string_view line = rest.substr(0, end);
+  try {
+    return with_type(parse_json(line), line);
+  } catch (const UsageError& error) {
+    throw ProtocolError(fmt::format("'{}' is not JSON: {}", excerpt(line), error.what()));
+  }
+}
+
+void Channel::post(const Packer& message) {
+  std::string bytes = encode_message(message);
   unsent_ = has_unsent() ? unsent_.substr(sent_) + bytes : std::move(bytes);
   sent_ = 0;
   flush();
@@ -166,8 +105,7 @@ bool Channel::read_once(int flags) {
   return count > 0;
 }
 
-void Channel::send(const Json& message, const std::vector<int>& descriptors) {
-  std::string bytes = encode_message(message);
+void Channel::write(std::string bytes, const std::vector<int>& descriptors) {
   alignas(cmsghdr) char control[CMSG_SPACE(kMaxDescriptors * sizeof(int))] = {};
   for (size_t sent = 0; sent < bytes.size();) {
     iovec part{bytes.data() + sent, bytes.size() - sent};

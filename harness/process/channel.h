@@ -1,34 +1,31 @@
-// Internal. Messages between the harness and a worker: a JSON object on one line. If it has
-// "attached": N, then N raw bytes follow the line, and each "bytes": [offset, length] in it stands
-// for a part of them.
+// Internal. Messages between the harness and a worker. Each is an object with a "type". It is either
+// a line of JSON, or a zero byte, a length of 32 bits, and the object packed (data/packed.h).
 #pragma once
 
 #include <rankcheck/harness/data/descriptor.h>
-#include <rankcheck/harness/data/json.h>
+#include <rankcheck/harness/data/packed.h>
 
 namespace rankcheck::harness {
 
 constexpr size_t kMaxMessageBytes = size_t{256} << 20;
 
-// The other side broke the protocol. The message quotes what it sent.
-struct ProtocolError : std::runtime_error {
-  using std::runtime_error::runtime_error;
-};
-
-// With `key`, the message also gets `value` under that name, which saves copying it in.
-std::string encode_message(const Json& message, const char* key = nullptr, const Json& value = {});
+std::string encode_message(const Packer& message);
+std::string encode_message(const Json& message);
 
 // Cuts a stream of bytes into messages.
 class MessageReader {
  public:
-  void feed(std::string_view bytes) { buffer_ += bytes; }
+  void feed(std::string_view bytes) { buffer_.erase(0, std::exchange(start_, 0)).append(bytes); }
   // The next whole message, if it has arrived. Throws ProtocolError.
   std::optional<Json> next();
 
  private:
+  std::optional<Json> next_packed(std::string_view rest);
+  std::optional<Json> next_line(std::string_view rest);
+
   std::string buffer_;
-  size_t scanned_ = 0;        // no line ends before this
-  std::optional<Json> head_;  // a line whose attachment is still arriving
+  size_t start_ = 0;    // of the next message
+  size_t scanned_ = 0;  // of its bytes, so many hold no line's end
 };
 
 // One end of a stream socket.
@@ -40,7 +37,8 @@ class Channel {
 
   // The harness's side, which never blocks. What the socket does not take at once is kept for
   // flush().
-  void post(const Json& message, const char* key = nullptr, const Json& value = {});
+  void post(const Packer& message);
+  void post(const Json& message) { post(Packer().json(message)); }
   void flush();
   bool has_unsent() const { return sent_ < unsent_.size(); }
   // Reads what has arrived. False once the other side has closed.
@@ -48,12 +46,18 @@ class Channel {
   std::optional<Json> next() { return reader_.next(); }
 
   // The blocking side. `descriptors` travel with the message.
-  void send(const Json& message, const std::vector<int>& descriptors = {});
+  void send(const Json& message, const std::vector<int>& descriptors = {}) {
+    write(encode_message(message), descriptors);
+  }
+  void send(const Packer& message) { write(encode_message(message), {}); }
+  // For a reader that knows only JSON.
+  void send_line(const Json& message) { write(to_text(message) + '\n', {}); }
   std::optional<Json> receive();
   std::vector<Descriptor> take_descriptors() { return std::exchange(received_, {}); }
 
  private:
   bool read_once(int flags);
+  void write(std::string bytes, const std::vector<int>& descriptors);
 
   Descriptor socket_;
   MessageReader reader_;

@@ -34,6 +34,8 @@ RC_GTEST_PROP(Messages, SurviveAnySplit, ()) {
   const Json message = {
       {"type", "x"},
       {"text", *rc::gen::container<std::string>(rc::gen::inRange<char>(1, 127))},
+      {"numbers", {*rc::gen::arbitrary<int64_t>(), INT64_MIN, UINT64_MAX, INT32_MIN, 1LL << 31, -0.5}},
+      {"rest", {nullptr, true, false, Json::object(), Json::array(), "\xc3\xa9"}},
       {"tensors", {with_bytes(arbitrary_tensor()), with_bytes(arbitrary_tensor())}}};
   const std::string bytes = encode_message(message) + encode_message(message);
   const auto step = *rc::gen::inRange<size_t>(1, 200);
@@ -61,15 +63,23 @@ RC_GTEST_PROP(Fixtures, ReadBackAsWritten, ()) {
 }
 
 TEST(Messages, ThatBreakTheProtocolAreQuoted) {
-  for (const char* line :
-       {"hello\n", "[1]\n", "{\"type\":\"x\",\"bytes\":[0,9],\"attached\":0}\n"}) {
+  Packer deep;
+  for (int depth = 0; depth < 100000; ++depth) deep.list(1);
+  for (const std::string& sent :
+       {std::string("hello\n"), std::string("[1]\n"), encode_message(Json::array({1})),
+        encode_message(Packer().open_object().text("type")), encode_message(deep.integer(0)),
+        encode_message(Packer().open_object().integer(1)), encode_message(Packer().list(1U << 30))}) {
     MessageReader reader;
-    reader.feed(line);
-    EXPECT_THROW(reader.next(), ProtocolError) << line;
+    reader.feed(sent);
+    EXPECT_THROW(reader.next(), ProtocolError) << sent;
   }
   MessageReader reader;
-  reader.feed("{\"type\":\"x\",\"attached\":999999999999}\n");
+  reader.feed(std::string(1, '\0') + "\xff\xff\xff\x7f");
   EXPECT_THAT([&] { reader.next(); }, ThrowsMessage<ProtocolError>(HasSubstr("limit of 256 MiB")));
+}
+
+TEST(Messages, HoldOnlyValidText) {
+  EXPECT_EQ(Unpacker(Packer().text("a\xff").written()).json(), "a\xef\xbf\xbd");
 }
 
 TEST(TensorText, RefusesWhatDoesNotFit) {

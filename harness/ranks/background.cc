@@ -9,7 +9,7 @@ Background::Background(std::vector<Queue> queues, RunOptions options)
     return queue.jobs.size() * queue.pool->size();
   });
   while (std::ssize(threads_) < std::min(options_.at_once, std::ssize(queues_)))
-    threads_.push_back(std::async(std::launch::async, &Background::work, this));
+    threads_.push_back(std::async(std::launch::async, &Background::work, this, threads_.size()));
 }
 
 void Background::wait() {
@@ -17,16 +17,21 @@ void Background::wait() {
   for (std::future<void>& thread : std::exchange(threads_, {})) thread.get();
 }
 
-void Background::work() {
-  for (size_t index = next_++; index < queues_.size(); index = next_++) {
-    Pool& pool = *queues_[index].pool;
-    for (const auto& [job, place] : queues_[index].jobs) {
-      if (is_called_off_ || !pool.usable()) break;
-      Run run = pool.run(*job, options_);
-      if (!pool.needs().is_null()) break;
+void Background::work(size_t lane) {
+  const cpu_set_t all = own_cores();
+  const cpu_set_t share = getenv("NOPIN") ? all : share_of(all, lane, std::min<size_t>(options_.at_once, queues_.size()));
+  keep_to(share, 0);
+  for (size_t index = next_++; index < queues_.size() && !is_called_off_; index = next_++) {
+    const auto& [pool, jobs, runs] = queues_[index];
+    pool->keep_to(share);
+    pool->announce(jobs, options_);
+    for (size_t at = 0; at < jobs.size() && !is_called_off_ && pool->usable(); ++at) {
+      Run run = pool->run(*jobs[at], options_);
+      if (!pool->needs().is_null()) break;
       if (run.any(Ending::kHung) || run.any(Ending::kCrashed)) is_called_off_ = true;
-      *place = std::move(run);
+      *runs[at] = std::move(run);
     }
+    pool->keep_to(all);
   }
 }
 

@@ -11,7 +11,8 @@ namespace rankcheck::harness {
 // One pool's jobs in their order, each with the place for its run.
 struct Queue {
   Pool* pool;
-  std::vector<std::pair<const Job*, std::optional<Run>*>> jobs;
+  std::vector<const Job*> jobs;
+  std::vector<std::optional<Run>*> runs;
 };
 
 // A queue ends early if its pool becomes unusable, and all do once a rank hangs or crashes.
@@ -24,7 +25,7 @@ class Background {
   void wait();
 
  private:
-  void work();
+  void work(size_t lane);
 
   std::vector<Queue> queues_;
   RunOptions options_;

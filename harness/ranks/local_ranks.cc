@@ -113,7 +113,8 @@ void LocalRanks::start(const std::vector<Ahead>& jobs, const RunOptions& options
       busy_.splice(busy_.end(), pools_, pools_.begin());
       queues.push_back({busy_.back().pool.get()});
     }
-    queues[index].jobs.emplace_back(each.job, each.run);
+    queues[index].jobs.push_back(each.job);
+    queues[index].runs.push_back(each.run);
   }
   background_.emplace(std::move(queues), options);
 }
@@ -127,7 +128,7 @@ void LocalRanks::wait() {
     throw;
   }
   background_.reset();
-  busy_.remove_if([](const Kept& kept) { return !kept.pool->usable(); });
+  busy_.remove_if([](const Kept& kept) { return !kept.pool->is_free(); });
   pools_.splice(pools_.begin(), busy_);
 }
 

@@ -25,6 +25,19 @@ bool none_left(const std::vector<Peer*>& peers) {
   return std::ranges::count(peers, nullptr) == std::ssize(peers);
 }
 
+// A rank takes its turn in each of these jobs, one after another.
+void hand_out(std::span<const Job* const> jobs, const RunOptions& options, size_t rank, Peer& peer) {
+  Packer request;
+  request.open_object().text("type").text("run").text("trace").json(options.trace);
+  request.text("poison").json(options.poison).text("turns").list(jobs.size());
+  for (const Job* job : jobs) {
+    request.open_object().text("seed").json(job->rng_seed + rank);
+    request.text("task").json(job->tasks[rank]).close_object();
+  }
+  peer.forget_output();
+  peer.channel().post(request.close_object());
+}
+
 }  // namespace
 
 // Hands out a job's tasks. The ranks of a large job take turns, a few at a time, so that each uses
@@ -36,7 +49,7 @@ class Pool::Turns {
       : peers_(std::move(peers)),
         job_(job),
         options_(options),
-        silence_(std::min(kLongestTurnSeconds, options.timeout / 4 / peers_.size())) {
+        silence_(std::min(kLongestTurnSeconds, options.timeout / 4 / job.tasks.size())) {
     const size_t at_once = is_large ? std::thread::hardware_concurrency() : peers_.size();
     start(std::max<size_t>(1, at_once));
   }
@@ -48,13 +61,7 @@ class Pool::Turns {
  private:
   void start(size_t count) {
     for (; count > 0 && next_ < peers_.size(); --count, ++next_) {
-      Json request;
-      request.emplace("type", "run");
-      request.emplace("seed", job_.rng_seed + next_);
-      request.emplace("trace", options_.trace);
-      request.emplace("poison", options_.poison);
-      peers_[next_]->forget_output();
-      peers_[next_]->channel().post(request, "task", job_.tasks[next_]);
+      hand_out(std::array{&job_}, options_, next_, *peers_[next_]);
       last_ = Clock::now();
     }
   }
@@ -129,13 +136,26 @@ void Pool::stop() {
   std::filesystem::remove(store_, ignored);
 }
 
+void Pool::announce(std::span<const Job* const> jobs, const RunOptions& options) {
+  for (size_t rank = 0; rank < size(); ++rank) hand_out(jobs, options, rank, ranks_[rank].peer);
+  announced_ = jobs.size();
+}
+
+void Pool::keep_to(const cpu_set_t& cores) const {
+  for (const RankProcess& rank : ranks_) {
+    if (rank.pid > 0) harness::keep_to(cores, rank.pid);
+  }
+}
+
 Run Pool::run(const Job& job, const RunOptions& options) {
   Run run{.ranks = std::vector<RankRecord>(size()), .timeout = options.timeout};
   usable_ = true;
   at_once_ = options.at_once;
   Peers running;
   for (RankProcess& rank : ranks_) running.push_back(&rank.peer);
-  Turns turns(running, job, options, simulated_ && job.patience > 1);
+  const bool is_announced = announced_ > 0;
+  announced_ -= is_announced ? 1 : 0;
+  Turns turns(is_announced ? Peers() : running, job, options, simulated_ && job.patience > 1);
   const auto deadline = after(options.timeout);
   Hub hub(run, options.trace);
   while (!none_left(running)) {

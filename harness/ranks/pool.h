@@ -3,6 +3,7 @@
 #pragma once
 
 #include <rankcheck/harness/model/observation.h>
+#include <rankcheck/harness/process/cores.h>
 #include <rankcheck/harness/ranks/host.h>
 
 namespace rankcheck::harness {
@@ -27,9 +28,16 @@ class Pool {
   ~Pool();
 
   Run run(const Job& job, const RunOptions& options);
+  // Gives the ranks the tasks of the next runs at once, so that each goes on to the next without
+  // waiting for the others or for us. run() must follow for each, with the same options.
+  void announce(std::span<const Job* const> jobs, const RunOptions& options);
+
+  void keep_to(const cpu_set_t& cores) const;
 
   // False once a run has left the processes unfit for another.
   bool usable() const { return usable_; }
+  // Whether it could take a job that was not announced.
+  bool is_free() const { return usable_ && announced_ == 0; }
   // If not null, the last run was cut short, since the hosts must first do something for all ranks:
   // import a slow "module", or "load" the subject again with a pretended device or backend.
   const Json& needs() const { return needs_; }
@@ -54,6 +62,7 @@ class Pool {
   std::vector<int64_t> bytes_at_start_;
   std::filesystem::path store_;
   int64_t at_once_ = 1;
+  size_t announced_ = 0;  // and not yet run
   bool simulated_;
   bool usable_ = true;
   Json needs_;

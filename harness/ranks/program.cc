@@ -45,7 +45,7 @@ class Program {
   }
 
   pid_t pid() const { return pid_; }
-  void send(const Json& message) { channel_->send(message); }
+  void send(const Json& message) { channel_->send_line(message); }
 
   // The next line; none if the program has closed its end, or if the deadline has passed.
   std::optional<std::string> line(Clock::time_point deadline = Clock::time_point::max()) {
@@ -194,7 +194,8 @@ Loaded load_program(const ProgramSubject& subject) {
   const auto serve_rank = [drive = driver.drive](const Json& /*join*/, Channel& harness) {
     harness.send({{"type", "ready"}});
     while (const auto request = harness.receive()) {
-      harness.send(attempt([&] { return drive(request->at("task")); }));
+      for (const Json& turn : request->at("turns"))
+        harness.send(attempt([&] { return drive(turn.at("task")); }));
     }
   };
   return {driver.description, serve_rank};

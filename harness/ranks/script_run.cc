@@ -163,7 +163,8 @@ class ScriptRun {
       run_.was_cut = run_.was_cut || message->contains("cut");
       record_ending(*message, rank, run_);
     } else {
-      hub_.receive(rank, Json::object());
+      Json silence = Json::object();
+      hub_.receive(rank, silence);
       record.ending = Ending::kCrashed;
       record.error = hosts_[rank]->reap(std::exchange(ranks_[rank].process.pid, 0));
       record.detail = last_output(ranks_[rank].process.peer.output());

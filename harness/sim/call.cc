@@ -32,35 +32,63 @@ constexpr Spelling kSpellings[] = {
 };
 
 template <typename T>
-T field_or(const Json& message, const char* name, T fallback = {}) {
-  const auto found = message.find(name);
-  return found == message.end() ? std::move(fallback) : found->get<T>();
+using Members = std::initializer_list<std::pair<std::string_view, T Call::*>>;
+
+constexpr Members<int64_t> kNumbers = {{"id", &Call::id},
+                                       {"root", &Call::root},
+                                       {"tag", &Call::tag},
+                                       {"events", &Call::events},
+                                       {"node", &Call::node}};
+constexpr Members<std::string> kTexts = {
+    {"group", &Call::group}, {"reduce", &Call::reduce}, {"where", &Call::where}};
+constexpr Members<Ints> kLists = {{"after", &Call::after},
+                                  {"members", &Call::members},
+                                  {"in_splits", &Call::in_splits},
+                                  {"out_splits", &Call::out_splits}};
+// Each is true if it is there at all.
+constexpr Members<bool> kFlags = {
+    {"gloo", &Call::stays_on_gloo}, {"sparse", &Call::is_sparse}, {"again", &Call::is_second_wait},
+    {"eager", &Call::is_eager},     {"moved", &Call::has_moved},  {"misguessed", &Call::is_misguessed}};
+
+template <typename T>
+T* member_named(std::string_view key, Members<T> members, Call& call) {
+  for (const auto& [name, member] : members) {
+    if (name == key) return &(call.*member);
+  }
+  return nullptr;
 }
 
-std::optional<int64_t> number_if_any(const Json& message, const char* name) {
-  const auto found = message.find(name);
-  return found == message.end() ? std::nullopt : std::optional(found->get<int64_t>());
+std::span<uint8_t> in_slot(Unpacker& packed, Slots& slots) {
+  const Json part = packed.json();
+  return slots.part(part.at(0), part.at(1), part.at(2));
 }
 
-std::span<uint8_t> in_slot(const Json& message, const Json& part, Slots& slots) {
-  return slots.part(message.at("slot"), part.at(0), part.at(1));
-}
-
-std::vector<Buffer> read_buffers(const Json& message, const char* name, Slots& slots) {
-  std::vector<Buffer> buffers;
-  const auto list = message.find(name);
-  if (list == message.end()) return buffers;
-  for (const Json& json : *list) {
-    Buffer& buffer =
-        buffers.emplace_back(Buffer{json.at("dtype"), json.at("shape"),
-                                    field_or<Ints>(json, "stride"), number_if_any(json, "device")});
-    if (json.contains("part")) buffer.bytes = in_slot(message, json["part"], slots);
-    const auto bytes = json.find("bytes");
-    if (bytes == json.end()) continue;
-    buffer.held = std::make_shared<const reference::Bytes>(bytes->get_binary());
-    buffer.bytes = *buffer.held;
+std::vector<Buffer> read_buffers(Unpacker& packed, Slots& slots) {
+  std::vector<Buffer> buffers(packed.list());
+  for (Buffer& buffer : buffers) {
+    packed.open_object();
+    while (const auto key = packed.key()) {
+      if (*key == "dtype") {
+        buffer.dtype = packed.text();
+      } else if (*key == "shape" || *key == "stride") {
+        (*key == "shape" ? buffer.shape : buffer.stride) = packed.integers();
+      } else if (*key == "device") {
+        buffer.device = packed.integer();
+      } else {
+        buffer.bytes = *key == "part" ? in_slot(packed, slots) : packed.bytes();
+      }
+    }
   }
   return buffers;
+}
+
+void read_rare_field(std::string_view key, const Json& value, Call& call) {
+  if (bool* flag = member_named(key, kFlags, call)) *flag = true;
+  if (key == "nccl") call.backend = Backend::kNccl;
+  if (key == "factor") call.factor = value;
+  if (key == "coalesced") call.coalesced = value.get<Names>();
+  if (key == "batch") call.batch = value.get<int64_t>();
+  if (key == "gpu") call.gpu = value.get<int64_t>();
 }
 
 }  // namespace
@@ -95,43 +123,36 @@ bool Buffer::is_channels_last() const {
   return std::ranges::is_sorted(memory_order(), {}, place);
 }
 
-Call::Call(const Json& message, int rank, int world, Slots& slots)
-    : id(message.at("id")),
-      rank(rank),
-      group(field_or<std::string>(message, "group")),
-      members(field_or<Ints>(message, "members")),
-      size(members.empty() ? world : std::ssize(members)),
-      group_rank(members.empty() ? rank : std::ranges::find(members, rank) - members.begin()),
-      root(field_or<int64_t>(message, "root")),
-      tag(field_or<int64_t>(message, "tag")),
-      reduce(field_or<std::string>(message, "reduce")),
-      factor(field_or<double>(message, "factor", 1)),
-      in(read_buffers(message, "in", slots)),
-      out(read_buffers(message, "out", slots)),
-      in_splits(field_or<Ints>(message, "in_splits")),
-      out_splits(field_or<Ints>(message, "out_splits")),
-      where(field_or<std::string>(message, "where")),
-      events(field_or<int64_t>(message, "events")),
-      backend(message.contains("nccl") ? Backend::kNccl : Backend::kGloo),
-      stays_on_gloo(message.contains("gloo")),
-      is_sparse(message.contains("sparse")),
-      coalesced(field_or<Names>(message, "coalesced")),
-      batch(number_if_any(message, "batch")),
-      after(field_or<Ints>(message, "after")),
-      is_second_wait(message.contains("again")),
-      is_eager(message.contains("eager")),
-      node(field_or<int64_t>(message, "node")),
-      gpu(number_if_any(message, "gpu")),
-      has_moved(message.contains("moved")),
-      is_misguessed(message.contains("misguessed")) {
-  const auto& name = message.at("op").get_ref<const std::string&>();
+Call::Call(Unpacker& packed, std::shared_ptr<const reference::Bytes> held, int rank, int world,
+           Slots& slots)
+    : rank(rank), held(std::move(held)) {
+  std::string_view name;
+  packed.open_object();
+  while (const auto key = packed.key()) {
+    if (*key == "op") {
+      name = packed.text();
+    } else if (*key == "in" || *key == "out") {
+      (*key == "in" ? in : out) = read_buffers(packed, slots);
+    } else if (int64_t* number = member_named(*key, kNumbers, *this)) {
+      *number = packed.integer();
+    } else if (std::string* words = member_named(*key, kTexts, *this)) {
+      *words = packed.text();
+    } else if (Ints* list = member_named(*key, kLists, *this)) {
+      *list = packed.integers();
+    } else if (*key == "room") {
+      room = in_slot(packed, slots);
+    } else {
+      read_rare_field(*key, packed.json(), *this);
+    }
+  }
+  size = members.empty() ? world : std::ssize(members);
+  group_rank = members.empty() ? rank : std::ranges::find(members, rank) - members.begin();
   const auto* spelling = std::ranges::find(kSpellings, name, &Spelling::name);
   if (spelling == std::end(kSpellings) || group_rank == size ||
       std::ranges::any_of(members, [&](int64_t member) { return member < 0 || member >= world; })) {
     throw UsageError("no such call: " + excerpt(name));
   }
   op = spelling->op;
-  if (message.contains("room")) room = in_slot(message, message["room"], slots);
   tensor_form = spelling->tensor_form;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <rankcheck/harness/data/arrays.h>
+#include <rankcheck/harness/data/packed.h>
 #include <rankcheck/harness/sim/slots.h>
 
 namespace rankcheck::harness {
@@ -33,9 +34,8 @@ struct Buffer {
   Ints shape;
   Ints stride;                    // empty if contiguous
   std::optional<int64_t> device;  // none if it is not known
-  // Only for an input: its elements in row-major order, which lie in `held` or in a slot.
-  std::span<const uint8_t> bytes;
-  std::shared_ptr<const reference::Bytes> held;
+  // Only for an input: its elements in row-major order. They lie in a slot, or the call holds them.
+  ByteSpan bytes;
 
   int64_t numel() const { return count_of(shape); }
   // How many elements lie between its first and its last, both included.
@@ -50,8 +50,9 @@ struct Buffer {
 using GroupKey = std::pair<std::string, Ints>;
 
 struct Call {
-  // `rank` is global. Throws if `message` is no call.
-  Call(const Json& message, int rank, int world, Slots& slots);
+  // Reads the next call of `packed`, a view of `held`. `rank` is global. Throws if there is none.
+  Call(Unpacker& packed, std::shared_ptr<const reference::Bytes> held, int rank, int world,
+       Slots& slots);
 
   // "all_gather(int64[1])".
   std::string text() const;
@@ -74,39 +75,40 @@ struct Call {
   Ints sizes_in() const { return piece_sizes(in, in_splits); }
   Ints sizes_out() const { return piece_sizes(out, out_splits); }
 
-  int64_t id;
+  int64_t id = 0;
   int rank;
-  Op op;
+  Op op = Op::kBarrier;
   bool tensor_form = false;  // one buffer in place of a list with one for each rank
   std::string group;         // tells groups with the same members apart
   Ints members;              // empty for all ranks
-  int64_t size;              // of the group
-  int64_t group_rank;
-  int64_t root;  // a rank of the group; for send and recv, the other end, or -1 for any
-  int64_t tag;
+  int64_t size = 0;              // of the group
+  int64_t group_rank = 0;
+  int64_t root = 0;  // a rank of the group; for send and recv, the other end, or -1 for any
+  int64_t tag = 0;
   std::string reduce;
-  double factor;  // for premul_sum
+  double factor = 1;  // for premul_sum
   std::vector<Buffer> in;
   std::vector<Buffer> out;
+  std::shared_ptr<const reference::Bytes> held;
   Ints in_splits;
   Ints out_splits;
   std::string where;                       // only when tracing
   std::optional<std::span<uint8_t>> room;  // for its outputs, if it came in a slot
-  int64_t events;                          // that a script's rank had told of before it
+  int64_t events = 0;                          // that a script's rank had told of before it
 
-  Backend backend;
+  Backend backend = Backend::kGloo;
   // The subject chose Gloo for this group, so the call would be Gloo's on a cluster too.
-  bool stays_on_gloo;
-  bool is_sparse;
+  bool stays_on_gloo = false;
+  bool is_sparse = false;
   Names coalesced;               // the dtypes of all the calls that were made as one
   std::optional<int64_t> batch;  // the same for the calls of one batch_isend_irecv
   Ints after;                    // the calls that the rank has waited for since its last
-  bool is_second_wait;           // no new call, but a finished one that is waited for again
-  bool is_eager;                 // the group was made with a device_id
-  int64_t node;
+  bool is_second_wait = false;           // no new call, but a finished one that is waited for again
+  bool is_eager = false;                 // the group was made with a device_id
+  int64_t node = 0;
   std::optional<int64_t> gpu;  // the one that it runs on, if that is known
-  bool has_moved;              // the group's last call on this rank ran on another GPU
-  bool is_misguessed;          // a barrier whose GPU is a guess, and is not the current one
+  bool has_moved = false;              // the group's last call on this rank ran on another GPU
+  bool is_misguessed = false;          // a barrier whose GPU is a guess, and is not the current one
   int64_t record = 0;          // its place among the rank's calls
 
  private:

@@ -33,7 +33,7 @@ Hub::Hub(Run& run, bool trace)
           [this](const Call& call) { complete(call, Json::object()); }),
       rehearsal_(run.ranks.size(), run.cautions) {}
 
-void Hub::receive(int rank, const Json& message) {
+void Hub::receive(int rank, Json& message) {
   Member& member = ranks_[rank];
   member.wait.reset();
   if (const auto awaited = message.find("ids"); awaited != message.end()) {
@@ -59,8 +59,9 @@ void Hub::receive(int rank, const Json& message) {
   const auto calls = message.find("calls");
   if (calls == message.end()) return;
   run_.has_calls = true;
-  for (const Json& json : *calls) {
-    Call call(json, rank, static_cast<int>(ranks_.size()), slots_);
+  const auto held = std::make_shared<const reference::Bytes>(std::move(calls->get_binary()));
+  for (Unpacker packed(*held); !packed.at_end();) {
+    Call call(packed, held, rank, static_cast<int>(ranks_.size()), slots_);
     call.record = member.calls_made++;
     if (trace_) member.last_calls.push_back({call.text(), call.where});
     if (member.last_calls.size() > kMaxRecordedCalls) member.last_calls.pop_front();

@@ -19,7 +19,8 @@ class Hub {
   Hub& operator=(const Hub&) = delete;
 
   // Takes the calls that a rank has made since its last message, and what it now waits for.
-  void receive(int rank, const Json& message);
+  // The "calls" are bytes, which hold them packed one after another, and are moved out.
+  void receive(int rank, Json& message);
 
   // Once no rank is running: the replies that let ranks go on. If there are none the run is over,
   // and it has a mismatch if any call was left unmet.

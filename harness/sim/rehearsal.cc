@@ -28,10 +28,8 @@ void Rehearsal::give_up(const std::string& rule, const std::string& story) {
 void Rehearsal::post(const Call& call) {
   if (!matcher_ || call.is_second_wait) return;
   Call played = call;
-  for (Buffer& buffer : played.in) {
-    buffer.bytes = {};
-    buffer.held.reset();
-  }
+  for (Buffer& buffer : played.in) buffer.bytes = {};
+  played.held.reset();
   if (call.backend == Backend::kGloo && !call.stays_on_gloo) {
     played.backend = Backend::kNccl;
     differs_ = true;

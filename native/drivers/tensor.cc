@@ -61,8 +61,8 @@ Json describe_slot(const at::Tensor& slot, const at::Tensor& input) {
 Json describe_input(const Json& view, const OpenView& opened, const at::Tensor& passed) {
   Json json;
   json.emplace("address", reinterpret_cast<uintptr_t>(opened.tensor.const_data_ptr()));
-  if (Json now = bytes_of(opened.storage); now != view["bytes"])
-    json.emplace("bytes", std::move(now));
+  if (reference::Bytes now = bytes_of(opened.storage); now != view["bytes"].get_binary())
+    json.emplace("bytes", Json::binary(std::move(now)));
   if (passed.sizes() != opened.tensor.sizes() || passed.strides() != opened.tensor.strides() ||
       passed.const_data_ptr() != opened.tensor.const_data_ptr()) {
     json.emplace("reshaped", true);

@@ -59,19 +59,25 @@ class NativeRank {
     group({});
     channel_.send({{"type", "ready"}});
     while (const auto request = channel_.receive()) {
-      const int64_t seed = request->at("seed");
-      at::Generator generator = at::detail::getDefaultCPUGenerator();
-      generator.set_current_seed(seed);
-      std::srand(seed);
-      link_.begin(request->at("trace"), request->at("poison"));
-      Json ending = attempt([&] { return drive(request->at("task")); });
-      link_.finish(ending);
-      if (backend_ != "sim" && groups_.size() > kMaxRealGroups) ending["retire"] = true;
-      channel_.send(ending);
+      for (const Json& turn : request->at("turns")) {
+        link_.begin(request->at("trace"), request->at("poison"));
+        take(turn);
+      }
     }
   }
 
  private:
+  void take(const Json& turn) {
+    const int64_t seed = turn.at("seed");
+    at::Generator generator = at::detail::getDefaultCPUGenerator();
+    generator.set_current_seed(seed);
+    std::srand(seed);
+    Json ending = attempt([&] { return drive(turn.at("task")); });
+    link_.finish(ending);
+    if (backend_ != "sim" && groups_.size() > kMaxRealGroups) ending["retire"] = true;
+    channel_.send(ending);
+  }
+
   Json drive(const Json& task) {
     try {
       return subject_.drive(task, place_);

@@ -209,7 +209,7 @@ class SimBackend : public c10d::Backend {
 
   int64_t note(Json call, Tensors in, Tensors out) {
     if (!members_.is_null()) call["members"] = members_;
-    return link_.post(std::move(call), std::move(in), std::move(out));
+    return link_.post(call, std::move(in), std::move(out));
   }
 
   WorkPtr post(Json call, Tensors in, const Tensors& out) {

@@ -7,13 +7,12 @@
 namespace rankcheck::native {
 namespace {
 
-Json describe_buffer(const at::Tensor& tensor, bool with_values) {
-  Json json;
-  json.emplace("dtype", name_of(tensor.scalar_type()));
-  json.emplace("shape", tensor.sizes().vec());
-  if (with_values) json.emplace("bytes", bytes_of(tensor));
-  if (!tensor.is_contiguous()) json.emplace("stride", tensor.strides().vec());
-  return json;
+void pack_buffer(const at::Tensor& tensor, const reference::Bytes* values, harness::Packer& packer) {
+  packer.open_object().text("dtype").text(name_of(tensor.scalar_type()));
+  packer.text("shape").integers(tensor.sizes());
+  if (values != nullptr) packer.text("bytes").bytes(*values);
+  if (!tensor.is_contiguous()) packer.text("stride").integers(tensor.strides());
+  packer.close_object();
 }
 
 // Writes as a backend does, unseen by autograd.
@@ -48,7 +47,9 @@ void SimLink::begin(bool trace, bool poison) {
 }
 
 void SimLink::add_news(Json& message) {
-  if (!unsent_.empty()) message.emplace("calls", std::exchange(unsent_, Json::array()));
+  if (const harness::ByteSpan calls = unsent_.written(); !calls.empty())
+    message.emplace("calls", Json::binary({calls.begin(), calls.end()}));
+  unsent_.clear();
   if (!dropped_.empty()) message.emplace("dropped", std::exchange(dropped_, {}));
 }
 
@@ -70,34 +71,33 @@ void SimLink::unmodelled(const std::string& what) {
   throw Abandoned();
 }
 
-int64_t SimLink::post(Json call, std::vector<at::Tensor> in, std::vector<at::Tensor> out) {
+int64_t SimLink::post(const Json& call, std::vector<at::Tensor> in, std::vector<at::Tensor> out) {
   if (abandoned_) throw Abandoned();
-  for (const auto& [name, tensors] : {std::pair{"in", &in}, {"out", &out}}) {
-    Json buffers = Json::array();
-    for (const at::Tensor& tensor : *tensors) {
-      if (!tensor.is_cpu() || tensor.layout() != at::kStrided) {
-        unmodelled("a tensor that is sparse or not on the CPU");
-      }
-      buffers.push_back(describe_buffer(tensor, tensors == &in));
-    }
-    if (!tensors->empty()) call.emplace(name, std::move(buffers));
-  }
-  std::vector<uint8_t> before;
-  if (call["op"] == "recv" && !out.empty()) before = bytes_of(out[0]).get_binary();
-  for (const at::Tensor& tensor : out) {
+  const auto is_plain = [](const at::Tensor& tensor) {
+    return tensor.is_cpu() && tensor.layout() == at::kStrided;
+  };
+  if (!std::ranges::all_of(in, is_plain) || !std::ranges::all_of(out, is_plain))
+    unmodelled("a tensor that is sparse or not on the CPU");
+  Open open{call.value("members", Json()), call["op"], std::move(in), std::move(out)};
+  for (const at::Tensor& tensor : open.in) open.snapshots.push_back(bytes_of(tensor));
+  if (open.op == "recv" && !open.out.empty()) open.before = bytes_of(open.out[0]);
+  for (const at::Tensor& tensor : open.out) {
     // All ones is NaN or -1.
     const uint8_t poison = tensor.scalar_type() == at::kBool ? 1 : 0xFF;
     if (poison_) overwrite(tensor, std::vector<uint8_t>(tensor.nbytes(), poison).data());
   }
   if (trace_ && poison_) findings_["poisoned"] = true;
+
   const int64_t id = next_id_++;
-  Open& open = open_[id] = {call.value("members", Json()), call["op"], std::move(in),
-                            std::move(out), std::move(before)};
-  for (const at::Tensor& tensor : open.in) open.snapshots.push_back(bytes_of(tensor));
-  call.emplace("id", id);
-  if (!waited_.empty()) call.emplace("after", std::exchange(waited_, {}));
-  if (trace_) call.emplace("where", source_line_here());
-  unsent_.push_back(std::move(call));
+  unsent_.open_object().fields(call).text("id").integer(id).text("in").list(open.in.size());
+  for (size_t i = 0; i < open.in.size(); ++i) pack_buffer(open.in[i], &open.snapshots[i], unsent_);
+  unsent_.text("out").list(open.out.size());
+  for (const at::Tensor& tensor : open.out) pack_buffer(tensor, nullptr, unsent_);
+  if (!waited_.empty()) unsent_.text("after").integers(waited_);
+  waited_.clear();
+  if (trace_) unsent_.text("where").text(source_line_here());
+  unsent_.close_object();
+  open_.emplace(id, std::move(open));
   return id;
 }
 

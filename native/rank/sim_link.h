@@ -21,7 +21,7 @@ class SimLink {
   void finish(Json& ending);
 
   // Notes a call, which goes to the hub with the next message, and poisons its outputs.
-  int64_t post(Json call, std::vector<at::Tensor> in, std::vector<at::Tensor> out);
+  int64_t post(const Json& call, std::vector<at::Tensor> in, std::vector<at::Tensor> out);
   // As for a wait in the hub (harness/sim/hub.h). Only a poll may end with the call still open.
   enum class How { kWait, kPoll, kFuture };
   // Fills the call's outputs, and says whether it is done.
@@ -44,7 +44,7 @@ class SimLink {
     std::vector<at::Tensor> in;
     std::vector<at::Tensor> out;
     std::vector<uint8_t> before;  // what a receive holds where a short message does not reach
-    std::vector<Json> snapshots;  // of `in`, to see whether it changes before the wait
+    std::vector<std::vector<uint8_t>> snapshots;  // of `in`, to see whether it changes before the wait
   };
 
   void add_news(Json& message);
@@ -54,7 +54,7 @@ class SimLink {
   bool trace_ = false;
   bool poison_ = true;
   int64_t next_id_ = 0;
-  Json unsent_ = Json::array();
+  harness::Packer unsent_;
   Ints waited_;  // since the last call
   Ints dropped_;
   std::map<int64_t, Open> open_;

@@ -25,18 +25,18 @@ at::Tensor empty_tensor(at::IntArrayRef shape, at::ScalarType dtype) {
   return at::Tensor(at::detail::empty_cpu(shape, dtype));
 }
 
-harness::Json bytes_of(const at::Tensor& tensor) {
+reference::Bytes bytes_of(const at::Tensor& tensor) {
   const bool is_plain = tensor.is_cpu() && tensor.is_contiguous() && !tensor.is_neg();
   const at::Tensor source = is_plain ? tensor : tensor.detach().cpu().resolve_neg().contiguous();
   const auto* first = static_cast<const uint8_t*>(source.const_data_ptr());
-  return harness::Json::binary({first, first + source.nbytes()});
+  return {first, first + source.nbytes()};
 }
 
 harness::Json tensor_to_json(const at::Tensor& tensor) {
   harness::Json json;
   json.emplace("dtype", name_of(tensor.scalar_type()));
   json.emplace("shape", tensor.sizes().vec());
-  json.emplace("bytes", bytes_of(tensor));
+  json.emplace("bytes", harness::Json::binary(bytes_of(tensor)));
   return json;
 }
 

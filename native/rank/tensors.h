@@ -14,7 +14,7 @@ at::ScalarType scalar_type_of(harness::Dtype dtype);
 at::Tensor empty_tensor(at::IntArrayRef shape, at::ScalarType dtype);
 
 // The elements in row-major order, whatever the layout.
-harness::Json bytes_of(const at::Tensor& tensor);
+reference::Bytes bytes_of(const at::Tensor& tensor);
 // As harness::with_bytes, for any dtype.
 harness::Json tensor_to_json(const at::Tensor& tensor);
 

@@ -10,7 +10,7 @@ thread_local Watch* current_watch = nullptr;
 
 harness::Json generator_state() {
   const at::DisableRecordFunctionGuard unseen;
-  return bytes_of(at::detail::getDefaultCPUGenerator().get_state());
+  return harness::Json::binary(bytes_of(at::detail::getDefaultCPUGenerator().get_state()));
 }
 
 }  // namespace

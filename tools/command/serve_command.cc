@@ -43,9 +43,9 @@ ExitCode run_serve(const Invocation& /*invocation*/) {
   const auto spares = std::make_shared<SpareHosts>();
   while (const auto asked = client.receive()) {
     try {
-      client.send(answer(*asked, spares));
+      client.send_line(answer(*asked, spares));
     } catch (const UsageError& error) {
-      client.send({{"error", error.what()}});
+      client.send_line({{"error", error.what()}});
     }
     if (is_interrupted()) break;
   }

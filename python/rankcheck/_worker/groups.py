@@ -56,7 +56,7 @@ class _Maker:
     def create(self, store: Any, rank: int, size: int, timeout: Any) -> SimGroup:
         address: Message = {"group": str(self._asked.get("group_name"))}
         if members := self._asked["global_ranks_in_group"]:
-            address["members"] = list(members)
+            address["members"] = [*map(int, members)]
         carrier = self.link or OnGloo(dist.ProcessGroupGloo(store, rank, size, timeout))
         return SimGroup(carrier, rank, size, address, self._asked["backend"], self._is_chosen)
 

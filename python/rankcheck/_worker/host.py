@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from . import huge_pages, imports, source, where
-from .channel import CHANNEL_FD, Channel, Message
+from .channel import CHANNEL_FD, HostChannel, Message
 from .loading import LoadError, Reload
 
 _UNLOADED = 73  # the exit status of a host that was asked to end
@@ -54,7 +54,7 @@ def _preload(modules: Iterable[str]) -> None:
     gc.enable()
 
 
-def _fork_hosts(control: Channel) -> Message:
+def _fork_hosts(control: HostChannel) -> Message:
     """Returns the "load" request, in a fork if this process is to be kept for the next subject."""
     while (request := control.receive()).get("is_spared"):
         _import_torch()
@@ -73,7 +73,7 @@ def _fork_hosts(control: Channel) -> Message:
             break
         if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) != _UNLOADED:
             os._exit(1)
-        control.send({"type": "unloaded"})
+        control.tell({"type": "unloaded"})
     return request
 
 
@@ -130,7 +130,7 @@ def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
     return functools.partial(rank.serve, get_driver=load_again), description
 
 
-def _fork(control: Channel, join: Message, become_rank: Callable[[Message], NoReturn]) -> int:
+def _fork(control: HostChannel, join: Message, become_rank: Callable[[Message], NoReturn]) -> int:
     channel, output = control.descriptors
     del control.descriptors[:]
     sys.stdout.flush()
@@ -167,33 +167,33 @@ def _reap(pid: int) -> int:
 
 def serve() -> NoReturn:
     faulthandler.enable()
-    control = Channel(CHANNEL_FD)
+    control = HostChannel(CHANNEL_FD)
     try:
         become_rank, description = _load(_fork_hosts(control))
     except LoadError as error:
-        control.send({"type": "refused", "message": str(error).encode(errors="replace").decode()})
+        control.tell({"type": "refused", "message": str(error).encode(errors="replace").decode()})
         os._exit(0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     gc.freeze()  # A collection in a rank would otherwise copy all our pages.
-    control.send({"type": "loaded", "description": description, "preloaded": imports.slow_ones()})
+    control.tell({"type": "loaded", "description": description, "preloaded": imports.slow_ones()})
     while True:
         huge_pages.collapse()
         request = control.receive()
         if request["type"] == "fork":
-            control.send({"type": "forked", "pid": _fork(control, request["join"], become_rank)})
+            control.tell({"type": "forked", "pid": _fork(control, request["join"], become_rank)})
         elif request["type"] == "reap":
-            control.send({"type": "reaped", "status": _reap(request["pid"])})
+            control.tell({"type": "reaped", "status": _reap(request["pid"])})
         elif request["type"] == "preload":
             _preload([request["module"]])
-            control.send({"type": "preloaded"})
+            control.tell({"type": "preloaded"})
         elif request["type"] == "unload":
             os._exit(_UNLOADED)
         elif request["type"] == "adapt":
             from .script import launch
 
-            control.send({"type": "adapted", "description": launch.adapt(request["load"])})
+            control.tell({"type": "adapted", "description": launch.adapt(request["load"])})
         elif request["type"] == "dismiss":
             _reap(request["pid"])
         else:
             line, stack = where.printed(request["output"]), where.printed_stack(request["output"])
-            control.send({"type": "located", "where": line, "stack": stack})
+            control.tell({"type": "located", "where": line, "stack": stack})

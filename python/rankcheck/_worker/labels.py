@@ -8,8 +8,8 @@ def serve() -> None:
     channel = Channel(CHANNEL_FD)
     request = channel.receive()
     try:
-        labels = read_labels(channel.part(request), request["column"])
+        labels = read_labels(request["bytes"], request["column"])
     except LabelError as error:
-        channel.send({"type": "refused", "message": str(error)})
+        channel.tell({"type": "refused", "message": str(error)})
     else:
-        channel.send({"type": "labels", "labels": labels})
+        channel.tell({"type": "labels", "labels": labels})

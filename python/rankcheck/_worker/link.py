@@ -17,7 +17,7 @@ from typing import NoReturn
 import torch
 
 from . import slots, tensors, threads, where
-from .channel import Channel, Message
+from .channel import Channel, Message, pack
 
 Tensors = Sequence[torch.Tensor]
 
@@ -311,7 +311,7 @@ class Link:
     def _news(self) -> Message:
         news: Message = {}
         if self._unsent:
-            news["calls"], self._unsent = self._unsent, []
+            news["calls"], self._unsent = b"".join(map(pack, self._unsent)), []
         if self.dropped:
             news["dropped"], self.dropped = self.dropped, []
         if self.has_stored:
@@ -347,8 +347,6 @@ class Link:
                 self._findings["where"] = where.here() or where.on_main_thread()
                 self._is_over = True
             for result in reply.get("results", ()):
-                if "bytes" in result:
-                    result["bytes"] = self._channel.part(result)
                 if posted := self._open.get(result["id"]):
                     posted.result = result
         finally:

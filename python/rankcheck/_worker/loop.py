@@ -105,7 +105,7 @@ class Loop:
                 has_epochs = self._is_made_for_epoch or bool(self._epoch_setter(sampler))
                 one = self._whole(sampler) if found else self._first_pass(sampler)
                 if Inner.last_epoch is not None:
-                    one["inner_epoch"] = Inner.last_epoch
+                    one["inner_epoch"] = int(Inner.last_epoch)
                 found.append({"seed": instance["seed"], "epoch": epoch if has_epochs else 0, **one})
                 if len(found) == 1:
                     self.result.update(after_first(), set_epoch=has_epochs)

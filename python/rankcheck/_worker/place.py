@@ -31,7 +31,6 @@ class Place:
         self.rank: int = join["rank"]
         self.world: int = join["world"]
         self.backend: str = join["backend"]
-        self.channel = channel
         self.scratch = os.path.dirname(join["store"])  # which all ranks of this machine share
         self.is_spoilt = False  # for another task
         self.link = Link(channel)

@@ -55,21 +55,21 @@ def describe(error: BaseException) -> Message:
     return {**ending, "deliberate": True} if where.is_deliberate(error) else ending
 
 
-def _attempt(get_driver: Callable[[], Any], request: Message, place: Place) -> Message:
-    tracer = where.LastReturn() if request["trace"] else None
-    ending: Message
+def _attempt(get_driver: Callable[[], Any], task: Message, trace: bool, place: Place) -> Message:
     try:
         driver = get_driver()
-        sys.setprofile(tracer)
-        # A subject that has failed may have asked for a GPU in a way that is costly to watch for.
-        with pretence.watching(request["trace"]):
-            ending = {"type": "returned", "result": driver.run(request["task"], place)}
+        if not trace:
+            return {"type": "returned", "result": driver.run(task, place)}
+        sys.setprofile(tracer := where.LastReturn())
+        try:
+            # A subject that has failed may have asked for a GPU in a way that is costly to watch.
+            with pretence.watching():
+                result = driver.run(task, place)
+        finally:
+            sys.setprofile(None)
+        return {"type": "returned", "result": result, "where": tracer.line}
     except BaseException as error:
-        ending = describe(error)
-    sys.setprofile(None)
-    if tracer and ending["type"] == "returned":
-        ending["where"] = tracer.line
-    return ending
+        return describe(error)
 
 
 def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
@@ -91,14 +91,13 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
         Lines(source.own_codes(driver.subject))
         return driver
 
-    channel.send({"type": "ready"})
-    while True:
-        request = channel.receive()
-        seed_generators(request["seed"])
+    def take(turn: Message, trace: bool, poison: bool) -> bool:
+        """False if the rank is not fit for another."""
+        seed_generators(turn["seed"])
         if node.is_pretending:
             node.set_current(node.own)
-        place.link.begin(request["trace"], request["poison"])
-        ending = _attempt(get_watched_driver, request, place)
+        place.link.begin(trace, poison)
+        ending = _attempt(get_watched_driver, turn["task"], trace, place)
         if place.backend == "sim":
             ending = place.link.finish(ending)
         if Lines.current and (news := Lines.current.news()):
@@ -106,4 +105,9 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
         if place.is_worn_out():
             ending["retire"] = True
         channel.send(ending)
-        del ending  # A few of a sampler's indices would hold the memory of all that it shuffled.
+        return "retire" not in ending
+
+    channel.send({"type": "ready"})
+    while True:
+        request = channel.receive()
+        all(take(turn, request["trace"], request["poison"]) for turn in request["turns"])

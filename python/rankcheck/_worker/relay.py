@@ -22,7 +22,7 @@ import time
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from .channel import CHANNEL_FD, Channel, Message
+from .channel import CHANNEL_FD, Channel
 
 # The store refuses values of more than 8 MiB, and a sign of life has to wait behind a piece.
 _PIECE_BYTES = 1 << 20
@@ -33,7 +33,6 @@ class _Relay:
         self._channel = Channel(CHANNEL_FD)
         self._place = self._channel.receive()
         self._sent: collections.Counter[int] = collections.Counter()
-        self._telling = threading.Lock()
         self._putting = threading.Lock()
 
     def live_for(self, work: Callable[..., None], *arguments: Any) -> NoReturn:
@@ -41,14 +40,14 @@ class _Relay:
         try:
             work(*arguments)
         except Exception as error:
-            self._tell({"type": "broken", "message": str(error).partition("\n")[0][:200]})
+            self._channel.send({"type": "broken", "message": str(error).partition("\n")[0][:200]})
         finally:
             os._exit(0)
 
     def serve(self) -> None:
         self._store = self._connect(self._place["serves"])
         self._prefix = self._follow() if self._place["rank"] else self._lead()
-        self._tell({"type": "connected", "prefix": self._prefix})
+        self._channel.send({"type": "connected", "prefix": self._prefix})
         for other in self._place["others"]:
             threading.Thread(target=self.live_for, args=(self._deliver, other)).start()
         threading.Thread(target=self.live_for, args=(self._show_life,)).start()
@@ -56,9 +55,9 @@ class _Relay:
             request = self._channel.receive()
             if request["type"] == "sync":
                 self._store.add(self._prefix, 0)
-                self._tell(request)
+                self._channel.send(request)
                 continue
-            data = self._channel.part(request)
+            data = request["bytes"]
             for start in range(0, len(data), _PIECE_BYTES):
                 self._put(request["to"], data[start : start + _PIECE_BYTES])
 
@@ -98,10 +97,6 @@ class _Relay:
     def _key(self, sender: int, receiver: int, number: int) -> str:
         return f"{self._prefix}/messages/{sender}/{receiver}/{number}"
 
-    def _tell(self, message: Message) -> None:
-        with self._telling:
-            self._channel.send(message)
-
     def _put(self, receiver: int, data: bytes) -> None:
         with self._putting:
             self._store.set(self._key(self._place["rank"], receiver, self._sent[receiver]), data)
@@ -111,7 +106,7 @@ class _Relay:
         store = self._connect(False)  # A connection that waits can do nothing else.
         for number in itertools.count():
             key = self._key(sender, self._place["rank"], number)
-            self._tell({"type": "received", "from": sender, "bytes": store.get(key)})
+            self._channel.send({"type": "received", "from": sender, "bytes": store.get(key)})
             store.delete_key(key)
 
     def _show_life(self) -> None:

@@ -189,7 +189,7 @@ class SimGroup(dist.ProcessGroup):
         return self.calls.make(call, [input], [output], opts)
 
     def broadcast(self, tensors: Any, opts: Any = None, timeout: Any = None, root: int = 0) -> Any:
-        root, buffer = root or _root(opts), [self._only(tensors)]
+        root, buffer = _root(root or opts), [self._only(tensors)]
         inputs, outputs = (buffer, []) if root == self._rank else ([], buffer)
         return self.calls.make({"op": "broadcast", "root": root}, inputs, outputs, opts, buffer)
 
@@ -198,12 +198,12 @@ class SimGroup(dist.ProcessGroup):
     ) -> Any:
         call = _reducing("reduce", opts if hasattr(opts, "reduceOp") else op)
         buffer = [self._only(tensors)]
-        return self.calls.make({**call, "root": root or _root(opts)}, buffer, buffer, opts)
+        return self.calls.make({**call, "root": _root(root or opts)}, buffer, buffer, opts)
 
     def gather(
         self, outputs: Any, inputs: Any, opts: Any = None, timeout: Any = None, root: int = 0
     ) -> Any:
-        call = {"op": "gather", "root": root or _root(opts)}
+        call = {"op": "gather", "root": _root(root or opts)}
         return self.calls.make(call, [self._only(inputs)], self._list(outputs), opts)
 
     def gather_single(self, output: Any, input: Any, opts: Any = None) -> Any:
@@ -214,15 +214,15 @@ class SimGroup(dist.ProcessGroup):
     def scatter(
         self, outputs: Any, inputs: Any, opts: Any = None, timeout: Any = None, root: int = 0
     ) -> Any:
-        call = {"op": "scatter", "root": root or _root(opts)}
+        call = {"op": "scatter", "root": _root(root or opts)}
         return self.calls.make(call, self._list(inputs), [self._only(outputs)], opts)
 
     def send(self, tensors: Any, dstRank: int, tag: int) -> Any:
-        call = {"op": "send", "root": dstRank, "tag": tag}
+        call = {"op": "send", "root": int(dstRank), "tag": int(tag)}
         return self.calls.make(call, [self._only(tensors)], [], None)
 
     def recv(self, tensors: Any, srcRank: int, tag: int) -> Any:
-        call = {"op": "recv", "root": srcRank, "tag": tag}
+        call = {"op": "recv", "root": int(srcRank), "tag": int(tag)}
         return self.calls.make(call, [], [self._only(tensors)], None)
 
     def recv_anysource(self, tensors: Any, tag: int) -> Any:

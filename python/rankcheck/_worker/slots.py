@@ -36,10 +36,11 @@ class Slot:
     ) -> None:
         start = 0
         for described, tensor in zip(call["in"], inputs, strict=True):
-            described["part"] = [start, tensors.read_into(tensor, self._address + start)]
-            start += described["part"][1]
+            size = tensors.read_into(tensor, self._address + start)
+            described["part"] = self._path, start, size
+            start += size
         self._room = start
-        call["slot"], call["room"] = self._path, [start, sum(map(tensors.size_in_bytes, outputs))]
+        call["room"] = self._path, start, sum(map(tensors.size_in_bytes, outputs))
         if call["op"] == "recv":  # A short message leaves the rest as it was.
             tensors.read_into(outputs[0], self._address + start)
 

@@ -73,12 +73,12 @@ def describe_plain(buffers: Sequence[torch.Tensor]) -> list[Message] | None:
             return None
         if (dtype := each.dtype).is_complex or not each.is_contiguous():
             return None
-        described.append({"dtype": _NAMES[dtype], "shape": each.shape})
+        described.append({"dtype": _NAMES[dtype], "shape": tuple(each.shape)})
     return described
 
 
 def describe(tensor: torch.Tensor, values: bool = True) -> Message:
-    described: Message = {"dtype": _NAMES[tensor.dtype], "shape": tensor.shape}
+    described: Message = {"dtype": _NAMES[tensor.dtype], "shape": tuple(tensor.shape)}
     if values:
         described["bytes"] = read(tensor)
     if not tensor.is_contiguous():

@@ -171,9 +171,8 @@ class Driver:
     def run(self, task: Message, place: Place) -> Message:
         def make(sent: Message) -> torch.Tensor:
             dtype = tensors.DTYPES[sent["dtype"]]
-            return tensors.make(place.channel.part(sent), dtype, sent["shape"], place.device)
+            return tensors.make(sent["bytes"], dtype, sent["shape"], place.device)
 
-        # The tensors come first: their bytes are valid only until the next message.
         weight = make(task["weight"])
         nudge = make(task["nudge"]) if "nudge" in task else None
         answers: list[Message] = []

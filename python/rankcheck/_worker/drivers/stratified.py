@@ -40,7 +40,7 @@ class Driver(sampler.Driver):
 
     def _data(self, task: Message, place: Place) -> Callable[[], Message]:
         packed = task["labels"]
-        groups = memoryview(place.channel.part(packed)).cast(_FORMATS[packed["width"]])
+        groups = memoryview(packed["bytes"]).cast(_FORMATS[packed["width"]])
         labels = list(map(packed["names"].__getitem__, groups))
         plain = super()._data(task, place)
         return lambda: {**plain(), "labels": _CONTAINERS[packed["container"]](labels)}

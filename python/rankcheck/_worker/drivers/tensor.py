@@ -30,7 +30,7 @@ class View:
     """A tensor in the layout that the harness chose, and the memory around it."""
 
     def __init__(self, view: Message, place: Place) -> None:
-        self.original = place.channel.part(view)
+        self.original = view["bytes"]
         dtype = tensors.DTYPES[view["dtype"]]
         if "stride" in view:
             self.storage = tensors.make(self.original, dtype, (view["storage"],), place.device)
@@ -173,7 +173,6 @@ class Driver:
         return {"communicated": True} if place.calls_made() > before else {}
 
     def run(self, task: Message, place: Place) -> Message:
-        # The views come first: their bytes are valid only until the next message.
         calls = task["calls"]
         inputs = [_inputs(call, place) for call in calls]
         upstreams = [

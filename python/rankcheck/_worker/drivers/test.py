@@ -79,7 +79,7 @@ class Driver:
             if "value" not in sent:
                 dtype = tensors.DTYPES[sent["dtype"]]
                 inputs[name] = tensors.make(
-                    place.channel.part(sent), dtype, sent["shape"], place.device
+                    sent["bytes"], dtype, sent["shape"], place.device
                 )
             elif not declared.choices:
                 inputs[name] = sent["value"]
@@ -103,7 +103,6 @@ class Driver:
         return {"calls": observer.calls, "draws": hashlib.blake2b(draws.encode()).hexdigest()}
 
     def run(self, task: Message, place: Place) -> Message:
-        # The tensors come first: their bytes are valid only until the next message.
         runs = [
             (self._inputs(run, place), run["seed"], "watches_draws" in task) for run in task["runs"]
         ]

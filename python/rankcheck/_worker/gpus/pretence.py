@@ -100,8 +100,8 @@ def _watching() -> Iterator[None]:
         torch.Generator = real  # type: ignore[misc]
 
 
-def watching(closely: bool = True) -> contextlib.AbstractContextManager[Any]:
-    return _watching() if closely and _is_open("device") else contextlib.nullcontext()
+def watching() -> contextlib.AbstractContextManager[Any]:
+    return _watching() if _is_open("device") else contextlib.nullcontext()
 
 
 def begin(chosen: Message) -> None:
