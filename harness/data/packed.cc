@@ -64,7 +64,11 @@ Packer& Packer::text(std::string_view value) {
     valid = parse_json(to_text(value)).get<std::string>();
     value = valid;
   }
-  head('u', value.size());
+  if (valid.empty() && value.size() <= UINT8_MAX) {
+    *tag('z').extend(1) = value.size();
+  } else {
+    head('u', value.size());
+  }
   std::ranges::copy(value, reinterpret_cast<char*>(extend(value.size())));
   return *this;
 }
@@ -164,8 +168,9 @@ Ints Unpacker::integers() {
 }
 
 std::string_view Unpacker::text() {
-  expect('u');
-  const ByteSpan value = take(word());
+  const bool is_short = next_tag() == 'z';
+  expect(is_short ? 'z' : 'u');
+  const ByteSpan value = take(is_short ? take(1)[0] : word());
   return {reinterpret_cast<const char*>(value.data()), value.size()};
 }
 
@@ -210,6 +215,7 @@ Json Unpacker::json(int depth) {
       return array;
     }
     case 'u':
+    case 'z':
       return text();
     case 's': {
       const ByteSpan value = bytes();

@@ -1,6 +1,6 @@
 // Internal. The binary form of what our own processes tell each other.
 //
-// It holds what JSON does, and raw bytes. It is the part of Python's marshal format, version 2,
+// It holds what JSON does, and raw bytes. It is the part of Python's marshal format
 // that plain data needs, so a Python rank writes or reads a message in one call to C. Nothing here
 // builds an object or runs code.
 #pragma once

@@ -1,5 +1,6 @@
-// Internal. Messages between the harness and a worker. Each is an object with a "type". It is either
-// a line of JSON, or a zero byte, a length of 32 bits, and the object packed (data/packed.h).
+// Internal. Messages between the harness and a worker. Each is an object with a "type". It is
+// either a line of JSON, or a zero byte, a length of 32 bits, and the object packed
+// (data/packed.h).
 #pragma once
 
 #include <rankcheck/harness/data/descriptor.h>

@@ -34,7 +34,8 @@ RC_GTEST_PROP(Messages, SurviveAnySplit, ()) {
   const Json message = {
       {"type", "x"},
       {"text", *rc::gen::container<std::string>(rc::gen::inRange<char>(1, 127))},
-      {"numbers", {*rc::gen::arbitrary<int64_t>(), INT64_MIN, UINT64_MAX, INT32_MIN, 1LL << 31, -0.5}},
+      {"numbers",
+       {*rc::gen::arbitrary<int64_t>(), INT64_MIN, UINT64_MAX, INT32_MIN, 1LL << 31, -0.5}},
       {"rest", {nullptr, true, false, Json::object(), Json::array(), "\xc3\xa9"}},
       {"tensors", {with_bytes(arbitrary_tensor()), with_bytes(arbitrary_tensor())}}};
   const std::string bytes = encode_message(message) + encode_message(message);
@@ -68,7 +69,8 @@ TEST(Messages, ThatBreakTheProtocolAreQuoted) {
   for (const std::string& sent :
        {std::string("hello\n"), std::string("[1]\n"), encode_message(Json::array({1})),
         encode_message(Packer().open_object().text("type")), encode_message(deep.integer(0)),
-        encode_message(Packer().open_object().integer(1)), encode_message(Packer().list(1U << 30))}) {
+        encode_message(Packer().open_object().integer(1)),
+        encode_message(Packer().list(1U << 30))}) {
     MessageReader reader;
     reader.feed(sent);
     EXPECT_THROW(reader.next(), ProtocolError) << sent;

@@ -8,7 +8,7 @@ Background::Background(std::vector<Queue> queues, RunOptions options)
   std::ranges::stable_sort(queues_, std::greater(), [](const Queue& queue) {
     return queue.jobs.size() * queue.pool->size();
   });
-  while (std::ssize(threads_) < std::min(options_.at_once, std::ssize(queues_)))
+  while (threads_.size() < lanes())
     threads_.push_back(std::async(std::launch::async, &Background::work, this, threads_.size()));
 }
 
@@ -18,12 +18,12 @@ void Background::wait() {
 }
 
 void Background::work(size_t lane) {
-  const cpu_set_t all = own_cores();
-  const cpu_set_t share = getenv("NOPIN") ? all : share_of(all, lane, std::min<size_t>(options_.at_once, queues_.size()));
-  keep_to(share, 0);
+  const Lane whole;
+  const Lane own = whole.share(lane, lanes());
+  own.admit(0);
   for (size_t index = next_++; index < queues_.size() && !is_called_off_; index = next_++) {
     const auto& [pool, jobs, runs] = queues_[index];
-    pool->keep_to(share);
+    pool->move_to(own);
     pool->announce(jobs, options_);
     for (size_t at = 0; at < jobs.size() && !is_called_off_ && pool->usable(); ++at) {
       Run run = pool->run(*jobs[at], options_);
@@ -31,7 +31,7 @@ void Background::work(size_t lane) {
       if (run.any(Ending::kHung) || run.any(Ending::kCrashed)) is_called_off_ = true;
       *runs[at] = std::move(run);
     }
-    pool->keep_to(all);
+    pool->move_to(whole);
   }
 }
 

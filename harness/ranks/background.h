@@ -18,13 +18,14 @@ struct Queue {
 // A queue ends early if its pool becomes unusable, and all do once a rank hangs or crashes.
 class Background {
  public:
-  // `options.at_once` queues run at a time.
+  // `options.at_once` queues run at a time, each on its own share of the cores.
   Background(std::vector<Queue> queues, RunOptions options);
 
   // Throws what a pool threw.
   void wait();
 
  private:
+  size_t lanes() const { return std::min<size_t>(options_.at_once, queues_.size()); }
   void work(size_t lane);
 
   std::vector<Queue> queues_;

@@ -62,7 +62,8 @@ void serve_as_host(const std::function<Loaded(const Json& request)>& load) {
 
 Json attempt(const std::function<Json()>& task) {
   try {
-    Json ending = {{"type", "returned"}};
+    Json ending;
+    ending.emplace("type", "returned");
     ending.emplace("result", task());
     return ending;
   } catch (const Raised& error) {

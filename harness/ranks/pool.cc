@@ -26,7 +26,8 @@ bool none_left(const std::vector<Peer*>& peers) {
 }
 
 // A rank takes its turn in each of these jobs, one after another.
-void hand_out(std::span<const Job* const> jobs, const RunOptions& options, size_t rank, Peer& peer) {
+void hand_out(std::span<const Job* const> jobs, const RunOptions& options, size_t rank,
+              Peer& peer) {
   Packer request;
   request.open_object().text("type").text("run").text("trace").json(options.trace);
   request.text("poison").json(options.poison).text("turns").list(jobs.size());
@@ -141,9 +142,9 @@ void Pool::announce(std::span<const Job* const> jobs, const RunOptions& options)
   announced_ = jobs.size();
 }
 
-void Pool::keep_to(const cpu_set_t& cores) const {
+void Pool::move_to(const Lane& lane) const {
   for (const RankProcess& rank : ranks_) {
-    if (rank.pid > 0) harness::keep_to(cores, rank.pid);
+    if (rank.pid > 0) lane.admit(rank.pid);
   }
 }
 

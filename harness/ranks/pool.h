@@ -3,7 +3,7 @@
 #pragma once
 
 #include <rankcheck/harness/model/observation.h>
-#include <rankcheck/harness/process/cores.h>
+#include <rankcheck/harness/process/lane.h>
 #include <rankcheck/harness/ranks/host.h>
 
 namespace rankcheck::harness {
@@ -32,7 +32,7 @@ class Pool {
   // waiting for the others or for us. run() must follow for each, with the same options.
   void announce(std::span<const Job* const> jobs, const RunOptions& options);
 
-  void keep_to(const cpu_set_t& cores) const;
+  void move_to(const Lane& lane) const;
 
   // False once a run has left the processes unfit for another.
   bool usable() const { return usable_; }

@@ -204,7 +204,8 @@ Ints Cases::random_point() {
 
 Ints Cases::greedy_point(const Aim& aim) {
   Ints point = random_point();
-  std::vector<Value> chosen = aim.values;
+  std::vector<size_t> chosen;
+  for (const Value& each : aim.values) chosen.push_back(pairs_.position(each));
   const auto first = static_cast<size_t>(draw_.uniform(0, std::ssize(point) - 1));
   for (size_t turn = 0; turn < point.size(); ++turn) {
     const size_t field = (first + turn) % point.size();
@@ -219,7 +220,7 @@ Ints Cases::greedy_point(const Aim& aim) {
         point[field] = value;
       }
     }
-    chosen.push_back({field, point[field]});
+    chosen.push_back(pairs_.position({field, point[field]}));
   }
   return point;
 }

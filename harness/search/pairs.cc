@@ -8,24 +8,19 @@ constexpr int64_t kGainOfAValue = 1000;
 }  // namespace
 
 Pairs::Pairs(const Space& space, const std::vector<Ints>& values) : space_(space) {
-  for (size_t field = 0; field < values.size(); ++field) {
-    for (const int64_t value : values[field]) {
-      if (values[field].size() > 1) all_.push_back({field, value});
-    }
+  for (const Ints& each : values) {
+    starts_.push_back(all_.size());
+    if (each.size() > 1) all_.insert(all_.end(), each.begin(), each.end());
   }
-  std::ranges::sort(all_);
+  starts_.push_back(all_.size());
   had_.resize(all_.size() * all_.size());
 }
 
 size_t Pairs::position(Value value) const {
-  const auto found = std::ranges::lower_bound(all_, value);
-  return found != all_.end() && *found == value ? found - all_.begin() : all_.size();
-}
-
-bool Pairs::has(Value a, Value b) const {
-  const size_t first = position(a);
-  const size_t second = position(b);
-  return std::max(first, second) == all_.size() || had_[cell(first, second)];
+  for (size_t at = starts_[value.field]; at < starts_[value.field + 1]; ++at) {
+    if (all_[at] == value.value) return at;
+  }
+  return all_.size();
 }
 
 bool Pairs::hides_others(Value value) const {
@@ -64,9 +59,10 @@ int64_t Pairs::gain(const std::any& typed, const std::vector<Value>& wanted) con
   return gain;
 }
 
-int64_t Pairs::gain(Value value, const std::vector<Value>& chosen) const {
-  return (has(value, value) ? 0 : kGainOfAValue) +
-         std::ranges::count_if(chosen, [&](Value other) { return !has(value, other); });
+int64_t Pairs::gain(Value value, const std::vector<size_t>& chosen) const {
+  const size_t own = position(value);
+  return (has(own, own) ? 0 : kGainOfAValue) +
+         std::ranges::count_if(chosen, [&](size_t other) { return !has(own, other); });
 }
 
 void Pairs::add(const std::any& typed) {

@@ -10,7 +10,7 @@ namespace {
 // Most faults show in the first few cases. A batch grows with the row of passes before it, so a
 // failure wastes at most about as much as was done until then.
 constexpr int64_t kLeastPasses = 12;
-constexpr int64_t kLargestBatch = 64;
+constexpr int64_t kLargestBatch = 128;
 constexpr int64_t kMostAtOnce = 4;
 constexpr int64_t kMaxWorldAhead = 16;
 

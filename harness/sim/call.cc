@@ -47,8 +47,9 @@ constexpr Members<Ints> kLists = {{"after", &Call::after},
                                   {"out_splits", &Call::out_splits}};
 // Each is true if it is there at all.
 constexpr Members<bool> kFlags = {
-    {"gloo", &Call::stays_on_gloo}, {"sparse", &Call::is_sparse}, {"again", &Call::is_second_wait},
-    {"eager", &Call::is_eager},     {"moved", &Call::has_moved},  {"misguessed", &Call::is_misguessed}};
+    {"gloo", &Call::stays_on_gloo},   {"sparse", &Call::is_sparse},
+    {"again", &Call::is_second_wait}, {"eager", &Call::is_eager},
+    {"moved", &Call::has_moved},      {"misguessed", &Call::is_misguessed}};
 
 template <typename T>
 T* member_named(std::string_view key, Members<T> members, Call& call) {

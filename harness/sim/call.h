@@ -81,7 +81,7 @@ struct Call {
   bool tensor_form = false;  // one buffer in place of a list with one for each rank
   std::string group;         // tells groups with the same members apart
   Ints members;              // empty for all ranks
-  int64_t size = 0;              // of the group
+  int64_t size = 0;          // of the group
   int64_t group_rank = 0;
   int64_t root = 0;  // a rank of the group; for send and recv, the other end, or -1 for any
   int64_t tag = 0;
@@ -94,7 +94,7 @@ struct Call {
   Ints out_splits;
   std::string where;                       // only when tracing
   std::optional<std::span<uint8_t>> room;  // for its outputs, if it came in a slot
-  int64_t events = 0;                          // that a script's rank had told of before it
+  int64_t events = 0;                      // that a script's rank had told of before it
 
   Backend backend = Backend::kGloo;
   // The subject chose Gloo for this group, so the call would be Gloo's on a cluster too.
@@ -103,12 +103,12 @@ struct Call {
   Names coalesced;               // the dtypes of all the calls that were made as one
   std::optional<int64_t> batch;  // the same for the calls of one batch_isend_irecv
   Ints after;                    // the calls that the rank has waited for since its last
-  bool is_second_wait = false;           // no new call, but a finished one that is waited for again
-  bool is_eager = false;                 // the group was made with a device_id
+  bool is_second_wait = false;   // no new call, but a finished one that is waited for again
+  bool is_eager = false;         // the group was made with a device_id
   int64_t node = 0;
   std::optional<int64_t> gpu;  // the one that it runs on, if that is known
-  bool has_moved = false;              // the group's last call on this rank ran on another GPU
-  bool is_misguessed = false;          // a barrier whose GPU is a guess, and is not the current one
+  bool has_moved = false;      // the group's last call on this rank ran on another GPU
+  bool is_misguessed = false;  // a barrier whose GPU is a guess, and is not the current one
   int64_t record = 0;          // its place among the rank's calls
 
  private:

@@ -69,7 +69,7 @@ void Hub::receive(int rank, Json& message) {
   }
 }
 
-void Hub::post(Call call) {
+void Hub::post(Call&& call) {
   if (const Rule* rule = refusal(call)) {
     (call.backend == Backend::kNccl ? run_.nccl_refusal : run_.refusal) = rule->id;
     const char* by = call.backend == Backend::kNccl ? "NCCL refuses " : "";
@@ -97,7 +97,7 @@ void Hub::meet(const std::vector<Call>& calls) {
 void Hub::complete(const Call& call, Json result) {
   Member& member = ranks_[call.rank];
   const int64_t recorded = std::ssize(member.last_calls) - (member.calls_made - call.record);
-  if (recorded >= 0) member.last_calls[recorded].met = true;
+  if (recorded >= 0) std::next(member.last_calls.begin(), recorded)->met = true;
   result.emplace("id", call.id);
   member.results.push_back(std::move(result));
   if (member.wait) member.wait->hear_of(call.id);
@@ -113,7 +113,8 @@ std::vector<std::pair<int, Json>> Hub::step(bool any_running) {
     for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
       Member& member = ranks_[rank];
       if (!member.wait || !may_go(member)) continue;
-      Json reply = {{"type", type}};
+      Json reply;
+      reply.emplace("type", type);
       reply.emplace("results", std::exchange(member.results, Json::array()));
       replies.emplace_back(rank, std::move(reply));
       member.wait.reset();

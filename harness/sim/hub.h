@@ -51,11 +51,11 @@ class Hub {
     Json results = Json::array();
     int64_t store_writes_seen = 0;
     bool has_threads = false;  // It has ended, but they may still make calls.
-    std::deque<CallRecord> last_calls;
+    std::list<CallRecord> last_calls;
     int64_t calls_made = 0;
   };
 
-  void post(Call call);
+  void post(Call&& call);
   void meet(const std::vector<Call>& calls);
   void complete(const Call& call, Json result);
   void explain_stop();

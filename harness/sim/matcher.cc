@@ -27,7 +27,7 @@ bool belong_together(const Call& a, const Call& b) {
 
 }  // namespace
 
-void Matcher::queue(Call call) {
+void Matcher::queue(Call&& call) {
   if (is_local(call)) {
     --open_;
     streams_.finish(call);
@@ -54,8 +54,9 @@ bool Matcher::is_lost(const Call& call) const {
 }
 
 void Matcher::match_collectives(Queues& queues) {
-  while (!mismatch_ && std::ranges::none_of(queues.collectives, &std::deque<Call>::empty)) {
+  while (!mismatch_ && std::ranges::none_of(queues.collectives, &std::list<Call>::empty)) {
     std::vector<Call> calls;
+    calls.reserve(queues.collectives.size());
     for (auto& queue : queues.collectives) {
       calls.push_back(std::move(queue.front()));
       queue.pop_front();

@@ -17,7 +17,7 @@ class Matcher {
       : streams_(world), meet_(std::move(meet)), skip_(std::move(skip)) {}
 
   // Takes a call that its backend does not refuse.
-  void post(Call call) {
+  void post(Call&& call) {
     ++open_;
     streams_.post(std::move(call));
   }
@@ -35,12 +35,12 @@ class Matcher {
 
  private:
   struct Queues {
-    std::vector<std::deque<Call>> collectives;  // for each member
+    std::vector<std::list<Call>> collectives;  // for each member
     std::list<Call> sends;
     std::list<Call> receives;
   };
 
-  void queue(Call call);
+  void queue(Call&& call);
   void finish(const std::vector<Call>& calls);
   bool is_lost(const Call& call) const;
   void match_collectives(Queues& queues);

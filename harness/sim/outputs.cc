@@ -47,6 +47,9 @@ class Outlet {
     length_ += piece.size();
   }
   void join(const Pieces& pieces) {
+    size_t size = 0;
+    for (const Piece piece : pieces) size += piece.size();
+    if (!room_) bytes_.reserve(size);
     for (const Piece piece : pieces) add(piece);
   }
   Json result() && {

@@ -9,7 +9,7 @@ const char* connecting_rule(const Call& call) {
 
 }  // namespace
 
-void Streams::post(Call call) {
+void Streams::post(Call&& call) {
   Rank& rank = ranks_[call.rank];
   rank.unfinished.insert(call.id);
   rank.unmade.push_back(std::move(call));
@@ -20,7 +20,7 @@ void Streams::finish(const Call& call) {
   ranks_[call.rank].running.erase(call.id);
 }
 
-void Streams::enqueue(Rank& rank, Call call, std::vector<Call>& started) {
+void Streams::enqueue(Rank& rank, Call&& call, std::vector<Call>& started) {
   Communicator communicator{call.group_key(), {}};
   if (call.op == Op::kNewGroup) {
     if (!call.is_eager && !absent_.contains(communicator)) {
@@ -50,13 +50,13 @@ bool Streams::make_calls(Rank& rank, std::vector<Call>& started) {
   const auto is_unfinished = [&](int64_t id) { return rank.unfinished.contains(id); };
   while (!rank.unmade.empty() && (rank.awaited == nullptr || rank.awaited->empty()) &&
          std::ranges::none_of(rank.unmade.front().after, is_unfinished)) {
-    Call call = std::move(rank.unmade.front());
-    rank.unmade.pop_front();
+    Call& call = rank.unmade.front();
     if (call.backend == Backend::kNccl) {
       enqueue(rank, std::move(call), started);
     } else {
       started.push_back(std::move(call));
     }
+    rank.unmade.pop_front();
   }
   return rank.unmade.size() < before;
 }
@@ -85,6 +85,8 @@ const char* Streams::obstacle(const Rank& rank, std::list<Queued>::const_iterato
 
 std::vector<Call> Streams::start() {
   std::vector<Call> started;
+  started.reserve(
+      std::ranges::count_if(ranks_, [](const Rank& rank) { return !rank.unmade.empty(); }));
   for (bool moved = true; std::exchange(moved, false);) {
     for (Rank& rank : ranks_) moved = make_calls(rank, started) || moved;
   }

@@ -6,7 +6,6 @@
 
 #include <rankcheck/harness/sim/call.h>
 
-#include <deque>
 #include <list>
 #include <map>
 #include <set>
@@ -18,7 +17,7 @@ class Streams {
   explicit Streams(size_t world) : ranks_(world) {}
 
   // In each rank's own order. A call is not made before those in its `after` have finished.
-  void post(Call call);
+  void post(Call&& call);
   // The calls that start now.
   std::vector<Call> start();
   void finish(const Call& call);
@@ -43,7 +42,7 @@ class Streams {
     const char* rule = nullptr;
   };
   struct Rank {
-    std::deque<Call> unmade;
+    std::list<Call> unmade;
     std::list<Queued> queued;
     std::map<int64_t, Use> running;
     std::set<int64_t> unfinished;
@@ -53,7 +52,7 @@ class Streams {
   };
 
   bool make_calls(Rank& rank, std::vector<Call>& started);
-  void enqueue(Rank& rank, Call call, std::vector<Call>& started);
+  void enqueue(Rank& rank, Call&& call, std::vector<Call>& started);
   const char* obstacle(const Rank& rank, std::list<Queued>::const_iterator queued) const;
 
   std::vector<Rank> ranks_;

@@ -7,7 +7,8 @@
 namespace rankcheck::native {
 namespace {
 
-void pack_buffer(const at::Tensor& tensor, const reference::Bytes* values, harness::Packer& packer) {
+void pack_buffer(const at::Tensor& tensor, const reference::Bytes* values,
+                 harness::Packer& packer) {
   packer.open_object().text("dtype").text(name_of(tensor.scalar_type()));
   packer.text("shape").integers(tensor.sizes());
   if (values != nullptr) packer.text("bytes").bytes(*values);

@@ -44,7 +44,8 @@ class SimLink {
     std::vector<at::Tensor> in;
     std::vector<at::Tensor> out;
     std::vector<uint8_t> before;  // what a receive holds where a short message does not reach
-    std::vector<std::vector<uint8_t>> snapshots;  // of `in`, to see whether it changes before the wait
+    std::vector<std::vector<uint8_t>>
+        snapshots;  // of `in`, to see whether it changes before the wait
   };
 
   void add_news(Json& message);

@@ -43,7 +43,8 @@ Relay::Relay(const Launcher& launcher, const Names& command, double patience, do
 void Relay::send(int to, const Json& message) {
   if (is_lost(to)) return;
   const std::string bytes = encode_message(message);
-  channel_.post({{"type", "send"}, {"to", to}, {"bytes", Json::binary({bytes.begin(), bytes.end()})}});
+  channel_.post(
+      {{"type", "send"}, {"to", to}, {"bytes", Json::binary({bytes.begin(), bytes.end()})}});
   while (channel_.has_unsent() && !is_lost(to)) listen(after(1));
 }
 

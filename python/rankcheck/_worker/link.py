@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import _thread
 import contextlib
-import ctypes
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -16,10 +15,9 @@ from typing import NoReturn
 
 import torch
 
-from . import slots, tensors, threads, where
+from . import buffers, slots, tensors, threads, where
+from .buffers import Tensors
 from .channel import Channel, Message, pack
-
-Tensors = Sequence[torch.Tensor]
 
 # Past this many calls that nobody waits for, the oldest are finished, so that memory stays flat.
 _MAX_OPEN = 512
@@ -75,44 +73,6 @@ class Posted:
             self._link.dropped.append(self.number)
 
 
-def _unfilled(tensor: torch.Tensor) -> bytes:
-    """All ones is NaN or -1."""
-    return (b"\x01" if tensor.dtype is torch.bool else b"\xff") * tensors.size_in_bytes(tensor)
-
-
-def _poison(tensor: torch.Tensor) -> None:
-    if tensor.is_contiguous() and tensor.dtype is not torch.bool:
-        ctypes.memset(tensor.data_ptr(), 0xFF, tensors.size_in_bytes(tensor))
-    else:
-        tensors.write(tensor, _unfilled(tensor))
-
-
-def _fill(outputs: Tensors, data: bytes, before: list[bytes]) -> None:
-    start = 0
-    for index, tensor in enumerate(outputs):
-        end = start + tensors.size_in_bytes(tensor)
-        if end == start:
-            continue
-        part = data[start:end]
-        if len(data) < end:
-            part += (before[index] if before else _unfilled(tensor))[len(part) :]
-        tensors.write(tensor, part)
-        start = end
-
-
-def _contents(buffers: Tensors) -> list[bytes]:
-    """Of a large tensor, only a sample."""
-
-    def sample(tensor: torch.Tensor) -> torch.Tensor:
-        step = 64 * tensors.size_in_bytes(tensor) // slots.LEAST_BYTES
-        return tensor.detach().reshape(-1)[:: step | 1] if step > 64 else tensor
-
-    # Sharded training frees a tensor's memory and keeps the tensor.
-    return [
-        tensors.read(sample(each)) if each.untyped_storage().nbytes() else b"" for each in buffers
-    ]
-
-
 class Link:
     def __init__(self, channel: Channel, stamp: Callable[[], Message] | None = None) -> None:
         """`stamp` is for a script's rank. It gives what each call must also say."""
@@ -134,7 +94,7 @@ class Link:
     def begin(self, trace: bool, poison: bool) -> None:
         self._trace = trace
         self._poison = poison
-        self._unsent: list[Message] = []
+        self._unsent: list[bytes] = []
         self._waited: list[int] = []
         self.dropped: list[int] = []
         self.has_stored = False
@@ -156,7 +116,8 @@ class Link:
                 self._turn.wait_for(lambda: not self._is_talking)
             if self._awaited:
                 self._findings["retire"] = True
-        self._give_up()
+        if self._open:
+            self._give_up()
         if "where" in self._findings or "unmodelled" in self._findings:
             ending = {"type": "abandoned"}
         return {**ending, **self._news(), **self._findings}
@@ -202,27 +163,65 @@ class Link:
         if self._trace:
             call["where"] = where.here()
         with self._lock:
-            call["id"] = self._calls_made
-            self._calls_made += 1
-            posted = self._open[call["id"]] = Posted(self, call, inputs, outputs)
+            number = self._number(call)
+            posted = self._open[number] = Posted(self, call, inputs, outputs)
             posted.slot = slot
             if call["op"] == "recv" and not slot:
-                posted.before = _contents(outputs)
+                posted.before = buffers.contents(outputs)
             if is_async and self._poison:
                 for tensor in outputs:
-                    _poison(tensor)
+                    buffers.poison(tensor)
                 if self._trace:
                     self._findings["poisoned"] = True
             if is_async:
-                posted.snapshots = _contents(inputs)
-            if self._waited:
-                call["after"], self._waited = self._waited, []
-            self._unsent.append(call)
+                posted.snapshots = buffers.contents(inputs)
         return posted
+
+    def carry_out(self, call: Message, inputs: Tensors, outputs: Tensors) -> bool:
+        """Makes a call on plain tensors and waits for it, if nothing else is going on.
+
+        Most calls are such, and need none of the bookkeeping for threads and open calls.
+        """
+        if self._open or self._is_over or self._trace or self._stamp or _thread._count():
+            return False
+        sizes = [*map(tensors.size_in_bytes, outputs)]
+        if sum(map(tensors.size_in_bytes, inputs), sum(sizes)) >= slots.LEAST_BYTES:
+            return False
+        for described, tensor in zip(call["in"], inputs):  # noqa: B905
+            described["bytes"] = tensors.read(tensor)
+        with self._lock:
+            number = self._number(call)
+            self._channel.send({"type": "wait", "ids": (number,), **self._news()})
+            reply = self._channel.receive()
+            self._waited.append(number)
+        if reply["type"] == "abandon":
+            self._abandon()
+            raise Abandoned
+        for result in reply["results"]:
+            if result["id"] != number:
+                continue
+            if "error" in result:
+                raise RuntimeError(result["error"])
+            if "bytes" in result:
+                buffers.fill_plain(outputs, sizes, result["bytes"])
+        return True
+
+    def _number(self, call: Message) -> int:
+        """Puts the call among those that go to the hub with the next message."""
+        number = call["id"] = self._calls_made
+        self._calls_made += 1
+        if self._waited:
+            call["after"], self._waited = self._waited, []
+        self._unsent.append(pack(call))
+        return number
+
+    def _abandon(self) -> None:
+        self._findings["where"] = where.here() or where.on_main_thread()
+        self._is_over = True
 
     def _make_room(self) -> None:
         if len(self._unsent) >= _MAX_OPEN // 4:
-            self.give_way(self._unsent[-1]["id"])
+            self.give_way(self._calls_made - 1)
         oldest = next(iter(self._open.values()))
         if oldest.result is not None:
             self.settle(oldest, was_awaited=False)
@@ -235,13 +234,13 @@ class Link:
             result = posted.result or {}
             posted.error, posted.source = result.get("error", ""), result.get("source", -1)
             if posted.snapshots and not posted.error:
-                now = _contents(posted.inputs)
+                now = buffers.contents(posted.inputs)
                 if any(new and new != old for new, old in zip(now, posted.snapshots, strict=True)):
                     self._findings["race"] = posted.op
             if posted.slot and "length" in result:
                 posted.slot.empty(posted.outputs, result["length"], posted.op == "recv")
             if "bytes" in result:
-                _fill(posted.outputs, result["bytes"], posted.before)
+                buffers.fill(posted.outputs, result["bytes"], posted.before)
             if was_awaited:
                 self._waited.append(posted.number)
             callbacks = self._close(posted)
@@ -261,6 +260,8 @@ class Link:
     def _give_up(self) -> None:
         """Closes all calls. Their futures fail, which frees the threads that wait for them."""
         for posted in list(self._open.values()):
+            if posted.slot and posted.result is None:
+                self._findings["retire"] = True  # The hub may yet write to the slot.
             posted.error = "the run is over" if posted.callbacks else ""
             for callback in self._close(posted):
                 with contextlib.suppress(BaseException):
@@ -311,7 +312,7 @@ class Link:
     def _news(self) -> Message:
         news: Message = {}
         if self._unsent:
-            news["calls"], self._unsent = b"".join(map(pack, self._unsent)), []
+            news["calls"], self._unsent = b"".join(self._unsent), []
         if self.dropped:
             news["dropped"], self.dropped = self.dropped, []
         if self.has_stored:
@@ -344,8 +345,7 @@ class Link:
             self._channel.send(message)
             reply = self._channel.receive()
             if reply["type"] == "abandon":
-                self._findings["where"] = where.here() or where.on_main_thread()
-                self._is_over = True
+                self._abandon()
             for result in reply.get("results", ()):
                 if posted := self._open.get(result["id"]):
                     posted.result = result

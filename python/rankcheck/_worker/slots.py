@@ -49,8 +49,8 @@ class Slot:
         if not keeps_rest:
             ctypes.memset(address + length, 0xFF, sum(map(tensors.size_in_bytes, outputs)) - length)
         for tensor in outputs:
-            tensors.write(tensor, address)
-            address += tensors.size_in_bytes(tensor)
+            start, address = address, address + tensors.size_in_bytes(tensor)
+            tensors.write(tensor, tensors.MEMORY[start:address])
 
     def release(self) -> None:
         _free[len(self._map)].append(self)

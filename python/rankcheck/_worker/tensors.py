@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import sys
 from collections.abc import Callable, Sequence
 
 import torch
@@ -13,6 +14,10 @@ from .channel import Message
 _CPU = torch.device("cpu")
 _NAMES = {d: str(d)[6:] for d in vars(torch).values() if isinstance(d, torch.dtype)}
 DTYPES = {name: dtype for dtype, name in _NAMES.items()}
+_REAL_NAMES = {dtype: name for dtype, name in _NAMES.items() if not dtype.is_complex}
+
+# All of memory, by address. A slice of it is several times as quick as a call through ctypes.
+MEMORY = memoryview((ctypes.c_char * sys.maxsize).from_address(0)).cast("B")
 
 
 # Torch 2.0 lacks the quicker `nbytes`.
@@ -23,6 +28,12 @@ size_in_bytes: Callable[[torch.Tensor], int] = (
 )
 
 
+def _span(tensor: torch.Tensor) -> memoryview:
+    """The memory of a contiguous tensor on the CPU, which must outlive it."""
+    start = tensor.data_ptr()
+    return MEMORY[start : start + size_in_bytes(tensor)]
+
+
 def _in_order(tensor: torch.Tensor) -> torch.Tensor:
     if not (tensor.is_contiguous() and tensor.is_cpu) or tensor.is_neg():
         return tensor.detach().cpu().resolve_neg().contiguous()
@@ -31,13 +42,13 @@ def _in_order(tensor: torch.Tensor) -> torch.Tensor:
 
 def read(tensor: torch.Tensor) -> bytes:
     tensor = _in_order(tensor)
-    return ctypes.string_at(tensor.data_ptr(), size_in_bytes(tensor))
+    return _span(tensor).tobytes()
 
 
 def read_into(tensor: torch.Tensor, address: int) -> int:
     """Returns the number of bytes."""
     tensor = _in_order(tensor)
-    ctypes.memmove(address, tensor.data_ptr(), size_in_bytes(tensor))
+    MEMORY[address : address + size_in_bytes(tensor)] = _span(tensor)
     return size_in_bytes(tensor)
 
 
@@ -45,16 +56,14 @@ def make(
     data: bytes, dtype: torch.dtype, shape: Sequence[int], device: torch.device = _CPU
 ) -> torch.Tensor:
     tensor = torch.empty(shape, dtype=dtype, device=_CPU)
-    if len(data) != size_in_bytes(tensor):
-        raise ValueError("the bytes do not fit the shape")
-    ctypes.memmove(tensor.data_ptr(), data, len(data))
+    _span(tensor)[:] = data
     return tensor if device == _CPU else tensor.to(device)
 
 
-def write(tensor: torch.Tensor, data: bytes | int) -> None:
-    """`tensor` is on the CPU. `data` has its size, or is the address of as many bytes."""
+def write(tensor: torch.Tensor, data: bytes | memoryview) -> None:
+    """`tensor` is on the CPU, and `data` has its size."""
     if tensor.is_contiguous():
-        ctypes.memmove(tensor.data_ptr(), data, size_in_bytes(tensor))
+        _span(tensor)[:] = data
         return
     source = torch.empty(tensor.shape, dtype=tensor.dtype, device=_CPU)
     write(source, data)
@@ -71,9 +80,9 @@ def describe_plain(buffers: Sequence[torch.Tensor]) -> list[Message] | None:
     for each in buffers:
         if not (type(each) is torch.Tensor and each.is_cpu and each.layout is torch.strided):
             return None
-        if (dtype := each.dtype).is_complex or not each.is_contiguous():
+        if not ((dtype := _REAL_NAMES.get(each.dtype)) and each.is_contiguous()):
             return None
-        described.append({"dtype": _NAMES[dtype], "shape": tuple(each.shape)})
+        described.append({"dtype": dtype, "shape": tuple(each.shape)})
     return described
 
 

@@ -24,6 +24,7 @@ _OFFERS = {
 # A result past these is wrong whatever it holds, so only its shape is sent.
 _MAX_SLOTS = 2048
 _MAX_ELEMENTS = 1 << 24
+_NO_MODE = contextlib.nullcontext()
 
 
 class View:
@@ -49,9 +50,7 @@ class View:
 
     def track(self) -> None:
         """Makes the tensor the output of an earlier step, as it is in training."""
-        self.leaf = tensors.make(
-            tensors.read(self.tensor), self.tensor.dtype, self.tensor.shape, self.tensor.device
-        )
+        self.leaf = self.tensor.clone(memory_format=torch.contiguous_format)
         self.tensor.copy_(self.leaf.requires_grad_())
 
     def describe(self) -> Message:
@@ -129,7 +128,7 @@ def _mode(call: Message, place: Place) -> contextlib.AbstractContextManager[Any]
     mode = call.get("mode")
     if mode == "autocast":
         return torch.autocast(place.device.type, torch.bfloat16)
-    return getattr(torch, mode)() if mode else contextlib.nullcontext()
+    return getattr(torch, mode)() if mode else _NO_MODE
 
 
 def _inputs(call: Message, place: Place) -> list[View]:

@@ -78,9 +78,7 @@ class Driver:
         for (name, declared), sent in zip(self._test.inputs.items(), run["inputs"], strict=True):
             if "value" not in sent:
                 dtype = tensors.DTYPES[sent["dtype"]]
-                inputs[name] = tensors.make(
-                    sent["bytes"], dtype, sent["shape"], place.device
-                )
+                inputs[name] = tensors.make(sent["bytes"], dtype, sent["shape"], place.device)
             elif not declared.choices:
                 inputs[name] = sent["value"]
             else:
