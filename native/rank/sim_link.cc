@@ -7,11 +7,10 @@
 namespace rankcheck::native {
 namespace {
 
-void pack_buffer(const at::Tensor& tensor, const reference::Bytes* values,
-                 harness::Packer& packer) {
+void pack_buffer(const at::Tensor& tensor, bool with_values, harness::Packer& packer) {
   packer.open_object().text("dtype").text(name_of(tensor.scalar_type()));
   packer.text("shape").integers(tensor.sizes());
-  if (values != nullptr) packer.text("bytes").bytes(*values);
+  if (with_values) packer.text("bytes").bytes(bytes_of(tensor));
   if (!tensor.is_contiguous()) packer.text("stride").integers(tensor.strides());
   packer.close_object();
 }
@@ -80,24 +79,25 @@ int64_t SimLink::post(const Json& call, std::vector<at::Tensor> in, std::vector<
   if (!std::ranges::all_of(in, is_plain) || !std::ranges::all_of(out, is_plain))
     unmodelled("a tensor that is sparse or not on the CPU");
   Open open{call.value("members", Json()), call["op"], std::move(in), std::move(out)};
-  for (const at::Tensor& tensor : open.in) open.snapshots.push_back(bytes_of(tensor));
   if (open.op == "recv" && !open.out.empty()) open.before = bytes_of(open.out[0]);
+
+  const int64_t id = next_id_++;
+  unsent_.open_object().fields(call).text("id").integer(id).text("in").list(open.in.size());
+  for (const at::Tensor& tensor : open.in) pack_buffer(tensor, true, unsent_);
+  unsent_.text("out").list(open.out.size());
+  for (const at::Tensor& tensor : open.out) pack_buffer(tensor, false, unsent_);
+  if (!waited_.empty()) unsent_.text("after").integers(waited_);
+  waited_.clear();
+  if (trace_) unsent_.text("where").text(source_line_here());
+  unsent_.close_object();
+
   for (const at::Tensor& tensor : open.out) {
     // All ones is NaN or -1.
     const uint8_t poison = tensor.scalar_type() == at::kBool ? 1 : 0xFF;
     if (poison_) overwrite(tensor, std::vector<uint8_t>(tensor.nbytes(), poison).data());
   }
   if (trace_ && poison_) findings_["poisoned"] = true;
-
-  const int64_t id = next_id_++;
-  unsent_.open_object().fields(call).text("id").integer(id).text("in").list(open.in.size());
-  for (size_t i = 0; i < open.in.size(); ++i) pack_buffer(open.in[i], &open.snapshots[i], unsent_);
-  unsent_.text("out").list(open.out.size());
-  for (const at::Tensor& tensor : open.out) pack_buffer(tensor, nullptr, unsent_);
-  if (!waited_.empty()) unsent_.text("after").integers(waited_);
-  waited_.clear();
-  if (trace_) unsent_.text("where").text(source_line_here());
-  unsent_.close_object();
+  for (const at::Tensor& tensor : open.in) open.snapshots.push_back(bytes_of(tensor));
   open_.emplace(id, std::move(open));
   return id;
 }
