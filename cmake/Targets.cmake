@@ -128,6 +128,8 @@ function(rankcheck_python_tests)
     foreach(test ${tests})
       add_test(NAME ${test} COMMAND ${Python_EXECUTABLE} -m pytest -q ${test}
                WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+      # Conda's OpenMP would set itself up again in each of thousands of forks, which use one thread.
+      set_tests_properties(${test} PROPERTIES ENVIRONMENT KMP_INIT_AT_FORK=FALSE)
       set_tests_properties(${test} PROPERTIES ENVIRONMENT_MODIFICATION
         "PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin;PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
     endforeach()

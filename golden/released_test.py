@@ -8,12 +8,12 @@ written, but for the checkout's folder, which was cut from their source lines.
 import json
 import os
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 import rankcheck
+from rankcheck._bench import served
 
 RELEASED = Path(__file__).resolve().with_name("released")
 PROPERTIES = RELEASED.parents[1] / "properties"
@@ -34,6 +34,13 @@ COUNTEREXAMPLES = {
 RECORDINGS = {"gather": ("pad_and_trim", "Summing"), "sampler": ("Strided", "Affine")}
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _with_our_python3():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+        yield
+
+
 def load(path):
     return json.loads(path.read_text())
 
@@ -44,14 +51,7 @@ def subject(folder, module, name):
 
 def run(folder, *words, code):
     """The JSON report of a command that must end with `code`."""
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"  # For `python3`.
-    done = subprocess.run(
-        [shutil.which("rankcheck"), *words, "--json", folder / "report.json"],
-        cwd=folder,
-        env={**os.environ, "PATH": path},
-        capture_output=True,
-        text=True,
-    )
+    done = served.run(*words, "--json", folder / "report.json", cwd=folder)
     assert done.returncode == code, done.stdout + done.stderr
     return load(folder / "report.json")
 

@@ -43,7 +43,11 @@ Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout, Spare
   Json request = {
       {"type", "load"}, {"subject", subject.name}, {"arguments", to_text(subject.arguments)}};
   request.update(subject.load);
-  if (spares_ != nullptr) request["is_spared"] = true;
+  if (spares_ != nullptr) {
+    request["is_spared"] = true;
+    const std::string folder = std::filesystem::current_path();
+    request["folder"] = Json::binary({folder.begin(), folder.end()});
+  }
   for (const std::string& module : process_->preloaded) request["preload"][module] = nullptr;
   process_->peer.channel().post(request);
 }

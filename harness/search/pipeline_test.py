@@ -32,6 +32,15 @@ def dies_once_worn(x):
     calls += 1
     return os._exit(3) if calls == 30 else total(x)
 
+def leaves_a_large_call(x):
+    dist.all_reduce(torch.zeros(1 << 16))
+    result, large = total(x), torch.full((1 << 17,), float(dist.get_rank() == 0))
+    work = dist.broadcast(large, 0, async_op=True)
+    if dist.get_rank():
+        time.sleep(0.01)
+        assert work.wait() and large.all()
+    return result
+
 def is_corner(x):
     return x.dtype is torch.int32 and len(x) % 2 and not x.is_contiguous()
 
@@ -65,6 +74,11 @@ def test_runs_that_fight_over_a_file_are_no_fault(check):
     assert not alone["warnings"]
     assert crowded["cases"] == alone["cases"]
     assert crowded["tried"] == alone["tried"]
+
+
+def test_a_rank_that_is_ahead_does_not_spoil_a_call_that_it_left_open(check):
+    report = check("leaves_a_large_call", 2, "--cases=30")
+    assert (report["verdict"], report["warnings"]) == ("pass", [])
 
 
 @pytest.mark.parametrize("name", ["goes_stale", "dies_once_worn"])

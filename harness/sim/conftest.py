@@ -1,8 +1,8 @@
 import json
-import subprocess
 import textwrap
 
 import pytest
+from rankcheck._bench import served
 
 # Nothing is left to infer, so the first case is the first call.
 CONTRACT = ["form=rank", "input=kept", "dims=1", "groups=world", "layout=contiguous", "modes=plain"]
@@ -26,10 +26,10 @@ def check(tmp_path):
         if "\n" in subject:
             (tmp_path / "mine.py").write_text(HEAD + textwrap.dedent(subject))
             subject = "mine.py:subject"
-        command = ["rankcheck", "check", "all_reduce", subject, "--json=report.json", "--seed=1"]
+        command = ["check", "all_reduce", subject, "--json=report.json", "--seed=1"]
         command += ["--cases=1", f"--fix=world={world}", f"--group={group}", "--timeout=120"]
         command += [*(f"--contract={term}" for term in CONTRACT), *flags]
-        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
+        done = served.run(*command, cwd=tmp_path)
         assert done.returncode in (0, 1, 3), done.stderr
         (report,) = json.loads((tmp_path / "report.json").read_text())["checks"]
         return {**report, "text": done.stdout}

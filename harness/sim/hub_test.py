@@ -43,6 +43,34 @@ def test_a_send_is_never_seen_to_end_by_polling(check):
     assert "still calling collectives" in check(source, "--timeout=1")["text"]
 
 
+def test_a_rank_or_a_tag_may_be_one_of_numpys_integers(check):
+    source = """
+    import numpy
+
+    def subject(x):
+        ranks, other = numpy.arange(2), torch.empty_like(x)
+        group, peer = dist.new_group(ranks), ranks[1 - dist.get_rank()]
+        dist.broadcast(x.clone(), ranks[1], group)
+        for work in dist.isend(x, peer, tag=ranks[1]), dist.irecv(other, peer, tag=ranks[1]):
+            work.wait()
+        return x + other
+    """
+    report = check(source, group="both")
+    assert report["verdict"] == "pass" and report["cases"]["sim"] > 0, report["text"]
+
+
+def test_a_group_that_is_called_directly_fills_its_outputs_only_in_the_wait(check):
+    source = """
+    def subject(x):
+        total, options = x.clone(), dist.AllreduceOptions()
+        options.asyncOp = False
+        work = dist.group.WORLD.allreduce([total], options)
+        return WAIT and work.result()[0] + 0
+    """
+    assert check(source.replace("WAIT", "work.wait()"))["verdict"] == "pass"
+    assert check(source.replace("WAIT", "work"))["verdict"] == "fail"
+
+
 def test_a_thread_that_sleeps_may_still_call(check):
     source = """
     def subject(x):

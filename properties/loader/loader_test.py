@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from rankcheck._bench import served
 from rankcheck._worker.loader import items
 
 SUBJECTS = Path(__file__).with_name("subjects")
@@ -31,10 +32,11 @@ class Stream(IterableDataset):
 
 
 def run(folder, *words, **variables):
-    command = ["rankcheck", *words]
-    done = subprocess.run(
-        command, cwd=folder, capture_output=True, text=True, env=os.environ | variables
-    )
+    if variables:
+        options = {"capture_output": True, "text": True, "env": os.environ | variables}
+        done = subprocess.run(["rankcheck", *words], cwd=folder, **options)
+    else:
+        done = served.run(*words, cwd=folder)
     return done.returncode, " ".join((done.stdout + done.stderr).split())
 
 

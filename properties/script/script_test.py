@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import rankcheck
+from rankcheck._bench import served
 
 SUBJECTS = Path(__file__).parent / "subjects"
 ONE_RUN = ["--cases=1", "--group=sim", "--seed=1"]
@@ -47,6 +48,8 @@ def in_a_project(tmp_path, monkeypatch):
 
 
 def run(*words, before=(), **options):
+    if not (before or options):
+        return served.run(*words)
     command = [*before, "rankcheck", *words]
     return subprocess.run(command, capture_output=True, text=True, **options)
 

@@ -1,5 +1,6 @@
 """`rankcheck.given` as a user meets it: in this process, under pytest, and by the command."""
 
+import os
 import random
 import re
 import subprocess
@@ -12,6 +13,7 @@ import pytest
 import rankcheck as rc
 import torch
 import torch.distributed as dist
+from rankcheck._bench import served
 
 QUICK = rc.settings(cases=20, max_world=3, seed=1, group="sim")
 HEAD = "import pytest, torch, rankcheck as rc\nimport torch.distributed as dist\n"
@@ -47,8 +49,11 @@ def report(body, error=AssertionError, **inputs):
 
 def run(folder, source, *words):
     (folder / "test_mine.py").write_text(HEAD + textwrap.dedent(source))
-    program = [sys.executable, "-m"] if words[0] == "pytest" else []
-    done = subprocess.run([*program, *words], cwd=folder, capture_output=True, text=True)
+    if words[0] == "rankcheck":
+        done = served.run(*words[1:], cwd=folder)
+    else:
+        command = [sys.executable, "-m", *words]
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     return done.returncode, done.stdout + done.stderr
 
 
@@ -272,3 +277,18 @@ def test_the_command_pins_inputs_by_name(tmp_path):
     assert (code, "scale" in printed) == (2, True)
     code, printed = run(tmp_path, MEAN, *words, "--fix=scale=7")
     assert (code, "scale" in printed) == (2, True)
+
+
+def test_the_ranks_follow_a_test_into_another_folder(tmp_path, monkeypatch):
+    for name in "first", "second":
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "own_name.py").write_text(f"NAME = {name!r}")
+        monkeypatch.chdir(tmp_path / name)
+        QUICK(is_in_folder)(name=name)
+
+
+@rc.given(x=rc.rows())
+def is_in_folder(x, name):
+    import own_name
+
+    assert own_name.NAME == os.path.basename(os.getcwd()) == name

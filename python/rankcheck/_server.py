@@ -11,21 +11,20 @@ from typing import Any
 from rankcheck import _command
 
 
-def _surroundings() -> tuple[int, str, dict[str, str]]:
+def _surroundings(environment: dict[str, str]) -> tuple[int, dict[str, str]]:
     """A server and its ranks keep these, so a test that changes any needs another."""
-    environment = _command.environment()
     environment.pop("PYTEST_CURRENT_TEST", None)
-    return os.getpid(), os.getcwd(), environment
+    return os.getpid(), environment
 
 
 class _Server:
-    def __init__(self) -> None:
-        self.surroundings = _surroundings()
+    def __init__(self, surroundings: tuple[int, dict[str, str]]) -> None:
+        self.surroundings = surroundings
         ours, theirs = socket.socketpair()
         with ours, theirs:
             self._process = subprocess.Popen(
                 [_command.find(), "serve"],
-                env=self.surroundings[2],
+                env=self.surroundings[1],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.PIPE,
@@ -34,7 +33,8 @@ class _Server:
             self._line = ours.makefile("rwb")
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        self._line.write(f"{json.dumps({'type': 'check', **request})}\n".encode())
+        whole = {"type": "check", "folder": os.getcwd(), **request}
+        self._line.write(f"{json.dumps(whole)}\n".encode())
         self._line.flush()
         if not (reply := self._line.readline()):
             raise AssertionError(f"the check is inconclusive\n{self._process.communicate()[1]}")
@@ -56,12 +56,13 @@ def _end() -> None:
         _running.pop().end()
 
 
-def ask(request: dict[str, Any]) -> dict[str, Any]:
+def ask(request: dict[str, Any], environment: dict[str, str] | None = None) -> dict[str, Any]:
     _command.refuse_inside_a_check()
+    surroundings = _surroundings(environment or _command.environment())
     with _turn:
-        if not (_running and _running[0].surroundings == _surroundings()):
+        if not (_running and _running[0].surroundings == surroundings):
             _end()
-            _running.append(_Server())
+            _running.append(_Server(surroundings))
         try:
             return _running[0].ask(request)
         except BaseException:  # an interrupt, or a test's time limit

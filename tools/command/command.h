@@ -2,6 +2,7 @@
 #pragma once
 
 #include <rankcheck/harness/data/error.h>
+#include <rankcheck/harness/ranks/spare_hosts.h>
 
 #include <map>
 #include <optional>
@@ -21,6 +22,7 @@ struct Invocation {
   harness::Names rest;  // the words after `--` that no operand needed
   // By long name, with every value that was given. A switch has one empty value.
   std::map<std::string, harness::Names> flags;
+  std::shared_ptr<harness::SpareHosts> spares;  // if this process runs one command after another
 
   bool has(const std::string& flag) const { return flags.contains(flag); }
   harness::Names all(const std::string& flag) const {

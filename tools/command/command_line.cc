@@ -87,11 +87,10 @@ void handle_signals() {
   std::signal(SIGPIPE, [](int) {});
 }
 
-ExitCode dispatch(Names words) {
+ExitCode dispatch(Names words, Invocation invocation) {
   CLI::App top("rankcheck finds out whether distributed-training code is right.", "rankcheck");
   top.allow_extras()->require_subcommand(0, 1)->footer(kFooter);
   const std::vector<Command> all = commands();
-  Invocation invocation;
   std::vector<CLI::App*> parsers;
   for (const Command& command : all) parsers.push_back(add_command(command, top, invocation));
   top.set_version_flag("--version", "rankcheck " RANKCHECK_VERSION);
@@ -145,9 +144,9 @@ ExitCode dispatch(Names words) {
 
 }  // namespace
 
-int run_command_line(int argc, char** argv) {
+int run_command_line(Names words, std::shared_ptr<harness::SpareHosts> spares) {
   try {
-    const ExitCode code = dispatch({argv + 1, argv + argc});
+    const ExitCode code = dispatch(std::move(words), {.spares = std::move(spares)});
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;
     std::fputs("rankcheck: could not write to standard output, which is closed or full\n", stderr);
     return code == kPassed ? kWrongUsage : code;

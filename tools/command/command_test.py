@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from rankcheck._bench import served
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = f"{ROOT}/examples/gather.py:gather"
@@ -25,7 +26,7 @@ def run(*words):
 
 
 def check(*words):
-    done = run("check", *words, "--json=report.json")
+    done = served.run("check", *words, "--json=report.json")
     assert done.returncode != 2, done.stderr
     return json.loads(Path("report.json").read_text())["checks"][0]
 

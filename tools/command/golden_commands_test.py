@@ -4,6 +4,7 @@ from pathlib import Path
 
 import jsonschema
 import pytest
+from rankcheck._bench import served
 
 ROOT = Path(__file__).parents[2]
 GOLDEN = ROOT / "golden" / "fixtures"
@@ -17,9 +18,7 @@ def _in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 
 def golden(*words):
-    run = subprocess.run(
-        ["rankcheck", "golden", *map(str, words)], capture_output=True, text=True, check=False
-    )
+    run = served.run("golden", *words)
     return run.returncode, run.stdout + run.stderr
 
 

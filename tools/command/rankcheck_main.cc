@@ -1,3 +1,5 @@
 #include <rankcheck/tools/command/command_line.h>
 
-int main(int argc, char** argv) { return rankcheck::tools::run_command_line(argc, argv); }
+int main(int argc, char** argv) {
+  return rankcheck::tools::run_command_line({argv + 1, argv + argc});
+}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 import rankcheck
+from rankcheck._bench import served
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = f"{ROOT}/examples/gather.py:gather"
@@ -31,6 +32,8 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 def run(*words, **options):
+    if not options:
+        return served.run("check", *words)
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
     return subprocess.run(["rankcheck", "check", *words], **options)
 

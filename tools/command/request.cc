@@ -67,6 +67,7 @@ std::vector<Flag> search_flags() {
 
 Request read_request(const Invocation& invocation) {
   Request request{.python = invocation.last("--python").value_or(""), .invocation = invocation};
+  request.spares = invocation.spares;
   CheckOptions& options = request.options;
   options.contract = read_pairs(invocation, "--contract");
   options.fixed = fixed_fields(read_pairs(invocation, "--fix"));

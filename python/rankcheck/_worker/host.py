@@ -13,6 +13,7 @@ import signal
 import sys
 import threading
 import traceback
+import types
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
@@ -36,6 +37,12 @@ def _import_torch() -> Any:
     if not torch.distributed.is_available():
         raise LoadError(f"the torch of {sys.executable} was built without torch.distributed")
     torch.set_num_threads(1)
+    # For each sort of device, manual_seed keeps the whole stack as text, in case seeding fails once
+    # the device is used. It would read our source files in every loader's worker.
+    brief = types.SimpleNamespace(**{**vars(traceback), "format_stack": list})
+    for device in ("cuda", "xpu", "mtia"):
+        if hasattr(module := getattr(torch, device, None), "traceback"):
+            vars(module)["traceback"] = brief
     gc.freeze()
     gc.enable()
     from . import groups
@@ -70,6 +77,7 @@ def _fork_hosts(control: HostChannel) -> Message:
         sys.stdout.flush()
         huge_pages.collapse()
         if (pid := os.fork()) == 0:
+            where.start_in(os.fsdecode(request["folder"]))
             break
         if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) != _UNLOADED:
             os._exit(1)

@@ -16,9 +16,16 @@ from types import FrameType
 Lines = Iterable[tuple[str, int | None]]
 
 _own_files: set[str] = set()
-_START = os.getcwd()
+_start = os.getcwd()
 prefers_users = False  # For a script, a line of the user's is shown before any of a library's.
 _list = os.listdir  # A script's rank later puts an observer in its place.
+
+
+def start_in(folder: str) -> None:
+    """Makes it as if this process had been started there, before any subject is loaded."""
+    global _start
+    os.chdir(folder)
+    _start = sys.path[0] = folder
 
 
 def own(path: str | None) -> None:
@@ -40,7 +47,7 @@ def _holds_packages(folder: str) -> bool:
     """Whether pip has installed into it, as into site-packages or with --target."""
     if folder.endswith(("site-packages", "dist-packages")):
         return True
-    is_users = any(f"{each}/".startswith(f"{folder}/") for each in (_START, *_own_files))
+    is_users = any(f"{each}/".startswith(f"{folder}/") for each in (_start, *_own_files))
     is_searched = os.path.isdir(folder) and folder in map(os.path.realpath, sys.path)
     return is_searched and not is_users and any(n.endswith(".dist-info") for n in _list(folder))
 
@@ -90,7 +97,7 @@ def shown(filename: str) -> str | None:
     path = os.path.realpath(filename)
     if (_is_library(path) or is_ours(path) or filename[:1] == "<") and path not in _own_files:
         return None
-    inside = os.path.relpath(path, _START)
+    inside = os.path.relpath(path, _start)
     return _installed_as(path) or (path if inside.startswith("..") else inside)
 
 

@@ -59,7 +59,7 @@ def confirmed(names: list[str], environment: Path) -> set[str]:
 def explanation(check: Check, fault: Check) -> str | None:
     """The reason that rankcheck.toml gives for this fault."""
     for known in check.get("known", []):
-        shown = f"{fault['message']}\n{fault['summary']}"
+        shown = f"{fault['message']}\n{fault.get('summary', '')}"
         if known["property"] == fault["name"] and known.get("matches", "") in shown:
             return str(known["reason"]) if known["reason"].startswith(SORTS) else None
     return None
@@ -91,7 +91,7 @@ def row(check: Check, report: Check, version: str) -> list[str]:
     for fault in faults_in(report):
         sort, _, reason = (explanation(check, fault) or f"fails: {fault['name']}").partition(": ")
         verdicts.append(f"**{sort}**: {reason}")
-        cases.append(fault["summary"])
+        cases.append(fault.get("summary", ""))  # One that only follows from another has no case.
     cells = [f"{package} {version}", subject, check["kind"], " ".join(terms)]
     return [*cells, "<br>".join(verdicts) or report["verdict"], "<br>".join(cases)]
 

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import tomllib
-from rankcheck._bench.libraries.__main__ import surprises
+from rankcheck._bench.libraries.__main__ import is_finished, row, surprises
 
 HERE = Path(__file__).parent
 CHECKS = tomllib.loads((HERE / "rankcheck.toml").read_text())["check"]
@@ -40,6 +40,21 @@ def test_only_a_known_and_confirmed_failure_is_no_surprise():
     assert surprises({"name": "a"}, failed, True) == ["a: values fails anew"]
     assert surprises(known, {"verdict": "pass", "properties": []}, True) != []
     assert surprises({"name": "a"}, {"verdict": "inconclusive", "properties": []}, True) != []
+
+
+def test_a_failure_may_have_no_case_of_its_own():
+    failed = {"properties": [{"name": "coverage", "verdict": "fail", "message": "broken by"}]}
+    check = {"name": "a: b", "kind": "loader", "known": [{"property": "values", "reason": ""}]}
+    assert row(check, failed, "1")[-2:] == ["**fails**: coverage", ""]
+    assert surprises(check, failed, True) == ["a: b: coverage fails anew"]
+
+
+def test_an_interrupted_check_is_not_finished(tmp_path):
+    path = tmp_path / "report.json"
+    assert not is_finished(path)
+    for check, due in ({"stopped": "by an interrupt"}, False), ({"verdict": "pass"}, True):
+        path.write_text(json.dumps({"checks": [check]}))
+        assert is_finished(path) == due
 
 
 def test_the_command_refuses_an_unknown_check_before_it_installs_anything(tmp_path, monkeypatch):

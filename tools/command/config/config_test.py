@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from rankcheck._bench import served
 
 EMPTY_RANK_SKIPS = Path(__file__).parents[3] / "examples/gather.py"
 QUICK = 'cases = 20\nmax-world = 2\ngroup = "sim"\nseed = 1\n'
@@ -17,7 +18,7 @@ def project(tmp_path):
 
 
 def rankcheck(folder, *words):
-    done = subprocess.run(["rankcheck", *words], cwd=folder, capture_output=True, text=True)
+    done = served.run(*words, cwd=folder)
     return done.returncode, done.stdout + done.stderr
 
 

@@ -140,7 +140,7 @@ ExitCode run_configured(const Invocation& invocation) {
   Reporter reporter(invocation);
   {
     const InProject project(config);
-    const auto spares = std::make_shared<SpareHosts>();
+    const auto spares = invocation.spares ? invocation.spares : std::make_shared<SpareHosts>();
     // All are prepared first, so that no check runs what an earlier one has only just saved.
     std::vector<Request> requests;
     for (const ConfiguredCheck& check : config.checks) {

@@ -18,6 +18,13 @@ from ..loop import Loop
 from ..place import Place
 from . import sampler
 
+# Every rank would import these to start workers, or every worker to seed itself.
+_FOR_WORKERS = (
+    "multiprocessing.popen_fork",
+    "multiprocessing.queues",
+    "multiprocessing.synchronize",
+    "numpy.random",
+)
 _workers = functools.cache(Workers)  # made in the rank
 
 
@@ -42,7 +49,8 @@ class Driver(sampler.Driver):
 
     def __init__(self, name: str, arguments: Message) -> None:
         super().__init__(name, arguments)
-        imports.preload("numpy.random")  # Every worker would import it, to seed it.
+        for module in _FOR_WORKERS:
+            imports.preload(module)
         self._given_workers = arguments.get("num_workers")
         takes = self.description["takes"]
         self.description["takes_workers"] = "num_workers" in takes
