@@ -8,7 +8,7 @@
 namespace rankcheck::harness {
 namespace {
 
-constexpr size_t kMaxDescriptors = 2;
+constexpr size_t kMaxDescriptors = 3;
 constexpr size_t kHeadBytes = 1 + sizeof(uint32_t);
 
 Json with_type(Json message, std::string_view sent) {
@@ -75,8 +75,10 @@ void Channel::post(const Packer& message) {
 }
 
 void Channel::flush() {
-  const ssize_t count =
-      ::send(fd(), unsent_.data() + sent_, unsent_.size() - sent_, MSG_DONTWAIT | MSG_NOSIGNAL);
+  const std::string_view rest = std::string_view(unsent_).substr(sent_);
+  const ssize_t count = out_pipe_
+                            ? ::write(out_fd(), rest.data(), rest.size())
+                            : ::send(fd(), rest.data(), rest.size(), MSG_DONTWAIT | MSG_NOSIGNAL);
   if (count >= 0) {
     sent_ += count;
   } else if (errno != EAGAIN && errno != EINTR) {
@@ -90,9 +92,12 @@ bool Channel::read_once(int flags) {
   char block[1 << 16];
   alignas(cmsghdr) char control[CMSG_SPACE(kMaxDescriptors * sizeof(int))];
   iovec part{block, sizeof block};
-  msghdr header{
-      .msg_iov = &part, .msg_iovlen = 1, .msg_control = control, .msg_controllen = sizeof control};
-  const ssize_t count = ::recvmsg(fd(), &header, flags | MSG_CMSG_CLOEXEC);
+  msghdr header{.msg_iov = &part,
+                .msg_iovlen = 1,
+                .msg_control = control,
+                .msg_controllen = out_pipe_ ? 0 : sizeof control};
+  const ssize_t count = out_pipe_ ? ::read(fd(), block, sizeof block)
+                                  : ::recvmsg(fd(), &header, flags | MSG_CMSG_CLOEXEC);
   if (count < 0) return errno == EAGAIN || errno == EINTR;
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&header)) {
     for (size_t at = 0; CMSG_LEN(at) < rights->cmsg_len; at += sizeof(int)) {
@@ -120,7 +125,8 @@ void Channel::write(std::string bytes, const std::vector<int>& descriptors) {
       rights->cmsg_type = SCM_RIGHTS;
       std::memcpy(CMSG_DATA(rights), descriptors.data(), size);
     }
-    const ssize_t count = ::sendmsg(fd(), &header, MSG_NOSIGNAL);
+    const ssize_t count = out_pipe_ ? ::write(out_fd(), part.iov_base, part.iov_len)
+                                    : ::sendmsg(fd(), &header, MSG_NOSIGNAL);
     if (count < 0 && errno != EINTR) return;  // The next read reports that the other side is gone.
     sent += std::max<ssize_t>(count, 0);
   }

@@ -29,12 +29,15 @@ class MessageReader {
   size_t scanned_ = 0;  // of its bytes, so many hold no line's end
 };
 
-// One end of a stream socket.
+// One end of a stream socket, or of two pipes. A message costs half as much on those, but they
+// carry no descriptors.
 class Channel {
  public:
-  explicit Channel(Descriptor socket) : socket_(std::move(socket)) {}
+  explicit Channel(Descriptor socket) : in_(std::move(socket)) {}
+  Channel(Descriptor in, Descriptor out) : in_(std::move(in)), out_pipe_(std::move(out)) {}
 
-  int fd() const { return socket_.get(); }
+  int fd() const { return in_.get(); }
+  int out_fd() const { return (out_pipe_ ? out_pipe_ : in_).get(); }
 
   // The harness's side, which never blocks. What the socket does not take at once is kept for
   // flush().
@@ -60,7 +63,8 @@ class Channel {
   bool read_once(int flags);
   void write(std::string bytes, const std::vector<int>& descriptors);
 
-  Descriptor socket_;
+  Descriptor in_;
+  Descriptor out_pipe_;
   MessageReader reader_;
   std::string unsent_;
   size_t sent_ = 0;

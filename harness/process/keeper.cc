@@ -72,7 +72,7 @@ void kill_children() {
   ::_exit(1);
 }
 
-// Each rank costs the harness two descriptors.
+// Each rank costs the harness three descriptors.
 void raise_descriptor_limit() {
   rlimit limit{};
   ::getrlimit(RLIMIT_NOFILE, &limit);
@@ -82,15 +82,16 @@ void raise_descriptor_limit() {
 
 }  // namespace
 
-void adopt_descriptors(int channel, int output) {
+void adopt_descriptors(int channel, int output, int answers) {
   // Moved out of the way first, in case they are among the low numbers.
-  channel = ::fcntl(channel, F_DUPFD, kChannelFd + 1);
-  output = ::fcntl(output, F_DUPFD, kChannelFd + 1);
+  channel = ::fcntl(channel, F_DUPFD, kAnswersFd + 1);
+  output = ::fcntl(output, F_DUPFD, kAnswersFd + 1);
+  answers = ::fcntl(answers, F_DUPFD, kAnswersFd + 1);
   ::dup2(::open("/dev/null", O_RDONLY), STDIN_FILENO);
   ::dup2(output, STDOUT_FILENO);
   ::dup2(output, STDERR_FILENO);
   ::dup2(channel, kChannelFd);
-  close_from(kChannelFd + 1);
+  close_from(::dup2(answers, kAnswersFd) < 0 ? kAnswersFd : kAnswersFd + 1);
 }
 
 Keeper::Keeper(const Peer::Ends& ends, const std::function<void()>& body) {

@@ -8,8 +8,9 @@
 
 namespace rankcheck::harness {
 
-// Workers find their channel on this descriptor.
+// Workers find their channel on this descriptor. A rank in C++ answers on the next.
 constexpr int kChannelFd = 3;
+constexpr int kAnswersFd = 4;
 
 // Runs `body` in a new process below a keeper, with `ends` in place and no standard input. When
 // this object is destroyed, or this process dies in any way, the keeper kills all that descends
@@ -31,7 +32,7 @@ class Keeper {
 };
 
 // For a new process: makes `channel` kChannelFd and `output` its standard output and error, empties
-// its standard input, and closes everything else.
-void adopt_descriptors(int channel, int output);
+// its standard input, and closes everything else. Any `answers` becomes kAnswersFd.
+void adopt_descriptors(int channel, int output, int answers = -1);
 
 }  // namespace rankcheck::harness

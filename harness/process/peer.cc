@@ -14,6 +14,35 @@ constexpr int64_t kLongestPollMs = 200;
 
 std::atomic<bool> interrupted = false;
 
+struct Pipe {
+  Pipe() {
+    int ends[2];
+    if (::pipe2(ends, O_CLOEXEC) != 0) refuse();
+    reading = Descriptor(ends[0]);
+    writing = Descriptor(ends[1]);
+  }
+
+  [[noreturn]] static void refuse() {
+    throw std::system_error(errno, std::generic_category(), "cannot make a pipe for a rank");
+  }
+
+  Descriptor our_reading_end() {
+    ::fcntl(reading.get(), F_SETFL, O_NONBLOCK);
+    return std::move(reading);
+  }
+
+  // It counts as a reader too. Or else a dead rank would raise SIGPIPE in a user's test program.
+  Descriptor our_writing_end() const {
+    const std::string path = "/proc/self/fd/" + std::to_string(writing.get());
+    Descriptor end(::open(path.c_str(), O_RDWR | O_NONBLOCK | O_CLOEXEC));
+    if (!end) refuse();
+    return end;
+  }
+
+  Descriptor reading;
+  Descriptor writing;
+};
+
 }  // namespace
 
 void interrupt() { interrupted = true; }
@@ -22,12 +51,15 @@ bool is_interrupted() { return interrupted; }
 
 std::pair<Peer, Peer::Ends> Peer::make() {
   auto [ours, theirs] = socket_pair();
-  int ends[2];
-  if (::pipe2(ends, O_CLOEXEC) != 0) {
-    throw std::system_error(errno, std::generic_category(), "cannot make a pipe for a rank");
-  }
-  ::fcntl(ends[0], F_SETFL, O_NONBLOCK);
-  return {Peer(std::move(ours), Descriptor(ends[0])), Ends{std::move(theirs), Descriptor(ends[1])}};
+  Pipe output;
+  return {Peer(Channel(std::move(ours)), output.our_reading_end()),
+          Ends{std::move(theirs), std::move(output.writing)}};
+}
+
+std::pair<Peer, Peer::Ends> Peer::make_piped() {
+  Pipe requests, answers, output;
+  return {Peer({answers.our_reading_end(), requests.our_writing_end()}, output.our_reading_end()),
+          Ends{std::move(requests.reading), std::move(output.writing), std::move(answers.writing)}};
 }
 
 bool Peer::read_output() {
@@ -56,9 +88,9 @@ std::optional<Peer::Event> Peer::wait(const std::vector<Peer*>& peers, Clock::ti
       if (peer == nullptr) continue;
       if (auto message = peer->channel_.next()) return Event{index, std::move(message)};
       if (peer->closed_) return Event{index, std::nullopt};
-      const short events = peer->channel_.has_unsent() ? POLLIN | POLLOUT : POLLIN;
-      watched.push_back({peer->channel_.fd(), events});
+      watched.push_back({peer->channel_.fd(), POLLIN});
       watched.push_back({peer->output_.get(), POLLIN});
+      watched.push_back({peer->channel_.has_unsent() ? peer->channel_.out_fd() : -1, POLLOUT});
     }
     if (last_look) return std::nullopt;
     const int64_t left =
@@ -71,10 +103,10 @@ std::optional<Peer::Event> Peer::wait(const std::vector<Peer*>& peers, Clock::ti
     const pollfd* state = watched.data();
     for (Peer* peer : peers) {
       if (peer == nullptr) continue;
-      if ((state[0].revents & POLLOUT) != 0) peer->channel_.flush();
-      if ((state[0].revents & ~POLLOUT) != 0) peer->closed_ = !peer->channel_.fill();
+      if (state[0].revents != 0) peer->closed_ = !peer->channel_.fill();
       if (state[1].revents != 0) peer->read_output();
-      state += 2;
+      if (state[2].revents != 0) peer->channel_.flush();
+      state += 3;
     }
   }
 }

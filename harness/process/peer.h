@@ -32,8 +32,10 @@ class Peer {
   struct Ends {
     Descriptor channel;
     Descriptor output;
+    Descriptor answers;  // if the channel is a pipe, the one that leads back
   };
   static std::pair<Peer, Ends> make();
+  static std::pair<Peer, Ends> make_piped();
 
   Channel& channel() { return channel_; }
   // Reads what has been printed so far, and returns the last few kilobytes.
@@ -48,7 +50,7 @@ class Peer {
   static std::optional<Event> wait(const std::vector<Peer*>& peers, Clock::time_point deadline);
 
  private:
-  Peer(Descriptor channel, Descriptor output)
+  Peer(Channel channel, Descriptor output)
       : channel_(std::move(channel)), output_(std::move(output)) {}
   bool read_output();
 

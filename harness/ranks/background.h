@@ -31,6 +31,7 @@ class Background {
   std::vector<Queue> queues_;
   RunOptions options_;
   std::atomic<size_t> next_ = 0;
+  std::atomic<size_t> lanes_done_ = 0;
   std::atomic<bool> is_called_off_ = false;
   std::vector<std::future<void>> threads_;  // last, so that they end before the rest is gone
 };

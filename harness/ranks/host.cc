@@ -99,9 +99,9 @@ Json Host::ask(const Json& request, const std::vector<int>& descriptors) {
 }
 
 RankProcess Host::fork(const Json& join) {
-  auto [peer, ends] = Peer::make();
-  const pid_t pid =
-      ask({{"type", "fork"}, {"join", join}}, {ends.channel.get(), ends.output.get()}).at("pid");
+  auto [peer, ends] = Peer::make_piped();
+  const std::vector<int> descriptors = {ends.channel.get(), ends.output.get(), ends.answers.get()};
+  const pid_t pid = ask({{"type", "fork"}, {"join", join}}, descriptors).at("pid");
   if (pid <= 0) throw HarnessError("the system refused another process for a rank");
   return {std::move(peer), pid};
 }

@@ -18,11 +18,8 @@ struct ProgramError : std::runtime_error {
 };
 
 [[noreturn]] void report_breach(const ProtocolError& error) {
-  Channel harness{Descriptor(kChannelFd)};
+  Channel harness{Descriptor(kChannelFd), Descriptor(kAnswersFd)};
   harness.send({{"type", "broken"}, {"message", error.what()}});
-  // Ending with a message unread would reset the socket, and could lose ours.
-  while (harness.receive()) {
-  }
   ::_exit(1);
 }
 

@@ -1,4 +1,4 @@
-// Internal. The memory that a rank shares with the hub, for tensors too large for its socket.
+// Internal. The memory that a rank shares with the hub, for tensors too large for a message.
 //
 // A slot is a file in memory that holds one call's inputs and then its outputs. The rank keeps it
 // open and uses it again, so the hub maps each just once.

@@ -73,9 +73,8 @@ class NativeRank {
     generator.set_current_seed(seed);
     std::srand(seed);
     Json ending = attempt([&] { return drive(turn.at("task")); });
-    link_.finish(ending);
     if (backend_ != "sim" && groups_.size() > kMaxRealGroups) ending["retire"] = true;
-    channel_.send(ending);
+    link_.finish(std::move(ending));
   }
 
   Json drive(const Json& task) {

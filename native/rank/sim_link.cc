@@ -39,30 +39,33 @@ void SimLink::begin(bool trace, bool poison) {
   trace_ = trace;
   poison_ = poison;
   abandoned_ = false;
-  findings_ = Json::object();
+  findings_.clear();
   open_.clear();
   arrived_.clear();
   waited_.clear();
   dropped_.clear();
 }
 
-void SimLink::add_news(Json& message) {
-  if (const harness::ByteSpan calls = unsent_.written(); !calls.empty())
-    message.emplace("calls", Json::binary({calls.begin(), calls.end()}));
+void SimLink::send_with_news() {
+  if (!unsent_.written().empty()) message_.text("calls").bytes(unsent_.written());
+  if (!dropped_.empty()) message_.text("dropped").integers(dropped_);
   unsent_.clear();
-  if (!dropped_.empty()) message.emplace("dropped", std::exchange(dropped_, {}));
+  dropped_.clear();
+  channel_.send(message_.close_object());
 }
 
 void SimLink::drop(int64_t id) {
   if (open_.erase(id) > 0 && arrived_.erase(id) == 0) dropped_.push_back(id);
 }
 
-void SimLink::give_way() { exchange({{"type", "wait"}, {"ids", Ints()}, {"busy", true}}); }
+void SimLink::give_way() { exchange({}, How::kPoll); }
 
-void SimLink::finish(Json& ending) {
+void SimLink::finish(Json ending) {
   if (abandoned_) ending = {{"type", "abandoned"}};
-  add_news(ending);
   if (!findings_.empty()) ending.update(findings_);
+  message_.clear();
+  message_.open_object().fields(ending);
+  send_with_news();
 }
 
 void SimLink::unmodelled(const std::string& what) {
@@ -102,10 +105,12 @@ int64_t SimLink::post(const Json& call, std::vector<at::Tensor> in, std::vector<
   return id;
 }
 
-void SimLink::exchange(Json message) {
+void SimLink::exchange(std::span<const int64_t> ids, How how) {
   if (abandoned_) throw Abandoned();
-  add_news(message);
-  channel_.send(message);
+  message_.clear();
+  message_.open_object().text("type").text("wait").text("ids").integers(ids);
+  if (how != How::kWait) message_.text(how == How::kPoll ? "busy" : "forced").json(true);
+  send_with_news();
   std::optional<Json> reply = channel_.receive();
   if (!reply) ::_exit(0);
   if ((*reply)["type"].get_ref<std::string&>() == "abandon") {
@@ -122,13 +127,7 @@ void SimLink::exchange(Json message) {
 bool SimLink::wait(int64_t id, How how) {
   if (abandoned_) throw Abandoned();
   if (!open_.contains(id)) return true;
-  if (!arrived_.contains(id)) {
-    Json message;
-    message.emplace("type", "wait");
-    message.emplace("ids", Ints{id});
-    if (how != How::kWait) message.emplace(how == How::kPoll ? "busy" : "forced", true);
-    exchange(std::move(message));
-  }
+  if (!arrived_.contains(id)) exchange({&id, 1}, how);
   if (!arrived_.contains(id)) return false;
   waited_.push_back(id);
   Open open = std::move(open_.extract(id).mapped());

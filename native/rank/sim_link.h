@@ -17,8 +17,8 @@ class SimLink {
   explicit SimLink(harness::Channel& channel) : channel_(channel) {}
 
   void begin(bool trace, bool poison);
-  // Completes the message that ends a task.
-  void finish(Json& ending);
+  // Completes and sends the message that ends a task.
+  void finish(Json ending);
 
   // Notes a call, which goes to the hub with the next message, and poisons its outputs.
   int64_t post(const Json& call, std::vector<at::Tensor> in, std::vector<at::Tensor> out);
@@ -48,14 +48,15 @@ class SimLink {
         snapshots;  // of `in`, to see whether it changes before the wait
   };
 
-  void add_news(Json& message);
-  void exchange(Json message);
+  void send_with_news();
+  void exchange(std::span<const int64_t> ids, How how);
 
   harness::Channel& channel_;
   bool trace_ = false;
   bool poison_ = true;
   int64_t next_id_ = 0;
   harness::Packer unsent_;
+  harness::Packer message_;
   Ints waited_;  // since the last call
   Ints dropped_;
   std::map<int64_t, Open> open_;

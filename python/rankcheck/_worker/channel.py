@@ -17,6 +17,7 @@ CHANNEL_FD = 3
 
 _HEAD = struct.Struct("<xI")
 _BLOCK = 1 << 16
+_open = os.open  # A script's rank later puts an observer in its place.
 
 
 def pack(plain: Any) -> bytes:
@@ -25,27 +26,44 @@ def pack(plain: Any) -> bytes:
 
 
 class Channel:
-    def __init__(self, fd: int) -> None:
-        os.set_inheritable(fd, False)
-        self._socket = socket.socket(fileno=fd)
-        self._socket.setblocking(True)
+    def __init__(self, reading: int, writing: int | None = None) -> None:
+        """On one socket, or on two pipes."""
+        self._reading, self._writing = reading, writing or reading
+        for descriptor in self._reading, self._writing:
+            os.set_inheritable(descriptor, False)
         self._buffer = bytearray()
         self._sending = threading.RLock()
+
+    @classmethod
+    def of_rank(cls, join: Message) -> Channel:
+        """Forks of the rank let go of it, or else the harness would not see the rank end."""
+        channel = cls(*join["pipes"])
+        os.register_at_fork(after_in_child=channel._leave)
+        return channel
+
+    def _leave(self) -> None:
+        nothing = _open(os.devnull, os.O_RDWR)
+        for descriptor in self._reading, self._writing:
+            os.dup2(nothing, descriptor, inheritable=False)
+        os.close(nothing)
+
+    def _write(self, data: bytes) -> None:
+        with self._sending:
+            written = os.write(self._writing, data)
+            while written < len(data):
+                written += os.write(self._writing, memoryview(data)[written:])
 
     def send(self, message: Message) -> None:
         """The quick way, for a message that `pack` takes."""
         packed = pack(message)
-        with self._sending:
-            self._socket.sendall(_HEAD.pack(len(packed)) + packed)
+        self._write(_HEAD.pack(len(packed)) + packed)
 
     def tell(self, message: Message) -> None:
         """For a message with no bytes, whose values may come from anywhere."""
-        line = f"{json.dumps(message, separators=(',', ':'))}\n".encode()
-        with self._sending:
-            self._socket.sendall(line)
+        self._write(f"{json.dumps(message, separators=(',', ':'))}\n".encode())
 
     def _read(self) -> bytes:
-        return self._socket.recv(_BLOCK)
+        return os.read(self._reading, _BLOCK)
 
     def receive(self) -> Message:
         buffer, start = self._buffer, _HEAD.size
@@ -62,15 +80,14 @@ class Channel:
         while True:
             self.receive()
 
-    def close(self) -> None:
-        self._socket.close()
-
 
 class HostChannel(Channel):
     """Also takes the descriptors that come with a message."""
 
     def __init__(self, fd: int) -> None:
         super().__init__(fd)
+        self._socket = socket.socket(fileno=fd)
+        self._socket.setblocking(True)
         self.descriptors = array.array("i")
 
     def _read(self) -> bytes:
@@ -78,3 +95,6 @@ class HostChannel(Channel):
         for _, _, numbers in rights:
             self.descriptors.frombytes(numbers)
         return data
+
+    def close(self) -> None:
+        self._socket.close()

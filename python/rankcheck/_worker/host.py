@@ -139,7 +139,7 @@ def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
 
 
 def _fork(control: HostChannel, join: Message, become_rank: Callable[[Message], NoReturn]) -> int:
-    channel, output = control.descriptors
+    requests, output, answers = control.descriptors
     del control.descriptors[:]
     sys.stdout.flush()
     try:
@@ -150,19 +150,18 @@ def _fork(control: HostChannel, join: Message, become_rank: Callable[[Message], 
         try:
             os.setpgid(0, 0)
             control.close()
-            for source, target in ((output, 1), (output, 2), (channel, CHANNEL_FD)):
-                os.dup2(source, target)
-            os.close(channel)
+            os.dup2(output, 1)
+            os.dup2(output, 2)
             os.close(output)
-            become_rank(join)
+            become_rank({**join, "pipes": (requests, answers)})
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(1)
     with contextlib.suppress(OSError):
         os.setpgid(pid, pid)
-    os.close(channel)
-    os.close(output)
+    for descriptor in requests, output, answers:
+        os.close(descriptor)
     return pid
 
 

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import torch
 
 from . import source, where
-from .channel import CHANNEL_FD, Channel, Message
+from .channel import Channel, Message
 from .gpus import limits, node, pretence
 from .imports import SlowImports
 from .lines import Lines
@@ -75,7 +75,7 @@ def _attempt(get_driver: Callable[[], Any], task: Message, trace: bool, place: P
 def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
     faulthandler.enable(2)
     faulthandler.register(signal.SIGUSR1, 2)
-    channel = Channel(CHANNEL_FD)
+    channel = Channel.of_rank(join)
     try:
         place = Place(join, channel)
     except LoadError as error:

@@ -1,4 +1,4 @@
-"""Memory that is shared with the hub, for calls too large for the socket (harness/sim/slots.h)."""
+"""Memory that is shared with the hub, for calls too large for a message (harness/sim/slots.h)."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class Slot:
 
 
 def take(buffers: Sequence[torch.Tensor]) -> Slot | None:
-    """None if they are small enough for the socket."""
+    """None if they are small enough for a message."""
     size = sum(map(tensors.size_in_bytes, buffers))
     if size < LEAST_BYTES:
         return None

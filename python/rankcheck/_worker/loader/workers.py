@@ -18,17 +18,10 @@ from typing import Any
 from torch.utils.data import get_worker_info
 from torch.utils.data._utils import fetch
 
-from ..channel import CHANNEL_FD
 from ..lines import Lines
 from . import items
 
 Sample = tuple[Any, str | None]
-
-
-def _leave_channel() -> None:
-    """Or else the harness would not see the rank end."""
-    with open(os.devnull) as nothing:
-        os.dup2(nothing.fileno(), CHANNEL_FD)
 
 
 class Workers:
@@ -39,7 +32,6 @@ class Workers:
         self._log, path = tempfile.mkstemp()
         os.unlink(path)
         fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
-        os.register_at_fork(after_in_child=_leave_channel)
         # The default until Python 3.14. Any other would import torch for every pass.
         if multiprocessing.get_start_method(allow_none=True) is None:
             multiprocessing.set_start_method("fork")

@@ -26,8 +26,6 @@ def begin(channel: Channel) -> None:
 def _leave() -> None:
     """A fork of a rank, such as a loader's worker, is no rank."""
     global _channel
-    if _channel:
-        _channel.close()
     _channel = None
 
 

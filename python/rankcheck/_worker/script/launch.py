@@ -19,7 +19,7 @@ import zlib
 from typing import Any, NoReturn
 
 from .. import calls, groups, imports, rank, where
-from ..channel import CHANNEL_FD, Channel, Message
+from ..channel import Channel, Message
 from ..gpus import adapters, node, pretence
 from ..lines import Lines
 from ..link import Link
@@ -230,7 +230,7 @@ class _Rank:
 
 
 def serve(join: Message) -> NoReturn:
-    channel = Channel(CHANNEL_FD)
+    channel = Channel.of_rank(join)
     stacks = os.open(join["stack_file"], os.O_WRONLY | os.O_CREAT)
     faulthandler.enable(stacks)
     faulthandler.register(join["stack_signal"], stacks)
