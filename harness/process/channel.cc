@@ -17,6 +17,14 @@ Json with_type(Json message, std::string_view sent) {
   throw ProtocolError(fmt::format("'{}' is not an object with a \"type\"", excerpt(sent)));
 }
 
+void append_message(const Packer& message, std::string& bytes) {
+  const ByteSpan packed = message.written();
+  const uint32_t size = std::min<size_t>(packed.size(), UINT32_MAX);
+  bytes.reserve(bytes.size() + kHeadBytes + packed.size());
+  bytes.append(1, '\0').append(reinterpret_cast<const char*>(&size), sizeof size);
+  bytes.append(reinterpret_cast<const char*>(packed.data()), packed.size());
+}
+
 [[noreturn]] void refuse_size() {
   throw ProtocolError(fmt::format("a message is past the limit of {} MiB", kMaxMessageBytes >> 20));
 }
@@ -24,12 +32,8 @@ Json with_type(Json message, std::string_view sent) {
 }  // namespace
 
 std::string encode_message(const Packer& message) {
-  const ByteSpan packed = message.written();
-  const uint32_t size = std::min<size_t>(packed.size(), UINT32_MAX);
   std::string bytes;
-  bytes.reserve(kHeadBytes + size);
-  bytes.append(1, '\0').append(reinterpret_cast<const char*>(&size), sizeof size);
-  bytes.append(reinterpret_cast<const char*>(packed.data()), packed.size());
+  append_message(message, bytes);
   return bytes;
 }
 
@@ -68,9 +72,7 @@ std::optional<Json> MessageReader::next_line(std::string_view rest) {
 }
 
 void Channel::post(const Packer& message) {
-  std::string bytes = encode_message(message);
-  unsent_ = has_unsent() ? unsent_.substr(sent_) + bytes : std::move(bytes);
-  sent_ = 0;
+  append_message(message, unsent_.erase(0, std::exchange(sent_, 0)));
   flush();
 }
 

@@ -11,6 +11,7 @@ namespace {
 // failure wastes at most about as much as was done until then.
 constexpr int64_t kLeastPasses = 12;
 constexpr int64_t kLargestBatch = 128;
+constexpr size_t kMostBytesInABatch = 8 << 20;
 constexpr int64_t kMostAtOnce = 4;
 constexpr int64_t kMaxWorldAhead = 16;
 
@@ -18,6 +19,13 @@ bool is_large(const CaseResult& result) {
   return result.c.world > kMaxWorldAhead || std::ranges::any_of(result.jobs, [](const Job& job) {
            return job.patience > 1 || job.launch;
          });
+}
+
+size_t bytes_in(const Json& task) {
+  if (!task.is_structured()) return task.is_binary() ? task.get_binary().size() : 0;
+  size_t bytes = 0;
+  for (const Json& part : task) bytes += bytes_in(part);
+  return bytes;
 }
 
 bool has_passed(const CaseResult& result) {
@@ -50,12 +58,17 @@ Pipeline::~Pipeline() {
 
 bool Pipeline::may_run_ahead() const { return mode_ == Mode::kSim && passes_ >= kLeastPasses; }
 
-// It ends with the first large case, so that few of those are in memory.
+// A batch is all in memory, and a rank gets its part in one message. So it ends with the first
+// large case, or once its tensors have added up.
 Pipeline::Batch Pipeline::draw(int64_t most) {
   Batch batch;
-  for (; undrawn_ > 0 && std::ssize(batch) < most && (batch.empty() || !is_large(batch.back()));
-       --undrawn_) {
+  for (size_t bytes = 0; undrawn_ > 0 && std::ssize(batch) < most && bytes < kMostBytesInABatch;) {
+    --undrawn_;
     batch.push_back(runner_.prepare(source_(), mode_));
+    if (is_large(batch.back())) break;
+    for (const Job& job : batch.back().jobs) {
+      for (const Json& task : job.tasks) bytes += bytes_in(task);
+    }
   }
   return batch;
 }

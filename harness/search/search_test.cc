@@ -4,6 +4,7 @@
 #include <rankcheck/harness/process/peer.h>
 #include <rankcheck/harness/ranks/fake_ranks.h>
 #include <rankcheck/harness/search/check.h>
+#include <rankcheck/harness/search/pipeline.h>
 #include <rankcheck/harness/search/toy_kind.h>
 #include <rankcheck/harness/search/verdict.h>
 
@@ -54,6 +55,33 @@ TEST(Search, RepeatsItselfUnderOneSeed) {
   };
   EXPECT_EQ(tasks(1), tasks(1));
   EXPECT_NE(tasks(1), tasks(2));
+}
+
+TEST(Search, RunsFewerCasesAheadWhenTheirTensorsAreBig) {
+  struct Weighty : ToyKind {
+    size_t bytes = 0;
+    std::vector<Job> jobs(const Case& c, const Scope& /*scope*/) const override {
+      return {{.tasks = {c.data, Json::array({Json::binary(std::vector<uint8_t>(bytes))})}}};
+    }
+  };
+  struct Counting : FakeRanks {
+    using FakeRanks::FakeRanks;
+    size_t most = 0;
+    void start(const std::vector<Ahead>& jobs, const RunOptions& /*options*/) override {
+      most = std::max(most, jobs.size());
+    }
+  };
+  const auto largest_batch = [](size_t bytes) {
+    Weighty kind;
+    kind.bytes = bytes;
+    Counting ranks([](const Asked&, harness::Run&) {});
+    CaseRunner runner(kind, ranks, {Contract(kind.contract_keys(), {})}, 10);
+    Pipeline pipeline(runner, Mode::kSim, [&] { return kind.read({{"world", 2}}); }, 60, 2);
+    for (int done = 0; done < 60; ++done) pipeline.next();
+    return ranks.most;
+  };
+  EXPECT_GT(largest_batch(1), 8);
+  EXPECT_EQ(largest_batch(2 << 20), 4);
 }
 
 TEST(Search, KeepsToPinnedFields) {

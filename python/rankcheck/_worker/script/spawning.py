@@ -68,7 +68,7 @@ class Spawning:
         if nprocs == 0 or pretence.looks:
             pretence.ask(device="cuda")
         # One for each GPU is as many as the case has ranks.
-        due = {} if node.is_pretending and nprocs == self._world else {"ranks": nprocs}
+        due = {} if node.is_pretending and nprocs == self._world else {"ranks": int(nprocs)}
         if self._known is None or (due and not self._known):
             self._ask({"spawns": due})
         if nprocs != self._world:
