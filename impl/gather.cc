@@ -1,6 +1,7 @@
 #include <rankcheck/impl/gather.h>
 
 #include <ATen/ATen.h>
+#include <ATen/TensorSubclassLikeUtils.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <torch/csrc/autograd/custom_function.h>
@@ -98,7 +99,8 @@ struct Group {
 
 at::Tensor exchange_headers(const at::Tensor& tensor, const Group& group, int64_t flags,
                             int64_t dims) {
-  at::Tensor mine = at::zeros({group.world, kSizesAt + dims}, at::kLong);
+  at::Tensor mine = at::empty({group.world, kSizesAt + dims}, at::kLong);
+  std::fill_n(mine.data_ptr<int64_t>(), mine.numel(), 0);
   for (int64_t peer = 0; peer < group.world; ++peer) {
     int64_t* header = mine.data_ptr<int64_t>() + peer * (kSizesAt + dims);
     header[0] = static_cast<int64_t>(tensor.scalar_type());
@@ -106,10 +108,9 @@ at::Tensor exchange_headers(const at::Tensor& tensor, const Group& group, int64_
     header[kFlagsAt] = flags;
     std::copy_n(tensor.sizes().begin(), std::min(dims, tensor.dim()), header + kSizesAt);
   }
-  mine = mine.to(tensor.device());
-  const at::Tensor all = at::empty_like(mine);
-  group.all_to_all(all, mine, {}, {});
-  return all.cpu();
+  const at::Tensor all = at::empty(mine.sizes(), mine.options().device(tensor.device()));
+  group.all_to_all(all, tensor.is_cpu() ? mine : mine.to(tensor.device()), {}, {});
+  return all.is_cpu() ? all : all.cpu();
 }
 
 // What the ranks have told each other about one gather. Its backward passes keep it.
@@ -170,16 +171,31 @@ at::Tensor empty_rows(int64_t count, const at::Tensor& like) {
   return at::empty(shape, like.options());
 }
 
+// The tensor's rows, so many times over. A small tensor is copied in less time than torch takes to
+// get ready for it.
+at::Tensor repeated(const at::Tensor& tensor, int64_t times) {
+  const at::Tensor copies = empty_rows(times * tensor.size(0), tensor);
+  const bool is_plain = tensor.is_cpu() && tensor.is_contiguous() && !tensor.is_conj() &&
+                        !tensor.is_neg() && !tensor._is_zerotensor() &&
+                        !at::isTensorSubclassLike(tensor);
+  if (!is_plain) {
+    copies.unflatten(0, {times, tensor.size(0)}).copy_(tensor);
+    return copies;
+  }
+  const auto* from = static_cast<const char*>(tensor.const_data_ptr());
+  auto* to = static_cast<char*>(copies.data_ptr());
+  for (int64_t time = 0; time < times; ++time) to = std::copy_n(from, tensor.nbytes(), to);
+  return copies;
+}
+
 at::Tensor gather_rows(const at::Tensor& tensor, const Group& group, const Rows& rows) {
   at::Tensor output = empty_rows(std::reduce(rows.begin(), rows.end()), tensor);
   if (output.numel() == 0) return output;
 
   const auto row_bytes = static_cast<int64_t>(output.nbytes()) / output.size(0);
   if (std::ranges::max(rows) * row_bytes * group.world <= kSmallBytes) {
-    const int64_t own = rows[group.rank];
-    const at::Tensor copies = empty_rows(group.world * own, tensor);
-    copies.unflatten(0, {group.world, own}).copy_(tensor);
-    group.all_to_all(output, copies, rows, Rows(group.world, own));
+    group.all_to_all(output, repeated(tensor, group.world), rows,
+                     Rows(group.world, rows[group.rank]));
     return output;
   }
 

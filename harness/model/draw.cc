@@ -1,7 +1,5 @@
 #include <rankcheck/harness/model/draw.h>
-#include <rapidcheck/Gen.h>
 #include <rapidcheck/Random.h>
-#include <rapidcheck/gen/Numeric.h>
 #include <rapidcheck/shrink/Shrink.h>
 
 #include <algorithm>
@@ -17,8 +15,9 @@ Draw::~Draw() = default;
 
 int64_t Draw::uniform(int64_t low, int64_t high) {
   if (high <= low || !random_) return low;
-  // Below the nominal size, inRange would keep to the low end.
-  return rc::gen::inRange(low, high + 1)(random_->split(), rc::kNominalSize).value();
+  // As rc::gen::inRange draws, without the tree of shrinks that it would build.
+  const uint64_t count = static_cast<uint64_t>(high) - static_cast<uint64_t>(low) + 1;
+  return static_cast<int64_t>(low + (random_->split().next() % count));
 }
 
 int64_t Draw::edgy(int64_t low, int64_t high, int64_t world) {

@@ -29,6 +29,14 @@ OpenView open_view(const Json& view) {
           storage.as_strided(shape, view["stride"].get<Ints>(), view["offset"].get<int64_t>())};
 }
 
+at::Tensor contiguous_copy(const at::Tensor& tensor) {
+  if (!tensor.is_contiguous()) return tensor.clone(at::MemoryFormat::Contiguous);
+  const at::Tensor copy = empty_tensor(tensor.sizes(), tensor.scalar_type());
+  std::copy_n(static_cast<const char*>(tensor.const_data_ptr()), tensor.nbytes(),
+              static_cast<char*>(copy.data_ptr()));
+  return copy;
+}
+
 // CPU autocast to bfloat16, while this lives.
 class Autocast {
  public:
@@ -80,7 +88,7 @@ Json run_forward(const Json& call, const Invoke& invoke, const BackendPtr& group
   }
   if (call.contains("track")) {
     // The input is the output of an earlier step, as it is in training.
-    made.leaf = made.inputs[0].clone(at::MemoryFormat::Contiguous).requires_grad_();
+    made.leaf = contiguous_copy(made.inputs[0]).requires_grad_();
     made.inputs[0].copy_(made.leaf);
   }
   std::optional<c10::NoGradGuard> no_grad;
