@@ -76,4 +76,9 @@ class Unpacker {
   ByteSpan rest_;
 };
 
+// A task or a result is sealed: it is packed by itself, and goes into its message as bytes. It may
+// then wait behind dozens of others, which as Json would push each other out of the cache.
+Json sealed(const Json& object);
+Json unsealed(const Json& bytes);
+
 }  // namespace rankcheck::harness

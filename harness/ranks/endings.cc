@@ -1,3 +1,4 @@
+#include <rankcheck/harness/data/packed.h>
 #include <rankcheck/harness/ranks/endings.h>
 
 namespace rankcheck::harness {
@@ -10,6 +11,12 @@ void record_ending(Json& message, size_t rank, Run& run) {
   record.deliberate = message.contains("deliberate");
   record.lines = std::move(message["lines"]);
   if (message.contains("unpretended")) run.unpretended = message["unpretended"];
+}
+
+void unseal_results(Run& run) {
+  for (RankRecord& rank : run.ranks) {
+    if (rank.result.is_binary()) rank.result = unsealed(rank.result);
+  }
 }
 
 std::string last_output(const std::string& output) {

@@ -29,11 +29,13 @@ bool none_left(const std::vector<Peer*>& peers) {
 void hand_out(std::span<const Job* const> jobs, const RunOptions& options, size_t rank,
               Peer& peer) {
   Packer request;
+  Packer task;
   request.open_object().text("type").text("run").text("trace").json(options.trace);
   request.text("poison").json(options.poison).text("turns").list(jobs.size());
   for (const Job* job : jobs) {
+    task.clear();
     request.open_object().text("seed").json(job->rng_seed + rank);
-    request.text("task").json(job->tasks[rank]).close_object();
+    request.text("task").bytes(task.json(job->tasks[rank]).written()).close_object();
   }
   peer.forget_output();
   peer.channel().post(request.close_object());
@@ -171,6 +173,7 @@ Run Pool::run(const Job& job, const RunOptions& options) {
     }
   }
   hub.write_ranks();
+  if (!is_announced) unseal_results(run);
   if (!needs_.is_null()) {
     usable_ = false;
     return run;

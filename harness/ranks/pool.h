@@ -29,7 +29,8 @@ class Pool {
 
   Run run(const Job& job, const RunOptions& options);
   // Gives the ranks the tasks of the next runs at once, so that each goes on to the next without
-  // waiting for the others or for us. run() must follow for each, with the same options.
+  // waiting for the others or for us. run() must follow for each, with the same options, and
+  // leaves their results sealed.
   void announce(std::span<const Job* const> jobs, const RunOptions& options);
 
   void move_to(const Lane& lane) const;

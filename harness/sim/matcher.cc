@@ -92,7 +92,33 @@ void Matcher::match_pairs(Queues& queues) {
   }
 }
 
+// Nearly always, all that is open is one collective from each member of a connected group. No rule
+// of order can hold those, so they need not go through the queues.
+bool Matcher::meet_at_once() {
+  if (fresh_.empty() || std::ssize(fresh_) != open_ || fresh_[0].size != open_ ||
+      streams_.has_new_groups() || mismatch_) {
+    return false;
+  }
+  std::vector<bool> has_come(open_);
+  for (Call& call : fresh_) {
+    if (call.group != fresh_[0].group || call.members != fresh_[0].members || call.is_pair() ||
+        call.op == Op::kNewGroup || is_local(call) || has_come[call.group_rank]) {
+      return false;
+    }
+    has_come[call.group_rank] = true;
+  }
+  if (!std::ranges::is_sorted(fresh_, {}, &Call::group_rank))
+    std::ranges::sort(fresh_, {}, &Call::group_rank);
+  if (mismatch(fresh_)) return false;
+  finish(fresh_);
+  return true;
+}
+
 std::optional<Mismatch> Matcher::advance() {
+  if (!meet_at_once()) {
+    for (Call& call : fresh_) streams_.post(std::move(call));
+  }
+  fresh_.clear();
   for (int64_t before = -1; open_ > 0 && open_ != before && !mismatch_;) {
     before = open_;
     for (Call& call : streams_.start()) queue(std::move(call));
@@ -115,6 +141,7 @@ std::vector<const Call*> Matcher::unmet() const {
     for (const Call& call : queues.receives) calls.push_back(&call);
   }
   for (const Streams::Held& held : streams_.held()) calls.push_back(held.call);
+  for (const Call& call : fresh_) calls.push_back(&call);
   std::ranges::sort(calls, {}, [](const Call* call) { return std::pair(call->rank, call->id); });
   return calls;
 }

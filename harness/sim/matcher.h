@@ -19,7 +19,7 @@ class Matcher {
   // Takes a call that its backend does not refuse.
   void post(Call&& call) {
     ++open_;
-    streams_.post(std::move(call));
+    fresh_.push_back(std::move(call));
   }
   // The rank has let go of the Work of this send or receive.
   void drop(int rank, int64_t id) { dropped_.emplace(rank, id); }
@@ -40,6 +40,7 @@ class Matcher {
     std::list<Call> receives;
   };
 
+  bool meet_at_once();
   void queue(Call&& call);
   void finish(const std::vector<Call>& calls);
   bool is_lost(const Call& call) const;
@@ -47,6 +48,7 @@ class Matcher {
   void match_pairs(Queues& queues);
   std::optional<Mismatch> explain_by_rule(const std::vector<const Call*>& calls) const;
 
+  std::vector<Call> fresh_;  // posted since the last advance
   Streams streams_;
   Meet meet_;
   Skip skip_;

@@ -21,6 +21,8 @@ class Streams {
   // The calls that start now.
   std::vector<Call> start();
   void finish(const Call& call);
+  // Whether any communicator may still have to connect.
+  bool has_new_groups() const { return !absent_.empty(); }
 
   struct Held {
     const Call* call;

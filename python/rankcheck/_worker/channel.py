@@ -25,6 +25,9 @@ def pack(plain: Any) -> bytes:
     return marshal.dumps(plain, 2)
 
 
+unpack = marshal.loads
+
+
 class Channel:
     def __init__(self, reading: int, writing: int | None = None) -> None:
         """On one socket, or on two pipes."""
@@ -70,7 +73,7 @@ class Channel:
         while len(buffer) < start or len(buffer) < (end := start + _HEAD.unpack_from(buffer)[0]):
             # With nothing to read, the harness is done with us.
             buffer += self._read() or os._exit(0)
-        message: Message = marshal.loads(buffer[start:end])
+        message: Message = unpack(buffer[start:end])
         del buffer[:end]
         return message
 

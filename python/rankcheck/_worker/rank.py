@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 import torch
 
 from . import source, where
-from .channel import Channel, Message
+from .channel import Channel, Message, pack, unpack
 from .gpus import limits, node, pretence
 from .imports import SlowImports
 from .lines import Lines
@@ -97,7 +97,9 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
         if node.is_pretending:
             node.set_current(node.own)
         place.link.begin(trace, poison)
-        ending = _attempt(get_watched_driver, turn["task"], trace, place)
+        ending = _attempt(get_watched_driver, unpack(turn["task"]), trace, place)
+        if ending["type"] == "returned":
+            ending["result"] = pack(ending["result"])
         if place.backend == "sim":
             ending = place.link.finish(ending)
         if Lines.current and (news := Lines.current.news()):
