@@ -31,6 +31,7 @@ void hand_out(std::span<const Job* const> jobs, const RunOptions& options, size_
   Packer request;
   Packer task;
   request.open_object().text("type").text("run").text("trace").json(options.trace);
+  if (jobs[0]->patience > 1) request.text("is_large").json(true);
   request.text("poison").json(options.poison).text("turns").list(jobs.size());
   for (const Job* job : jobs) {
     task.clear();

@@ -18,7 +18,13 @@ Space sampler_space(const Scope& scope) {
   SpaceOf<sampler::Case> space({});
   sampler::add_sharding(space, scope, terms, sampler::size_field(terms));
   sampler::add_plan(space, scope, terms.order.has_value(), sampler::may_starve);
-  space.tidy_with([](sampler::Case& c) { c.plan.fit_to(c.size); });
+  // What makes an order vary between runs nearly always shows through a shuffle too.
+  const bool tries_both = space.find("shuffle")->values().size() > 1 &&
+                          !scope.fixed.contains("shuffle") && !scope.fixed.contains("runs");
+  space.tidy_with([tries_both](sampler::Case& c) {
+    c.plan.fit_to(c.size);
+    c.runs = tries_both && !c.shuffle && c.is_huge() ? 1 : 2;
+  });
   space.also_shrink_with(sampler::simpler);
   return space;
 }
@@ -42,7 +48,7 @@ class SamplerKind : public Kind {
   Space space(const Scope& scope) const override { return sampler_space(scope); }
 
   Case read(const Json& data) const override {
-    static const Names names = sampler::Case::with_fields({});
+    static const Names names = sampler::Case::with_fields({"runs"});
     return Case::of(sampler::Case::read(Fields(data, names)));
   }
   std::string describe(const Case& c) const override { return c.as<sampler::Case>().describe(); }
@@ -67,7 +73,11 @@ class SamplerKind : public Kind {
   }
   void settle(Scope& scope) const override { sampler::settle_sharded(scope); }
 
-  Declarations skipped(const Trial& trial) const override { return sampler::skipped_steps(trial); }
+  Declarations skipped(const Trial& trial) const override {
+    Declarations all = sampler::skipped_steps(trial);
+    if (trial.jobs.size() == 1) all["runs"] = "a second run with shuffle=false (--fix runs=2)";
+    return all;
+  }
   Names hints(const Trial& trial) const override {
     return sampler::sharded_hints(trial, trial.c.as<sampler::Case>(),
                                   trial.scope.as<sampler::Terms>());

@@ -81,6 +81,7 @@ Outcome repeatable(const Epochs& epochs) {
           "copy");
     }
   }
+  if (epochs.jobs.size() == 1) return Outcome::skipped();
   const Epoch& first = epochs.all[0];
   const Epoch& again = epochs.all[epochs.second_job];
   if (const auto rank = differing_rank(first, again)) {

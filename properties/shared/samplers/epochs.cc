@@ -155,6 +155,7 @@ Epochs::Epochs(const harness::Trial& trial, Plan planned, int64_t samples, const
   has_epochs = result(0, 0).value("set_epoch", false);
   for (size_t job = 0; job < 2; ++job) {
     second_job = all.size();
+    if (job == jobs.size()) break;
     // A rank whose pass was cut runs no more of them.
     size_t count = SIZE_MAX;
     for (const auto& rank : observation[job].ranks)

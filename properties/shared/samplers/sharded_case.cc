@@ -51,6 +51,7 @@ Case Case::read(const harness::Fields& fields) {
          .drop_last = fields.boolean("drop_last", false)};
   if (fields.has("batch_size")) c.batch_size = fields.integer("batch_size", 1, 1 << 16);
   c.plan = Plan::read(fields, c.size);
+  c.runs = fields.integer("runs", c.is_huge() ? 1 : 2, 2, 2);
   return c;
 }
 
@@ -59,6 +60,7 @@ Json Case::write() const {
       {"world", plan.world}, {"size", size}, {"shuffle", shuffle}, {"drop_last", drop_last}};
   if (batch_size) data["batch_size"] = *batch_size;
   plan.write(data);
+  if (runs == 1) data["runs"] = runs;
   return data;
 }
 
@@ -77,6 +79,7 @@ std::vector<Job> Case::jobs(const Scope& scope, const Terms& terms, Json task) c
   if (terms.may_refuse) task["may_refuse"] = "at-once";
   std::vector<Job> jobs =
       plan_jobs(plan, task, size, size / plan.world + batch_size.value_or(1), scope, terms.loop);
+  jobs.resize(runs);
   for (Job& job : jobs) job.may_refuse = terms.may_refuse;
   // A few cases also try a rank beyond the world. They do so with no group, where nothing can wait
   // for that rank.

@@ -24,6 +24,8 @@ struct Case {
   bool drop_last = false;
   std::optional<int64_t> batch_size;
   Plan plan;
+  // With 1, there is no second job, and so nothing to hold `repeatable` against.
+  int64_t runs = 2;
 
   // `own` with the names of the fields above.
   static Names with_fields(Names own);
@@ -34,6 +36,8 @@ struct Case {
   // `task` holds what a loader adds.
   std::vector<Job> jobs(const Scope& scope, const Terms& terms, Json task = {}) const;
 
+  // Most samplers list the whole dataset on every rank, which then takes seconds for each pass.
+  bool is_huge() const { return size * plan.world > kMaxSize; }
   // What all ranks take in one step. The remainder to pad or drop is less than this.
   int64_t step() const { return plan.world * batch_size.value_or(1); }
 };

@@ -17,7 +17,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from . import huge_pages, imports, source, where
+from . import imports, memory, source, where
 from .channel import CHANNEL_FD, HostChannel, Message
 from .loading import LoadError, Reload
 
@@ -75,7 +75,7 @@ def _fork_hosts(control: HostChannel) -> Message:
             if name not in sys.modules and not where.is_beside_subject(file)
         )
         sys.stdout.flush()
-        huge_pages.collapse()
+        memory.collapse()
         if (pid := os.fork()) == 0:
             where.start_in(os.fsdecode(request["folder"]))
             break
@@ -184,7 +184,7 @@ def serve() -> NoReturn:
     gc.freeze()  # A collection in a rank would otherwise copy all our pages.
     control.tell({"type": "loaded", "description": description, "preloaded": imports.slow_ones()})
     while True:
-        huge_pages.collapse()
+        memory.collapse()
         request = control.receive()
         if request["type"] == "fork":
             control.tell({"type": "forked", "pid": _fork(control, request["join"], become_rank)})

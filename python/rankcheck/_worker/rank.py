@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import source, where
+from . import memory, source, where
 from .channel import Channel, Message, pack, unpack
 from .gpus import limits, node, pretence
 from .imports import SlowImports
@@ -113,3 +113,5 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
     while True:
         request = channel.receive()
         all(take(turn, request["trace"], request["poison"]) for turn in request["turns"])
+        if "is_large" in request:
+            memory.give_back()

@@ -1,8 +1,4 @@
-"""Makes a host cheaper to fork.
-
-Half of a new rank's cost is the kernel's copying of 40,000 page table entries, and its freeing of
-them later. On huge pages there are few. A kernel that cannot move memory there just refuses.
-"""
+"""Keeps the memory of hosts and ranks cheap for the kernel."""
 
 import ctypes
 import re
@@ -15,7 +11,17 @@ _LEAST_NEW_MODULES = 300
 _modules = 0
 
 
+def give_back() -> None:
+    """After a large task. Or else each of many ranks would keep its share of what malloc freed."""
+    ctypes.CDLL(None).malloc_trim(0)
+
+
 def collapse() -> None:
+    """Makes a host cheaper to fork.
+
+    Half of a new rank's cost is the kernel's copying of 40,000 page table entries, and its freeing
+    of them later. On huge pages there are few. A kernel that cannot move memory there just refuses.
+    """
     global _modules
     if len(sys.modules) < _modules + _LEAST_NEW_MODULES:
         return
