@@ -1,6 +1,9 @@
 #include <rankcheck/harness/ranks/local_ranks.h>
 #include <rankcheck/harness/ranks/script_run.h>
 
+#include <ranges>
+#include <thread>
+
 namespace rankcheck::harness {
 namespace {
 
@@ -13,7 +16,12 @@ LocalRanks::LocalRanks(Subject subject, double timeout, std::shared_ptr<SpareHos
     : subject_(std::move(subject)),
       load_timeout_(20 + 10 * std::clamp(timeout, 0.0, 1e6)),
       spares_(std::move(spares)) {
-  for (const int64_t seed : subject_.hash_seeds) host(seed);
+  // The first case needs two hosts at most, and may be the last. More would slow their imports.
+  start_hosts(std::max(2U, std::thread::hardware_concurrency()));
+}
+
+void LocalRanks::start_hosts(size_t most) {
+  for (const int64_t seed : subject_.hash_seeds | std::views::take(most)) host(seed);
 }
 
 int64_t LocalRanks::world_limit(Mode mode) const {
@@ -58,6 +66,7 @@ void LocalRanks::bring_to_front(const Sort& sort, int64_t copy) {
 }
 
 Run LocalRanks::launch(const Job& job, Mode mode, const RunOptions& options) {
+  if (job.hash_seeds.size() > hosts_.size()) start_hosts(subject_.hash_seeds.size());
   std::vector<Host*> hosts;
   for (const int64_t seed : job.hash_seeds) hosts.push_back(&host(seed));
   while (true) {
@@ -90,7 +99,7 @@ Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
     pools_.clear();
     hosts_.clear();
     subject_.load.update(needs["load"]);
-    for (const int64_t seed : subject_.hash_seeds) host(seed);
+    start_hosts(subject_.hash_seeds.size());
     description();
   } else {
     for (const int64_t seed : std::set(sort.hash_seeds.begin(), sort.hash_seeds.end()))

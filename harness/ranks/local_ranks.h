@@ -26,6 +26,7 @@ class LocalRanks : public Ranks {
   double starting_seconds() const override { return starting_seconds_; }
 
   const Subject& subject() const { return subject_; }
+  void start_hosts(size_t most);
   Host& host(int64_t hash_seed);
 
  private:
