@@ -35,6 +35,10 @@ int64_t resident_bytes(pid_t pid) {
   return resident * ::sysconf(_SC_PAGESIZE);
 }
 
+int64_t peak_bytes(pid_t pid) {
+  return bytes_under("VmHWM:", "/proc/" + std::to_string(pid) + "/status");
+}
+
 int64_t private_bytes(pid_t pid) {
   return bytes_under("Private_Dirty:", "/proc/" + std::to_string(pid) + "/smaps_rollup");
 }

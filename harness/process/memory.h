@@ -10,6 +10,9 @@ namespace rankcheck::harness {
 // Zero if there is no such process.
 int64_t resident_bytes(pid_t pid);
 
+// The most that it has had since it was forked.
+int64_t peak_bytes(pid_t pid);
+
 // What a fork does not share with its parent.
 int64_t private_bytes(pid_t pid);
 

@@ -213,10 +213,9 @@ class ScriptRun {
   void weigh() {
     int64_t total = 0;
     for (const Rank& rank : ranks_) {
-      const int64_t grown =
-          std::max<int64_t>(0, resident_bytes(rank.process.pid) - rank.bytes_at_start);
-      run_.peak_bytes = std::max(run_.peak_bytes, grown);
-      total += grown;
+      const pid_t pid = rank.process.pid;
+      run_.peak_bytes = std::max(run_.peak_bytes, peak_bytes(pid) - rank.bytes_at_start);
+      total += std::max<int64_t>(0, resident_bytes(pid) - rank.bytes_at_start);
     }
     run_.out_of_memory = run_.out_of_memory || total > memory_limit_;
   }

@@ -154,7 +154,13 @@ def test_weights_that_drift_without_an_optimizer_earn_a_warning():
 
 
 def test_a_script_that_would_not_fit_is_refused_with_a_size_that_would():
-    source = "held = torch.ones(200 << 20, dtype=torch.uint8)\ndist.barrier()"
+    source = """
+    held = torch.ones(200 << 20, dtype=torch.uint8)
+    dist.barrier()
+    if dist.get_world_size() > 2:  # Two ranks, which are weighed for the advice, let go at once.
+        time.sleep(5)
+    del held
+    """
     limited = {**os.environ, "RANKCHECK_MEMORY_MIB": "750"}
     done, _ = check(source, *ONE_RUN, "--fix=world=5", env=limited)
     assert done.returncode == 2 and "would fit is 3" in done.stderr, done
