@@ -7,10 +7,10 @@ command must pass, unless the manual quotes its failure in a `text` block.
 import functools
 import re
 import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
+from rankcheck._bench import served
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -63,8 +63,7 @@ def run(tmp_path_factory):
     def run(*words):
         cases = 1 if words[-1].endswith(".py") else 5 if "loss" in words else 40
         quicker = [f"--cases={cases}", "--max-world=3", "--seed=1", "--fail-fast"]
-        command = ["rankcheck", *words, *(quicker if words[0] == "check" else [])]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+        done = served.run(*words, *(quicker if words[0] == "check" else []), cwd=folder)
         return done.returncode, (done.stdout + done.stderr).replace(f"{ROOT}/", "")
 
     return run

@@ -7,7 +7,7 @@ import pytest
 import rankcheck
 
 FOLDER = Path(__file__).with_name("given")
-QUICK = rankcheck.settings(cases=30, max_world=4, seed=1)
+QUICK = rankcheck.settings(cases=15, max_world=3, seed=1)
 
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.py")))

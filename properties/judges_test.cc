@@ -118,13 +118,14 @@ TEST_P(Judges, NeverThrowAndNeverPassWhatIsSpoilt) {
   const Sound& sound = kSound[GetParam()];
   const Kind& kind = kind_named(sound.kind);
   const Names worker = {RANKCHECK_TEST_PYTHON, "python/rankcheck/_worker/start.py", "host"};
+  static const auto spares = std::make_shared<SpareHosts>();
   LocalRanks ranks(
       {std::string("properties/") + sound.subject,
        [&] { become(worker); },
        Json::object(),
        {{"driver", kind.driver()}, {"path", "python"}, {"device", ""}, {"backend", ""}},
        true},
-      30);
+      30, spares);
   CaseRunner runner(kind, ranks,
                     {.contract = Contract(kind.contract_keys(), sound.contract), .max_world = 4},
                     30);

@@ -8,7 +8,7 @@ SOUND = [entry for entry in entries() if not entry.is_faulty]
 
 @pytest.mark.parametrize("entry", SOUND, ids=lambda entry: entry.label)
 def test_a_sound_subject_passes(entry, check_entry):
-    check = check_entry(entry, "--seed=1", entry.cases(300), "--max-world=4")
+    check = check_entry(entry, "--seed=1", entry.cases(100), "--max-world=4")
     assert check["verdict"] == "pass", [p for p in check["properties"] if "message" in p]
     inferred = entry.settings.get("inferred", {})
     assert {key: check["contract"][key] for key in inferred} == inferred

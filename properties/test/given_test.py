@@ -238,7 +238,7 @@ def test_a_suite_imports_torch_once_for_its_ranks(tmp_path):
 
 
 def test_a_saved_counterexample_runs_first_and_replays(tmp_path):
-    code, printed = run(tmp_path, MEAN, "pytest", "--rankcheck-seed=1")
+    code, printed = run(tmp_path, MEAN, "pytest", "--rankcheck-seed=1", "--rankcheck-cases=20")
     assert (code, "value['mean'][0] differs" in printed) == (1, True), printed
     assert re.search(r"smallest case: 2 ranks, rows \[(1, 2|2, 1)\]", printed)
     replay = re.search("replay: (.*)", printed)[1].split()

@@ -111,4 +111,6 @@ def entries() -> list[Entry]:
                 found.append(Entry(path.parent, name, table == "faulty", settings))
     if not found:
         sys.exit("this needs a checkout of rankcheck, which has the subjects")
-    return found
+    # A host that has loaded torch's slow modules for one subject is slower to fork for the next.
+    order = {"loader": -2, "sampler": -1, "stratified": -1, "loss": 1, "test": 1, "script": 1}
+    return sorted(found, key=lambda entry: order.get(entry.kind, 0))

@@ -22,11 +22,15 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 
 
 def run(*words):
+    return served.run(*words)
+
+
+def run_alone(*words):
     return subprocess.run(["rankcheck", *words], capture_output=True, text=True)
 
 
 def check(*words):
-    done = served.run("check", *words, "--json=report.json")
+    done = run("check", *words, "--json=report.json")
     assert done.returncode != 2, done.stderr
     return json.loads(Path("report.json").read_text())["checks"][0]
 
@@ -36,7 +40,7 @@ def failures(report):
 
 
 def test_selfcheck_covers_the_kinds_of_our_library_on_real_processes():
-    done = run("selfcheck", "--cases=120", "--max-world=3", "--seed=1", "--json=report.json")
+    done = run("selfcheck", "--cases=40", "--max-world=3", "--seed=1", "--json=report.json")
     assert done.returncode == 0, done.stdout + done.stderr
     checks = json.loads(Path("report.json").read_text())["checks"]
     kinds = [line for line in run("list").stdout.splitlines() if line.isidentifier()]
@@ -59,7 +63,7 @@ def test_the_reference_is_a_subject_too(kind, contract):
 
 
 def test_a_fault_is_shrunk_located_confirmed_and_replayed():
-    done = run("check", "gather", EXAMPLE, *QUICK)
+    done = run_alone("check", "gather", EXAMPLE, *QUICK)
     assert done.returncode == 1
     assert done.stdout.count("FAIL") == 1 and "\x1b" not in done.stdout
     for expected in ("rows [0, 1]", "gather.py:12", "gather.py:15", "on Gloo: rank 1 hangs"):

@@ -125,7 +125,8 @@ def test_the_checker_works_without_the_native_part(prefix, tmp_path):
     package = shutil.copytree(prefix / PACKAGE, tmp_path / "rankcheck", ignore=native)
     command = package / "bin/rankcheck"
     assert not re.search("libtorch|libc10", run("ldd", command))
-    run(command, "check", "gather", f"{ROOT}/examples/gather.py:gather", cwd=tmp_path, code=1)
+    example = f"{ROOT}/examples/gather.py:gather"
+    run(command, "check", "gather", example, "--fail-fast", cwd=tmp_path, code=1)
     run(command, "check", "sampler", f"exec:perl {ROOT}/examples/sampler.pl", *QUICK, cwd=tmp_path)
     for words in ["selfcheck"], ["check", "gather", "impl"], ["check", "backend", "shm"]:
         assert "needs rankcheck's native part" in run(command, *words, code=2)

@@ -32,7 +32,7 @@ class Check:
         source = f"{PRELUDE}\n{at_import}\ndef subject({parameters}):\n    {body}\n"
         (folder / "unruly.py").write_text(source)
         (folder / "tmp").mkdir()
-        usual = ["--timeout=2", "--cases=6", "--seed=1", "--json=report.json"]
+        usual = ["--timeout=2", "--cases=6", "--max-world=2", "--seed=1", "--json=report.json"]
         usual += ["--contract=rows=equal"] if kind == "gather" else []
         marked = {"MARK": self.mark.decode(), "TMPDIR": str(folder / "tmp")}
         self.process = subprocess.Popen(
@@ -157,7 +157,7 @@ def test_a_signal_leaves_nothing_behind(tmp_path, ending):
         "    if dist.get_world_size() > 3: open('late', 'w'); time.sleep(600)\n"
         "    return gather(x) * (1 if dist.get_world_size() == 1 else 2)"
     )
-    check = Check(tmp_path, body, "--timeout=600", "--cases=1000")
+    check = Check(tmp_path, body, "--timeout=600", "--cases=1000", "--max-world=4")
     wait_until((tmp_path / "late").exists, 120)
     check.process.send_signal(ending)
     code, output = check.finish(patience=30)
