@@ -61,7 +61,7 @@ def search_rate(subject: str, cases: int, seed: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser("rankcheck bench search", description=__doc__)
     parser.add_argument("--cases", type=int, default=2000)
-    parser.add_argument("--repeats", type=int, default=3, help="medians of this many (default 3)")
+    parser.add_argument("--repeats", type=int, default=5, help="medians of this many (default 5)")
     options = parser.parse_args()
     torch.set_num_threads(1)
     rounds = [
