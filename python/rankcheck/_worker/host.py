@@ -36,7 +36,6 @@ def _import_torch() -> Any:
         ) from None
     if not torch.distributed.is_available():
         raise LoadError(f"the torch of {sys.executable} was built without torch.distributed")
-    torch.set_num_threads(1)
     # For each sort of device, manual_seed keeps the whole stack as text, in case seeding fails once
     # the device is used. It would read our source files in every loader's worker.
     brief = types.SimpleNamespace(**{**vars(traceback), "format_stack": list})
@@ -45,8 +44,9 @@ def _import_torch() -> Any:
             vars(module)["traceback"] = brief
     gc.freeze()
     gc.enable()
-    from . import groups
+    from . import groups, openmp
 
+    openmp.hold_back()
     groups.take_over()
     # With DETAIL, DDP itself crashes on Gloo.
     torch.distributed.set_debug_level(torch.distributed.DebugLevel.OFF)
@@ -139,6 +139,8 @@ def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
 
 
 def _fork(control: HostChannel, join: Message, become_rank: Callable[[Message], NoReturn]) -> int:
+    from . import openmp
+
     requests, output, answers = control.descriptors
     del control.descriptors[:]
     sys.stdout.flush()
@@ -153,6 +155,7 @@ def _fork(control: HostChannel, join: Message, become_rank: Callable[[Message], 
             os.dup2(output, 1)
             os.dup2(output, 2)
             os.close(output)
+            openmp.release()
             become_rank({**join, "pipes": (requests, answers)})
         except BaseException:
             traceback.print_exc()

@@ -92,6 +92,18 @@ def test_fails_with_its_cause(tmp_path, name):
     assert "\x1b" not in output
 
 
+def test_threads_that_an_import_asks_for_start_only_in_the_ranks(tmp_path):
+    at_import = """
+threads = os.listdir('/proc/self/task')
+torch.set_num_threads(3)
+TABLE = torch.ones(1000, 1000) * 2
+assert os.listdir('/proc/self/task') == threads
+"""
+    body = "assert torch.get_num_threads() == 3 and (TABLE * 2).sum()\n    return gather(x)"
+    code, output = Check(tmp_path, body, "--timeout=60", at_import=at_import).finish()
+    assert code == 0, output
+
+
 def test_a_sampler_that_yields_without_end_fails(tmp_path):
     check = Check(tmp_path, "return itertools.repeat(0)", "--timeout=60", kind="sampler")
     code, output = check.finish()

@@ -1,0 +1,29 @@
+"""Keeps a host's torch to one thread, and leaves any request for more to its ranks.
+
+The torch of PyPI uses GNU OpenMP. Once that has started threads, a fork waits for them for ever.
+"""
+
+import torch
+
+_set_num_threads = torch.set_num_threads
+_is_host = True
+_asked = 1
+
+
+def _set_later(count: int, /) -> None:
+    global _asked
+    _asked = count
+    _set_num_threads(min(count, 1) if _is_host else count)
+
+
+def hold_back() -> None:
+    _set_num_threads(1)
+    torch.set_num_threads = _set_later
+
+
+def release() -> None:
+    """In a new rank."""
+    global _is_host
+    _is_host = False
+    if _asked > 1:
+        _set_num_threads(_asked)
