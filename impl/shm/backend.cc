@@ -250,8 +250,10 @@ c10::intrusive_ptr<c10d::Backend> make_shm(const c10::intrusive_ptr<c10d::Store>
     std::unique_ptr<shm::Transport> transport =
         shm::join_on_one_host(shm::directory_in(*fresh, timeout), rank, world, timeout);
     if (!transport) {
-      transport = std::make_unique<shm::NetworkTransport>(
-          shm::swap_over(compat::make_gloo(fresh, rank, world, timeout, "")), rank, world);
+      const auto gloo = compat::make_gloo(fresh, rank, world, timeout, "");
+      // Or else a rank that exits at once could cut off one that is still connecting.
+      gloo->barrier()->wait();
+      transport = std::make_unique<shm::NetworkTransport>(shm::swap_over(gloo), rank, world);
     }
     return c10::make_intrusive<shm::Backend>(std::move(transport), rank, world, timeout);
   } catch (const c10::Error& error) {
