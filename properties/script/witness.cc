@@ -161,7 +161,13 @@ std::vector<std::pair<std::string, Json>> cases_that_hold(const Trial& trial) {
   const auto is_cached = [](const Access& each) {
     return each.path.starts_with('/') && each.where != each.point.line;
   };
-  for (const Race& race : files.races) {
+  // Which race is seen first is chance. Two ranks make one folder because of a look, if there was
+  // one, and a race with that look says more.
+  auto races = files.races;
+  std::ranges::stable_partition(races, [](const Race& race) {
+    return race.first.point.use != Use::kMake || race.second.point.use != Use::kMake;
+  });
+  for (const Race& race : races) {
     if (is_cached(race.first) && is_cached(race.second) && race.first.changes_existence()) continue;
     c.held = {race.first.point, race.second.point};
     cases.emplace_back(race.name(), c.write());
