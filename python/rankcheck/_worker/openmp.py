@@ -10,10 +10,10 @@ _is_host = True
 _asked = 1
 
 
-def _set_later(count: int, /) -> None:
+def _set_later(nthreads: int) -> None:
     global _asked
-    _asked = count
-    _set_num_threads(min(count, 1) if _is_host else count)
+    _asked = nthreads
+    _set_num_threads(min(nthreads, 1) if _is_host else nthreads)
 
 
 def hold_back() -> None:
