@@ -85,7 +85,7 @@ def test_pinned_numbers_are_accounted_for(tmp_path):
 def test_an_unruly_worker_fails_its_rank_and_is_ended(tmp_path, misdeed, words):
     (tmp_path / "mine.py").write_text(STREAM.replace("MISDEED", misdeed))
     pins = ["--fix=world=1", "--fix=num_workers=2", "--fix=size=2", "--fix=persistent=false"]
-    flags = [*EXACT, *pins, "--cases=1", "--timeout=3"]
+    flags = [*EXACT, *pins, "--cases=1", f"--timeout={1 if 'did not finish' in words else 30}"]
     code, printed = check(tmp_path, "mine.py:Stream", *flags, RANKCHECK_MEMORY_MIB="300")
     assert code == 1, printed
     assert all(word in printed for word in ["FAIL completes", *words]), printed

@@ -45,7 +45,7 @@ def test_a_counterexample_is_shrunk_on_sim(job, launch):
 
 
 def test_sim_finds_the_cause_of_a_hang(job, launch):
-    launch(*2 * [job.gather("last_rank_skips", "--timeout=4", "--cases=1")])
+    launch(*2 * [job.gather("last_rank_skips", "--timeout=2", "--cases=1")])
     assert job.codes() == [1, 1], job.output(0)
     (fault,) = job.problems()
     assert fault["ranks"][0]["ending"].startswith("waits in all_gather")
@@ -78,7 +78,7 @@ def test_another_backend(job, launch):
     [(signal.SIGTERM, 3, "was told to stop"), (signal.SIGKILL, -9, "rank 1 was lost")],
 )
 def test_a_rank_that_is_ended(job, launch, sent, code, cause):
-    launch(*2 * [job.gather("sound", "--cases=1000000", "--timeout=4")])
+    launch(*2 * [job.gather("sound", "--cases=1000000", "--timeout=2")])
     job.await_half_way()
     job.processes[1].send_signal(sent)
     assert job.codes() == [3, code], job.output(0)

@@ -87,7 +87,10 @@ def test_fails_with_its_cause(tmp_path, name):
     body, cause = FAILING[name]
     # Only those that never end need the short time-out, which a busy machine could reach.
     endless = "while" in body
-    code, output = Check(tmp_path, body, f"--timeout={0.5 if endless else 60}").finish()
+    # Each further case would wait for the limit again.
+    cases = 1 if endless or "memory" in name else 6
+    flags = f"--timeout={0.5 if endless else 60}", f"--cases={cases}"
+    code, output = Check(tmp_path, body, *flags).finish()
     assert code == 1 and cause in output, output
     assert "\x1b" not in output
 
