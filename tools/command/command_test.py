@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from rankcheck._bench import served
+from rankcheck._bench.served import run
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = f"{ROOT}/examples/gather.py:gather"
@@ -19,10 +19,6 @@ QUICK = ["--cases=60", "--max-world=3", "--seed=5"]
 def in_a_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("RANKCHECK_COMMAND", raising=False)
-
-
-def run(*words):
-    return served.run(*words)
 
 
 def run_alone(*words):
