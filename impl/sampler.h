@@ -104,6 +104,9 @@ class Sampler {
 // Lends a sampler to torch::data::make_data_loader, so that the caller can still set its epoch and
 // save its state. The sampler must outlive the loader. A sampler of batches ignores the loader's
 // batch size.
+//
+// A loader with workers draws `max_jobs` batches ahead of its caller, and does not say so. Inside
+// an epoch, save state(consumed) there: a resume from state() would skip those batches.
 template <std::derived_from<Sampler> Lent>
 class LoaderSampler {
  public:

@@ -211,5 +211,17 @@ TEST(Samplers, FeedLibtorchsDataLoader) {
   }
 }
 
+TEST(Samplers, CountWhatLibtorchsWorkersDrawAhead) {
+  for (const size_t workers : {0, 2}) {
+    DistributedSampler sampler(7, {.shuffle = false});
+    const auto loader = torch::data::make_data_loader(
+        Numbers(), LoaderSampler(sampler), torch::data::DataLoaderOptions(1).workers(workers));
+    auto batch = loader->begin();
+    EXPECT_EQ(*batch, Indices{0});
+    EXPECT_EQ(sampler.state().at("position"), workers == 0 ? 1 : 5);
+    EXPECT_EQ(sampler.state(1).at("position"), 1);
+  }
+}
+
 }  // namespace
 }  // namespace rankcheck::impl

@@ -4,17 +4,25 @@ import operator
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any, Generic, TypeVar, cast
 
+from rankcheck._delivery import Delivery, UnknownProgress
 from rankcheck._loader import native
+from rankcheck._placed import HalfLaunched, Place, Placed
 
 Item = TypeVar("Item")
 
 _TOO_LATE = (
     "this pass has the order of epoch {}, not of epoch {}, because it began before set_epoch was "
     "called. A loader with workers begins a pass in iter(loader): set the epoch before that."
+)
+_MOVED = (
+    "this pass was made for rank {0.rank} of {0.world}, and the sampler has since become rank "
+    "{1.rank} of {1.world}. Make the process group before iter(loader), or pass num_replicas and "
+    "rank."
 )
 
 
@@ -41,12 +49,34 @@ class _Progress:
     over: bool = True
     # The epoch was set again after that, so the point to save is its start.
     rewound: bool = False
+    # The part of a whole epoch that the pass was, if it was all drawn for a loader's one batch.
+    share: float | None = None
+    # The loader that reads the pass. A pickle has none, but keeps why its count was unknown.
+    delivery: Delivery | None = None
+    refusal: str | None = None
+    # Whose share the pass is, if a process group could still change that.
+    place: Place | None = None
 
     def yielded(self) -> int:
         return self.handed_out - operator.length_hint(self.chunk)
 
+    def received(self) -> int:
+        """The items that have reached the loop."""
+        if self.refusal is not None:
+            raise UnknownProgress(self.refusal)
+        if self.delivery is None:
+            return self.yielded()
+        return self.delivery.received(self.yielded(), self.share)
+
+    def is_in_loader(self) -> bool:
+        return self.delivery is not None and self.delivery.is_under_way()
+
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "handed_out": self.yielded(), "chunk": iter(()), "over": True}
+        state = {**self.__dict__, "chunk": iter(()), "over": True, "delivery": None}
+        try:
+            return {**state, "handed_out": self.received()}
+        except UnknownProgress as error:
+            return {**state, "refusal": str(error)}
 
 
 class _Pass(chain[Item]):
@@ -63,7 +93,7 @@ class _Pass(chain[Item]):
         self.sampler._restore(self.progress, state_dict)
 
 
-class Resumable(ABC, Generic[Item]):
+class Resumable(Placed, ABC, Generic[Item]):
     """Keeps plain data only, so that a sampler pickles and its attributes can be assigned to.
 
     Loaders and trainers call `set_epoch`, `load_state_dict` and `iter` in every order, and seldom
@@ -88,6 +118,22 @@ class Resumable(ABC, Generic[Item]):
     def _compiled(self) -> native.Sampler:
         """A new compiled sampler with this one's settings. It refuses impossible ones."""
 
+    def _set_up(self, num_replicas: int | None, rank: int | None) -> None:
+        """Ends a constructor, and refuses impossible settings."""
+        if num_replicas is not None:
+            self.num_replicas = integer("num_replicas", num_replicas)
+        if rank is not None:
+            self.rank = integer("rank", rank)
+        with suppress(HalfLaunched):
+            self._compiled()
+
+    def _has_moved(self, progress: _Progress) -> bool:
+        return progress.place is not None and progress.place != self._place()
+
+    def _refuse_if_moved(self, progress: _Progress) -> None:
+        if self._has_moved(progress):
+            raise RuntimeError(_MOVED.format(progress.place, self._place()))
+
     def _at(self, state: dict[str, int]) -> native.Sampler:
         sampler = self._compiled()
         sampler.load_state(state)
@@ -105,6 +151,7 @@ class Resumable(ABC, Generic[Item]):
     def __iter__(self) -> Iterator[Item]:
         sampler = self._next_pass(self._loaded)
         progress = _Progress(sampler.state(0), over=False)
+        progress.place = None if self._is_placed() else self._place()
         self._undecided = progress if self._asked is None else None
         items = cast("_Pass[Item]", _Pass.from_iterable(self._chunks(sampler, progress)))
         items.sampler, items.progress = self, progress
@@ -117,11 +164,16 @@ class Resumable(ABC, Generic[Item]):
         return progress.origin
 
     def _chunks(self, sampler: native.Sampler, progress: _Progress) -> Iterator[Iterator[Item]]:
+        self._refuse_if_moved(progress)
         progress.origin, progress.begun = self._origin(progress), True
         # A restored pass has its place already, and leaves a loaded state to the next.
         if progress is not self._progress and progress.origin == self._loaded:
             self._loaded = None
-        unasked = self._asked is None
+        unasked, earlier = self._asked is None, self._progress
+        # A subclass's own `__iter__` is a wrapper like any other.
+        is_direct = type(self).__iter__ is Resumable.__iter__
+        delivery = progress.delivery = Delivery.follow(self if is_direct else None)
+        fetches = delivery and delivery.fetches
         self._progress, self._asked, self._undecided = progress, None, None
         if progress.origin != sampler.state(0):
             sampler = self._at(progress.origin)
@@ -130,9 +182,15 @@ class Resumable(ABC, Generic[Item]):
             while length := operator.length_hint(chunk := reader.take()):
                 progress.handed_out, progress.chunk = progress.handed_out + length, chunk
                 yield chunk
+                self._refuse_if_moved(progress)
                 if unasked and self._asked not in (None, epoch := progress.origin["epoch"]):
                     unasked = False
                     warnings.warn(_TOO_LATE.format(epoch, self._asked), stacklevel=2)
+            if delivery and delivery.fetches == fetches:
+                progress.share = progress.handed_out / max(1, self._next_pass(None).pass_size())
+            elif not delivery and progress is self._progress and earlier and earlier.is_in_loader():
+                # `list(sampler)` inside the loop over a loader does not end that loop's epoch.
+                self._progress = earlier
         finally:
             progress.over = True
 
@@ -146,14 +204,15 @@ class Resumable(ABC, Generic[Item]):
         if self._loaded is not None and self._loaded["epoch"] != self.epoch:
             self._loaded = None
         if self._progress is not None:
-            self._progress.rewound = self._progress.over
+            self._progress.rewound = self._progress.over and not self._progress.is_in_loader()
             if self._progress.origin["epoch"] != self.epoch:
                 self._progress = None
 
     def state_dict(self, consumed: int | None = None) -> dict[str, int]:
-        """The point after the items that the latest pass has yielded.
+        """The point after the items of the latest pass that the loop has got.
 
-        A DataLoader with workers reads ahead. There, say how many items of this pass (indices, or
+        What a DataLoader's workers have read ahead does not count. Where other code may have read
+        ahead too, this raises RuntimeError. Then say how many items of this pass (indices, or
         batches for a batch sampler) this rank has `consumed`.
         """
         progress = self._progress
@@ -161,12 +220,15 @@ class Resumable(ABC, Generic[Item]):
             progress is None
             or self._loaded is not None
             or progress.origin["epoch"] != self.epoch
+            or self._has_moved(progress)
             or (progress.rewound and consumed is None)
         ):
-            sampler, yielded = self._next_pass(self._loaded), 0
+            sampler, progress = self._next_pass(self._loaded), None
         else:
-            sampler, yielded = self._at(progress.origin), progress.yielded()
-        return sampler.state(yielded if consumed is None else integer("consumed", consumed))
+            sampler = self._at(progress.origin)
+        if consumed is None:
+            consumed = 0 if progress is None else progress.received()
+        return sampler.state(integer("consumed", consumed))
 
     def load_state_dict(self, state_dict: Mapping[str, int]) -> None:
         """Sets the epoch, and makes the next pass yield only what was left of it.

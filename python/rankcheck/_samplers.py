@@ -5,11 +5,11 @@ from types import SimpleNamespace
 from typing import Any, Literal
 
 import torch
-import torch.distributed as dist
 import torch.utils.data
 
 from rankcheck import _labels
 from rankcheck._loader import native
+from rankcheck._placed import default
 from rankcheck._resumable import Resumable, integer
 
 
@@ -18,15 +18,6 @@ def _choice(name: str, value: str, *choices: str) -> int:
     if value not in choices:
         raise ValueError(f"{name} is {value!r}, and must be one of: {', '.join(choices)}")
     return choices.index(value) + 1
-
-
-def _world_and_rank(world: int | None, rank: int | None) -> tuple[int, int]:
-    grouped = dist.is_available() and dist.is_initialized()
-    if world is None:
-        world = dist.get_world_size() if grouped else 1
-    if rank is None:
-        rank = dist.get_rank() if grouped else 0
-    return integer("num_replicas", world), integer("rank", rank)
 
 
 # Some trainers look for torch's class, and shard a second time any sampler that is not one.
@@ -38,9 +29,20 @@ class DistributedSampler(Resumable[int], torch.utils.data.DistributedSampler[int
     the ranks' lengths may differ by one.
 
     `order` is `python` (Lucid's), `torch` (torch's) or `indexed`, which needs no table and so has
-    no limit of size. `num_replicas` and `rank` default to the process group's, or to 1 and 0.
-    A state can be loaded on any world size.
+    no limit of size. A state can be loaded on any world size.
+
+    `num_replicas` and `rank` default to the process group's, even if that is made later. Until
+    then they are those of the launcher's variables, or 1 and 0.
     """
+
+    num_samples: int = default(lambda self: self._compiled().pass_size())
+    total_size: int = default(
+        lambda self: (
+            self.num_samples * self.num_replicas
+            if self.drop_last or self.pad
+            else len(self.dataset)
+        )
+    )
 
     def __init__(
         self,
@@ -55,15 +57,12 @@ class DistributedSampler(Resumable[int], torch.utils.data.DistributedSampler[int
         pad: bool = True,
     ) -> None:
         self.dataset: Any = dataset
-        self.num_replicas, self.rank = _world_and_rank(num_replicas, rank)
         self.shuffle = shuffle
         self.seed = seed
         self.drop_last = drop_last
         self.order = order
         self.pad = pad
-        self.num_samples = len(self)
-        even = drop_last or pad
-        self.total_size = self.num_samples * self.num_replicas if even else len(dataset)
+        self._set_up(num_replicas, rank)
 
     def _compiled(self) -> native.Sampler:
         return native.DistributedSampler(
@@ -86,7 +85,7 @@ class StratifiedBatchSampler(Resumable[list[int]], torch.utils.data.Sampler[list
     `undersample` epoch is the most that draw nothing twice, and at least one. The batches are
     Ignite's; `epoch_length="ignite"` takes its count of them too, which can be larger.
 
-    `num_replicas` and `rank` default to the process group's, or to 1 and 0. Raises ValueError if
+    `num_replicas` and `rank` have the defaults of DistributedSampler's. Raises ValueError if
     a batch can't hold every group, or a group can't reach every rank.
     """
 
@@ -104,10 +103,9 @@ class StratifiedBatchSampler(Resumable[list[int]], torch.utils.data.Sampler[list
         self._groups = _labels.group(labels)
         self.batch_size = batch_size
         self.strategy = strategy
-        self.num_replicas, self.rank = _world_and_rank(num_replicas, rank)
         self.seed = seed
         self.epoch_length = epoch_length
-        self._compiled()
+        self._set_up(num_replicas, rank)
 
     def _compiled(self) -> native.Sampler:
         _choice("epoch_length", self.epoch_length, "exact", "ignite")

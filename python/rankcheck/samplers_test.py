@@ -221,7 +221,6 @@ def test_resumes_in_a_data_loader_that_reads_ahead(make):
     whole = list(load(sampler))
     assert np.ravel(whole).tolist() == np.ravel(list(make())).tolist()
     assert list(islice(load(sampler), 2)) == whole[:2]
-    assert sampler.state_dict() != sampler.state_dict(consumed=2)
     resumed.load_state_dict(sampler.state_dict(consumed=2))
     assert list(load(resumed)) == whole[2:]
 

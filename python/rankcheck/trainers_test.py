@@ -12,6 +12,7 @@ import pytest
 import torch
 import torch.distributed as dist
 from accelerate import Accelerator
+from accelerate.state import AcceleratorState
 from lightning.pytorch.callbacks import ModelCheckpoint
 from torch.utils.data import DataLoader
 from torchdata.stateful_dataloader import StatefulDataLoader
@@ -52,6 +53,12 @@ def due(make, *epochs, **place):
         sampler.set_epoch(epoch)
         batches += read(loader)
     return batches
+
+
+def left(make, state):
+    sampler, loader = make()
+    sampler.load_state_dict(state)
+    return read(loader)
 
 
 def on_two_ranks(function, folder):
@@ -163,6 +170,18 @@ def test_a_stateful_loader_goes_on_after_a_dropped_batch():
     assert resumed(dropping, *setup, finished, [2]) == [due(dropping, 2)]
 
 
+@pytest.mark.parametrize("workers", [0, 2])
+def test_the_samplers_own_state_is_exact_under_a_stateful_loader(make, workers):
+    sampler, loader = make(StatefulDataLoader, workers)
+    loader.load_state_dict(saved_in_epoch_one(make, StatefulDataLoader, workers)[3])
+    states = []
+    for _ in loader:
+        states.append(sampler.state_dict())
+    assert [left(make, state) for state in states] == [
+        due(make, 1)[steps:] for steps in range(4, STEPS + 1)
+    ]
+
+
 # Lightning
 
 
@@ -232,6 +251,18 @@ def test_lightning_reshuffles_and_resumes(make, loader, workers, tmp_path):
             fit(plainly, tmp_path, "epoch=1")
 
 
+@pytest.mark.parametrize("workers", [0, 1])
+def test_a_sampler_may_be_saved_as_lightning_ends_an_epoch(make, workers, tmp_path, monkeypatch):
+    sampler, loader = make(workers=workers)
+    states = []
+    monkeypatch.setattr(
+        Recorder, "on_train_epoch_end", lambda self: states.append(sampler.state_dict())
+    )
+    fit(lambda trainer: loader, tmp_path)
+    assert [state["epoch"] for state in states] == [0, 1, 2]
+    assert [left(make, state) for state in states] == [[], [], []]
+
+
 def test_lightning_leaves_the_sharding_to_the_sampler(make, tmp_path):
     def train():
         options = {"strategy": "ddp", "devices": 2, "use_distributed_sampler": make is sharded}
@@ -256,6 +287,18 @@ def test_accelerate_reshuffles_and_deals_out_an_unsharded_sampler(make, tmp_path
     whole = due(make, 0, 1, 7)
     assert sorted(index for batch in whole[:STEPS] for index in batch) == list(DATA)
     assert on_two_ranks(train, tmp_path) == [whole[0::2], whole[1::2]]
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_accelerates_look_ahead_is_never_saved_as_done(make, workers, request):
+    # Else the ranks that later tests fork would take themselves for this one process.
+    request.addfinalizer(lambda: AcceleratorState._reset_state(reset_partial_state=True))
+    sampler, loader = make(workers=workers)
+    for step, _ in enumerate(Accelerator(cpu=True).prepare(loader), 1):
+        if step < STEPS:
+            with pytest.raises(RuntimeError, match="consumed"):
+                sampler.state_dict()
+    assert left(make, sampler.state_dict()) == []
 
 
 def test_accelerate_shards_a_sharded_sampler_again(make, tmp_path):
