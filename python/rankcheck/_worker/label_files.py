@@ -5,10 +5,12 @@ import io
 import json
 import math
 import re
+import stringprep
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -23,6 +25,8 @@ _SEPARATORS = "\t;,|"
 _UNSPLIT = "\ufeff"  # As a separator it makes each row one cell, because _tidy removes it.
 _USUAL_HEADERS = re.compile(r"labels?|class(es)?|targets?|category|group|y", re.I)
 _MISSING = re.compile(r"nan|na|n/a|<na>|null|none|-|\?|#.*", re.I | re.S)
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.I)
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\0-\x1f\x7f-\x9f]")  # The first is a terminal's colour.
 # Narrower than float(), to which the labels 1_1 and 11 are one.
 _NUMBER = re.compile(r"(-?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?|inf))(?:,00?)?", re.I | re.A)
 
@@ -48,7 +52,21 @@ def read_labels(data: bytes, column: str) -> list[Label]:
         raise LabelError(error) from None
     if not labels:
         raise LabelError("it holds no labels")
+    _refuse_two_spellings(labels)
     return labels
+
+
+def _refuse_two_spellings(labels: list[Label]) -> None:
+    """Unicode's compatible forms may be one class, as two kinds of µ are, or two, as x² and x2."""
+    seen: dict[str, Label] = {}
+    for label in dict.fromkeys(labels):
+        plain = unicodedata.normalize("NFKC", _CONTROLS.sub("", str(label)))
+        if (other := seen.setdefault(plain.replace("\N{MINUS SIGN}", "-"), label)) != label:
+            raise LabelError(
+                f"the labels at index {labels.index(other)} and {labels.index(label)}, "
+                f"{other!a:.60} and {label!a:.60}, are two spellings of the same text. If they are "
+                "one class, spell them alike; if they are two, rename one"
+            )
 
 
 def _text(data: bytes) -> str:
@@ -65,9 +83,26 @@ def _text(data: bytes) -> str:
 
 
 def _tidy(text: str) -> str:
-    """Files that were joined have a byte-order mark in the middle."""
-    text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
+    """The text as it looks: with one kind of space and of accent, and nothing invisible."""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    for character in () if text.isascii() else set(text):
+        if character.isspace() and not character.isascii():
+            text = text.replace(character, " ")
+        elif _is_invisible(character):
+            text = text.replace(character, "")
     return unicodedata.normalize("NFC", text)
+
+
+def _is_invisible(character: str) -> bool:
+    """Tags are format characters too, but they tell the flags of regions apart."""
+    is_format = unicodedata.category(character) == "Cf" and not stringprep.in_table_c9(character)
+    return is_format or stringprep.in_table_b1(character)
+
+
+@lru_cache(1 << 16)
+def _words(label: str) -> str:
+    """Exports of fixed width pad a label with spaces or NULs."""
+    return " ".join(_tidy(label).rstrip("\0").split())
 
 
 def _choose(wanted: str, names: Iterable[str]) -> LabelError:
@@ -88,9 +123,13 @@ def _from_number(number: float) -> Label:
 
 def _label(index: int, value: Any) -> Label:
     if isinstance(value, bytes):
-        return _tidy(value.decode(errors="backslashreplace"))
+        value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
-        return _tidy(value.encode().decode())  # Raises for a code that is no character.
+        if not (
+            label := _words(value.encode().decode())
+        ):  # Raises for a code that is no character.
+            raise LabelError(f"the label at index {index} is missing ({value!a:.60})")
+        return label
     if isinstance(value, int) or (isinstance(value, float) and not math.isnan(value)):
         return _from_number(value)
     raise LabelError(f"the label at index {index} is {json.dumps(value):.60}, not a number or text")
@@ -121,12 +160,15 @@ def _read_json(text: str, key: str) -> list[Label]:
     if not isinstance(document, list):
         raise LabelError(f"expected a list of labels, not {json.dumps(document):.60}")
     values = (_member(item, key) if isinstance(item, dict) else item for item in document)
-    return [_label(i, v.strip() if isinstance(v, str) else v) for i, v in enumerate(values)]
+    return [_label(*each) for each in enumerate(values)]
 
 
 def _member(record: dict[str, Any], key: str) -> Any:
     if key in record:
         return record[key]
+    for name, value in record.items():
+        if _tidy(name).strip() == key:
+            return value
     if key or len(record) > 1:
         raise _choose(key, record)
     return next(iter(record.values()), record)
@@ -170,7 +212,7 @@ def _filled(row: Row) -> int:
 
 
 def _column(text: str, separator: str, index: int, header: Row = (0, [])) -> list[Cell]:
-    (top, names), column = header, list[Cell]()
+    (top, names), column, last = header, list[Cell](), list[str]()
     for line, cells in _rows(text, separator, check_quotes=True):
         # Files that were joined repeat the header.
         if line <= top or cells == names or (not column and cells[0].startswith("# ")):
@@ -185,7 +227,13 @@ def _column(text: str, separator: str, index: int, header: Row = (0, [])) -> lis
                 f"line {line} has no label in column {index + 1}; "
                 "if it is a title, units or totals, remove it"
             )
-        column.append((line, cells[index]))
+        column.append((line, _words(cells[index])))
+        last = cells
+    if index and last and _TOTAL.fullmatch(last[0]) and _number(last[index]):
+        raise LabelError(
+            f"line {column[-1][0]} begins with '{last[0]}'; if it holds totals, remove it, "
+            "and if it is a sample, move it up"
+        )
     return column
 
 
@@ -220,11 +268,11 @@ def _below_heading(column: list[Cell]) -> list[Cell]:
     """With no name to look for, a title or header shows only as a label that never comes again."""
     cells = [cell for _, cell in column]
     counts = Counter(cells)
-    first = next((i for i, c in enumerate(cells) if counts[c] > 1 or _NUMBER.fullmatch(c)), 0)
+    first = next((i for i, c in enumerate(cells) if counts[c] > 1 or _number(c)), 0)
     for index, cell in enumerate(cells[:first]):
         if _USUAL_HEADERS.fullmatch(cell):
             return column[index + 1 :]
-    if first == 0 or all(map(_NUMBER.fullmatch, set(cells[first:]))):
+    if first == 0 or all(map(_number, set(cells[first:]))):
         return column[first:]
     raise LabelError(
         f"line {column[0][0]}: '{cells[0]:.60}' comes only once. If it is a header, name it with "
@@ -232,9 +280,19 @@ def _below_heading(column: list[Cell]) -> list[Cell]:
     )
 
 
+def _number(cell: str) -> re.Match[str] | None:
+    """Full-width digits and a typeset minus count too. Raised and circled digits do not."""
+    if not cell.isascii():
+        cell = "".join(
+            unicodedata.normalize("NFKC", c) if unicodedata.east_asian_width(c) == "F" else c
+            for c in cell.replace("\N{MINUS SIGN}", "-")
+        )
+    return _NUMBER.fullmatch(cell)
+
+
 def _whole_number(cell: str) -> int | None:
     """3, 3.0, 3,0 and 3e0 are one label."""
-    if not (number := _NUMBER.fullmatch(cell)):
+    if not (number := _number(cell)):
         return None
     label = _from_number((int if re.fullmatch(r"-?\d{1,19}", number[1]) else float)(number[1]))
     return label if isinstance(label, int) else None
@@ -246,9 +304,16 @@ def _read_table(text: str, name: str) -> list[Label]:
     numbers = {cell: _whole_number(cell) for cell in {cell for _, cell in column}}
     if any(number is None and not _MISSING.fullmatch(cell) for cell, number in numbers.items()):
         return [cell for _, cell in column]
+    # Among numbers that are written with no point, 1.000 may be a thousand.
+    has_plain = any(cell.lstrip("-").isdecimal() for cell in numbers)
+    unclear = {cell for cell in numbers if has_plain and re.fullmatch(r"-?[1-9]\d?\d?\.000", cell)}
     labels: list[Label] = []
     for line, cell in column:
         if (number := numbers[cell]) is None:
             raise LabelError(f"line {line}: the label is missing ('{cell:.60}')")
+        if cell in unclear:
+            raise LabelError(
+                f"line {line}: '{cell}' may be {number} or {number}000; write it without the point"
+            )
         labels.append(number)
     return labels

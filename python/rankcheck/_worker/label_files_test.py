@@ -55,6 +55,10 @@ WORDS = [
     ('{"y": "café"}\r\n{"y": "sea lion"}\r\n\r\n{"y": "café"}\r\n', "y"),
     (npy(["café".encode(), b"sea lion", "café".encode()]), ""),
     (npy(["café", "sea lion", "cafe\u0301"], ">U8"), ""),
+    ('{"n": 3, "my\\u00a0label": ["café", "sea lion", "café"]}', "my label"),
+    (b"caf\xe9\xa0\nsea\xa0lion\ncaf\xe9\n", ""),
+    ('id,my\xa0label\n1,café\n2,\xa0"sea lion"\n\u200b\n3,cafe\u200d\u0301\n', "my label"),
+    ('\u200b["café\\u0000",\xa0"sea\\tlion", "café"]', ""),
 ]
 
 # Each holds 1, -2 and 1.
@@ -64,6 +68,9 @@ NUMBERS = [
     ("Experiment 4\nwhich digit\n1.0\n-2.000000e+00\n1\n", ""),
     ("a;b\nx;1,0\ny;-2,0\nz;1,0\n", "b"),
     ("[true, -2.0, 1]", ""),
+    ("\uff11\n\u22122\n\u200e1\xa0\n", ""),
+    ("1\xa0-2\u20091", ""),
+    ("1.000\n-2.000\n1.000\n", ""),
     (npy([1, -2, 1], "i1"), ""),
     (npy([[1], [-2], [1]], ">i2"), ""),
     (npy([1, -2, 1], "f2"), ""),
@@ -86,6 +93,19 @@ REFUSED = [
     ("species\ncat\ndog\ncat\ndog\n", "", "line 1: 'species' comes only once"),
     ("// pets\n[0, 1 2]", "", "line 2, column 7"),
     ('{"y": 0}\n{"y": 1}\n{"y" 1}\n', "y", "line 3, column 6"),
+    ("id,label\n1,a\n2,\u200b\n", "label", "line 3 has no label"),
+    ('["a", "", "a"]', "", "index 1 is missing"),
+    (npy(["a", "\xa0"]), "", "index 1 is missing ('\\xa0')"),
+    ("path,label\na,1\nb,1\nTotal,2\n", "label", "line 4 begins with 'Total'"),
+    ("1\n2\n1.000\n", "", "line 3: '1.000' may be 1 or 1000"),
+    (
+        "label\nfish\nfish\n\ufb01sh\n",
+        "",
+        "index 0 and 2, 'fish' and '\\ufb01sh', are two spellings",
+    ),
+    ('["\xb5m", "\u03bcm"]', "", "two spellings"),
+    ('["cat", "\\u001b[32mcat\\u001b[0m"]', "", "two spellings"),
+    ('[3, "3"]', "", "3 and '3', are two spellings"),
     ("[0, null]", "", "index 1 is null"),
     ("[[0], [1]]", "", "index 0 is [0]"),
     ('["\\ud800"]', "", "surrogates not allowed"),
@@ -149,7 +169,35 @@ def test_a_character_beyond_16_bits_is_kept():
     assert read("\ufeff🐱\n🐱".encode("utf-16-be")) == ["🐱", "🐱"]
 
 
+SPACES = ["\xa0", "\u202f", "\u2009", "\u3000", "\u2028", "  ", " \xa0"]
+INVISIBLE = ["\u200b", "\u200c", "\u200d", "\u2060", "\xad", "\u200e", "\u2066", "\ufe0f", "\ufeff"]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [f"{c}sea{c}lion{c}" for c in SPACES] + [f"{c}sea li{c}on{c}" for c in INVISIBLE],
+    ids=short,
+)
+def test_labels_that_look_the_same_are_one(spelling):
+    labels = [spelling, "sea lion", spelling]
+    for content, column in [
+        ("\n".join(labels), ""),
+        ("id,label\n" + "".join(f"7,{label}\n" for label in labels), "label"),
+        (json.dumps(labels), ""),
+        (json.dumps(labels, ensure_ascii=False), ""),
+        (npy(labels), ""),
+        (npy([label.encode() for label in labels]), ""),
+    ]:
+        assert read(content, column) == ["sea lion"] * 3
+
+
 def test_labels_that_differ_stay_different():
+    flags = [
+        "🏴" + "".join(chr(0xE0000 + ord(c)) for c in f"{region}\x7f")
+        for region in ("gbeng", "gbsct")
+    ]
+    labels = [*flags, "sea lion", "sealion", "m²", "m³", "Total"]
+    assert read("\n".join(["label", *labels]), "label") == labels
     assert read(npy([b"a\0b", b"a\0c", b"a"])) == ["a\0b", "a\0c", "a"]
     assert read(npy(["a\0b", "a\0c", "a"])) == ["a\0b", "a\0c", "a"]
     assert len(set(read(npy([b"\xe9", b"\xe8", b"e"])))) == 3
