@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/harness/data/error.h>
+#include <rankcheck/harness/data/secrets.h>
 
 #include <algorithm>
 #include <numeric>
@@ -52,10 +53,11 @@ std::string counted(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", digits, noun, count == 1 ? "" : "s");
 }
 
-std::string excerpt(std::string_view text, size_t limit) {
-  if (text.size() <= limit) return std::string(text);
+std::string excerpt(std::string_view whole, size_t limit) {
+  std::string text = masked(whole);
+  if (text.size() <= limit) return text;
   while (limit > 0 && (text[limit] & 0xC0) == 0x80) --limit;
-  return std::string(text.substr(0, limit)) + "...";
+  return text.substr(0, limit) + "...";
 }
 
 }  // namespace rankcheck::harness

@@ -33,7 +33,8 @@ int64_t index_of(const Names& names, std::string_view name);
 // "1 rank", "2,048 ranks".
 std::string counted(int64_t count, std::string_view noun);
 
-// The start of `text`, cut at a whole character, with "..." if anything was cut.
-std::string excerpt(std::string_view text, size_t limit = 200);
+// The start of `whole`, cut at a whole character, with "..." if anything was cut. Secrets are
+// masked.
+std::string excerpt(std::string_view whole, size_t limit = 200);
 
 }  // namespace rankcheck::harness

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/data/json.h>
+#include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/data/text.h>
 
 namespace rankcheck::harness {
@@ -30,7 +31,7 @@ void require_utf8(std::string_view bytes) {
 }
 
 std::string printable(std::string_view text) {
-  const std::string valid = as_utf8(text);
+  const std::string valid = as_utf8(masked(text));
   std::string shown;
   for (size_t at = 0; at < valid.size(); ++at) {
     const auto byte = static_cast<uint8_t>(valid[at]);
@@ -48,12 +49,13 @@ std::string printable(std::string_view text) {
   return shown;
 }
 
-std::string shell_word(std::string_view word) {
+std::string shell_word(std::string_view given) {
+  std::string word = masked(given);
   const auto is_safe = [](char c) {
     return std::isalnum(static_cast<uint8_t>(c)) != 0 ||
            std::string_view("_-./:=,+@%").find(c) != std::string::npos;
   };
-  if (!word.empty() && std::ranges::all_of(word, is_safe)) return std::string(word);
+  if (!word.empty() && std::ranges::all_of(word, is_safe)) return word;
   // Shown in plain quotes, such a word would no longer be itself.
   if (printable(word) != word || word.find('\n') != std::string::npos) {
     std::string spelled = "$'";

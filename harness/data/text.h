@@ -9,11 +9,11 @@ namespace rankcheck::harness {
 // Our own file formats are UTF-8. Throws a UsageError for bytes that are anything else.
 void require_utf8(std::string_view bytes);
 
-// `text` with control characters other than newline, and invalid UTF-8, made visible. A subject's
-// words go through this on their way to any report.
+// `text` with control characters other than newline, and invalid UTF-8, made visible, and with
+// secrets masked. A subject's words go through this on their way to any report.
 std::string printable(std::string_view text);
 
-// `word` as a POSIX shell reads it back.
-std::string shell_word(std::string_view word);
+// As a POSIX shell reads it back, but for a secret.
+std::string shell_word(std::string_view given);
 
 }  // namespace rankcheck::harness

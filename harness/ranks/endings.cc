@@ -1,4 +1,5 @@
 #include <rankcheck/harness/data/packed.h>
+#include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/ranks/endings.h>
 
 namespace rankcheck::harness {
@@ -20,8 +21,8 @@ void unseal_results(Run& run) {
 }
 
 std::string last_output(const std::string& output) {
-  std::string text =
-      output.substr(0, std::min(output.find("Fatal Python error"), output.find("rankcheck-stack")));
+  std::string text = masked(output.substr(
+      0, std::min(output.find("Fatal Python error"), output.find("rankcheck-stack"))));
   text.erase(text.find_last_not_of(" \r\n") + 1);
   return excerpt(text.substr(text.rfind('\n') + 1), 300);
 }

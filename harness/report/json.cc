@@ -1,3 +1,4 @@
+#include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/report/render.h>
 #include <rankcheck/harness/search/verdict.h>
 
@@ -79,7 +80,7 @@ Json check_to_json(const Report& report) {
 
 Json to_json(const std::vector<Report>& reports, uint64_t seed) {
   Json checks = Json::array();
-  for (const Report& report : reports) checks.push_back(check_to_json(report));
+  for (const Report& report : reports) checks.push_back(with_strings_masked(check_to_json(report)));
   return {{"format", kReportFormat},
           {"verdict", name_of(verdict_of(reports))},
           {"seed", seed},

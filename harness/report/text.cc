@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/report/render.h>
 
@@ -43,7 +44,7 @@ class Page {
 
 std::string wrapped(const std::string& text) {
   if (text.find('\n') != std::string::npos) return text;  // already laid out
-  std::istringstream words(text);
+  std::istringstream words(masked(text));
   std::string lines;
   size_t start = 0;
   for (std::string word; words >> word; lines += word) {

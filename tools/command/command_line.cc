@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/process/peer.h>
 #include <rankcheck/tools/command/command.h>
@@ -145,6 +146,8 @@ ExitCode dispatch(Names words, Invocation invocation) {
 }  // namespace
 
 int run_command_line(Names words, std::shared_ptr<harness::SpareHosts> spares) {
+  harness::note_secrets_in_environment();
+  harness::note_secrets_in_words(words);
   try {
     const ExitCode code = dispatch(std::move(words), {.spares = std::move(spares)});
     if (std::fflush(stdout) == 0 && std::ferror(stdout) == 0) return code;

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/data/text.h>
 #include <rankcheck/tools/command/config/toml.h>
 
@@ -59,6 +60,14 @@ std::string key_to_toml(const std::string& key) {
   return !key.empty() && std::ranges::all_of(key, is_bare) ? key : to_toml(key);
 }
 
+// The error shows a line. With no structure to go by, any word may be the name of the next.
+void note_secrets_in_broken(std::string text) {
+  const std::string_view marks = "\"'[]{},=";
+  std::ranges::replace_if(text, [&](char c) { return marks.find(c) != std::string::npos; }, ' ');
+  std::istringstream words(text);
+  for (std::string name, word; words >> word; name = word) note_secret(name, word);
+}
+
 }  // namespace
 
 const TomlValue* TomlValue::find(std::string_view key) const {
@@ -80,6 +89,7 @@ TomlValue parse_toml(std::string_view text, const std::string& name) {
     std::string shown;
     for (size_t number = 0; number < line && std::getline(lines, shown);) ++number;
     if (shown.ends_with('\r')) shown.pop_back();
+    note_secrets_in_broken(std::string(text));
     throw UsageError(fmt::format("{}:{}: not valid TOML. {}\n  {}", name, line, error.description(),
                                  excerpt(shown)));
   }
