@@ -1,8 +1,11 @@
-"""Two hosts for any test: network namespaces, joined by one wire."""
+"""For any test: two hosts, which are network namespaces on one wire; and a stricter kernel."""
 
 import ctypes
+import errno
 import os
+import platform
 import shutil
+import struct
 import subprocess
 
 import pytest
@@ -48,3 +51,31 @@ def two_hosts():
         for holder in holders:
             assert holder.stdout.readline() == b"\n"
         yield TwoHosts(holders)
+
+
+CALL_NUMBERS = {
+    "x86_64": {"unshare": 272, "mount": 165, "ptrace": 101},
+    "aarch64": {"unshare": 97, "mount": 40, "ptrace": 117},
+}
+
+
+@pytest.fixture(scope="session")
+def refuse_calls():
+    """Makes system calls fail for good, in this process and all that it starts.
+
+    Docker refuses "unshare" so, and Ubuntu 24.04 refuses "mount".
+    """
+
+    def refuse(names):
+        load, skip_unless, give = 0x20, 0x15, 0x06
+        rows = [(load, 0, 0, 0)]
+        for name in names.split():
+            rows.append((skip_unless, 0, 1, CALL_NUMBERS[platform.machine()][name]))
+            rows.append((give, 0, 0, 0x50000 | errno.EPERM))
+        rows.append((give, 0, 0, 0x7FFF0000))
+        code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *row) for row in rows))
+        prctl = ctypes.CDLL(None).prctl
+        assert prctl(38, 1, 0, 0, 0) == 0  # PR_SET_NO_NEW_PRIVS
+        assert prctl(22, 2, struct.pack("HP", len(rows), ctypes.addressof(code))) == 0
+
+    return refuse

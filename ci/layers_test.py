@@ -10,7 +10,8 @@ ROOT = Path(__file__).parents[1]
 # Each may include those before it.
 CHECKER = [
     "reference/",
-    *(f"harness/{name}/" for name in ("data", "model", "process", "sim", "ranks", "search")),
+    *(f"harness/{name}/" for name in ("data", "model", "process", "containment", "sim", "ranks")),
+    "harness/search/",
     "harness/recording/",
     "harness/report/",
     "properties/shared/",

@@ -6,8 +6,9 @@ from rankcheck import _server
 
 
 @pytest.fixture(scope="module")
-def check_entry(tmp_path_factory):
+def check_entry(tmp_path_factory, refuse_calls):
     """Checks a subject of the catalogues. One server does them all, and imports torch once."""
+    refuse_calls("unshare mount")  # No verdict may need either.
     folder = tmp_path_factory.mktemp("catalogue")
 
     def check(entry, *words):

@@ -68,4 +68,15 @@ void write_file(const fs::path& path, std::string_view content) {
   }
 }
 
+void remove_tree(const fs::path& path) {
+  std::error_code error;
+  fs::remove_all(path, error);
+  if (!error || !fs::is_directory(fs::symlink_status(path, error))) return;
+  fs::permissions(path, fs::perms::owner_all, error);
+  for (fs::directory_iterator entry(path, error); !error && entry != end(entry);
+       entry.increment(error))
+    remove_tree(entry->path());
+  fs::remove(path, error);
+}
+
 }  // namespace rankcheck::harness

@@ -94,8 +94,6 @@ class Kind {
   virtual std::vector<std::pair<std::string, Json>> follow_ups(const Trial& /*trial*/) const {
     return {};
   }
-  // What the trial did to the user's machine, for the end of the report.
-  virtual Names side_effects(const Trial& /*trial*/) const { return {}; }
   // The cases that a search starts with, for a kind whose cases are too slow to be left to chance.
   virtual std::vector<Json> first_cases(const Scope& /*scope*/, Draw& /*draw*/) const { return {}; }
 

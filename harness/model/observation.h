@@ -15,8 +15,7 @@ enum class Mode { kSim, kReal };
 // How the ranks of a script are started.
 struct Launch {
   int64_t nodes = 1;
-  bool in_place = false;     // its writes in the working folder really happen
-  bool shares_files = true;  // or else each node has its own copy of that folder
+  bool shares_files = true;  // or else each node has a disk of its own
   std::function<std::shared_ptr<Watcher>(Mode)> watch;
 };
 
@@ -118,6 +117,8 @@ struct Run {
   bool out_of_memory = false;
   // What a rank did that only a real GPU can do. The run then says nothing about the subject.
   std::string unpretended;
+  // What containment had denied a run that then broke down, in sentences for the user.
+  Names obstacles;
 
   // For a script: what its ranks saw, and the most memory that one took.
   std::shared_ptr<Watcher> watcher;

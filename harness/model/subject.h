@@ -10,6 +10,12 @@
 
 namespace rankcheck::harness {
 
+// What the user lets a contained subject really do.
+struct Access {
+  Names writable;  // the paths under which it may change things
+  bool network = false;
+};
+
 struct Subject {
   std::string name;
   // Runs in a new process, and answers the harness until that is done with it.
@@ -21,6 +27,8 @@ struct Subject {
   // The hash seeds whose hosts are sure to be needed. They load side by side.
   Ints hash_seeds = {1};
   std::string interpreter;  // of a Python subject
+  // If set, each run has a private view of the machine, but for this.
+  std::optional<Access> access;
 };
 
 // For a program that speaks the protocol of docs/protocol.md: sends it a request's fields, and

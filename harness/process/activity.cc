@@ -42,6 +42,15 @@ std::vector<pid_t> descendants(pid_t pid) {
   return family;
 }
 
+Activity::Times Activity::time_since(const Threads& before, const std::string& thread) {
+  Times& now = threads_[thread];
+  std::ifstream(thread + "/schedstat") >> now.running >> now.runnable;
+  now.runnable += now.running;
+  const auto known = before.find(thread);
+  const Times then = known == before.end() ? Times() : known->second;
+  return {now.running - then.running, now.runnable - then.runnable};
+}
+
 bool Activity::is_working() {
   const double passed = 1e9 * seconds_since(std::exchange(asked_, Clock::now()));
   const auto before = std::exchange(threads_, {});
@@ -53,14 +62,16 @@ bool Activity::is_working() {
   family.push_back(pid_);
   for (const pid_t member : family) {
     for (const std::filesystem::path& thread : threads_of(member)) {
-      Times& now = threads_[thread];
-      std::ifstream(thread / "schedstat") >> now.running >> now.runnable;
-      now.runnable += now.running;
-      const auto known = before.find(thread);
-      const Times then = known == before.end() ? Times() : known->second;
-      running += static_cast<double>(now.running - then.running);
-      runnable = std::max(runnable, static_cast<double>(now.runnable - then.runnable));
+      const Times spent = time_since(before, thread);
+      running += static_cast<double>(spent.running);
+      runnable = std::max(runnable, static_cast<double>(spent.runnable));
     }
+  }
+  // It counts only towards the higher share. One refused connection can cost the tracer more than
+  // the lower, and a rank that retries now and then is not at work.
+  if (tracer_ > 0) {
+    runnable += static_cast<double>(
+        time_since(before, "/proc/self/task/" + std::to_string(tracer_)).runnable);
   }
   return running > kLeastRunning * passed || runnable > kLeastRunnable * passed;
 }

@@ -12,7 +12,8 @@ std::vector<pid_t> descendants(pid_t pid);
 
 class Activity {
  public:
-  explicit Activity(pid_t pid) : pid_(pid) {}
+  // `tracer` is a thread of ours that works for the process, or 0.
+  explicit Activity(pid_t pid, pid_t tracer = 0) : pid_(pid), tracer_(tracer) {}
 
   // Whether the process, or one that it started, has been at work since this was last asked. On a
   // busy machine, waiting for a core counts as work.
@@ -24,9 +25,14 @@ class Activity {
     int64_t runnable = 0;
   };
 
+  using Threads = std::map<std::string, Times>;
+
+  Times time_since(const Threads& before, const std::string& thread);
+
   pid_t pid_;
+  pid_t tracer_;
   Clock::time_point asked_ = Clock::now();
-  std::map<std::string, Times> threads_;
+  Threads threads_;
   int64_t ticks_of_children_ = 0;
 };
 

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/process/helper.h>
 #include <rankcheck/harness/process/keeper.h>
 
@@ -29,6 +30,7 @@ Json ask_once(const Names& command, const Json& request) {
 }
 
 std::string last_words(std::string output) {
+  output = masked(output);
   // Of the stack that Python prints in a crash, only the frames inside the import are of interest.
   if (const size_t fatal = output.rfind("Fatal Python error"); fatal != std::string::npos) {
     const size_t outer = std::min(output.find("  File \"<frozen", fatal), fatal + 1000);

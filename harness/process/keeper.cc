@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <rankcheck/harness/data/file.h>
 #include <rankcheck/harness/process/keeper.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -51,8 +52,7 @@ void kill_children() {
     kill_children();
     ::usleep(5000);
   }
-  std::error_code ignored;
-  fs::remove_all(scratch, ignored);
+  remove_tree(scratch);
   ::_exit(0);
 }
 
@@ -114,7 +114,7 @@ Keeper::Keeper(const Peer::Ends& ends, const std::function<void()>& body) {
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);
     ::prctl(PR_SET_NAME, "rankcheck-keep");
     for (const int signal : {SIGCHLD, SIGINT, SIGTERM, SIGHUP}) std::signal(signal, SIG_IGN);
-    if (::fork() == 0) start(ends, body, scratch_);
+    if (body && ::fork() == 0) start(ends, body, scratch_);
     keep(theirs.get(), scratch_);
   }
   lifeline_ = std::move(ours);

@@ -18,6 +18,8 @@ constexpr int kAnswersFd = 4;
 class Keeper {
  public:
   Keeper(const Peer::Ends& ends, const std::function<void()>& body);
+  // Keeps only a scratch folder.
+  Keeper() : Keeper({}, nullptr) {}
   Keeper(const Keeper&) = delete;
   Keeper& operator=(const Keeper&) = delete;
   ~Keeper();

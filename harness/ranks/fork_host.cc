@@ -1,4 +1,5 @@
 #include <cxxabi.h>
+#include <rankcheck/harness/containment/entry.h>
 #include <rankcheck/harness/process/keeper.h>
 #include <rankcheck/harness/ranks/fork_host.h>
 #include <sys/wait.h>
@@ -32,6 +33,7 @@ void serve_as_host(const std::function<Loaded(const Json& request)>& load) {
     const std::string type = request->at("type");
     if (type == "load") {
       try {
+        if (request->contains("containment")) enter_containment(request->at("containment"));
         loaded = load(*request);
         control.send({{"type", "loaded"}, {"description", loaded.description}});
       } catch (const UsageError& error) {

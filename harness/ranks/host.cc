@@ -19,6 +19,11 @@ void become_host(const Subject& subject, int64_t hash_seed) {
   ::setenv("GLOO_SOCKET_IFNAME", "lo", 1);
   // With DETAIL, DDP itself crashes on Gloo, which is no fault of the subject's.
   ::unsetenv("TORCH_DISTRIBUTED_DEBUG");
+  // Torch would write to these as it is imported, which is before the host is contained.
+  if (subject.access) {
+    ::unsetenv("TORCH_LOGS_OUT");
+    ::unsetenv("TORCHINDUCTOR_CACHE_DIR");
+  }
   if (subject.is_python) {
     ::setenv("PYTHONHASHSEED", std::to_string(hash_seed).c_str(), 1);
     // A heap on huge pages is quicker to fill, to fork and to free. The user's own setting stays.
@@ -29,12 +34,14 @@ void become_host(const Subject& subject, int64_t hash_seed) {
 
 }  // namespace
 
-Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout, SpareHosts* spares)
+Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout, SpareHosts* spares,
+           Containment* containment)
     : name_(subject.name),
       load_timeout_(load_timeout),
       spares_(subject.is_python ? spares : nullptr),
       spare_name_(to_text({subject.interpreter, hash_seed, subject.load.value("device", ""),
-                           subject.load.value("backend", "")})) {
+                           subject.load.value("backend", ""), subject.access.has_value()})),
+      containment_(containment) {
   if (spares_ != nullptr) process_ = std::move((*spares_)[spare_name_]);
   if (!process_)
     process_ =
@@ -43,6 +50,7 @@ Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout, Spare
   Json request = {
       {"type", "load"}, {"subject", subject.name}, {"arguments", to_text(subject.arguments)}};
   request.update(subject.load);
+  if (containment_ != nullptr) request["containment"] = tracer_.emplace(*containment_).invitation();
   if (spares_ != nullptr) {
     request["is_spared"] = true;
     const std::string folder = std::filesystem::current_path();
@@ -69,9 +77,12 @@ Host::~Host() {
 const Json& Host::description() {
   if (!description_.is_null()) return description_;
   const auto refuse = [&](const std::string& cause) {
+    if (tracer_) containment_->remember_denials(tracer_->enclosure());
     return UsageError(fmt::format("cannot load {}: {}", name_, cause));
   };
-  const auto event = Peer::wait({&process_->peer}, after(load_timeout_));
+  auto event = Peer::wait({&process_->peer}, after(load_timeout_));
+  while (!event && is_copying()) event = Peer::wait({&process_->peer}, after(load_timeout_));
+  if (tracer_) tracer_->enclosure().require_nothing_forbidden();
   if (!event) {
     throw refuse(fmt::format("it was still loading after {} s; --timeout raises the limit{}",
                              load_timeout_, last_words(process_->peer.output())));
@@ -80,6 +91,7 @@ const Json& Host::description() {
   const Json& reply = *event->message;
   if (reply["type"] == "broken") throw ProtocolError(reply.value("message", ""));
   if (reply["type"] != "loaded") throw refuse(reply.value("message", to_text(reply)));
+  if (tracer_) containment_->remember_denials(tracer_->enclosure());
   description_ = reply.at("description");
   for (const std::string& module : reply.value("preloaded", Names()))
     process_->preloaded.insert(module);
@@ -98,7 +110,10 @@ Json Host::ask(const Json& request, const std::vector<int>& descriptors) {
   return *std::move(event->message);
 }
 
-RankProcess Host::fork(const Json& join) {
+RankProcess Host::fork(const Json& join, Seat view) {
+  const std::scoped_lock lock(asking_);
+  description();
+  if (tracer_) tracer_->seat_next_fork(std::move(view));
   auto [peer, ends] = Peer::make_piped();
   const std::vector<int> descriptors = {ends.channel.get(), ends.output.get(), ends.answers.get()};
   const pid_t pid = ask({{"type", "fork"}, {"join", join}}, descriptors).at("pid");

@@ -1,6 +1,7 @@
 // Internal. The harness's side of a host: the process that has loaded the subject, and forks ranks.
 #pragma once
 
+#include <rankcheck/harness/containment/tracer.h>
 #include <rankcheck/harness/model/subject.h>
 #include <rankcheck/harness/ranks/spare_hosts.h>
 
@@ -16,9 +17,10 @@ struct RankProcess {
 class Host {
  public:
   // Returns at once, so that several hosts can load side by side. With `spares`, a Python host
-  // takes its process from there, and leaves it there.
-  Host(const Subject& subject, int64_t hash_seed, double load_timeout,
-       SpareHosts* spares = nullptr);
+  // takes its process from there, and leaves it there. With `containment`, the subject is loaded
+  // and run inside that.
+  Host(const Subject& subject, int64_t hash_seed, double load_timeout, SpareHosts* spares = nullptr,
+       Containment* containment = nullptr);
   Host(const Host&) = delete;
   Host& operator=(const Host&) = delete;
   ~Host();
@@ -27,8 +29,13 @@ class Host {
   // throws UsageError if it cannot be loaded or bound.
   const Json& description();
 
-  // `join` tells the new rank its place: "rank", "world", "backend" and "store".
-  RankProcess fork(const Json& join);
+  // `join` tells the new rank its place: "rank", "world", "backend" and "store". A contained
+  // host's rank starts with `view`.
+  RankProcess fork(const Json& join, Seat view = nullptr);
+  // Null if it is not contained.
+  Containment* containment() const { return containment_; }
+  // The thread of ours that handles its ranks' calls; 0 if there is none.
+  pid_t tracer() const { return tracer_ ? tracer_->id() : 0; }
 
   // Imports a module, so that the ranks forked from now on have it.
   void preload(const std::string& module);
@@ -56,8 +63,10 @@ class Host {
   SpareHosts* spares_;
   std::string spare_name_;
   std::unique_ptr<HostProcess> process_;
+  Containment* containment_;
+  std::optional<Tracer> tracer_;
   Json description_;
-  std::mutex asking_;  // Pools that run side by side may both have a crash to ask about.
+  std::recursive_mutex asking_;  // Pools that run side by side may both have a crash to ask about.
 };
 
 }  // namespace rankcheck::harness

@@ -15,7 +15,8 @@ constexpr size_t kMaxIdleRanks = 200;
 LocalRanks::LocalRanks(Subject subject, double timeout, std::shared_ptr<SpareHosts> spares)
     : subject_(std::move(subject)),
       load_timeout_(20 + 10 * std::clamp(timeout, 0.0, 1e6)),
-      spares_(std::move(spares)) {
+      spares_(std::move(spares)),
+      containment_(subject_.access ? std::make_unique<Containment>(*subject_.access) : nullptr) {
   // The first case needs two hosts at most, and may be the last. More would slow their imports.
   start_hosts(std::max(2U, std::thread::hardware_concurrency()));
 }
@@ -31,7 +32,9 @@ int64_t LocalRanks::world_limit(Mode mode) const {
 Host& LocalRanks::host(int64_t hash_seed) {
   if (!subject_.is_python) hash_seed = 1;
   auto& entry = hosts_[hash_seed];
-  if (!entry) entry = std::make_unique<Host>(subject_, hash_seed, load_timeout_, spares_.get());
+  if (!entry)
+    entry = std::make_unique<Host>(subject_, hash_seed, load_timeout_, spares_.get(),
+                                   containment_.get());
   return *entry;
 }
 
@@ -47,7 +50,9 @@ std::unique_ptr<Pool> LocalRanks::make_pool(const Sort& sort) {
   pools_.remove_if([&](const Kept& kept) { return (idle += kept.pool->size()) > kMaxIdleRanks; });
   std::vector<Host*> hosts;
   for (const int64_t seed : sort.hash_seeds) hosts.push_back(&host(seed));
-  const std::filesystem::path folder = hosts_.begin()->second->scratch();
+  const std::filesystem::path folder = containment_
+                                           ? std::filesystem::path(containment_->shared_folder())
+                                           : hosts_.begin()->second->scratch();
   try {
     return std::make_unique<Pool>(hosts, sort.backend, folder);
   } catch (const HarnessError&) {
@@ -73,7 +78,8 @@ Run LocalRanks::launch(const Job& job, Mode mode, const RunOptions& options) {
     Json needs;
     Run run = run_script(hosts, job, mode, options, needs);
     if (needs.is_null()) return run;
-    subject_.load.update(needs.at("load"));
+    if (!needs.contains("load")) continue;
+    subject_.load.update(needs["load"]);
     for (const auto& [seed, each] : hosts_) each->adapt(subject_.load);
   }
 }
@@ -101,7 +107,7 @@ Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
     subject_.load.update(needs["load"]);
     start_hosts(subject_.hash_seeds.size());
     description();
-  } else {
+  } else if (needs.contains("module")) {
     for (const int64_t seed : std::set(sort.hash_seeds.begin(), sort.hash_seeds.end()))
       host(seed).preload(needs.at("module"));
   }
@@ -140,6 +146,8 @@ void LocalRanks::wait() {
   busy_.remove_if([](const Kept& kept) { return !kept.pool->is_free(); });
   pools_.splice(pools_.begin(), busy_);
 }
+
+Names LocalRanks::side_effects() { return containment_ ? containment_->side_effects() : Names(); }
 
 void LocalRanks::renew() {
   wait();

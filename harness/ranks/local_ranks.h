@@ -24,6 +24,7 @@ class LocalRanks : public Ranks {
   void renew() override;
   void retire(size_t world) override;
   double starting_seconds() const override { return starting_seconds_; }
+  Names side_effects() override;
 
   const Subject& subject() const { return subject_; }
   void start_hosts(size_t most);
@@ -53,6 +54,7 @@ class LocalRanks : public Ranks {
   double load_timeout_;
   std::shared_ptr<SpareHosts> spares_;
   double starting_seconds_ = 0;
+  std::unique_ptr<Containment> containment_;
   std::map<int64_t, std::unique_ptr<Host>> hosts_;
   std::list<Kept> pools_;  // the last used comes first
   std::list<Kept> busy_;   // in the background

@@ -85,6 +85,11 @@ Pool::Pool(std::vector<Host*> hosts, const std::string& backend,
       simulated_(backend == "sim" || backend == "none") {
   static int64_t stores = 0;
   store_ = folder / fmt::format("store-{}", stores++);
+  Seat view;
+  if (Containment* containment = hosts_[0]->containment()) {
+    enclosure_ = std::make_shared<Enclosure>();
+    view = std::make_shared<View>(containment->loading_view(enclosure_));
+  }
   try {
     // Neighbours often have different hosts, which can then fork at the same time.
     std::future<RankProcess> previous;
@@ -93,7 +98,7 @@ Pool::Pool(std::vector<Host*> hosts, const std::string& backend,
           {"rank", rank}, {"world", size()}, {"backend", backend}, {"store", store_.string()}};
       join["may_need"] = share_.join.empty();
       join.update(share_.join);
-      std::future<RankProcess> next = std::async(&Host::fork, hosts_[rank], std::move(join));
+      std::future<RankProcess> next = std::async(&Host::fork, hosts_[rank], std::move(join), view);
       if (previous.valid()) ranks_.push_back(previous.get());
       previous = std::move(next);
     }
@@ -130,6 +135,7 @@ void Pool::await_ready() {
 }
 
 void Pool::stop() {
+  if (enclosure_) enclosure_->end();
   for (const RankProcess& rank : ranks_) {
     if (rank.pid > 0) ::kill(-rank.pid, SIGKILL);
   }
@@ -160,13 +166,13 @@ Run Pool::run(const Job& job, const RunOptions& options) {
   const bool is_announced = announced_ > 0;
   announced_ -= is_announced ? 1 : 0;
   Turns turns(is_announced ? Peers() : running, job, options, simulated_ && job.patience > 1);
-  const auto deadline = after(options.timeout);
+  deadline_ = after(options.timeout);
   Hub hub(run, options.trace);
   while (!none_left(running)) {
     // A rank that was answered just before the deadline does not hang.
-    const auto until = std::max(deadline, after(kLastRoundSeconds));
+    const auto until = std::max(deadline_, after(kLastRoundSeconds));
     if (!listen(running, turns, run, simulated_ ? &hub : nullptr, until) || !simulated_) break;
-    if (run.any(Ending::kWaiting) && Clock::now() >= deadline) break;
+    if (run.any(Ending::kWaiting) && Clock::now() >= deadline_) break;
     for (const auto& [rank, reply] : hub.step()) {
       running[rank] = &ranks_[rank].peer;
       running[rank]->channel().post(reply);
@@ -175,6 +181,7 @@ Run Pool::run(const Job& job, const RunOptions& options) {
   }
   hub.write_ranks();
   if (!is_announced) unseal_results(run);
+  if (enclosure_) review(run);
   if (!needs_.is_null()) {
     usable_ = false;
     return run;
@@ -186,12 +193,21 @@ Run Pool::run(const Job& job, const RunOptions& options) {
   return run;
 }
 
+void Pool::review(Run& run) {
+  const bool is_valid = hosts_[0]->containment()->review(*enclosure_, run);
+  // A process may remember a file that an earlier run wrote, such as a temporary folder of
+  // multiprocessing's, and that has gone with that run's disk.
+  const bool may_miss_a_file = runs_++ > 0 && run.culprit && enclosure_->has_written;
+  if (needs_.is_null() && (!is_valid || may_miss_a_file)) needs_ = Json::object();
+}
+
 // Until every running rank waits or has ended. False if time or memory ran out first.
 bool Pool::listen(Peers& running, Turns& turns, Run& run, Hub* hub, Clock::time_point deadline) {
   for (auto next_check = after(kMemoryCheckSeconds); !none_left(running);) {
     auto event = Peer::wait(running, std::min(deadline, next_check));
     turns.advance(event.has_value());
     if (!event) {
+      if (is_copying()) deadline = deadline_ = std::max(deadline, after(run.timeout));
       if (stop_memory_hog(run) || Clock::now() >= deadline || share_.is_called_off()) return false;
       next_check = after(kMemoryCheckSeconds);
       continue;

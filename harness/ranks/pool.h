@@ -40,7 +40,8 @@ class Pool {
   // Whether it could take a job that was not announced.
   bool is_free() const { return usable_ && announced_ == 0; }
   // If not null, the last run was cut short, since the hosts must first do something for all ranks:
-  // import a slow "module", or "load" the subject again with a pretended device or backend.
+  // import a slow "module", or "load" the subject again with a pretended device or backend. If it
+  // has neither key, the run was void, and needs only new processes.
   const Json& needs() const { return needs_; }
   size_t size() const { return hosts_.size(); }
 
@@ -50,6 +51,7 @@ class Pool {
 
   void await_ready();
   bool listen(Peers& running, Turns& turns, Run& run, Hub* hub, Clock::time_point deadline);
+  void review(Run& run);
   void record_crash(size_t rank, Run& run, const std::string& error = "");
   bool stop_memory_hog(Run& run);
   void locate_hangs(Peers running, Run& run);
@@ -59,6 +61,9 @@ class Pool {
 
   std::vector<Host*> hosts_;
   Share share_;
+  std::shared_ptr<Enclosure> enclosure_;  // if the hosts are contained
+  int64_t runs_ = 0;
+  Clock::time_point deadline_;  // of the present run
   std::vector<RankProcess> ranks_;
   std::vector<int64_t> bytes_at_start_;
   std::filesystem::path store_;

@@ -45,6 +45,9 @@ class Ranks {
   // The time spent on starting processes so far.
   virtual double starting_seconds() const = 0;
 
+  // What the runs so far have really changed and what they were denied, in lines for the user.
+  virtual Names side_effects() { return {}; }
+
   // If the real ranks are a launcher's: their "world", and once the subject is loaded, their
   // "hosts", "backend" and "device". Otherwise null.
   virtual Json launched() const { return {}; }

@@ -1,7 +1,8 @@
 #include <fmt/format.h>
+#include <rankcheck/harness/data/file.h>
+#include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/process/activity.h>
 #include <rankcheck/harness/process/memory.h>
-#include <rankcheck/harness/process/overlay.h>
 #include <rankcheck/harness/ranks/endings.h>
 #include <rankcheck/harness/ranks/script_run.h>
 #include <rankcheck/harness/sim/hub.h>
@@ -37,6 +38,7 @@ class ScriptRun {
   ScriptRun(const std::vector<Host*>& hosts, const Job& job, const Launch& launch, Mode mode,
             const RunOptions& options)
       : hosts_(hosts),
+        containment_(*hosts[0]->containment()),
         job_(job),
         launch_(launch),
         is_simulated_(mode == Mode::kSim),
@@ -46,26 +48,22 @@ class ScriptRun {
              .watcher = launch.watch(mode)},
         hub_(run_, options.trace) {
     static int64_t runs = 0;
-    folder_ = hosts[0]->scratch() / fmt::format("run-{}", runs++);
+    folder_ = fs::path(containment_.shared_folder()) / fmt::format("run-{}", runs++);
   }
   ScriptRun(const ScriptRun&) = delete;
   ScriptRun& operator=(const ScriptRun&) = delete;
 
   ~ScriptRun() {
+    enclosure_->end();
+    // In case the system lets us trace nothing.
     for (const Rank& rank : ranks_) {
       if (rank.process.pid > 0) ::kill(-rank.process.pid, SIGKILL);
     }
+    containment_.remember_denials(*enclosure_);
     for (size_t rank = 0; rank < ranks_.size(); ++rank) {
       if (ranks_[rank].process.pid > 0) hosts_[rank]->dismiss(ranks_[rank].process.pid);
     }
-    overlays_.clear();
-    std::error_code ignored;
-    // The kernel makes these with no permissions at all.
-    for (const fs::path& layers : layers_) {
-      for (const auto& layer : fs::directory_iterator(layers, ignored))
-        fs::permissions(layer.path() / "work" / "work", fs::perms::owner_all, ignored);
-    }
-    fs::remove_all(folder_, ignored);
+    remove_tree(folder_);
   }
 
   Run run(Json& needs) && {
@@ -80,6 +78,13 @@ class ScriptRun {
       if (Clock::now() < next_look) continue;
       look();
       next_look = after(kWatchSeconds);
+    }
+    if (!containment_.review(*enclosure_, run_) && needs_.is_null()) needs_ = Json::object();
+    // Calls that cannot meet are not due to a denial after which the ranks went on together.
+    if (run_.mismatch && !run_.culprit) {
+      Names& obstacles = run_.obstacles;
+      obstacles.erase(obstacles.begin(),
+                      obstacles.begin() + std::min(survived_, std::ssize(obstacles)));
     }
     needs = std::move(needs_);
     if (needs.is_null()) conclude();
@@ -100,29 +105,32 @@ class ScriptRun {
   void start() {
     const size_t world = hosts_.size();
     const size_t local = world / launch_.nodes;
-    for (int64_t node = 0; node < (launch_.shares_files ? 1 : launch_.nodes); ++node) {
-      fs::create_directories(folder_ / fmt::format("tmp-{}", node));
-      if (launch_.in_place) continue;
-      overlays_.emplace_back(layers_.emplace_back(folder_ / fmt::format("layers-{}", node)));
-    }
+    fs::create_directory(folder_);
+    Names temporary;
+    for (int64_t node = 0; node < launch_.nodes; ++node)
+      temporary.push_back(containment_.temporary_folder(node));
+    View view = containment_.view_for_a_run(enclosure_);
     for (size_t rank = 0; rank < world; ++rank) {
-      const size_t disk = launch_.shares_files ? 0 : rank / local;
-      RankProcess process = hosts_[rank]->fork(
-          {{"rank", rank},
-           {"world", world},
-           {"local_world", local},
-           {"backend", is_simulated_ ? "sim" : job_.backend},
-           {"namespaces", launch_.in_place ? Names() : overlays_[disk].namespaces()},
-           {"folder", folder_.string()},
-           {"tmp", (folder_ / fmt::format("tmp-{}", disk)).string()},
-           {"stack_file", stack_file(rank).string()},
-           {"stack_signal", stack_signal()},
-           {"seed", job_.rng_seed + rank},
-           {"trace", options_.trace},
-           {"poison", options_.poison},
-           {"task", job_.tasks[rank]}});
+      const auto node = static_cast<int64_t>(rank / local);
+      if (node > 0 && rank % local == 0 && !launch_.shares_files)
+        view.disk = containment_.new_disk();
+      view.host_name = containment_.host_name(node);
+      RankProcess process = hosts_[rank]->fork({{"rank", rank},
+                                                {"world", world},
+                                                {"local_world", local},
+                                                {"backend", is_simulated_ ? "sim" : job_.backend},
+                                                {"folder", folder_.string()},
+                                                {"tmp", temporary[node]},
+                                                {"stack_file", stack_file(rank).string()},
+                                                {"stack_signal", stack_signal()},
+                                                {"seed", job_.rng_seed + rank},
+                                                {"trace", options_.trace},
+                                                {"poison", options_.poison},
+                                                {"task", job_.tasks[rank]}},
+                                               std::make_shared<View>(view));
       const pid_t pid = process.pid;
-      ranks_.push_back({std::move(process), Activity(pid), resident_bytes(pid)});
+      ranks_.push_back(
+          {std::move(process), Activity(pid, hosts_[rank]->tracer()), resident_bytes(pid)});
     }
     for (Rank& rank : ranks_) listened_.push_back(&rank.process.peer);
     progressed_ = Clock::now();
@@ -140,10 +148,10 @@ class ScriptRun {
       held_[index] = message->at("is_last");
       is_polled_for_ = false;
       if (held_.size() > 1) let_go();
+    } else if (type == "variable") {
+      note_secret(message->value("name", ""), message->value("value", ""));
     } else if (type == "needs") {
       needs_ = *std::move(message);
-    } else if (type == "refused") {
-      throw UsageError(message->value("message", ""));
     } else if (type == "wait") {
       hub_.receive(rank, *message);
       ranks_[rank].has_polled = true;
@@ -189,7 +197,9 @@ class ScriptRun {
     for (const auto& [rank, reply] : replies) {
       ranks_[rank].process.peer.channel().post(reply);
       run_.ranks[rank].ending = Ending::kHung;
-      if (!reply.at("results").empty()) progressed_ = Clock::now();
+      if (reply.at("results").empty()) continue;
+      progressed_ = Clock::now();
+      survived_ = std::ssize(enclosure_->denials());
     }
     if (run_.mismatch && !failed_) failed_ = Clock::now();
     is_over_ = (replies.empty() && !any_running) || !run_.unmodelled.empty();
@@ -221,7 +231,9 @@ class ScriptRun {
   }
 
   void look() {
+    enclosure_->require_nothing_forbidden();
     weigh();
+    if (is_copying()) progressed_ = Clock::now();
     for (size_t index = 0; index < ranks_.size(); ++index) {
       Rank& rank = ranks_[index];
       const bool is_working = listened_[index] != nullptr && rank.activity.is_working();
@@ -257,13 +269,16 @@ class ScriptRun {
         rank.stack = hosts_[index]->stack_in(text_of(stack_file(index)));
       }
       if (record.where.empty() && !rank.stack.empty()) record.where = rank.stack.back();
-      const std::string& output = rank.process.peer.output();
+      const std::string output = masked(rank.process.peer.output());
       record.trail = {rank.stack, run_.watcher->steps(static_cast<int>(index)),
                       output.substr(output.size() - std::min(output.size(), kMaxOutputBytes))};
     }
   }
 
   const std::vector<Host*>& hosts_;
+  Containment& containment_;
+  std::shared_ptr<Enclosure> enclosure_ = std::make_shared<Enclosure>();
+  ptrdiff_t survived_ = 0;  // of its denials, those before the last calls that met
   const Job& job_;
   const Launch& launch_;
   bool is_simulated_;
@@ -272,8 +287,6 @@ class ScriptRun {
   Run run_;
   Hub hub_;
   fs::path folder_;
-  std::vector<fs::path> layers_;
-  std::vector<Overlay> overlays_;
   std::vector<Rank> ranks_;
   std::vector<Peer*> listened_;  // null for a rank that has ended
   Json needs_;

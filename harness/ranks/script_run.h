@@ -1,4 +1,4 @@
-// Internal. One run of a script, on new processes that see the working folder through an overlay.
+// Internal. One run of a script, on new processes with a disk of their own.
 //
 // Unlike a pool's ranks, a script's may wait for each other outside the hub, on a file or a lock,
 // and may compute for any length of time. So the hub also steps while some are running, and the
@@ -10,7 +10,7 @@
 
 namespace rankcheck::harness {
 
-// Rank r is a fork of hosts[r]. `needs` is set as for a Pool.
+// Rank r is a fork of hosts[r], which are contained. `needs` is set as for a Pool.
 Run run_script(const std::vector<Host*>& hosts, const Job& job, Mode mode,
                const RunOptions& options, Json& needs);
 

@@ -165,7 +165,6 @@ void CaseRunner::run_jobs(CaseResult& result, const RunOptions& options) {
 
 void CaseRunner::judge(CaseResult& result) {
   const Trial trial = result.trial(scope_);
-  for (std::string& effect : kind_.side_effects(trial)) side_effects_.insert(std::move(effect));
   const Outcome::State completed = result.outcomes[0].state;
   if (completed != Outcome::kHolds && (completed != Outcome::kBroken || !kind_.runs_scripts()))
     return;

@@ -69,8 +69,6 @@ class CaseRunner {
   std::function<void(int64_t)> on_step;
 
   RunOptions usual() const { return {.timeout = timeout_}; }
-  // Of all runs so far.
-  const std::set<std::string>& side_effects() const { return side_effects_; }
   Ranks& ranks() const { return ranks_; }
   const Kind& kind() const { return kind_; }
   const Space& space() const { return space_; }
@@ -93,7 +91,6 @@ class CaseRunner {
   size_t property_count_;
   Ranks& ranks_;
   std::set<std::string> distrusted_;
-  std::set<std::string> side_effects_;
 };
 
 }  // namespace rankcheck::harness

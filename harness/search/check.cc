@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/process/memory.h>
 #include <rankcheck/harness/process/peer.h>
 #include <rankcheck/harness/search/cases.h>
@@ -120,7 +121,6 @@ class Search {
 
   void conclude() {
     std::ranges::copy(scripts_.warnings(), std::back_inserter(report_.warnings));
-    std::ranges::copy(runner_.side_effects(), std::back_inserter(report_.notes));
     std::ranges::copy(doubts_.warnings(), std::back_inserter(report_.warnings));
     std::ranges::copy(nccl_.warnings(), std::back_inserter(report_.warnings));
     counts_.write_totals(report_);
@@ -175,6 +175,19 @@ class Search {
     return settle(timed([&] { return runner_.run(c, mode); }), mode, again);
   }
 
+  // A run that broke down after we had denied it something says nothing of the subject.
+  void require_unhindered(const CaseResult& result) const {
+    if (result.outcomes[0].state == Outcome::kHolds) return;
+    for (size_t index = 0; index < result.observation.size(); ++index) {
+      const Run& run = result.observation[index];
+      if (run.obstacles.empty()) continue;
+      const std::string why =
+          runner_.ranks().subject_name() + " " + describe_obstacles(result.jobs[index], run);
+      if (!triage_.faults().empty()) throw HarnessError(why);
+      throw UsageError(why);
+    }
+  }
+
   // Looks into a case that failed, and counts any.
   CaseResult settle(CaseResult result, Mode mode, bool again) {
     if (is_outdated(runner_)) return result;
@@ -192,6 +205,7 @@ class Search {
       if (!triage_.faults().empty()) throw HarnessError(why);
       throw UsageError(fmt::format("{} does not fit: {}.", runner_.ranks().subject_name(), why));
     }
+    require_unhindered(result);
     // A slow machine is no fault: the first time-out counts only if twice the time is too short
     // too.
     if (result.timed_out() && timeouts_ == 0 && !is_explained_on_sim(result)) {
@@ -336,7 +350,31 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
   return report;
 }
 
+// However a check ends, the user is told what it has really changed.
+Report conduct_and_account(const Kind& kind, Ranks& ranks, const CheckOptions& options,
+                           bool replaying, std::optional<CaseRunner>& runner) {
+  note_secrets_in_environment();
+  try {
+    Report report = conduct(kind, ranks, options, replaying, runner);
+    const Names effects = ranks.side_effects();
+    report.notes.insert(report.notes.begin(), effects.begin(), effects.end());
+    return report;
+  } catch (const UsageError& error) {
+    throw UsageError(with_side_effects(error.what(), ranks));
+  } catch (const std::exception& error) {
+    throw std::runtime_error(with_side_effects(error.what(), ranks));
+  }
+}
+
 }  // namespace
+
+std::string with_side_effects(std::string message, Ranks& ranks) {
+  const std::string said = message;
+  for (const std::string& line : ranks.side_effects()) {
+    if (said.find(line + '\n') == std::string::npos) message += '\n' + line;
+  }
+  return message;
+}
 
 Modes modes_named(const std::string& group) {
   require_choice("group", group, {"sim", "gloo", "both"});
@@ -383,7 +421,7 @@ std::vector<Report> check_seeds(const Kind& kind, Ranks& ranks, const CheckOptio
   std::vector<Report> reports;
   CheckOptions each = options;
   do {
-    reports.push_back(conduct(kind, ranks, each, false, runner));
+    reports.push_back(conduct_and_account(kind, ranks, each, false, runner));
     ++each.seed;
   } while (std::ssize(reports) < count && !is_interrupted());
   return reports;
@@ -391,7 +429,7 @@ std::vector<Report> check_seeds(const Kind& kind, Ranks& ranks, const CheckOptio
 
 Report replay(const Kind& kind, Ranks& ranks, const CheckOptions& options) {
   std::optional<CaseRunner> runner;
-  return conduct(kind, ranks, options, true, runner);
+  return conduct_and_account(kind, ranks, options, true, runner);
 }
 
 }  // namespace rankcheck::harness

@@ -31,6 +31,9 @@ struct CheckOptions {
   std::function<void(const std::string&)> progress;
 };
 
+// The message of an error that ends a check, and what the runs have really changed until then.
+std::string with_side_effects(std::string message, Ranks& ranks);
+
 // From the words of --group: "sim", "gloo" or "both". Throws UsageError.
 Modes modes_named(const std::string& group);
 

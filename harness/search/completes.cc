@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <rankcheck/harness/search/completes.h>
 
 namespace rankcheck::harness {
@@ -81,6 +82,23 @@ Completion completes(const Job& job, const Run& run) {
   return broken(Breakdown::kRaised,
                 fmt::format("rank {} refuses the set-up, and rank {} does not",
                             refusing - run.ranks.begin(), accepting - run.ranks.begin()));
+}
+
+std::string describe_obstacles(Job job, const Run& run) {
+  job.may_raise = false;
+  std::string ending = completes(job, run).outcome.message;
+  std::string where;
+  if (run.culprit) {
+    where = run.ranks[*run.culprit].where;
+  } else {
+    // The advice below the headline, such as a longer time-out, would mislead here.
+    ending.resize(std::min(ending.find('\n'), ending.size()));
+    const auto hung = std::ranges::find(run.ranks, Ending::kHung, &RankRecord::ending);
+    if (hung != run.ranks.end()) where = hung->where;
+  }
+  return fmt::format(
+      "failed after rankcheck had denied it something, which may be the cause.\n{}\nThen{} {}",
+      fmt::join(run.obstacles, "\n"), where.empty() ? "" : ", at " + where + ",", ending);
 }
 
 }  // namespace rankcheck::harness

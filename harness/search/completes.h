@@ -19,4 +19,7 @@ Completion completes(const Job& job, const Run& run);
 // "returned", "waits in all_gather(int64[1])", "raised ValueError".
 std::string describe_ending(const RankRecord& rank);
 
+// For a run with obstacles: what it was denied and how it then broke down, to follow its name.
+std::string describe_obstacles(Job job, const Run& run);
+
 }  // namespace rankcheck::harness

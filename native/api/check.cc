@@ -35,7 +35,8 @@ Result check_native(const Kind& kind, native::NativeSubject subject, const Optio
                        .seed = options.seed.value_or(fresh_seed()),
                        .timeout = options.timeout,
                        .fixtures = options.fixtures};
-  const Subject named = native::in_this_process(options.name, std::move(subject));
+  Subject named = native::in_this_process(options.name, std::move(subject));
+  if (kind.runs_tests()) named.access = {options.writable, options.network};
   std::vector<Report> reports;
   if (options.replay.empty()) {
     if (kind.runs_tests()) settled.first = saved_cases(kind, settled);

@@ -10,6 +10,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace rankcheck {
 
@@ -27,6 +28,10 @@ struct Options {
   std::string fixtures = ".rankcheck";
   // A saved counterexample to run in place of a search.
   std::string replay;
+  // For rankcheck::given, whose runs otherwise keep their writes to themselves, and reach no
+  // server.
+  std::vector<std::string> writable;
+  bool network = false;
 };
 
 // Checks throw std::invalid_argument for wrong options.

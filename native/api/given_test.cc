@@ -4,7 +4,11 @@
 #include <rankcheck/properties/given.h>
 
 #include <ATen/ATen.h>
+#include <unistd.h>
 #include <torch/csrc/distributed/c10d/Backend.hpp>
+
+#include <filesystem>
+#include <fstream>
 
 namespace rankcheck {
 namespace {
@@ -55,6 +59,26 @@ TEST(Given, HearsOfGoogleTestsAssertionsOnARank) {
   EXPECT_EQ(result.verdict, "fail");
   EXPECT_THAT(result.text, HasSubstr("no rows"));
   EXPECT_TRUE(given({{"x", rows({}, {.per_rank = "nonempty"})}}, body, kQuick).passed());
+}
+
+TEST(Given, EveryRunHasFilesOfItsOwn) {
+  const std::filesystem::path folder = testing::TempDir() + "given-" + std::to_string(::getpid());
+  const auto body = [&](const Inputs&, const Group& group) {
+    const std::filesystem::path own = folder / std::to_string(group->getRank());
+    EXPECT_FALSE(std::filesystem::exists(own));
+    std::ofstream(own) << "saved";
+    EXPECT_TRUE(std::filesystem::exists(own));
+  };
+  std::filesystem::create_directory(folder);
+  const Result result = given({{"x", rows()}}, body, kQuick);
+  EXPECT_TRUE(result.passed()) << result;
+  EXPECT_TRUE(std::filesystem::is_empty(folder));
+
+  Options writing = kQuick;
+  writing.writable = {folder};
+  EXPECT_TRUE(given({{"x", rows()}}, body, writing).passed());
+  EXPECT_FALSE(std::filesystem::is_empty(folder));
+  std::filesystem::remove_all(folder);
 }
 
 TEST(Given, TakesEveryInputAndOption) {

@@ -2,6 +2,7 @@
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/view_as_real.h>
 #include <c10/util/ScopeExit.h>
+#include <rankcheck/harness/containment/entry.h>
 #include <rankcheck/native/drivers/test.h>
 #include <rankcheck/native/rank/tensors.h>
 #include <rankcheck/native/rank/watch.h>
@@ -100,6 +101,7 @@ NativeSubject test_subject(const Declared& inputs, const Body& body) {
   const auto drive = [inputs, body](const Json& task, const Rank& rank) -> Json {
     Json runs = Json::array();
     for (const Json& run : task["runs"]) {
+      harness::begin_next_run();
       try {
         runs.push_back(run_body(body, inputs_in(run, inputs), run["seed"],
                                 task.contains("watches_draws"), rank.group({})));

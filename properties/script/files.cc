@@ -9,7 +9,6 @@ using namespace harness;
 constexpr size_t kMaxRaces = 64;
 constexpr size_t kMaxPending = 8192;
 constexpr size_t kMaxRemembered = 1024;
-constexpr size_t kMaxOutside = 20;
 // Events of different ranks may arrive out of order, but not by this much.
 constexpr double kLateSeconds = 0.5;
 
@@ -151,12 +150,6 @@ void Files::take(const Pending& pending) {
                 event.contains("failed"),
                 event["time"],
                 event.at("calls")};
-  if (path.starts_with('/') && (access.changes_existence() || access.changes_content()) &&
-      written_outside.size() < kMaxOutside &&
-      std::ranges::none_of(written_outside,
-                           [&](const auto& each) { return is_below(path, each); })) {
-    written_outside.insert(path);
-  }
   follow_held(access);
   synchronise(access);
   access.clock = clock;
@@ -188,13 +181,14 @@ Files::Key Files::key_of(const Access& access) {
 
 // The uses that may conflict: of the path itself, of the folders above it, and of what is below it.
 std::vector<const Access*> Files::near(const Access& access) const {
+  const bool is_shared = !is_per_node_ && !access.path.starts_with("$TMPDIR");
   std::vector<const Access*> all;
   const auto add = [&](const Accesses& from, const std::string& first, const std::string& end,
                        Use least = Use::kAsk) {
     for (auto each = from.lower_bound({first, least, 0, "", false});
          each != from.end() && each->second.path < end; ++each) {
       const int64_t rank = each->second.point.rank;
-      if (!is_per_node_ || case_.node_of(rank) == case_.node_of(access.point.rank))
+      if (is_shared || case_.node_of(rank) == case_.node_of(access.point.rank))
         all.push_back(&each->second);
     }
   };

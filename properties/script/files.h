@@ -59,7 +59,6 @@ class Files {
   std::map<size_t, Held> held;
   std::vector<Race> races;
   std::optional<Race> clash;  // two ranks wrote one file in place
-  std::set<std::string> written_outside;
 
  private:
   struct Pending {

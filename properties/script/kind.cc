@@ -63,9 +63,9 @@ class ScriptKind : public Kind {
         point["is_last"] = use == run;
         job.tasks[c.held[use].rank]["points"].push_back(std::move(point));
       }
-      job.launch = {
-          c.nodes, scope.described("in_place") == true, terms.files != ScriptTerms::kPerNode,
-          [c, terms](Mode mode) { return std::make_shared<ScriptRecord>(c, terms, mode); }};
+      job.launch = {c.nodes, terms.files != ScriptTerms::kPerNode, [c, terms](Mode mode) {
+                      return std::make_shared<ScriptRecord>(c, terms, mode);
+                    }};
     }
     return jobs;
   }
@@ -78,15 +78,6 @@ class ScriptKind : public Kind {
     return cases_that_hold(trial);
   }
   Names hints(const Trial& trial) const override { return script_hints(trial); }
-
-  Names side_effects(const Trial& trial) const override {
-    Names effects;
-    for (const Run& run : trial.observation) {
-      for (const std::string& path : ScriptRecord::of(run).files.written_outside)
-        effects.push_back("It really changed " + path + ", outside the working folder.");
-    }
-    return effects;
-  }
 
   Declarations skipped(const Trial& trial) const override {
     Declarations all;

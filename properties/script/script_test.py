@@ -47,11 +47,10 @@ def in_a_project(tmp_path, monkeypatch):
     Path("data/shard").touch()
 
 
-def run(*words, before=(), **options):
-    if not (before or options):
+def run(*words, **options):
+    if not options:
         return served.run(*words)
-    command = [*before, "rankcheck", *words]
-    return subprocess.run(command, capture_output=True, text=True, **options)
+    return subprocess.run(["rankcheck", *words], capture_output=True, text=True, **options)
 
 
 def check(source, *flags, head=HEAD, **options):
@@ -65,11 +64,8 @@ def project():
     return sorted(map(str, Path().rglob("*"))), Path("kept.txt").read_text()
 
 
-@pytest.mark.parametrize("before", [[], ["unshare", "--map-user=1", "--map-group=1"]])
-def test_every_run_starts_from_the_users_files_and_leaves_them(before):
-    if before and subprocess.run([*before, "true"]).returncode:
-        pytest.skip("cannot make a user without root's rights")
-    done, report = check(CHANGES_FILES, "--cases=2", "--max-world=2", before=before)
+def test_every_run_starts_from_the_users_files_and_leaves_them():
+    done, report = check(CHANGES_FILES, "--cases=2", "--max-world=2")
     assert done.returncode == 0 and report["cases"] == {"sim": 2, "gloo": 1}, done
     assert project() == (["data", "data/shard", "kept.txt", "train.py"], "mine")
 
@@ -79,16 +75,23 @@ def test_in_place_really_writes():
     assert project() == (["kept.txt", "made", "train.py"], "changed")
 
 
-def test_a_write_outside_happens_and_is_listed(tmp_path):
-    source = """
-    import tempfile
-    tempfile.mkstemp()
-    open(f"../outside-{rank}", "w")
-    dist.barrier()
+@pytest.mark.parametrize(("before", "code"), [("dist.barrier()", 1), ("", 2)])
+def test_no_report_shows_a_secret(before, code):
+    source = f"""
+    {before}
+    os.environ["WANDB_API_KEY"] = "from-a-file-" + "0123456789"
+    found = [sys.argv, os.environ["DB_PASSWORD"], os.environ["WANDB_API_KEY"]]
+    print("." * 85, sys.argv[2], found, flush=True)
+    raise ValueError(found)
     """
-    notes = check(source, *ONE_RUN)[1]["notes"]
-    assert (tmp_path / "outside-1").exists()
-    assert len(notes) == 2 and str(tmp_path / "outside-1") in notes[1]
+    flags = ["--junit=../junit.xml", "--html=../report.html"]
+    words = ["--hf-token", "hf_0123456789", "--tokenizer=gpt2-medium", "log.key=k-0123456789"]
+    environment = {**os.environ, "DB_PASSWORD": "a 0123456789"}
+    done, _ = check(source, *ONE_RUN, *flags, "--", *words, env=environment)
+    files = [*Path("..").glob("*.*"), *Path().glob(".rankcheck/*")]
+    assert done.returncode == code and len(files) == (4 if code == 1 else 0)
+    for text in (done.stdout + done.stderr, *(file.read_text() for file in files[:3])):
+        assert "0123" not in text and "***" in text and "gpt2-medium" in text
 
 
 def test_nodes_may_have_disks_of_their_own():

@@ -157,7 +157,7 @@ std::vector<std::pair<std::string, Json>> cases_that_hold(const Trial& trial) {
   // A saved case whose lines have moved holds nothing, and is followed up like any other.
   if (files.clash || (!c.held.empty() && files_ordered(trial).state != Outcome::kSkipped))
     return cases;
-  // What libraries keep outside the working folder is there in the next run, and races no more.
+  // A library fills its cache outside the working folder only once on a real machine.
   const auto is_cached = [](const Access& each) {
     return each.path.starts_with('/') && each.where != each.point.line;
   };

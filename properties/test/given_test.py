@@ -230,10 +230,10 @@ def test_a_fixture_that_cannot_cross_says_why():
 
 def test_a_suite_imports_torch_once_for_its_ranks(tmp_path):
     def body(seen):
-        (seen / str(id(torch))).touch()
+        (seen / str(id(torch))).write_text("")
 
     for _ in range(3):
-        QUICK(rc.given()(body))(tmp_path)
+        QUICK(rc.settings(writable=tmp_path)(rc.given()(body)))(tmp_path)
     assert len(list(tmp_path.iterdir())) == 2  # once for each of the ranks' two hash seeds
 
 

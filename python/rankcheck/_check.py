@@ -9,6 +9,8 @@ from typing import Any
 
 from rankcheck import _command
 
+Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+
 
 def shown_path(path: str) -> str:
     relative = os.path.relpath(path)
@@ -67,6 +69,16 @@ def flags_for(
     return {flag: values for flag, values in flags.items() if values}
 
 
+def access_flags(writable: Paths, in_place: bool, network: bool) -> dict[str, list[str]]:
+    paths = [writable] if isinstance(writable, (str, os.PathLike)) else writable
+    flags = {
+        "--writable": [os.fspath(path) for path in paths],
+        "--in-place": [""] * in_place,
+        "--network": [""] * network,
+    }
+    return {flag: values for flag, values in flags.items() if values}
+
+
 def check(
     kind: str,
     subject: str | Callable[..., Any],
@@ -84,7 +96,9 @@ def check(
     column: str | int | None = None,
     argv: Iterable[object] = (),
     steps: int | None = None,
+    writable: Paths = (),
     in_place: bool = False,
+    network: bool = False,
     **contract: object,
 ) -> dict[str, Any]:
     """Searches for faults in `subject`, as `rankcheck check KIND SUBJECT` does.
@@ -119,17 +133,20 @@ def check(
         "column": column,
         "steps": steps,
     }
-    flags = flags_for(options, args, fix)
+    flags = flags_for(options, args, fix) | access_flags(writable, in_place, network)
     outcome = _command.run_check(
         [
             kind,
             subject if isinstance(subject, str) else _name_of(subject),
-            *(f"{flag}={value}" for flag, values in flags.items() for value in values),
+            *(
+                f"{flag}={value}" if value else flag
+                for flag, values in flags.items()
+                for value in values
+            ),
             *(
                 f"--contract={k.replace('_', '-')}={_contract_value(v)}"
                 for k, v in contract.items()
             ),
-            *["--in-place"] * in_place,
             "--",
             *map(str, argv),
         ]

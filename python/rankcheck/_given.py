@@ -130,12 +130,16 @@ def settings(
     group: Literal["sim", "gloo", "both"] | None = None,
     device: Literal["cpu", "cuda"] | None = None,
     backend: Literal["gloo", "nccl"] | None = None,
+    writable: _check.Paths = (),
+    in_place: bool = False,
+    network: bool = False,
 ) -> Callable[[Test], Test]:
     """The options of `rankcheck.check`, for one test. It may stand above `given` or below."""
     options = {"cases": cases, "max-world": max_world, "seed": seed, "timeout": timeout}
     flags = _check.flags_for(
         {**options, "group": group, "device": device, "backend": backend}, args, fix
     )
+    flags |= _check.access_flags(writable, in_place, network)
 
     def decorate(test: Test) -> Test:
         vars(test)["_rankcheck_settings"] = {**getattr(test, "_rankcheck_settings", {}), **flags}

@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/data/text.h>
 #include <rankcheck/tools/command/launched.h>
 #include <rankcheck/tools/command/request.h>
@@ -51,8 +52,15 @@ std::vector<Flag> subject_flags() {
       {"--backend", "NAME", "whose rules decide: gloo or nccl (default gloo; nccl for cuda)"},
       {"--timeout", "SECONDS", "for one case, or for a script to make no progress (default 10)"},
       {"--steps", "N", "ends a script after N optimizer steps"},
-      {"--in-place", "", "lets a script really write in the working folder"},
+      {"--writable", "PATH", "lets a script or a test really change what is under it (repeatable)"},
+      {"--in-place", "", "the same for the working folder"},
+      {"--network", "", "lets a script or a test reach other servers"},
   };
+}
+
+const Names& access_flags() {
+  static const Names flags = {"--writable", "--in-place", "--network"};
+  return flags;
 }
 
 std::vector<Flag> search_flags() {
@@ -67,6 +75,8 @@ std::vector<Flag> search_flags() {
 
 Request read_request(const Invocation& invocation) {
   Request request{.python = invocation.last("--python").value_or(""), .invocation = invocation};
+  note_secrets_in_words(invocation.all("--arg"));
+  note_secrets_in_words(invocation.rest);
   request.spares = invocation.spares;
   CheckOptions& options = request.options;
   options.contract = read_pairs(invocation, "--contract");
@@ -93,7 +103,10 @@ Request read_request(const Invocation& invocation) {
   request.argv = invocation.rest;
   request.steps = read_number<int64_t>(invocation, "--steps");
   if (request.steps.value_or(1) < 1) throw UsageError("--steps must be at least 1");
+  request.writable = invocation.all("--writable");
+  if (contains(request.writable, "")) throw UsageError("--writable takes a path, and got nothing");
   request.in_place = invocation.has("--in-place");
+  request.network = invocation.has("--network");
   request.cluster = cluster_for(invocation, options.timeout);
   if (request.cluster != nullptr) return request;
   request.device = invocation.last("--device").value_or("");
@@ -119,6 +132,8 @@ void adopt_settings(Request& request, const Json& flags) {
   if (!options.fixtures.empty()) options.fixed = settled.options.fixed;
   std::tie(request.arguments, request.device, request.backend) =
       std::tie(settled.arguments, settled.device, settled.backend);
+  std::tie(request.writable, request.in_place, request.network) =
+      std::tie(settled.writable, settled.in_place, settled.network);
 }
 
 std::string replay_line(const Request& request, const std::string& fixture) {
@@ -135,7 +150,9 @@ std::string replay_line(const Request& request, const std::string& fixture) {
   if (request.options.timeout != CheckOptions().timeout)
     line += fmt::format(" --timeout {}", request.options.timeout);
   if (request.steps) line += fmt::format(" --steps {}", *request.steps);
+  for (const std::string& path : request.writable) line += " --writable " + shell_word(path);
   if (request.in_place) line += " --in-place";
+  if (request.network) line += " --network";
   if (!request.argv.empty()) line += " --";
   for (const std::string& word : request.argv) line += " " + shell_word(word);
   return line;

@@ -27,7 +27,10 @@ struct Request {
   // For a script.
   harness::Names argv;
   std::optional<int64_t> steps;
+  // For a script or a test.
+  harness::Names writable;
   bool in_place = false;
+  bool network = false;
 
   Invocation invocation;                         // that it was read from
   harness::Json load = harness::Json::object();  // more for a Python host
@@ -37,6 +40,9 @@ struct Request {
 // The flags that say how a subject is called and run, and those that steer a search.
 std::vector<Flag> subject_flags();
 std::vector<Flag> search_flags();
+
+// Those that let a script or a test out of its containment.
+const harness::Names& access_flags();
 
 // Reads whichever of those flags were given. The kind and the subject are left to the caller.
 Request read_request(const Invocation& invocation);

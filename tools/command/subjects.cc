@@ -14,6 +14,17 @@ using namespace harness;
 
 const Names kNativeSubjects = {"impl", "reference"};
 
+Access access_of(const Request& request) {
+  Access access{request.writable, request.network};
+  // No shell has seen a path from rankcheck.toml, or one after "=".
+  const char* home = std::getenv("HOME");
+  for (std::string& path : access.writable) {
+    if (home != nullptr && (path + '/').starts_with("~/")) path.replace(0, 1, home);
+  }
+  if (request.in_place) access.writable.emplace_back(".");
+  return access;
+}
+
 Subject python_subject(const Request& request, const std::string& usual_python) {
   const Names command =
       worker_command(request.python.empty() ? usual_python : request.python, "host");
@@ -31,6 +42,8 @@ Subject python_subject(const Request& request, const std::string& usual_python) 
                   true};
   subject.interpreter = command[0];
   subject.load.update(request.load);
+  if (is_contained(*request.kind) && request.cluster == nullptr)
+    subject.access = access_of(request);
   if (request.kind->mixes_hash_seeds()) subject.hash_seeds.push_back(2);
   return subject;
 }
@@ -41,9 +54,8 @@ Subject script_subject(const Request& request) {
   if (!request.arguments.empty())
     throw UsageError("a script takes no --arg; its own arguments go after --, or in 'argv'");
   Subject subject = python_subject(request, default_python());
-  subject.load.update({{"argv", request.argv},
-                       {"steps", request.steps ? Json(*request.steps) : Json()},
-                       {"in_place", request.in_place}});
+  subject.load.update(
+      {{"argv", request.argv}, {"steps", request.steps ? Json(*request.steps) : Json()}});
   const Scope scope{.fixed = request.options.fixed};
   const int64_t ranks = request.options.cases == 1 ? 2 : request.options.max_world;
   const int64_t seeds = std::clamp<int64_t>(scope.pinned("world", ranks), 1, 4);
@@ -112,6 +124,8 @@ Subject builtin_subject(const Request& request) {
 
 bool is_native_subject(const std::string& name) { return contains(kNativeSubjects, name); }
 
+bool is_contained(const Kind& kind) { return kind.runs_scripts() || kind.runs_tests(); }
+
 bool is_script_name(const std::string& word) {
   return word.find(':') == std::string::npos && word.find_first_of("./") != std::string::npos &&
          !word.ends_with(".json");
@@ -119,8 +133,12 @@ bool is_script_name(const std::string& word) {
 
 Subject resolve_subject(const Request& request) {
   if (request.kind->runs_scripts()) return script_subject(request);
-  if (!request.argv.empty() || request.steps || request.in_place)
-    throw UsageError("--steps, --in-place and arguments after -- are only for a script");
+  if (!request.argv.empty() || request.steps)
+    throw UsageError("--steps and arguments after -- are only for a script");
+  for (const std::string& flag : access_flags()) {
+    if (request.invocation.has(flag) && !is_contained(*request.kind))
+      throw UsageError(flag + " is only for a script or a test");
+  }
   const std::string& name = request.subject;
   if (request.kind->runs_tests() && name.find(':') == std::string::npos)
     throw UsageError(
@@ -158,8 +176,15 @@ std::unique_ptr<Ranks> start_with_own_settings(Request& request) {
   if (!request.spares) request.spares = std::make_shared<SpareHosts>();
   std::unique_ptr<Ranks> ranks = start_ranks(request);
   const Request before = request;
-  adopt_settings(request, ranks->description().at("settings"));
-  if (request.device == before.device && request.backend == before.backend) return ranks;
+  try {
+    adopt_settings(request, ranks->description().at("settings"));
+  } catch (const UsageError& error) {
+    throw UsageError(with_side_effects(error.what(), *ranks));
+  }
+  const auto hosting = [](const Request& each) {
+    return std::tie(each.device, each.backend, each.writable, each.in_place, each.network);
+  };
+  if (hosting(request) == hosting(before)) return ranks;
   ranks.reset();
   return start_ranks(request);
 }

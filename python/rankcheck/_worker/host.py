@@ -17,7 +17,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from . import imports, memory, source, where
+from . import contained, imports, memory, source, where
 from .channel import CHANNEL_FD, HostChannel, Message
 from .loading import LoadError, Reload
 
@@ -95,7 +95,9 @@ def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
     if request["driver"] == "script":
         from .script import launch
 
-        return launch.serve, {**launch.prepare(request), "versions": versions}
+        description = launch.prepare(request)
+        contained.enter(request["containment"])
+        return launch.serve, {**description, "versions": versions}
     pretence.begin(request)
 
     module = importlib.import_module(f"{__package__}.drivers.{request['driver']}")
@@ -104,6 +106,8 @@ def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
         make = functools.partial(make, request["sent"])
     if request["path"]:
         sys.path.append(request["path"])
+    if "containment" in request:
+        contained.enter(request["containment"])
     launch_variables = functools.partial(imports.launch_variables, request["subject"])
     modules, threads = set(sys.modules), threading.active_count()
 

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import memory, source, where
+from . import contained, memory, source, where
 from .channel import Channel, Message, pack, unpack
 from .gpus import limits, node, pretence
 from .imports import SlowImports
@@ -93,6 +93,7 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
 
     def take(turn: Message, trace: bool, poison: bool) -> bool:
         """False if the rank is not fit for another."""
+        contained.begin_next_run()
         seed_generators(turn["seed"])
         if node.is_pretending:
             node.set_current(node.own)

@@ -21,17 +21,31 @@ prefers_users = False  # For a script, a line of the user's is shown before any 
 _list = os.listdir  # A script's rank later puts an observer in its place.
 
 
+@functools.cache
+def _resolved(path: str) -> str:
+    folder, name = os.path.split(path)
+    if name in ("", ".", "..") or os.path.islink(path):
+        return os.path.realpath(path)
+    return os.path.join(_resolved(folder), name)
+
+
+def _real(path: str) -> str:
+    """As realpath. A rank asks this of thousands of modules, and it looks at each folder once."""
+    return _resolved(path) if os.path.isabs(path) else os.path.realpath(path)
+
+
 def start_in(folder: str) -> None:
     """Makes it as if this process had been started there, before any subject is loaded."""
     global _start
     os.chdir(folder)
+    _resolved.cache_clear()
     _start = sys.path[0] = folder
 
 
 def own(path: str | None) -> None:
     """Counts this file as the subject's, even if it is part of torch."""
     if path:
-        _own_files.update((path, os.path.realpath(path)))
+        _own_files.update((path, _real(path)))
         shown.cache_clear()
         is_own.cache_clear()
         is_beside_subject.cache_clear()
@@ -39,7 +53,7 @@ def own(path: str | None) -> None:
 
 @functools.cache
 def is_own(path: str) -> bool:
-    return os.path.realpath(path) in _own_files
+    return _real(path) in _own_files
 
 
 @functools.cache
@@ -48,7 +62,7 @@ def _holds_packages(folder: str) -> bool:
     if folder.endswith(("site-packages", "dist-packages")):
         return True
     is_users = any(f"{each}/".startswith(f"{folder}/") for each in (_start, *_own_files))
-    is_searched = os.path.isdir(folder) and folder in map(os.path.realpath, sys.path)
+    is_searched = os.path.isdir(folder) and folder in map(_real, sys.path)
     return is_searched and not is_users and any(n.endswith(".dist-info") for n in _list(folder))
 
 
@@ -61,7 +75,7 @@ def _installed_as(path: str) -> str | None:
 @functools.cache
 def _folders(file: str) -> tuple[str, str]:
     """The one that holds this file, as it is named and as it really is."""
-    return os.path.dirname(file) + os.sep, os.path.dirname(os.path.realpath(file)) + os.sep
+    return os.path.dirname(file) + os.sep, os.path.dirname(_real(file)) + os.sep
 
 
 def _is_library(path: str) -> bool:
@@ -79,13 +93,13 @@ def is_beside_subject(path: str | None) -> bool:
     # Every new rank asks this of dozens of files, and following their links is slow.
     if _is_library(path) and path not in _own_files:
         return False
-    path = os.path.realpath(path)
+    path = _real(path)
     return is_own(path) or (shown(path) is not None and not _installed_as(path))
 
 
 def is_ours(filename: str) -> bool:
     """Whether this is the worker's, or a module that a test's assertions go through."""
-    path = os.path.realpath(filename)
+    path = _real(filename)
     return path.startswith(_folders(__file__)) or path.endswith(
         ("/rankcheck/_given.py", "/rankcheck/__init__.py")
     )
@@ -94,7 +108,7 @@ def is_ours(filename: str) -> bool:
 @functools.cache
 def shown(filename: str) -> str | None:
     """The file's name in a report, or None if it is not the subject's."""
-    path = os.path.realpath(filename)
+    path = _real(filename)
     if (_is_library(path) or is_ours(path) or filename[:1] == "<") and path not in _own_files:
         return None
     inside = os.path.relpath(path, _start)

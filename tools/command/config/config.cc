@@ -1,11 +1,15 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/data/file.h>
+#include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/config/config.h>
 #include <rankcheck/tools/command/config/toml.h>
 #include <rankcheck/tools/command/request.h>
+#include <rankcheck/tools/command/subjects.h>
 
 #include <cmath>
+#include <iterator>
+#include <sstream>
 
 namespace rankcheck::tools {
 namespace {
@@ -25,7 +29,7 @@ Names with_settings(Names keys) {
 const Names& check_keys() {
   static const Names keys =
       with_settings({"kind", "subject", "name", "contract", "args", "fix", "labels", "column",
-                     "known", "argv", "steps", "in-place"});
+                     "known", "argv", "steps", "writable", "in-place", "network"});
   return keys;
 }
 
@@ -179,7 +183,7 @@ class Reader {
   }
 
   void read_script_keys(const TomlValue& table, ConfiguredCheck& check) const {
-    for (const char* key : {"argv", "steps", "in-place"}) {
+    for (const char* key : {"argv", "steps"}) {
       if (table.find(key) == nullptr || check.kind->runs_scripts()) continue;
       refuse(*table.find(key), fmt::format("'{}' is only for a script", key));
     }
@@ -188,14 +192,38 @@ class Reader {
         return each.is_string() ? each.get<std::string>().find('\0') == std::string::npos
                                 : each.is_number() && is_finite(each);
       };
+      // An error would show the value, which is most often a whole command line as one string.
+      std::istringstream line(argv->json.is_string() ? argv->json.get<std::string>() : "");
+      Names words(std::istream_iterator<std::string>(line), {});
+      for (const Json& word : argv->json)
+        words.push_back(word.is_string() ? word.get<std::string>() : "");
+      note_secrets_in_words(words);
       require(argv->json.is_array() && std::ranges::all_of(argv->json, is_word), *argv, "argv",
               R"(a list of words, such as ["--epochs", "2"])");
       for (const Json& word : argv->json)
         check.flags.rest.push_back(word.is_string() ? word.get<std::string>() : to_text(word));
     }
-    if (const TomlValue* in_place = table.find("in-place")) {
-      require(in_place->json.is_boolean(), *in_place, "in-place", "true or false");
-      if (in_place->json == true) check.flags.flags["--in-place"] = {""};
+  }
+
+  void read_access(const TomlValue& table, ConfiguredCheck& check) const {
+    const auto is_path = [](const Json& each) {
+      return each.is_string() && !each.get<std::string>().empty() &&
+             each.get<std::string>().find('\0') == std::string::npos;
+    };
+    for (const std::string& flag : access_flags()) {
+      const std::string key = flag.substr(2);
+      const TomlValue* value = table.find(key);
+      if (value == nullptr) continue;
+      if (!is_contained(*check.kind))
+        refuse(*value, fmt::format("'{}' is only for a script or a test", key));
+      if (key == "writable") {
+        require(std::ranges::all_of(value->json, is_path) && !value->json.is_object(), *value, key,
+                R"(a path or a list of paths, such as ["runs"])");
+        for (const Json& path : value->json) check.flags.flags[flag].push_back(path);
+        continue;
+      }
+      require(value->json.is_boolean(), *value, key, "true or false");
+      if (value->json == true) check.flags.flags[flag] = {""};
     }
   }
 
@@ -249,6 +277,7 @@ class Reader {
     check.name = read_name(table, check);
     read_settings(table, check);
     read_script_keys(table, check);
+    read_access(table, check);
     read_pairs(table, "contract", "--contract", check, [&](const auto& key, const Json& value) {
       const Declarations declared = declarations_from(Json::object({{key, value}}));
       return Contract(kind.contract_keys(), declared)[key];

@@ -166,6 +166,14 @@ def test_init_adds_to_pyproject_only_where_that_has_our_table(project):
     assert (project / "rankcheck.toml").read_text().startswith("[[check]]\n")
 
 
+@pytest.mark.parametrize("argv", ['["--hf-token", "hf_0123456789"', '"--hf-token hf_0123456789"'])
+def test_a_mistake_in_a_line_shows_no_secret_of_it(project, argv):
+    text = f'[[check]]\nkind = "script"\nsubject = "train.py"\nargv = {argv}'
+    (project / "rankcheck.toml").write_text(text)
+    code, printed = rankcheck(project, "check")
+    assert code == 2 and "--hf-token" in printed and "0123" not in printed
+
+
 @pytest.mark.parametrize(
     ("text", "subject", "due"),
     [

@@ -42,7 +42,10 @@ Json entry_for(const Invocation& invocation, const fs::path& config) {
   entry["args"] = request.arguments;
   entry["argv"] = request.argv;
   if (request.steps) entry["steps"] = *request.steps;
+  for (const std::string& path : request.writable)
+    entry["writable"].push_back(seen_from(config, path));
   if (request.in_place) entry["in-place"] = true;
+  if (request.network) entry["network"] = true;
   entry["fix"] = request.options.fixed;
   if (const auto labels = invocation.last("--labels")) entry["labels"] = seen_from(config, *labels);
   if (const auto column = invocation.last("--column")) entry["column"] = *column;

@@ -5,6 +5,7 @@
 #include <rankcheck/tools/command/config/project.h>
 #include <rankcheck/tools/command/labels_flags.h>
 #include <rankcheck/tools/command/reporter.h>
+#include <rankcheck/tools/command/subjects.h>
 
 #include <sstream>
 
@@ -90,13 +91,15 @@ Request InProject::request(const ConfiguredCheck& check, const Invocation& over)
   for (const auto& [flag, values] : over.flags) {
     for (std::string value : values) {
       if (flag == "--python" && !folder_.empty()) value = program_from(users_, value);
-      if (flag == "--labels" && !folder_.empty()) value = users_ / value;
+      if ((flag == "--labels" || flag == "--writable") && !folder_.empty() &&
+          !value.starts_with('~'))
+        value = users_ / value;
       merged.flags[flag].push_back(std::move(value));
     }
   }
-  if (!check.kind->runs_scripts()) {
-    merged.flags.erase("--steps");
-    merged.flags.erase("--in-place");
+  if (!check.kind->runs_scripts()) merged.flags.erase("--steps");
+  for (const std::string& flag : access_flags()) {
+    if (!is_contained(*check.kind)) merged.flags.erase(flag);
   }
   Request request = read_request(merged);
   request.kind = check.kind;

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from .. import imports, tensors, watches, where
+from .. import contained, imports, tensors, watches, where
 from ..channel import Message
 from ..given import Test, as_json
 from ..place import Place
@@ -112,6 +112,7 @@ class Driver:
             error.rankcheck_result = {"traceback": _traceback(error)}  # type: ignore[attr-defined]
             raise
         for run in runs[1:]:
+            contained.begin_next_run()
             answers.append({"raised": True})
             with contextlib.suppress(Exception, _Dropped):
                 answers[-1] = self._run(*run)

@@ -86,6 +86,21 @@ def _is_search_for_modules(folder: Any) -> bool:
     return True
 
 
+def _link_at(path: Any) -> str | None:
+    """Its target; empty for any other file, and None if there is none.
+
+    Containment takes a stat for the script's own interest in a file, and lets this call pass.
+    """
+    try:
+        return os.fsdecode(os.readlink(path))
+    except OSError as error:
+        return "" if error.errno == errno.EINVAL else None
+
+
+def _followed(path: Any) -> Any:
+    return os.path.realpath(path) if _link_at(path) else path
+
+
 def _content(path: Any) -> int:
     digest = 0
     with open(path, "rb") as file:
@@ -101,6 +116,8 @@ class Files:
         self._roots = {os.getcwd(): ".", os.path.realpath(tmp): "$TMPDIR"}
         self._counts: collections.Counter[tuple[str, str]] = collections.Counter()
         self._recent: dict[tuple[str, str, str], Any] = {}
+        # Following links takes a call for each folder on the way, and each is stopped.
+        self._real_folder = functools.lru_cache(_MAX_RECENT)(os.path.realpath)
         self._calls = 0
         self._cpu = self._polled = 0.0
         self._install()
@@ -140,7 +157,7 @@ class Files:
 
     def _shown(self, path: Any) -> str:
         folder, name = os.path.split(os.path.abspath(os.fsdecode(path)))
-        whole = os.path.join(os.path.realpath(folder), name)
+        whole = os.path.join(self._real_folder(folder), name)
         for root, shown in sorted(self._roots.items(), reverse=True):
             if whole == root or whole.startswith(f"{root}/"):
                 whole = shown + whole[len(root) :]
@@ -172,6 +189,8 @@ class Files:
             time.sleep(_PAUSE)
 
     def _tell(self, event: Message, path: str, moment: float) -> None:
+        if self._calls != calls.made or event["use"] in ("make", "replace", "remove"):
+            self._real_folder.cache_clear()
         if self._calls != calls.made or len(self._recent) > _MAX_RECENT:
             self._calls, self._recent = calls.made, {}
         key, found = (event["use"], path, event["line"]), event.get("found")
@@ -192,7 +211,7 @@ class Files:
 
     def _change(self, use: str, path: Any, do: Callable[[], Any]) -> Any:
         with self._use(use, path) as event:
-            event["existed"] = os.path.lexists(path)
+            event["existed"] = _link_at(path) is not None
             return do()
 
     def _ask(self, do: Any, path: Any, *_: Any, **__: Any) -> Any:
@@ -219,7 +238,7 @@ class Files:
             return answer
 
     def _read(self, do: Any, path: Any) -> Any:
-        with self._use("read", os.path.realpath(path)) as event:
+        with self._use("read", _followed(path)) as event:
             opened = do()
             status = os.fstat(opened if isinstance(opened, int) else opened.fileno())
             is_digested = "is_point" in event and stat.S_ISREG(status.st_mode)
@@ -227,7 +246,7 @@ class Files:
             return opened
 
     def _write(self, do: Any, path: Any, is_new: bool, is_emptied: bool) -> Any:
-        path = os.path.realpath(path)
+        path = _followed(path)
         opened = self._change("make" if is_new else "open" if is_emptied else "append", path, do)
         if is_new or is_emptied:
             self._change("fill", path, lambda: None)
@@ -253,20 +272,7 @@ class Files:
             self._write(lambda: real(writer, path), path, False, True)
 
     def _rename(self, do: Any, source: Any, target: Any, **_: Any) -> Any:
-        def rename() -> None:
-            try:
-                do()
-            except OSError as error:
-                # Without root, an overlay cannot rename a folder that was there before the run.
-                is_inside = all(self._shown(each).startswith("./") for each in (source, target))
-                if not (error.errno == errno.EXDEV and is_inside and os.path.isdir(source)):
-                    raise
-                with contextlib.suppress(FileNotFoundError):
-                    os.rmdir(target)
-                shutil.copytree(source, target, symlinks=True)
-                shutil.rmtree(source)
-
-        return self._change("remove", source, lambda: self._change("replace", target, rename))
+        return self._change("remove", source, lambda: self._change("replace", target, do))
 
     def _remove(self, do: Any, path: Any, *_: Any, **__: Any) -> Any:
         return self._change("remove", path, do)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import atexit
 import contextlib
-import ctypes
 import faulthandler
 import gc
 import importlib.machinery
@@ -79,18 +78,8 @@ def adapt(load: Message) -> Message:
     groups.follow_pretence()
     return {
         "pretended": pretence.describe(),
-        **{key: load.get(key) for key in ("spawns", "steps", "in_place")},
+        **{key: load.get(key) for key in ("spawns", "steps")},
     }
-
-
-def _enter(namespaces: list[str]) -> None:
-    folder = os.getcwd()
-    libc = ctypes.CDLL(None, use_errno=True)
-    for descriptor in [os.open(path, os.O_RDONLY) for path in namespaces]:
-        if libc.setns(descriptor, 0) != 0:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-        os.close(descriptor)
-    os.chdir(folder)
 
 
 def _launch_variables(join: Message) -> dict[str, Any]:
@@ -103,6 +92,13 @@ def _launch_variables(join: Message) -> dict[str, Any]:
         **{"TORCHELASTIC_RESTART_COUNT": 0, "TORCHELASTIC_MAX_RESTARTS": 0},
         **{"TORCHELASTIC_RUN_ID": "none", "TORCHELASTIC_USE_AGENT_STORE": False},
     }
+
+
+def _tell_of_variable(real: Any, name: str | bytes, value: str | bytes) -> None:
+    """One that the script sets, as from a .env file, may be a secret for the report to mask."""
+    real(name, value)
+    name, value = (os.fsencode(each).decode(errors="replace") for each in (name, value))
+    events.signal({"type": "variable", "name": name, "value": value})
 
 
 def _run_as_main() -> None:
@@ -130,12 +126,12 @@ class _Rank:
             if self._spawns is not None:
                 del os.environ[name]
         os.environ["TMPDIR"] = tempfile.tempdir = join["tmp"]
-        sys.dont_write_bytecode = True
         for stream in (sys.stdout, sys.stderr):
             stream.reconfigure(line_buffering=True)  # type: ignore[union-attr]
         node.settle(own % local, local)
         node.set_current(0)
         events.begin(channel)
+        events.around(os, "putenv")(_tell_of_variable)
         self._link = Link(channel, lambda: {"events": events.sent, "node": own // local})
         self._link.begin(join["trace"], join["poison"])
         self._group = Group(join, self._link)
@@ -234,9 +230,4 @@ def serve(join: Message) -> NoReturn:
     stacks = os.open(join["stack_file"], os.O_WRONLY | os.O_CREAT)
     faulthandler.enable(stacks)
     faulthandler.register(join["stack_signal"], stacks)
-    try:
-        _enter(join["namespaces"])
-    except OSError as error:
-        cause = f"a rank cannot enter its view of the working folder ({error})"
-        channel.ask_and_stop({"type": "refused", "message": f"{cause}; see --in-place"})
     _Rank(join, channel).serve()

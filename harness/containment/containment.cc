@@ -1,0 +1,119 @@
+#include <fmt/format.h>
+#include <rankcheck/harness/containment/containment.h>
+#include <sys/statvfs.h>
+
+#include <fstream>
+#include <iterator>
+
+namespace rankcheck::harness {
+namespace {
+
+constexpr uintmax_t kLeastFreeBytes = 16 << 20;
+
+}  // namespace
+
+Containment::Containment(const Access& access)
+    : access(access),
+      root_(std::filesystem::canonical(keeper_.scratch())),
+      shared_(folder("shared")),
+      real_changes_(access.writable, folder("originals")),
+      sockets_(folder("sockets")),
+      start_(std::make_shared<Disk>(folder("disks"))) {
+  // No name server is in reach, so the names of this machine must be in its table of hosts.
+  const Place table = start_->find("/etc/hosts", true);
+  std::ofstream(root_ + "/hosts") << std::ifstream(table.source).rdbuf();
+  add_host_name(real_host_name());
+  if (table.error == 0) start_->put(table.path, root_ + "/hosts");
+}
+
+std::string Containment::folder(const std::string& name) const {
+  std::string path = child_of(root_, name);
+  std::filesystem::create_directory(path);
+  return path;
+}
+
+// It exists only on the disks. A path below the user's own TMPDIR might be too long for the sockets
+// that multiprocessing makes there.
+std::string Containment::temporary_folder(int64_t node) {
+  const std::scoped_lock lock(mutex);
+  std::string real = folder(fmt::format("tmp-{}", node));
+  const Place shown = start_->find(fmt::format("/tmp/rankcheck-node-{}", node), false);
+  if (is_untraced || shown.error != 0) return real;
+  if (shown.source != real) start_->put(shown.path, real);
+  return shown.path;
+}
+
+void Containment::add_host_name(const std::string& name) {
+  std::ifstream table(root_ + "/hosts");
+  if (std::count(std::istream_iterator<std::string>(table), {}, name) == 0)
+    std::ofstream(root_ + "/hosts", std::ios::app) << "\n127.0.0.1 " << name << "\n";
+}
+
+std::string Containment::host_name(int64_t node) {
+  if (node == 0) return "";
+  std::string name = fmt::format("node{}-{:.50}", node, real_host_name());
+  add_host_name(name);
+  return name;
+}
+
+View Containment::loading_view(std::shared_ptr<Enclosure> enclosure) {
+  return {this, std::move(enclosure), start_, RealChanges::kLoading, true};
+}
+
+View Containment::view_for_a_run(std::shared_ptr<Enclosure> enclosure) {
+  const std::scoped_lock lock(mutex);
+  return {this, std::move(enclosure), new_disk(), ++runs_, !is_undoing_};
+}
+
+std::shared_ptr<Disk> Containment::new_disk() {
+  const std::scoped_lock lock(mutex);
+  auto disk = std::make_shared<Disk>(*start_);
+  if (is_undoing_) real_changes_.undo_in(*disk);
+  return disk;
+}
+
+bool Containment::can_run_programs() const {
+  struct statvfs status = {};
+  ::statvfs(root_.c_str(), &status);
+  return (status.f_flag & ST_NOEXEC) == 0;
+}
+
+void Containment::remember_denials(const Enclosure& enclosure) {
+  for (const std::string& words : enclosure.denials()) all_.deny(words);
+}
+
+bool Containment::review(const Enclosure& enclosure, Run& run) {
+  remember_denials(enclosure);
+  enclosure.require_nothing_forbidden();
+  const std::scoped_lock lock(mutex);
+  is_undoing_ = is_undoing_ || enclosure.has_met_leftovers;
+  const bool is_stuck = !run.was_cut && (run.any(Ending::kHung) || run.any(Ending::kWaiting));
+  if (run.culprit || is_stuck) {
+    run.obstacles = enclosure.denials();
+    if (enclosure.has_written && std::filesystem::space(root_).available < kLeastFreeBytes) {
+      run.obstacles.push_back(fmt::format(
+          "What it writes is kept in {}, which is full. Set TMPDIR to a folder with more room.",
+          parent_of(root_)));
+    }
+  }
+  return !enclosure.has_met_leftovers;
+}
+
+Names Containment::side_effects() {
+  const std::scoped_lock lock(mutex);
+  Names lines = real_changes_.list();
+  if (is_undoing_) {
+    lines.emplace_back(
+        "A run found what an earlier one had really written. It was repeated on the files as they "
+        "were before the check, and from then on all writes were private.");
+  }
+  if (is_untraced) {
+    lines.emplace_back(
+        "This system does not let rankcheck trace the runs. So what they changed is not known, and "
+        "each may have found what the one before left.");
+  }
+  std::ranges::copy(all_.denials(), std::back_inserter(lines));
+  return lines;
+}
+
+}  // namespace rankcheck::harness

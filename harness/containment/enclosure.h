@@ -1,0 +1,62 @@
+// Internal. The processes of one run, or of one pool, and what they were not let do.
+#pragma once
+
+#include <rankcheck/harness/containment/disk.h>
+
+#include <atomic>
+#include <mutex>
+#include <set>
+
+namespace rankcheck::harness {
+
+class Containment;
+
+// Any thread may use it, also while a call is being handled.
+class Enclosure {
+ public:
+  void admit(pid_t thread);
+  void release(pid_t thread);
+  // True for one that has ended too, since its parent may not know that yet.
+  bool has_had(pid_t thread) const;
+  // Whether any of its processes has this real file open, or mapped.
+  bool holds(const std::string& path) const;
+  // Kills its processes, even those that have left their parent and their session.
+  void end();
+
+  // A call has not done what it would on the real machine. The subject may well cope.
+  void deny(const std::string& words);
+  Names denials() const;
+  // A write was stopped, since it could not be kept private. That ends the check.
+  void forbid(const std::string& words);
+  // Throws UsageError after forbid().
+  void require_nothing_forbidden() const;
+
+  std::atomic<bool> has_written = false;
+  // Under a writable path, it has found what another run really left there.
+  std::atomic<bool> has_met_leftovers = false;
+
+ private:
+  mutable std::mutex mutex_;
+  std::set<pid_t> alive_;
+  std::set<pid_t> ever_;
+  bool has_ended_ = false;
+  Names denials_;
+  std::string forbidden_;
+};
+
+// The machine as one node of one run sees it.
+struct View {
+  Containment* containment;
+  std::shared_ptr<Enclosure> enclosure;
+  std::shared_ptr<Disk> disk;
+  int64_t run;
+  bool may_write;         // really, under the writable paths
+  std::string host_name;  // empty for the real one
+  // That of a pool's next run. Its ranks get there one by one, and the last one frees this view.
+  std::shared_ptr<View> next;
+};
+
+// A rank, and all that it has started, see what its seat holds.
+using Seat = std::shared_ptr<View>;
+
+}  // namespace rankcheck::harness

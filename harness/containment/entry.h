@@ -1,0 +1,19 @@
+// Internal. What a contained process does itself. python/rankcheck/_worker/contained.py is the same
+// for Python.
+#pragma once
+
+#include <rankcheck/harness/data/json.h>
+
+namespace rankcheck::harness {
+
+// An option of prctl that no kernel has: "rank" in ASCII.
+constexpr int kNextRunRequest = 0x72616E6B;
+
+// From here on, this process and all that it starts are contained. `invitation` is a Tracer's.
+// Throws UsageError if the system does not allow it.
+void enter_containment(const Json& invitation);
+
+// Moves a contained rank to the disk of its pool's next run. Does nothing in any other process.
+void begin_next_run();
+
+}  // namespace rankcheck::harness
