@@ -1,7 +1,9 @@
 """The script that `rankcheck bench scripts` runs: a DDP model, trained for some epochs."""
 
 import argparse
+import ctypes
 import json
+import os
 import statistics
 import time
 from pathlib import Path
@@ -12,7 +14,7 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
-BATCH, STEPS_AT_TWO_RANKS = 8, 10
+BATCH, STEPS_AT_TWO_RANKS, LOOKS = 8, 10, 5000
 
 
 def resident_mib(pid: str) -> float:
@@ -20,11 +22,28 @@ def resident_mib(pid: str) -> float:
     return int(status.split("VmRSS:")[1].split()[0]) / 1024
 
 
+def use_working_folder() -> None:
+    torch.save(torch.ones(1), "last.pt")
+    if "train.bin" in os.listdir():
+        with open("train.bin", "rb") as data:
+            data.read(1 << 20)
+
+
+def microseconds_for_a_look() -> float:
+    access, path = ctypes.CDLL(None).access, os.fsencode(__file__)
+    start = time.perf_counter()
+    for _ in range(LOOKS):
+        access(path, os.R_OK)
+    return (time.perf_counter() - start) / LOOKS * 1e6
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--width", type=int, default=32)
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--notes", type=Path, help="a folder for rank 0's measurements")
+    parser.add_argument("--files", action="store_true", help="rank 0 then saves, lists and reads")
+    parser.add_argument("--looks", action="store_true", help="it then times looks at a file")
     options = parser.parse_args()
     dist.init_process_group("gloo")
     torch.manual_seed(0)
@@ -49,6 +68,9 @@ def main() -> None:
             memory.append([resident_mib("self"), resident_mib((options.notes / "pid").read_text())])
     if takes_notes:
         measured = {"step": statistics.median(seconds[1:]), "memory": memory}
+        measured["look"] = options.looks and microseconds_for_a_look()
+        if options.files:
+            use_working_folder()
         (options.notes / "measured.json").write_text(json.dumps(measured))
     dist.destroy_process_group()
 
