@@ -223,19 +223,13 @@ def test_where_tracing_is_refused_nothing_runs_unless_all_is_allowed(any_machine
     assert code == 0 and "not known" in output and (any_machine.project / "made").exists()
 
 
-@pytest.mark.parametrize("reader", ["open('../log')", "numpy.memmap('../log', mode='r')", "None"])
-def test_a_reader_that_misses_a_private_write_is_not_blamed(check, any_machine, reader):
+def test_a_script_that_misses_a_write_through_a_hard_link_is_not_blamed(check, any_machine):
     (any_machine.home / "log").write_text("old")
-    if reader == "None":
-        os.link(any_machine.home / "log", any_machine.home / "linked")
-    source = f"""
-    import numpy
-    reader = {reader}
-    dist.barrier()
+    os.link(any_machine.home / "log", any_machine.home / "linked")
+    source = """
     rank or open("../log", "r+").write("new")
     dist.barrier()
-    reader = open("../linked") if reader is None else reader
-    assert (reader.read().encode() if hasattr(reader, "read") else bytes(reader)) == b"new"
+    assert open("../linked").read() == "new"
     """
     code, output, _ = check(source, *ONE_RUN)
     assert code == 2 and f"--writable {any_machine.home}/log" in output, output

@@ -9,6 +9,8 @@ namespace rankcheck::harness {
 namespace {
 
 constexpr uintmax_t kLeastFreeBytes = 16 << 20;
+// A script that changes a thousand shards in place must not be started a thousand times.
+constexpr size_t kMostRepeats = 4;
 
 }  // namespace
 
@@ -67,7 +69,7 @@ View Containment::view_for_a_run(std::shared_ptr<Enclosure> enclosure) {
 
 std::shared_ptr<Disk> Containment::new_disk() {
   const std::scoped_lock lock(mutex);
-  auto disk = std::make_shared<Disk>(*start_);
+  auto disk = std::make_shared<Disk>(*start_, Disk::kSharesLargeFiles);
   if (is_undoing_) real_changes_.undo_in(*disk);
   return disk;
 }
@@ -76,6 +78,16 @@ bool Containment::can_run_programs() const {
   struct statvfs status = {};
   ::statvfs(root_.c_str(), &status);
   return (status.f_flag & ST_NOEXEC) == 0;
+}
+
+void Containment::repeat_with_copy_of(const std::string& file, Enclosure& enclosure) {
+  copied_first_.insert(file);
+  enclosure.needs_a_copy = true;
+  enclosure.end();
+}
+
+bool Containment::may_repeat_for(const std::string& file) const {
+  return copied_first_.size() < kMostRepeats && !is_copied_first(file);
 }
 
 void Containment::remember_denials(const Enclosure& enclosure) {
@@ -96,7 +108,7 @@ bool Containment::review(const Enclosure& enclosure, Run& run) {
           parent_of(root_)));
     }
   }
-  return !enclosure.has_met_leftovers;
+  return !enclosure.has_met_leftovers && !enclosure.needs_a_copy;
 }
 
 Names Containment::side_effects() {

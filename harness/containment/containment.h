@@ -34,7 +34,7 @@ class Containment {
   std::shared_ptr<Disk> new_disk();
 
   // After a run. Notes in it what was denied, if that may be why it broke down. False if the run is
-  // void, since it has met another's leftovers; later views then show the files as they were.
+  // void, since it has met another's leftovers or has lacked a copy; later views mend that.
   // Throws UsageError if a write was forbidden.
   bool review(const Enclosure& enclosure, Run& run);
   void remember_denials(const Enclosure& enclosure);
@@ -47,6 +47,10 @@ class Containment {
   bool is_ours(const std::string& path) const { return is_inside(path, root_); }
   bool is_shared(const std::string& path) const { return is_inside(path, shared_); }
   bool can_run_programs() const;
+  // Ends a run that changes a real file which it has open already. Later runs copy the file first.
+  void repeat_with_copy_of(const std::string& file, Enclosure& enclosure);
+  bool is_copied_first(const std::string& file) const { return copied_first_.contains(file); }
+  bool may_repeat_for(const std::string& file) const;
   RealChanges& real_changes() { return real_changes_; }
   Sockets& sockets() { return sockets_; }
   // The user has allowed everything, and the system does not let us watch.
@@ -64,6 +68,7 @@ class Containment {
   std::shared_ptr<Disk> start_;
   int64_t runs_ = 0;
   bool is_undoing_ = false;
+  std::set<std::string> copied_first_;
   Enclosure all_;  // gathers the denials
 };
 

@@ -56,19 +56,20 @@ Disk::Disk(std::string home)
   top_ = stand_in("", "/");
 }
 
-Disk::Disk(const Disk& other)
+Disk::Disk(const Disk& other, Sharing sharing)
     : home_(other.home_),
       root_(new_mirror_in(home_)),
       moved_(other.moved_),
       next_position_(other.next_position_) {
   Copies copies;
-  top_ = copy_of(other, *other.top_, "", copies);
+  top_ = copy_of(other, *other.top_, "", sharing, copies);
 }
 
 Disk::~Disk() { remove_tree(root_); }
 
 std::shared_ptr<Disk::Node> Disk::copy_of(const Disk& other, const Node& node,
-                                          const std::string& path, Copies& copies) {
+                                          const std::string& path, Sharing sharing,
+                                          Copies& copies) {
   const std::string from = other.mirrored(path);
   const std::string to = mirrored(path);
   auto& [copy, first_name] = copies[&node];
@@ -82,12 +83,17 @@ std::shared_ptr<Disk::Node> Disk::copy_of(const Disk& other, const Node& node,
   if (copy) return copy;
   copy = std::make_shared<Node>(node);
   first_name = to;
-  if (!S_ISDIR(node.type) && !(S_ISREG(node.type) && node.is_own)) return copy;
+  if (sharing == kSharesLargeFiles && S_ISREG(node.type) &&
+      status_of(from).st_size >= kLargeFileBytes) {
+    copy->origin = from;
+    copy->is_own = false;
+  }
+  if (!S_ISDIR(node.type) && !(S_ISREG(node.type) && copy->is_own)) return copy;
   const Unlocked source(from);
   const Unlocked target(to);
   if (S_ISREG(node.type)) copy_content(from, to);
   for (auto& [name, child] : copy->children) {
-    if (child.node) child.node = copy_of(other, *child.node, path + '/' + name, copies);
+    if (child.node) child.node = copy_of(other, *child.node, path + '/' + name, sharing, copies);
   }
   copy_times(status_of(from), to);
   return copy;

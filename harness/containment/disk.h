@@ -49,8 +49,10 @@ class Disk {
 
   // The machine as it is. The mirror is a new folder in `home`, until the disk is destroyed.
   explicit Disk(std::string home);
-  // `other` as it stands. Neither sees what is done to the other later.
-  Disk(const Disk& other);
+  // `other` as it stands. Neither sees what is done to the other later, unless they share. The
+  // large files of `other` are then like real ones to this disk, and `other` must outlive it.
+  enum Sharing { kSharesNothing, kSharesLargeFiles };
+  Disk(const Disk& other, Sharing sharing = kSharesNothing);
   Disk& operator=(const Disk&) = delete;
   ~Disk();
 
@@ -106,7 +108,7 @@ class Disk {
   void place_stand_in(const std::string& path, const std::string& source);
   void set(const std::string& path, std::shared_ptr<Node> node);
   std::shared_ptr<Node> copy_of(const Disk& other, const Node& node, const std::string& path,
-                                Copies& copies);
+                                Sharing sharing, Copies& copies);
 
   std::string home_;
   std::string root_;

@@ -34,6 +34,15 @@ class Enclosure {
   std::atomic<bool> has_written = false;
   // Under a writable path, it has found what another run really left there.
   std::atomic<bool> has_met_leftovers = false;
+  // It was ended, since it has changed a file that it had open as the real one.
+  std::atomic<bool> needs_a_copy = false;
+
+  // For deferred_copies.h, under the containment's lock.
+  struct {
+    std::set<std::string> files;
+    std::set<std::pair<uint64_t, uint64_t>> mappings;  // where any of its processes has had one
+    std::set<std::pair<int64_t, int>> filters;         // the processes that were given one
+  } deferred;
 
  private:
   mutable std::mutex mutex_;

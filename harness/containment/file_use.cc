@@ -99,17 +99,38 @@ std::string FileUse::ready(bool is_private, bool replaces_all,
   }
 }
 
+void FileUse::require_right_to_write() const {
+  if (::access(view_.disk->take(place_.path).c_str(), W_OK) != 0) throw Errno{errno};
+}
+
+std::string FileUse::to_read() {
+  if (view_.run == RealChanges::kLoading || !view_.containment->is_copied_first(place_.source))
+    return to_look();
+  return ready(true, false, [&] { return view_.disk->own(place_.path); });
+}
+
+// Who has the real file open would not see what is written to the copy.
+void FileUse::before_copy_is_written() const {
+  Enclosure& enclosure = *view_.enclosure;
+  const bool is_held = enclosure.holds(place_.source);
+  if (is_held && view_.run != RealChanges::kLoading &&
+      (view_.containment->may_repeat_for(place_.source) ||
+       enclosure.deferred.files.contains(place_.source))) {
+    view_.containment->repeat_with_copy_of(place_.source, enclosure);
+    throw Errno{EINTR};
+  }
+  if (is_held || status_of(place_.source).st_nlink > 1) {
+    enclosure.deny(fmt::format(
+        "It wrote to a private copy of {0}, which cannot be seen through the file's other hard "
+        "links, or by a reader that had it open already. --writable {0} lets it really write.",
+        place_.path));
+  }
+}
+
 std::string FileUse::to_write(Keeps keeps) {
   return ready(is_private(), keeps == kNothing, [&] {
-    // Before a copy is made in vain.
-    if (::access(view_.disk->take(place_.path).c_str(), W_OK) != 0) throw Errno{errno};
-    if (place_.state != Place::kOwn &&
-        (status_of(place_.source).st_nlink > 1 || view_.enclosure->holds(place_.source))) {
-      view_.enclosure->deny(fmt::format(
-          "It wrote to a private copy of {0}, which cannot be seen through the file's other hard "
-          "links, or by a reader that had it open already. --writable {0} lets it really write.",
-          place_.path));
-    }
+    require_right_to_write();  // before a copy is made in vain
+    if (place_.state != Place::kOwn) before_copy_is_written();
     return view_.disk->own(place_.path, keeps == kContent);
   });
 }
@@ -124,7 +145,11 @@ std::string FileUse::to_change_status(bool needs_owner) {
     require_allowed("a device, a pipe or a socket");
     return to_look();
   }
-  return ready(is_private(), false, [&] { return view_.disk->own(place_.path); });
+  return ready(is_private(), false, [&] {
+    // Once the file is the run's own, nothing tells us when it is written.
+    if (view_.enclosure->deferred.files.contains(place_.source)) before_copy_is_written();
+    return view_.disk->own(place_.path);
+  });
 }
 
 std::string FileUse::to_make(bool makes_folder) {

@@ -24,6 +24,8 @@ class FileUse {
   // Throws if a folder on the way is missing; and if the file itself is.
   void require_way() const;
   void require_there() const;
+  // For a private change.
+  void require_right_to_write() const;
 
   // The call's result depends on what is there now. With `only_folder`, it does not depend on the
   // file itself, which is about to be replaced or appended to.
@@ -34,6 +36,8 @@ class FileUse {
 
   // Each readies a change, and returns the path that the call must be given.
   std::string to_look() const { return with_slash(place_.source); }
+  // For a file that is then kept open, and that the run may go on to change.
+  std::string to_read();
   enum Keeps { kContent, kNothing };
   std::string to_write(Keeps keeps);
   std::string to_change_status(bool needs_owner = false);
@@ -53,6 +57,7 @@ class FileUse {
  private:
   std::string with_slash(const std::string& path) const;
   bool is_the_kernels() const;
+  void before_copy_is_written() const;
   std::string ready(bool is_private, bool replaces_all,
                     const std::function<std::string()>& privately);
 

@@ -9,6 +9,9 @@
 
 namespace rankcheck::harness {
 
+// From this size on, it pays to take trouble that a file is not copied.
+constexpr off_t kLargeFileBytes = 16 << 20;
+
 // True for the folder itself too.
 bool is_inside(std::string_view path, std::string_view folder);
 std::string parent_of(const std::string& path);

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <rankcheck/harness/containment/containment.h>
+#include <rankcheck/harness/containment/deferred_copies.h>
 #include <rankcheck/harness/containment/path_calls.h>
 #include <sys/syscall.h>
 
@@ -72,7 +73,9 @@ void open_file(Tracee& thread, Seat& seat) {
   const bool writes = (flags & O_ACCMODE) != O_RDONLY || has(O_TRUNC);
   const bool is_special = place.error == 0 && place.type != 0 && !S_ISREG(place.type) &&
                           !S_ISDIR(place.type) && !S_ISLNK(place.type);
-  if (has(O_PATH) || (!writes && !has(O_CREAT) && !is_special)) {
+  const bool only_looks =
+      !writes && !has(O_CREAT) && !is_special && !seat->containment->is_copied_first(place.source);
+  if (has(O_PATH) || only_looks) {
     if (last_name(place.path).find(".so") != std::string::npos && place.type != 0)
       note_lack_of_right_to_run(use, seat);
     look_at(use, thread, 1);
@@ -93,8 +96,10 @@ void open_file(Tracee& thread, Seat& seat) {
   if (!S_ISDIR(place.type) && has(O_DIRECTORY)) throw Errno{ENOTDIR};
   flags &= ~O_CREAT;
   if (is_special) return open_special(use, thread, writes);
+  if (has(O_RDWR) && !has(O_TRUNC) && S_ISREG(place.type) && open_without_copy(use, thread, seat))
+    return;
   perform_on(thread, 1,
-             !writes ? use.to_look()
+             !writes ? use.to_read()
              : S_ISDIR(place.type)
                  ? use.to_change_status()
                  : use.to_write(has(O_TRUNC) ? FileUse::kNothing : FileUse::kContent));

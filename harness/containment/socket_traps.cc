@@ -17,13 +17,6 @@ constexpr uint16_t kNameServerPort = 53;
 constexpr size_t kMostQueryBytes = 512;
 constexpr size_t kFamilyBytes = sizeof(sa_family_t);
 
-template <typename Plain>
-Plain read_as(const Tracee& thread, uint64_t address) {
-  Plain plain;
-  std::memcpy(&plain, thread.read(address, sizeof plain).data(), sizeof plain);
-  return plain;
-}
-
 std::string address_at(const Tracee& thread, uint64_t address, uint64_t length) {
   const size_t size = std::min<size_t>(static_cast<uint32_t>(length), sizeof(sockaddr_storage));
   return address == 0 || size < kFamilyBytes ? "" : thread.read(address, size);
@@ -205,13 +198,12 @@ void send_messages(Tracee& thread, Seat& seat) {
   const bool is_one = thread.call.number == SYS_sendmsg;
   const size_t count = is_one ? 1 : std::min<size_t>(static_cast<uint32_t>(args[2]), IOV_MAX);
   for (size_t index = 0; index < count; ++index) {
-    auto head = read_as<msghdr>(thread, args[1] + index * sizeof(mmsghdr));
+    auto head = thread.read_as<msghdr>(args[1] + index * sizeof(mmsghdr));
     const std::string address =
         address_at(thread, reinterpret_cast<uint64_t>(head.msg_name), head.msg_namelen);
     const std::string allowed = before_sending(thread, seat, address, [&] {
-      return head.msg_iovlen == 0
-                 ? iovec{}
-                 : read_as<iovec>(thread, reinterpret_cast<uint64_t>(head.msg_iov));
+      return head.msg_iovlen == 0 ? iovec{}
+                                  : thread.read_as<iovec>(reinterpret_cast<uint64_t>(head.msg_iov));
     });
     if (allowed == address) continue;
     if (!is_one) throw Errno{ENOSYS};

@@ -94,8 +94,10 @@ bool Tracee::begin() {
   for (size_t index = 0; index < call.args.size(); ++index)
     call.args[index] = argument_register(registers_, index);
   if (!is_there || room_ != 0) return is_there;
-  call = {SYS_mmap, {0, kRoomBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, ~0ULL}};
-  repeats_ = perform() > 0;
+  // Without room the call fails, with the error of mmap.
+  repeats_ = perform_first(
+                 {SYS_mmap,
+                  {0, kRoomBytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, ~0ULL}}) > 0;
   if (repeats_) room_ = result_;
   return false;
 }
@@ -135,6 +137,12 @@ int64_t Tracee::perform() {
   enter(call);
   state_ = stops_.await_exit(id_) ? kPerformed : kGone;
   return result_ = state_ == kGone ? -ESRCH : result_now();
+}
+
+int64_t Tracee::perform_first(const SystemCall& other) {
+  call = other;
+  repeats_ = true;
+  return perform();
 }
 
 void Tracee::start() { state_ = kStarted; }

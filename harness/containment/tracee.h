@@ -6,6 +6,7 @@
 
 #include <array>
 #include <cstdint>
+#include <cstring>
 #include <deque>
 #include <optional>
 #include <string>
@@ -60,6 +61,8 @@ class Tracee {
 
   // Runs `call` to its end, and returns its result or a negative errno.
   int64_t perform();
+  // Runs `other` in its place, and has the thread make its own call again afterwards.
+  int64_t perform_first(const SystemCall& other);
   // Has resume() run `call`, for one that may wait for another process.
   void start();
   // Sets the result. Unless the call was performed, it never runs.
@@ -68,6 +71,12 @@ class Tracee {
   // These throw BadAddress.
   struct BadAddress {};
   std::string read(uint64_t address, size_t size) const;
+  template <typename Plain>
+  Plain read_as(uint64_t address) const {
+    Plain plain;
+    std::memcpy(&plain, read(address, sizeof plain).data(), sizeof plain);
+    return plain;
+  }
   std::string read_path(uint64_t address) const;
   void write(uint64_t address, const void* bytes, size_t size) const;
   // Copies `bytes` and a zero into the thread's memory, until its next call, and says where.

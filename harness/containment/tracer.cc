@@ -1,5 +1,6 @@
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <rankcheck/harness/containment/deferred_copies.h>
 #include <rankcheck/harness/containment/tracer.h>
 #include <rankcheck/harness/containment/traps.h>
 #include <sys/ptrace.h>
@@ -55,7 +56,7 @@ Json Tracer::invitation() const {
   };
   return {{"ask", path(asking_[1])},
           {"answer", path(answering_[0])},
-          {"filter", Json::binary(filter_program())},
+          {"filter", Json::binary(filter_program(Trap::kOfAll))},
           {"tmp", containment_.temporary_folder(0)}};
 }
 
@@ -153,7 +154,8 @@ void Tracer::hear(const Stops::Stop& stop) {
       ::ptrace(PTRACE_LISTEN, id, 0, 0);  // It stays stopped until SIGCONT, as it would untraced.
       return;
     default:
-      break;
+      if (siginfo_t cause; signal == SIGSEGV && ::ptrace(PTRACE_GETSIGINFO, id, 0, &cause) == 0)
+        hear_of_bad_write(thread.tracee, *thread.seat, reinterpret_cast<uint64_t>(cause.si_addr));
   }
   ::ptrace(PTRACE_CONT, id, 0, event == 0 ? signal : 0);
 }

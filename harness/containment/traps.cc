@@ -20,8 +20,8 @@ constexpr uint32_t kLastKnownCall = 462;
 const std::vector<Trap>& all_traps() {
   static const std::vector<Trap> all = [] {
     std::vector<Trap> traps;
-    for (const auto some :
-         {look_traps, open_traps, status_traps, name_traps, socket_traps, machine_traps})
+    for (const auto some : {look_traps, open_traps, status_traps, name_traps, socket_traps,
+                            machine_traps, write_traps})
       std::ranges::copy(some(), std::back_inserter(traps));
     return traps;
   }();
@@ -30,7 +30,7 @@ const std::vector<Trap>& all_traps() {
 
 }  // namespace
 
-std::vector<uint8_t> filter_program() {
+std::vector<uint8_t> filter_program(Trap::Filter filter) {
   const auto load = [](size_t offset) -> sock_filter {
     return BPF_STMT(BPF_LD | BPF_W | BPF_ABS, static_cast<uint32_t>(offset));
   };
@@ -46,7 +46,8 @@ std::vector<uint8_t> filter_program() {
                                       load_number,
                                       BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, kLastKnownCall, 0, 1),
                                       missing};
-  for (const auto& [number, handle, only] : all_traps()) {
+  for (const auto& [number, handle, only, its_filter] : all_traps()) {
+    if (its_filter != filter) continue;
     const sock_filter action = handle != nullptr ? stop : missing;
     if (only.mask == 0) {
       program.insert(program.end(), {skip_unless(number, 1), action});

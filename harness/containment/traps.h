@@ -22,6 +22,8 @@ struct Trap {
     uint32_t mask = 0;
     uint32_t value = 0;
   } only;
+  // Every contained process has the first. The others cost more, and are for deferred_copies.h.
+  enum Filter { kOfAll, kWritesToFiles, kWritesToMemory } filter = kOfAll;
 };
 
 // One file has each.
@@ -31,9 +33,10 @@ std::vector<Trap> status_traps();
 std::vector<Trap> name_traps();
 std::vector<Trap> socket_traps();
 std::vector<Trap> machine_traps();
+std::vector<Trap> write_traps();
 
-// The seccomp program that stops those calls.
-std::vector<uint8_t> filter_program();
+// The seccomp program that stops the calls of that filter.
+std::vector<uint8_t> filter_program(Trap::Filter filter);
 
 // For a call that the filter has stopped.
 void handle_call(Tracee& thread, Seat& seat);
