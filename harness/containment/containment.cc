@@ -9,8 +9,6 @@ namespace rankcheck::harness {
 namespace {
 
 constexpr uintmax_t kLeastFreeBytes = 16 << 20;
-// A script that changes a thousand shards in place must not be started a thousand times.
-constexpr size_t kMostRepeats = 4;
 
 }  // namespace
 
@@ -81,13 +79,9 @@ bool Containment::can_run_programs() const {
 }
 
 void Containment::repeat_with_copy_of(const std::string& file, Enclosure& enclosure) {
-  copied_first_.insert(file);
+  changed_files_.add(file);
   enclosure.needs_a_copy = true;
   enclosure.end();
-}
-
-bool Containment::may_repeat_for(const std::string& file) const {
-  return copied_first_.size() < kMostRepeats && !is_copied_first(file);
 }
 
 void Containment::remember_denials(const Enclosure& enclosure) {

@@ -5,6 +5,7 @@
 // no code can go round it. If we die, the kernel kills the traced processes.
 #pragma once
 
+#include <rankcheck/harness/containment/changed_files.h>
 #include <rankcheck/harness/containment/enclosure.h>
 #include <rankcheck/harness/containment/real_changes.h>
 #include <rankcheck/harness/containment/sockets.h>
@@ -49,8 +50,7 @@ class Containment {
   bool can_run_programs() const;
   // Ends a run that changes a real file which it has open already. Later runs copy the file first.
   void repeat_with_copy_of(const std::string& file, Enclosure& enclosure);
-  bool is_copied_first(const std::string& file) const { return copied_first_.contains(file); }
-  bool may_repeat_for(const std::string& file) const;
+  bool is_copied_first(const std::string& file) const { return changed_files_.covers(file); }
   RealChanges& real_changes() { return real_changes_; }
   Sockets& sockets() { return sockets_; }
   // The user has allowed everything, and the system does not let us watch.
@@ -68,7 +68,7 @@ class Containment {
   std::shared_ptr<Disk> start_;
   int64_t runs_ = 0;
   bool is_undoing_ = false;
-  std::set<std::string> copied_first_;
+  ChangedFiles changed_files_;
   Enclosure all_;  // gathers the denials
 };
 

@@ -87,7 +87,7 @@ bool open_without_copy(FileUse& use, Tracee& thread, Seat& seat) {
   const Place& place = use.place();
   // What is open when the subject has loaded stays open for all runs, so none could do better.
   if (seat->run == RealChanges::kLoading || place.state == Place::kOwn ||
-      !seat->containment->may_repeat_for(place.source) || !use.is_private() ||
+      seat->containment->is_copied_first(place.source) || !use.is_private() ||
       status_of(place.source).st_size < kLargeFileBytes)
     return false;
   use.require_right_to_write();

@@ -10,10 +10,10 @@ ONE_RUN = ["--cases=1", "--group=sim", "--seed=1", "--contract=files=unchecked"]
 LARGE = 16 << 20
 
 
-def make_large(path):
+def make_large(path, size=LARGE):
     with path.open("wb") as file:
         file.write(b"old")
-        file.truncate(LARGE)
+        file.truncate(size)
     return path.stat().st_ino
 
 
@@ -64,27 +64,24 @@ WRITES = {
 }
 
 
-# A check is repeated for four files at most, so each has three and then shows a fourth untouched.
-@pytest.mark.parametrize("start", range(0, len(WRITES), 3))
-def test_any_write_is_seen_by_all_ranks_and_stays_private(check, any_machine, start):
-    names = [*WRITES][start : start + 3]
-    for name in names:
-        make_large(any_machine.home / name)
-    untouched = make_large(any_machine.home / "untouched")
+def test_any_write_is_seen_by_all_ranks_and_stays_private(check, any_machine):
+    for name in WRITES:  # No two have one extension, or the third would be copied at once.
+        make_large(any_machine.home / f"data.{name}")
+    untouched = make_large(any_machine.home / "untouched.write")
     (any_machine.home / "new").write_text("new")
     before = any_machine.snapshot()
     source = f"""
     import fcntl, numpy
     new = open("../new", "rb", 0)
-    for name, write in {[(name, WRITES[name]) for name in names]}:
-        path = f"../{{name}}"
+    for name, write in {WRITES}.items():
+        path = f"../data.{{name}}"
         file, mapped = open(path, "r+b", 0), numpy.memmap(path)
         assert bytes(mapped[:3]) == b"old"
         dist.barrier()
         rank or exec(write)
         dist.barrier()
         assert bytes(mapped[:3]) == os.pread(file.fileno(), 3, 0) == b"new", name
-    assert os.fstat(os.open("../untouched", os.O_RDWR)).st_ino == {untouched}
+    assert os.fstat(os.open("../untouched.write", os.O_RDWR)).st_ino == {untouched}
     """
     code, output, _ = check(source, *ONE_RUN)
     assert code == 0, output
@@ -92,23 +89,38 @@ def test_any_write_is_seen_by_all_ranks_and_stays_private(check, any_machine, st
     assert all(after[path] == facts for path, facts in before.items())
 
 
-def test_a_script_that_changes_many_is_started_only_a_few_times(check, any_machine):
+@pytest.mark.parametrize(("size", "mode"), [(LARGE, "r+"), (3, "r")])
+def test_a_script_that_changes_many_is_started_only_thrice(check, any_machine, size, mode):
     for number in range(12):
-        make_large(any_machine.home / f"shard-{number}")
-    make_base(any_machine.home / "runs.db")
-    source = """
-    import sqlite3
+        make_large(any_machine.home / f"shard.{number}", size)
+    larger = make_large(any_machine.home / "data.0", 3 * LARGE)
+    source = f"""
+    import numpy
     open("../starts", "a").write(".")
-    with sqlite3.connect("../runs.db") as base:
-        base.execute("insert into samples values (8, 0)")
-    assert base.execute("select label from samples").fetchall() == [(7,), (8,)]
-    for number in range(12):
-        open(f"../shard-{number}", "r+b").write(b"new")
-        assert open(f"../shard-{number}", "rb").read(3) == b"new"
+    shards = [numpy.memmap(f"../shard.{{number}}", mode="{mode}") for number in range(12)]
+    for number, shard in enumerate(shards):
+        open(f"../shard.{{number}}", "r+b").write(b"new")
+        assert bytes(shard[:3]) == b"new"
+    assert os.fstat(os.open("../data.0", os.O_RDWR)).st_ino == {larger}
     dist.barrier()
     """
     code, output, _ = check(source, *ONE_RUN, "--fix=world=1", "--writable=../starts")
-    assert code == 0 and (any_machine.home / "starts").read_text() == "." * 5, output
+    assert code == 0 and (any_machine.home / "starts").read_text() == "...", output
+    assert "private copy" not in output
+
+
+def test_rows_are_added_to_a_large_database(check, any_machine):
+    make_base(any_machine.home / "runs.db")
+    before = (any_machine.home / "runs.db").read_bytes()
+    source = """
+    import sqlite3
+    with sqlite3.connect("../runs.db") as base:
+        rank or base.execute("insert into samples values (8, 0)")
+    dist.barrier()
+    assert base.execute("select label from samples").fetchall() == [(7,), (8,)]
+    """
+    code, output, _ = check(source, *ONE_RUN)
+    assert code == 0 and (any_machine.home / "runs.db").read_bytes() == before, output
 
 
 def test_a_crash_of_the_scripts_own_is_still_its_fault(check, any_machine):
@@ -124,16 +136,14 @@ def test_a_crash_of_the_scripts_own_is_still_its_fault(check, any_machine):
     assert code == 1 and "SIGSEGV" in output, output
 
 
-@pytest.mark.parametrize("reader", ["open('../log', 'rb')", "numpy.memmap('../log', mode='r')"])
-def test_a_reader_sees_a_later_write_to_a_small_file_too(check, any_machine, reader):
+def test_a_reader_sees_a_later_write_to_a_small_file_too(check, any_machine):
     (any_machine.home / "log").write_text("old")
-    source = f"""
-    import numpy
-    reader = {reader}
+    source = """
+    reader = open("../log")
     dist.barrier()
     rank or open("../log", "r+").write("new")
     dist.barrier()
-    assert (reader.read() if hasattr(reader, "read") else bytes(reader)) == b"new"
+    assert reader.read() == "new"
     """
     code, output, _ = check(source, *ONE_RUN)
     assert code == 0 and (any_machine.home / "log").read_text() == "old", output

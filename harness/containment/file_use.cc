@@ -103,9 +103,14 @@ void FileUse::require_right_to_write() const {
   if (::access(view_.disk->take(place_.path).c_str(), W_OK) != 0) throw Errno{errno};
 }
 
+bool FileUse::needs_copy_to_read() const {
+  return place_.error == 0 && S_ISREG(place_.type) && place_.state != Place::kOwn &&
+         view_.run != RealChanges::kLoading && view_.containment->is_copied_first(place_.source) &&
+         is_private() && ::access(place_.source.c_str(), R_OK | W_OK) == 0;
+}
+
 std::string FileUse::to_read() {
-  if (view_.run == RealChanges::kLoading || !view_.containment->is_copied_first(place_.source))
-    return to_look();
+  if (!needs_copy_to_read()) return to_look();
   return ready(true, false, [&] { return view_.disk->own(place_.path); });
 }
 
@@ -114,7 +119,7 @@ void FileUse::before_copy_is_written() const {
   Enclosure& enclosure = *view_.enclosure;
   const bool is_held = enclosure.holds(place_.source);
   if (is_held && view_.run != RealChanges::kLoading &&
-      (view_.containment->may_repeat_for(place_.source) ||
+      (!view_.containment->is_copied_first(place_.source) ||
        enclosure.deferred.files.contains(place_.source))) {
     view_.containment->repeat_with_copy_of(place_.source, enclosure);
     throw Errno{EINTR};

@@ -34,6 +34,9 @@ class FileUse {
   // Whether a change goes to the mirror, and not to the real file.
   bool is_private(bool makes_folder = false) const;
 
+  // Whether the run is likely to change this file while it has it open.
+  bool needs_copy_to_read() const;
+
   // Each readies a change, and returns the path that the call must be given.
   std::string to_look() const { return with_slash(place_.source); }
   // For a file that is then kept open, and that the run may go on to change.

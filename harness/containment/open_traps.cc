@@ -73,9 +73,7 @@ void open_file(Tracee& thread, Seat& seat) {
   const bool writes = (flags & O_ACCMODE) != O_RDONLY || has(O_TRUNC);
   const bool is_special = place.error == 0 && place.type != 0 && !S_ISREG(place.type) &&
                           !S_ISDIR(place.type) && !S_ISLNK(place.type);
-  const bool only_looks =
-      !writes && !has(O_CREAT) && !is_special && !seat->containment->is_copied_first(place.source);
-  if (has(O_PATH) || only_looks) {
+  if (has(O_PATH) || (!writes && !has(O_CREAT) && !is_special && !use.needs_copy_to_read())) {
     if (last_name(place.path).find(".so") != std::string::npos && place.type != 0)
       note_lack_of_right_to_run(use, seat);
     look_at(use, thread, 1);

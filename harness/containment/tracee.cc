@@ -9,6 +9,7 @@
 #include <sys/wait.h>
 
 #include <climits>
+#include <utility>
 
 namespace rankcheck::harness {
 namespace {
