@@ -150,7 +150,7 @@ def test_a_large_file_is_copied_only_if_it_is_written(check, any_machine):
     os.rename("../data", "../moved")
     os.link("../moved/large", "../moved/linked")
     assert not copied()
-    open("../moved/large", "r+").write("y")
+    os.write(os.open("../moved/large", os.O_WRONLY), b"y")
     assert copied() and open("../moved/linked").read(2) == "yx"
     dist.barrier()
     """

@@ -1,5 +1,5 @@
-// Internal. The real files that a run copies when it first opens them, even to read, because an
-// earlier run went on to change them.
+// Internal. The real files that a run copies when it first opens them or asks their status, because
+// an earlier run went on to change them.
 #pragma once
 
 #include <sys/types.h>

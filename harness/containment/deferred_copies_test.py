@@ -139,6 +139,7 @@ def test_a_crash_of_the_scripts_own_is_still_its_fault(check, any_machine):
 def test_a_reader_sees_a_later_write_to_a_small_file_too(check, any_machine):
     (any_machine.home / "log").write_text("old")
     source = """
+    subprocess.run(["cp", "../log", f"copy-{rank}"], check=True)
     reader = open("../log")
     dist.barrier()
     rank or open("../log", "r+").write("new")

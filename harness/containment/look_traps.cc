@@ -46,8 +46,13 @@ void get_rights(Tracee& thread, Seat& seat) {
 void get_status(Tracee& thread, Seat& seat) {
   const auto& args = thread.call.args;
   const bool is_statx = thread.call.number == SYS_statx;
-  const FileUse use = named(thread, seat, 1, follows_by(args[is_statx ? 2 : 3]));
+  FileUse use = named(thread, seat, 1, follows_by(args[is_statx ? 2 : 3]));
   const Place& place = use.place();
+  // cp and tar refuse a file whose inode, once it is open, is not the one that they had seen.
+  if (use.needs_copy_to_read()) {
+    perform_on(thread, 1, use.to_read());
+    return;
+  }
   if (!is_taken_folder(place)) {
     look_at(use, thread, 1);
     return;
