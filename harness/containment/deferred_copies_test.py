@@ -154,14 +154,15 @@ def test_a_tests_runs_share_what_its_import_wrote_until_they_change_it(any_machi
     (any_machine.project / "test_cache.py").write_text(f"""
 import os, numpy, rankcheck as rc, torch.distributed as dist
 
-if not os.path.exists("cache"):
-    with open("cache", "wb") as file:
-        file.truncate({LARGE})
-inode = os.stat("cache").st_ino
+for name in ("cache", "weights"):
+    if not os.path.exists(name):
+        with open(name, "wb") as file:
+            file.truncate({LARGE})
+inode = os.stat("weights").st_ino
 
 @rc.given(x=rc.rows())
 def test_cache(x):
-    assert os.stat("cache").st_ino == inode
+    assert not numpy.memmap("weights")[0] and os.stat("weights").st_ino == inode
     dist.barrier()
     cache = numpy.memmap("cache")
     cache[dist.get_rank()] += 1
