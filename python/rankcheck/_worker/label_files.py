@@ -125,9 +125,8 @@ def _label(index: int, value: Any) -> Label:
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
     if isinstance(value, str):
-        if not (
-            label := _words(value.encode().decode())
-        ):  # Raises for a code that is no character.
+        label = _words(value.encode().decode())  # Raises for a code that is no character.
+        if not label:
             raise LabelError(f"the label at index {index} is missing ({value!a:.60})")
         return label
     if isinstance(value, int) or (isinstance(value, float) and not math.isnan(value)):
