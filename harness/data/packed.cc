@@ -242,12 +242,4 @@ Json Unpacker::json(int depth) {
   }
 }
 
-Json sealed(const Json& object) {
-  Packer packer;
-  const ByteSpan bytes = packer.json(object).written();
-  return Json::binary({bytes.begin(), bytes.end()});
-}
-
-Json unsealed(const Json& bytes) { return Unpacker(bytes.get_binary()).json(); }
-
 }  // namespace rankcheck::harness

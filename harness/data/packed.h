@@ -34,7 +34,6 @@ class Packer {
   Packer& close_object() { return tag('0'); }
 
   ByteSpan written() const { return {out_.data(), size_}; }
-  void clear() { size_ = 0; }
 
  private:
   uint8_t* extend(size_t count);
@@ -75,10 +74,5 @@ class Unpacker {
 
   ByteSpan rest_;
 };
-
-// A task or a result is sealed: it is packed by itself, and goes into its message as bytes. It may
-// then wait behind dozens of others, which as Json would push each other out of the cache.
-Json sealed(const Json& object);
-Json unsealed(const Json& bytes);
 
 }  // namespace rankcheck::harness

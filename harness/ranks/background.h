@@ -18,20 +18,18 @@ struct Queue {
 // A queue ends early if its pool becomes unusable, and all do once a rank hangs or crashes.
 class Background {
  public:
-  // `options.at_once` queues run at a time, each on its own share of the cores.
+  // `options.at_once` queues run at a time.
   Background(std::vector<Queue> queues, RunOptions options);
 
   // Throws what a pool threw.
   void wait();
 
  private:
-  size_t lanes() const { return std::min<size_t>(options_.at_once, queues_.size()); }
-  void work(size_t lane);
+  void work();
 
   std::vector<Queue> queues_;
   RunOptions options_;
   std::atomic<size_t> next_ = 0;
-  std::atomic<size_t> lanes_done_ = 0;
   std::atomic<bool> is_called_off_ = false;
   std::vector<std::future<void>> threads_;  // last, so that they end before the rest is gone
 };

@@ -1,4 +1,3 @@
-#include <rankcheck/harness/data/packed.h>
 #include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/ranks/endings.h>
 
@@ -12,12 +11,6 @@ void record_ending(Json& message, size_t rank, Run& run) {
   record.deliberate = message.contains("deliberate");
   record.lines = std::move(message["lines"]);
   if (message.contains("unpretended")) run.unpretended = message["unpretended"];
-}
-
-void unseal_results(Run& run) {
-  for (RankRecord& rank : run.ranks) {
-    if (rank.result.is_binary()) rank.result = unsealed(rank.result);
-  }
 }
 
 std::string last_output(const std::string& output) {

@@ -7,8 +7,6 @@ namespace rankcheck::harness {
 
 // From the message that ends a rank's task.
 void record_ending(Json& message, size_t rank, Run& run);
-// Unpacks those that are still sealed (data/packed.h).
-void unseal_results(Run& run);
 
 // The last line that a rank printed, without the stack that its signal handler added.
 std::string last_output(const std::string& output);

@@ -66,7 +66,7 @@ Json attempt(const std::function<Json()>& task) {
   try {
     Json ending;
     ending.emplace("type", "returned");
-    ending.emplace("result", sealed(task()));
+    ending.emplace("result", task());
     return ending;
   } catch (const Raised& error) {
     return {{"type", "raised"}, {"error", error.name}, {"message", error.what()}};

@@ -11,11 +11,22 @@ namespace {
 
 constexpr double kRequestSeconds = 120;
 
+constexpr std::array kThreadCounts = {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"};
+
+// A rank gets the user's own values back, for the programs that it starts. Where the user has set
+// none, torchrun would set the first.
+Json thread_counts_of_a_rank() {
+  Json variables;
+  for (const char* name : kThreadCounts) {
+    const char* value = std::getenv(name);
+    variables[name] = value != nullptr ? Json(value) : name == kThreadCounts[0] ? Json("1") : Json();
+  }
+  return variables;
+}
+
 void become_host(const Subject& subject, int64_t hash_seed) {
-  // Ranks outnumber cores, and thread pools do not survive a fork.
-  ::setenv("OMP_NUM_THREADS", "1", 1);
-  ::setenv("MKL_NUM_THREADS", "1", 1);
-  ::setenv("OPENBLAS_NUM_THREADS", "1", 1);
+  // Thread pools do not survive a fork.
+  for (const char* name : kThreadCounts) ::setenv(name, "1", 1);
   ::setenv("GLOO_SOCKET_IFNAME", "lo", 1);
   // With DETAIL, DDP itself crashes on Gloo, which is no fault of the subject's.
   ::unsetenv("TORCH_DISTRIBUTED_DEBUG");
@@ -24,11 +35,7 @@ void become_host(const Subject& subject, int64_t hash_seed) {
     ::unsetenv("TORCH_LOGS_OUT");
     ::unsetenv("TORCHINDUCTOR_CACHE_DIR");
   }
-  if (subject.is_python) {
-    ::setenv("PYTHONHASHSEED", std::to_string(hash_seed).c_str(), 1);
-    // A heap on huge pages is quicker to fill, to fork and to free. The user's own setting stays.
-    ::setenv("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1", 0);
-  }
+  if (subject.is_python) ::setenv("PYTHONHASHSEED", std::to_string(hash_seed).c_str(), 1);
   subject.become_host();
 }
 
@@ -110,7 +117,8 @@ Json Host::ask(const Json& request, const std::vector<int>& descriptors) {
   return *std::move(event->message);
 }
 
-RankProcess Host::fork(const Json& join, Seat view) {
+RankProcess Host::fork(Json join, Seat view) {
+  join["environment"].update(thread_counts_of_a_rank());
   const std::scoped_lock lock(asking_);
   description();
   if (tracer_) tracer_->seat_next_fork(std::move(view));

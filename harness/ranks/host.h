@@ -31,7 +31,7 @@ class Host {
 
   // `join` tells the new rank its place: "rank", "world", "backend" and "store". A contained
   // host's rank starts with `view`.
-  RankProcess fork(const Json& join, Seat view = nullptr);
+  RankProcess fork(Json join, Seat view = nullptr);
   // Null if it is not contained.
   Containment* containment() const { return containment_; }
   // The thread of ours that handles its ranks' calls; 0 if there is none.

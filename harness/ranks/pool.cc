@@ -29,14 +29,12 @@ bool none_left(const std::vector<Peer*>& peers) {
 void hand_out(std::span<const Job* const> jobs, const RunOptions& options, size_t rank,
               Peer& peer) {
   Packer request;
-  Packer task;
   request.open_object().text("type").text("run").text("trace").json(options.trace);
   if (jobs[0]->patience > 1) request.text("is_large").json(true);
   request.text("poison").json(options.poison).text("turns").list(jobs.size());
   for (const Job* job : jobs) {
-    task.clear();
     request.open_object().text("seed").json(job->rng_seed + rank);
-    request.text("task").bytes(task.json(job->tasks[rank]).written()).close_object();
+    request.text("task").json(job->tasks[rank]).close_object();
   }
   peer.forget_output();
   peer.channel().post(request.close_object());
@@ -151,12 +149,6 @@ void Pool::announce(std::span<const Job* const> jobs, const RunOptions& options)
   announced_ = jobs.size();
 }
 
-void Pool::move_to(const Lane& lane) const {
-  for (const RankProcess& rank : ranks_) {
-    if (rank.pid > 0) lane.admit(rank.pid);
-  }
-}
-
 Run Pool::run(const Job& job, const RunOptions& options) {
   Run run{.ranks = std::vector<RankRecord>(size()), .timeout = options.timeout};
   usable_ = true;
@@ -180,7 +172,6 @@ Run Pool::run(const Job& job, const RunOptions& options) {
     }
   }
   hub.write_ranks();
-  if (!is_announced) unseal_results(run);
   if (enclosure_) review(run);
   if (!needs_.is_null()) {
     usable_ = false;

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <rankcheck/harness/model/observation.h>
-#include <rankcheck/harness/process/lane.h>
 #include <rankcheck/harness/ranks/host.h>
 
 namespace rankcheck::harness {
@@ -29,11 +28,8 @@ class Pool {
 
   Run run(const Job& job, const RunOptions& options);
   // Gives the ranks the tasks of the next runs at once, so that each goes on to the next without
-  // waiting for the others or for us. run() must follow for each, with the same options, and
-  // leaves their results sealed.
+  // waiting for the others or for us. run() must follow for each, with the same options.
   void announce(std::span<const Job* const> jobs, const RunOptions& options);
-
-  void move_to(const Lane& lane) const;
 
   // False once a run has left the processes unfit for another.
   bool usable() const { return usable_; }

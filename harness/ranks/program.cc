@@ -192,7 +192,7 @@ Loaded load_program(const ProgramSubject& subject) {
     harness.send({{"type", "ready"}});
     while (const auto request = harness.receive()) {
       for (const Json& turn : request->at("turns"))
-        harness.send(attempt([&] { return drive(unsealed(turn.at("task"))); }));
+        harness.send(attempt([&] { return drive(turn.at("task")); }));
     }
   };
   return {driver.description, serve_rank};

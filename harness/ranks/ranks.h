@@ -34,7 +34,7 @@ class Ranks {
 
   virtual Run run(const Job& job, Mode mode, const RunOptions& options) = 0;
   // Sets these going side by side, and returns. Those that share processes keep their order, and
-  // any may be left without a run. A run's results may be sealed (endings.h). They must stay as
+  // any may be left without a run. They must stay as
   // they are until wait() has returned. Whatever else needs the ranks waits for them first.
   virtual void start(const std::vector<Ahead>& /*jobs*/, const RunOptions& /*options*/) {}
   virtual void wait() {}

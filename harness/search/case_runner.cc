@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/ranks/endings.h>
 #include <rankcheck/harness/search/case_runner.h>
 #include <rankcheck/harness/search/completes.h>
 
@@ -143,7 +142,6 @@ void CaseRunner::run_jobs(CaseResult& result, const RunOptions& options) {
     patient.timeout *= static_cast<double>(job.patience);
     std::optional<Run>& done = ahead[&job - result.jobs.data()];
     Run run = done ? *std::move(done) : ranks_.run(job, result.mode, patient);
-    unseal_results(run);
     note_lines(run);
     if (distrusted_.contains(run.refusal)) run.unmodelled = "a call that another Gloo refuses";
     if (!run.unmodelled.empty()) {

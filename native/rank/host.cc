@@ -72,7 +72,7 @@ class NativeRank {
     at::Generator generator = at::detail::getDefaultCPUGenerator();
     generator.set_current_seed(seed);
     std::srand(seed);
-    Json ending = attempt([&] { return drive(unsealed(turn.at("task"))); });
+    Json ending = attempt([&] { return drive(turn.at("task")); });
     if (backend_ != "sim" && groups_.size() > kMaxRealGroups) ending["retire"] = true;
     link_.finish(std::move(ending));
   }

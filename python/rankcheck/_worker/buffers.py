@@ -37,17 +37,6 @@ def fill(outputs: Tensors, data: bytes, before: Sequence[bytes] = ()) -> None:
         start = end
 
 
-def fill_plain(outputs: Tensors, sizes: Sequence[int], data: bytes) -> None:
-    """For contiguous outputs of these sizes."""
-    if len(data) != sum(sizes):
-        return fill(outputs, data)
-    start, memory = 0, tensors.MEMORY
-    for tensor, size in zip(outputs, sizes):  # noqa: B905
-        address = tensor.data_ptr()
-        memory[address : address + size] = data[start : start + size]
-        start += size
-
-
 def contents(buffers: Tensors) -> list[bytes]:
     """Of a large tensor, only a sample."""
 

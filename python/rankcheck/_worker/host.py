@@ -17,7 +17,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from . import contained, imports, memory, source, where
+from . import contained, imports, source, where
 from .channel import CHANNEL_FD, HostChannel, Message
 from .loading import LoadError, Reload
 
@@ -75,7 +75,6 @@ def _fork_hosts(control: HostChannel) -> Message:
             if name not in sys.modules and not where.is_beside_subject(file)
         )
         sys.stdout.flush()
-        memory.collapse()
         if (pid := os.fork()) == 0:
             where.start_in(os.fsdecode(request["folder"]))
             break
@@ -160,6 +159,9 @@ def _fork(control: HostChannel, join: Message, become_rank: Callable[[Message], 
             os.dup2(output, 2)
             os.close(output)
             openmp.release()
+            for name, value in join["environment"].items():
+                os.environ.pop(name, None)
+                os.environ.update({} if value is None else {name: value})
             become_rank({**join, "pipes": (requests, answers)})
         except BaseException:
             traceback.print_exc()
@@ -191,7 +193,6 @@ def serve() -> NoReturn:
     gc.freeze()  # A collection in a rank would otherwise copy all our pages.
     control.tell({"type": "loaded", "description": description, "preloaded": imports.slow_ones()})
     while True:
-        memory.collapse()
         request = control.receive()
         if request["type"] == "fork":
             control.tell({"type": "forked", "pid": _fork(control, request["join"], become_rank)})

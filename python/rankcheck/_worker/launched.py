@@ -54,12 +54,7 @@ def _require_backend(name: str, device: str) -> None:
 
 
 def settle_in(join: Message) -> torch.device:
-    """Restores the launcher's variables, and returns the device for this rank's inputs."""
-    for name, value in join["environment"].items():
-        if value is None:
-            os.environ.pop(name, None)
-        else:
-            os.environ[name] = value
+    """Returns the device for this rank's inputs."""
     device = torch.device("cpu")
     if join["device"] == "cuda":
         device = _take_gpu(int(os.environ["LOCAL_RANK"]))

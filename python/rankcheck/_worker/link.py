@@ -163,7 +163,11 @@ class Link:
         if self._trace:
             call["where"] = where.here()
         with self._lock:
-            number = self._number(call)
+            number = call["id"] = self._calls_made
+            self._calls_made += 1
+            if self._waited:
+                call["after"], self._waited = self._waited, []
+            self._unsent.append(pack(call))
             posted = self._open[number] = Posted(self, call, inputs, outputs)
             posted.slot = slot
             if call["op"] == "recv" and not slot:
@@ -176,48 +180,6 @@ class Link:
             if is_async:
                 posted.snapshots = buffers.contents(inputs)
         return posted
-
-    def carry_out(self, call: Message, inputs: Tensors, outputs: Tensors) -> bool:
-        """Makes a call on plain tensors and waits for it, if nothing else is going on.
-
-        Most calls are such, and need none of the bookkeeping for threads and open calls.
-        """
-        if self._open or self._is_over or self._trace or self._stamp or _thread._count():
-            return False
-        sizes = [*map(tensors.size_in_bytes, outputs)]
-        if sum(map(tensors.size_in_bytes, inputs), sum(sizes)) >= slots.LEAST_BYTES:
-            return False
-        for described, tensor in zip(call["in"], inputs):  # noqa: B905
-            described["bytes"] = tensors.read(tensor)
-        with self._lock:
-            number = self._number(call)
-            self._channel.send({"type": "wait", "ids": (number,), **self._news()})
-            reply = self._channel.receive()
-            self._waited.append(number)
-        if reply["type"] == "abandon":
-            self._abandon()
-            raise Abandoned
-        for result in reply["results"]:
-            if result["id"] != number:
-                continue
-            if "error" in result:
-                raise RuntimeError(result["error"])
-            if "bytes" in result:
-                buffers.fill_plain(outputs, sizes, result["bytes"])
-        return True
-
-    def _number(self, call: Message) -> int:
-        """Puts the call among those that go to the hub with the next message."""
-        number = call["id"] = self._calls_made
-        self._calls_made += 1
-        if self._waited:
-            call["after"], self._waited = self._waited, []
-        self._unsent.append(pack(call))
-        return number
-
-    def _abandon(self) -> None:
-        self._findings["where"] = where.here() or where.on_main_thread()
-        self._is_over = True
 
     def _make_room(self) -> None:
         if len(self._unsent) >= _MAX_OPEN // 4:
@@ -345,7 +307,8 @@ class Link:
             self._channel.send(message)
             reply = self._channel.receive()
             if reply["type"] == "abandon":
-                self._abandon()
+                self._findings["where"] = where.here() or where.on_main_thread()
+                self._is_over = True
             for result in reply.get("results", ()):
                 if posted := self._open.get(result["id"]):
                     posted.result = result

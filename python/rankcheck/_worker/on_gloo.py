@@ -87,9 +87,6 @@ class OnGloo:
     def unmodelled(self, what: str) -> NoReturn:
         raise RuntimeError(f"NCCL does not take {what}")
 
-    def carry_out(self, call: Message, inputs: Tensors, outputs: Tensors) -> bool:
-        return False
-
     def start(self, call: Message, inputs: Tensors, outputs: Tensors, is_async: bool) -> _Started:
         is_empty = (inputs or outputs) and not any(each.numel() for each in (*inputs, *outputs))
         if call["op"] == "new_group" or (is_empty and not call["op"].startswith("all_to_all")):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import faulthandler
 import functools
 import os
@@ -14,8 +15,8 @@ from typing import Any, NoReturn
 
 import torch
 
-from . import contained, memory, source, where
-from .channel import Channel, Message, pack, unpack
+from . import contained, source, where
+from .channel import Channel, Message
 from .gpus import limits, node, pretence
 from .imports import SlowImports
 from .lines import Lines
@@ -98,9 +99,7 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
         if node.is_pretending:
             node.set_current(node.own)
         place.link.begin(trace, poison)
-        ending = _attempt(get_watched_driver, unpack(turn["task"]), trace, place)
-        if ending["type"] == "returned":
-            ending["result"] = pack(ending["result"])
+        ending = _attempt(get_watched_driver, turn["task"], trace, place)
         if place.backend == "sim":
             ending = place.link.finish(ending)
         if Lines.current and (news := Lines.current.news()):
@@ -115,4 +114,5 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
         request = channel.receive()
         all(take(turn, request["trace"], request["poison"]) for turn in request["turns"])
         if "is_large" in request:
-            memory.give_back()
+            # Or else each of many ranks would keep its share of what malloc has freed.
+            ctypes.CDLL(None).malloc_trim(0)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import os
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -118,7 +117,6 @@ def compile_eagerly() -> None:
         compiled[:] = [True]
         given.update(backend="eager", fullgraph=False, mode=None, options=None)
 
-    os.environ["TORCH_COMPILE_DISABLE"] = "1"
     when_imported("torch._dynamo.config", lambda config: setattr(config, "disable", True))
     _adapt(torch, "compile", eagerly)
 
