@@ -9,24 +9,14 @@ namespace rankcheck::harness {
 namespace {
 
 constexpr size_t kMaxDescriptors = 3;
-constexpr size_t kHeadBytes = 1 + sizeof(uint32_t);
-
-Json with_type(Json message, std::string_view sent) {
-  const auto type = message.find("type");
-  if (type != message.end() && type->is_string()) return message;
-  throw ProtocolError(fmt::format("'{}' is not an object with a \"type\"", excerpt(sent)));
-}
+constexpr size_t kHeadBytes = sizeof(uint32_t);
 
 void append_message(const Packer& message, std::string& bytes) {
   const ByteSpan packed = message.written();
   const uint32_t size = std::min<size_t>(packed.size(), UINT32_MAX);
   bytes.reserve(bytes.size() + kHeadBytes + packed.size());
-  bytes.append(1, '\0').append(reinterpret_cast<const char*>(&size), sizeof size);
+  bytes.append(reinterpret_cast<const char*>(&size), sizeof size);
   bytes.append(reinterpret_cast<const char*>(packed.data()), packed.size());
-}
-
-[[noreturn]] void refuse_size() {
-  throw ProtocolError(fmt::format("a message is past the limit of {} MiB", kMaxMessageBytes >> 20));
 }
 
 }  // namespace
@@ -41,34 +31,20 @@ std::string encode_message(const Json& message) { return encode_message(Packer()
 
 std::optional<Json> MessageReader::next() {
   const std::string_view rest = std::string_view(buffer_).substr(start_);
-  if (rest.empty()) return std::nullopt;
-  return rest[0] == '\0' ? next_packed(rest) : next_line(rest);
-}
-
-std::optional<Json> MessageReader::next_packed(std::string_view rest) {
   if (rest.size() < kHeadBytes) return std::nullopt;
   uint32_t size = 0;
-  std::memcpy(&size, &rest[1], sizeof size);
-  if (size > kMaxMessageBytes) refuse_size();
+  std::memcpy(&size, rest.data(), sizeof size);
+  if (size > kMaxMessageBytes) {
+    throw ProtocolError(fmt::format("'{}' starts a message past the limit of {} MiB", excerpt(rest),
+                                    kMaxMessageBytes >> 20));
+  }
   if (rest.size() < kHeadBytes + size) return std::nullopt;
   start_ += kHeadBytes + size;
   const std::string_view packed = rest.substr(kHeadBytes, size);
-  return with_type(Unpacker({reinterpret_cast<const uint8_t*>(packed.data()), size}).json(),
-                   packed);
-}
-
-std::optional<Json> MessageReader::next_line(std::string_view rest) {
-  const size_t end = rest.find('\n', scanned_);
-  scanned_ = end == std::string::npos ? rest.size() : 0;
-  if (scanned_ > kMaxMessageBytes) refuse_size();
-  if (end == std::string::npos) return std::nullopt;
-  start_ += end + 1;
-  const std::string_view line = rest.substr(0, end);
-  try {
-    return with_type(parse_json(line), line);
-  } catch (const UsageError& error) {
-    throw ProtocolError(fmt::format("'{}' is not JSON: {}", excerpt(line), error.what()));
-  }
+  Json message = Unpacker({reinterpret_cast<const uint8_t*>(packed.data()), size}).json();
+  const auto type = message.find("type");
+  if (type != message.end() && type->is_string()) return message;
+  throw ProtocolError(fmt::format("'{}' is not an object with a \"type\"", excerpt(packed)));
 }
 
 void Channel::post(const Packer& message) {

@@ -1,6 +1,5 @@
-// Internal. Messages between the harness and a worker. Each is an object with a "type". It is
-// either a line of JSON, or a zero byte, a length of 32 bits, and the object packed
-// (data/packed.h).
+// Internal. Messages between our own processes. Each is an object with a "type", which is sent as
+// a length of 32 bits and then the object, packed (data/packed.h).
 #pragma once
 
 #include <rankcheck/harness/data/descriptor.h>
@@ -21,12 +20,8 @@ class MessageReader {
   std::optional<Json> next();
 
  private:
-  std::optional<Json> next_packed(std::string_view rest);
-  std::optional<Json> next_line(std::string_view rest);
-
   std::string buffer_;
-  size_t start_ = 0;    // of the next message
-  size_t scanned_ = 0;  // of its bytes, so many hold no line's end
+  size_t start_ = 0;  // of the next message
 };
 
 // One end of a stream socket, or of two pipes. A message costs half as much on those, but they
@@ -54,8 +49,6 @@ class Channel {
     write(encode_message(message), descriptors);
   }
   void send(const Packer& message) { write(encode_message(message), {}); }
-  // For a reader that knows only JSON.
-  void send_line(const Json& message) { write(to_text(message) + '\n', {}); }
   std::optional<Json> receive();
   std::vector<Descriptor> take_descriptors() { return std::exchange(received_, {}); }
 

@@ -76,7 +76,7 @@ TEST(Messages, ThatBreakTheProtocolAreQuoted) {
     EXPECT_THROW(reader.next(), ProtocolError) << sent;
   }
   MessageReader reader;
-  reader.feed(std::string(1, '\0') + "\xff\xff\xff\x7f");
+  reader.feed("\xff\xff\xff\x7f");
   EXPECT_THAT([&] { reader.next(); }, ThrowsMessage<ProtocolError>(HasSubstr("limit of 256 MiB")));
 }
 

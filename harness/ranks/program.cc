@@ -3,6 +3,7 @@
 #include <rankcheck/harness/process/keeper.h>
 #include <rankcheck/harness/ranks/fork_host.h>
 #include <rankcheck/harness/ranks/program.h>
+#include <sys/socket.h>
 #include <sys/wait.h>
 
 #include <csignal>
@@ -38,11 +39,20 @@ class Program {
       ::execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
       ::_exit(127);
     }
-    channel_.emplace(std::move(ours));
+    socket_ = std::move(ours);
   }
 
   pid_t pid() const { return pid_; }
-  void send(const Json& message) { channel_->send_line(message); }
+
+  // If the program is gone, the next read says so.
+  void send(const Json& message) const {
+    const std::string line = to_text(message) + '\n';
+    for (size_t sent = 0; sent < line.size();) {
+      const ssize_t count = ::send(socket_.get(), &line[sent], line.size() - sent, MSG_NOSIGNAL);
+      if (count < 0 && errno != EINTR) return;
+      sent += std::max<ssize_t>(count, 0);
+    }
+  }
 
   // The next line; none if the program has closed its end, or if the deadline has passed.
   std::optional<std::string> line(Clock::time_point deadline = Clock::time_point::max()) {
@@ -57,11 +67,11 @@ class Program {
         throw ProtocolError(fmt::format("'{}' is past the limit of {} MiB", excerpt(buffer_),
                                         kMaxMessageBytes >> 20));
       }
-      pollfd watched{channel_->fd(), POLLIN};
+      pollfd watched{socket_.get(), POLLIN};
       if (Clock::now() >= deadline) return std::nullopt;
       if (::poll(&watched, 1, 200) <= 0) continue;
       char block[1 << 16];
-      const ssize_t count = ::read(channel_->fd(), block, sizeof block);
+      const ssize_t count = ::read(socket_.get(), block, sizeof block);
       if (count <= 0) return std::nullopt;
       buffer_.append(block, count);
     }
@@ -72,7 +82,7 @@ class Program {
 
  private:
   pid_t pid_;
-  std::optional<Channel> channel_;
+  Descriptor socket_;
   std::string buffer_;
 };
 

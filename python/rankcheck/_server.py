@@ -1,14 +1,14 @@
 """One `rankcheck serve` for this process's tests, so that their ranks import torch only once."""
 
 import atexit
-import json
 import os
 import socket
 import subprocess
 import threading
-from typing import Any
+from typing import Any, NoReturn
 
 from rankcheck import _command
+from rankcheck._worker.channel import Channel, plain
 
 
 def _surroundings(environment: dict[str, str]) -> tuple[int, dict[str, str]]:
@@ -17,11 +17,13 @@ def _surroundings(environment: dict[str, str]) -> tuple[int, dict[str, str]]:
     return os.getpid(), environment
 
 
-class _Server:
+class _Server(Channel):
     def __init__(self, surroundings: tuple[int, dict[str, str]]) -> None:
         self.surroundings = surroundings
-        ours, theirs = socket.socketpair()
-        with ours, theirs:
+        self._socket, theirs = socket.socketpair()
+        self._socket.setblocking(True)
+        super().__init__(self._socket.fileno())
+        with theirs:
             self._process = subprocess.Popen(
                 [_command.find(), "serve"],
                 env=self.surroundings[1],
@@ -30,18 +32,16 @@ class _Server:
                 stderr=subprocess.PIPE,
                 errors="replace",
             )
-            self._line = ours.makefile("rwb")
+
+    def _end(self) -> NoReturn:
+        raise AssertionError(f"the check is inconclusive\n{self._process.communicate()[1]}")
 
     def ask(self, request: dict[str, Any]) -> dict[str, Any]:
-        whole = {"type": "check", "folder": os.getcwd(), **request}
-        self._line.write(f"{json.dumps(whole)}\n".encode())
-        self._line.flush()
-        if not (reply := self._line.readline()):
-            raise AssertionError(f"the check is inconclusive\n{self._process.communicate()[1]}")
-        return dict(json.loads(reply))
+        self.send(plain({"type": "check", "folder": os.getcwd(), **request}))
+        return self.receive()
 
     def end(self) -> None:
-        self._line.close()
+        self._socket.close()
         if self.surroundings[0] == os.getpid():
             _command.end(self._process)
 

@@ -1,9 +1,8 @@
 // serve: check after check for one Python process, which so pays for importing torch only once.
 //
-// Its standard input is a socket. A request is a line of JSON, with the "folder" to work in.
+// Its standard input is a channel (process/channel.h). Each request has the "folder" to work in.
 // - A "check" has the "kind", the "subject", the "flags" with their lists of values, and what else
-// to
-//   "load". The reply has the "text" of the report, its "json" and its "verdict", or else an
+//   to "load". The reply has the "text" of the report, its "json" and its "verdict", or else an
 //   "error" in the usage.
 // - A "command" has the "words" of a command line, and the files for its two output "streams". The
 //   reply has its exit "code".
@@ -74,9 +73,9 @@ ExitCode run_serve(const Invocation& /*invocation*/) {
   while (const auto asked = client.receive()) {
     try {
       std::filesystem::current_path(asked->at("folder").get<std::string>());
-      client.send_line((asked->at("type") == "command" ? obey : answer)(*asked, spares));
+      client.send((asked->at("type") == "command" ? obey : answer)(*asked, spares));
     } catch (const UsageError& error) {
-      client.send_line({{"error", error.what()}});
+      client.send({{"error", error.what()}});
     }
     if (is_interrupted()) break;
   }

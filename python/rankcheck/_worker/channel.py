@@ -1,4 +1,4 @@
-"""Messages to and from the harness, in the two forms of harness/process/channel.h."""
+"""Messages to and from the harness, in the form of harness/process/channel.h."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ Message = dict[str, Any]
 
 CHANNEL_FD = 3
 
-_HEAD = struct.Struct("<xI")
+_HEAD = struct.Struct("<I")
 _BLOCK = 1 << 16
 _open = os.open  # A script's rank later puts an observer in its place.
 
@@ -25,7 +25,9 @@ def pack(plain: Any) -> bytes:
     return marshal.dumps(plain, 2)
 
 
-unpack = marshal.loads
+def plain(value: Any) -> Any:
+    """A value from anywhere, such as an enum's member, as `pack` takes it. It has no bytes."""
+    return json.loads(json.dumps(value))
 
 
 class Channel:
@@ -50,20 +52,16 @@ class Channel:
             os.dup2(nothing, descriptor, inheritable=False)
         os.close(nothing)
 
-    def _write(self, data: bytes) -> None:
-        with self._sending:
-            written = os.write(self._writing, data)
-            while written < len(data):
-                written += os.write(self._writing, memoryview(data)[written:])
-
     def send(self, message: Message) -> None:
-        """The quick way, for a message that `pack` takes."""
         packed = pack(message)
-        self._write(_HEAD.pack(len(packed)) + packed)
+        rest = memoryview(_HEAD.pack(len(packed)) + packed)
+        with self._sending:
+            while rest:
+                rest = rest[os.write(self._writing, rest) :]
 
-    def tell(self, message: Message) -> None:
-        """For a message with no bytes, whose values may come from anywhere."""
-        self._write(f"{json.dumps(message, separators=(',', ':'))}\n".encode())
+    def _end(self) -> NoReturn:
+        """With nothing more to read, the harness is done with us."""
+        os._exit(0)
 
     def _read(self) -> bytes:
         return os.read(self._reading, _BLOCK)
@@ -71,15 +69,14 @@ class Channel:
     def receive(self) -> Message:
         buffer, start = self._buffer, _HEAD.size
         while len(buffer) < start or len(buffer) < (end := start + _HEAD.unpack_from(buffer)[0]):
-            # With nothing to read, the harness is done with us.
-            buffer += self._read() or os._exit(0)
-        message: Message = unpack(buffer[start:end])
+            buffer += self._read() or self._end()
+        message: Message = marshal.loads(buffer[start:end])
         del buffer[:end]
         return message
 
     def ask_and_stop(self, message: Message) -> NoReturn:
         """For a request that the harness answers by ending this process."""
-        self.tell(message)
+        self.send(message)
         while True:
             self.receive()
 

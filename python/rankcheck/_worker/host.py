@@ -18,7 +18,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
 from . import contained, imports, source, where
-from .channel import CHANNEL_FD, HostChannel, Message
+from .channel import CHANNEL_FD, HostChannel, Message, plain
 from .loading import LoadError, Reload
 
 _UNLOADED = 73  # the exit status of a host that was asked to end
@@ -80,7 +80,7 @@ def _fork_hosts(control: HostChannel) -> Message:
             break
         if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) != _UNLOADED:
             os._exit(1)
-        control.tell({"type": "unloaded"})
+        control.send({"type": "unloaded"})
     return request
 
 
@@ -187,28 +187,30 @@ def serve() -> NoReturn:
     try:
         become_rank, description = _load(_fork_hosts(control))
     except LoadError as error:
-        control.tell({"type": "refused", "message": str(error).encode(errors="replace").decode()})
+        control.send({"type": "refused", "message": str(error).encode(errors="replace").decode()})
         os._exit(0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     gc.freeze()  # A collection in a rank would otherwise copy all our pages.
-    control.tell({"type": "loaded", "description": description, "preloaded": imports.slow_ones()})
+    control.send(
+        {"type": "loaded", "description": plain(description), "preloaded": imports.slow_ones()}
+    )
     while True:
         request = control.receive()
         if request["type"] == "fork":
-            control.tell({"type": "forked", "pid": _fork(control, request["join"], become_rank)})
+            control.send({"type": "forked", "pid": _fork(control, request["join"], become_rank)})
         elif request["type"] == "reap":
-            control.tell({"type": "reaped", "status": _reap(request["pid"])})
+            control.send({"type": "reaped", "status": _reap(request["pid"])})
         elif request["type"] == "preload":
             _preload([request["module"]])
-            control.tell({"type": "preloaded"})
+            control.send({"type": "preloaded"})
         elif request["type"] == "unload":
             os._exit(_UNLOADED)
         elif request["type"] == "adapt":
             from .script import launch
 
-            control.tell({"type": "adapted", "description": launch.adapt(request["load"])})
+            control.send({"type": "adapted", "description": launch.adapt(request["load"])})
         elif request["type"] == "dismiss":
             _reap(request["pid"])
         else:
             line, stack = where.printed(request["output"]), where.printed_stack(request["output"])
-            control.tell({"type": "located", "where": line, "stack": stack})
+            control.send({"type": "located", "where": line, "stack": stack})

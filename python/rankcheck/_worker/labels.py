@@ -10,6 +10,6 @@ def serve() -> None:
     try:
         labels = read_labels(request["bytes"], request["column"])
     except LabelError as error:
-        channel.tell({"type": "refused", "message": str(error)})
+        channel.send({"type": "refused", "message": str(error)})
     else:
-        channel.tell({"type": "labels", "labels": labels})
+        channel.send({"type": "labels", "labels": labels})

@@ -49,7 +49,7 @@ def blind() -> Iterator[None]:
 
 def signal(message: Message) -> None:
     if _channel:
-        _channel.tell(message)
+        _channel.send(message)
 
 
 def tell(what: str, **facts: Any) -> None:
@@ -57,7 +57,7 @@ def tell(what: str, **facts: Any) -> None:
     if _channel:
         with _counting:
             sent += 1
-            _channel.tell({"type": "seen", "what": what, **facts})
+            _channel.send({"type": "seen", "what": what, **facts})
 
 
 def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
