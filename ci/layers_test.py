@@ -1,5 +1,7 @@
-"""Includes run one way. docs/architecture.md says what each layer is for."""
+"""Includes and imports run one way. docs/architecture.md says what each layer is for."""
 
+import ast
+import importlib.util
 import re
 from pathlib import Path
 
@@ -83,3 +85,44 @@ def test_no_include_runs_upward():
 )
 def test_a_wrong_include_is_found(path, header):
     assert list(wrong_includes(path, f"#include <{header}>")) == [header]
+
+
+WORKER = ROOT / "python/rankcheck/_worker"
+# Each may import those before it.
+ROOMS = ["base", "c10d", "gpus", "rank", "drivers", "host", "labels"]
+
+
+def wrong_imports(path, text):
+    package = ".".join(("worker", *Path(path).parent.parts))
+    allowed = ROOMS[: ROOMS.index(Path(path).parts[0]) + 1]
+    for statement in ast.walk(ast.parse(text)):
+        if not isinstance(statement, (ast.Import, ast.ImportFrom)):
+            continue
+        source = "." * getattr(statement, "level", 0) + (getattr(statement, "module", "") or "")
+        start = [importlib.util.resolve_name(source, package)] if source else []
+        for name in statement.names:
+            top, room, *_ = *".".join([*start, name.name]).split("."), ""
+            if top == "rankcheck" or (top == "worker" and room not in allowed):
+                yield ast.unparse(statement)
+
+
+def test_no_import_of_the_worker_runs_upward():
+    files = [file for file in WORKER.rglob("*.py") if not file.name.endswith("_test.py")]
+    assert {file.name for file in files if file.parent == WORKER} == {"__init__.py", "start.py"}
+    paths = {file.relative_to(WORKER): file.read_text() for file in files if file.parent != WORKER}
+    assert len(paths) > 50
+    assert [(p, i) for p, text in paths.items() for i in wrong_imports(p, text)] == []
+
+
+@pytest.mark.parametrize(
+    ("path", "statement"),
+    [
+        ("base/where.py", "from ..c10d import calls"),
+        ("c10d/calls.py", "from .. import gpus"),
+        ("rank/life.py", "from ..drivers.script import events"),
+        ("drivers/script/observers/files.py", "from ....host import relay"),
+        ("host/__init__.py", "import rankcheck.shm"),
+    ],
+)
+def test_a_wrong_import_is_found(path, statement):
+    assert list(wrong_imports(path, f"def late():\n    {statement}")) == [statement]

@@ -1,5 +1,5 @@
-// Internal. What a contained process does itself. python/rankcheck/_worker/contained.py is the same
-// for Python.
+// Internal. What a contained process does itself. python/rankcheck/_worker/base/contained.py is the
+// same for Python.
 #pragma once
 
 #include <rankcheck/harness/data/json.h>

@@ -1,4 +1,4 @@
-// Internal. A C++ rank's line to the hub: the counterpart of rankcheck._worker.link.
+// Internal. A C++ rank's line to the hub: the counterpart of rankcheck._worker.c10d.link.
 #pragma once
 
 #include <ATen/core/Tensor.h>

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 from rankcheck._bench import served
-from rankcheck._worker.loader import items
+from rankcheck._worker.drivers.loader import items
 
 SUBJECTS = Path(__file__).with_name("subjects")
 EXAMPLE = f"{Path(__file__).parents[2]}/examples/stream.py:Stream"

@@ -6,8 +6,8 @@ import subprocess
 
 import pytest
 import torch
-from rankcheck._worker.loading import LoadError
-from rankcheck._worker.loss_binding import LossBinding
+from rankcheck._worker.base.loading import LoadError
+from rankcheck._worker.drivers.loss.binding import LossBinding
 
 OFFERED = {"world": 4, "rank": 1, "width": 3}
 ONE = [torch.ones(())]

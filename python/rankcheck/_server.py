@@ -8,7 +8,7 @@ import threading
 from typing import Any, NoReturn
 
 from rankcheck import _command
-from rankcheck._worker.channel import Channel, plain
+from rankcheck._worker.base.channel import Channel, plain
 
 
 def _surroundings(environment: dict[str, str]) -> tuple[int, dict[str, str]]:

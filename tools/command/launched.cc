@@ -38,7 +38,8 @@ Cluster* cluster_for(const Invocation& invocation, double timeout) {
     throw UsageError(
         fmt::format("--backend takes a backend of torch's, not '{}'", options.backend));
   }
-  options.relay = worker_command(invocation.last("--python").value_or(default_python()), "relay");
+  options.relay =
+      worker_command(invocation.last("--python").value_or(default_python()), "host.relay");
   if (!launched_cluster) launched_cluster = std::make_unique<Cluster>(options);
   return launched_cluster.get();
 }

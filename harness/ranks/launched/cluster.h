@@ -12,7 +12,7 @@ struct ClusterOptions {
   std::string device = "cpu";
   std::string backend;  // empty: the usual one for the device
   double timeout = 10;
-  Names relay;  // the command that starts rankcheck._worker.relay
+  Names relay;  // the command that starts rankcheck._worker.host.relay
 };
 
 class LaunchedRanks;

@@ -1,9 +1,9 @@
 // Internal. Messages between rank 0 and the other launched ranks, through the launcher's store. No
 // call blocks for ever.
 //
-// The store's client is torch's. It runs in a process of its own, rankcheck._worker.relay, because
-// it may block for ever on a host that is gone, prints stack traces, and needs threads, which a
-// process that forks must not have.
+// The store's client is torch's. It runs in a process of its own, rankcheck._worker.host.relay,
+// because it may block for ever on a host that is gone, prints stack traces, and needs threads,
+// which a process that forks must not have.
 #pragma once
 
 #include <rankcheck/harness/process/keeper.h>

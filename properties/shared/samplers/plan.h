@@ -20,7 +20,8 @@ constexpr int64_t kMaxSize = 20'000'000;
 constexpr int64_t kLongRun = 128;
 constexpr int64_t kMaxLongRunSize = 64;
 
-// What training loops do with a sampler beside whole epochs. rankcheck._worker.loop takes these.
+// What training loops do with a sampler beside whole epochs. rankcheck._worker.drivers.sampler.loop
+// takes these.
 enum class Step {
   kNone,
   kSecondPass,

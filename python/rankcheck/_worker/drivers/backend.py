@@ -8,9 +8,9 @@ from typing import Any
 
 import torch.distributed as dist
 
-from ..channel import Message
-from ..loading import LoadError, import_module, suggest
-from ..place import Place
+from ..base.channel import Message
+from ..base.loading import LoadError, import_module, suggest
+from ..rank.place import Place
 from .tensor import View
 
 # How much later than the others one rank comes to a barrier that is a case's first call.

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import torch
 
-from ..channel import Message
-from ..place import Place
+from ..base.channel import Message
+from ..rank.place import Place
 from . import sampler
 
 _FORMATS: dict[int, Literal["B", "H", "I"]] = {1: "B", 2: "H", 4: "I"}

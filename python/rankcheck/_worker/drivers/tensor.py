@@ -9,11 +9,11 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from .. import backward, tensors
-from ..binding import ALIASES, Binding
-from ..channel import Message
-from ..loading import load
-from ..place import Place
+from ..base import backward, tensors
+from ..base.channel import Message
+from ..base.loading import load
+from ..rank.place import Place
+from .binding import ALIASES, Binding
 
 _OFFERS = {
     **ALIASES,

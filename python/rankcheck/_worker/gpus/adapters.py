@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
-from ..imports import when_imported
-from . import node
+from ..base import node
+from ..base.imports import when_imported
 
 Named = dict[str, Any]
 

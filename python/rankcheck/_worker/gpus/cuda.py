@@ -13,8 +13,9 @@ from typing import Any
 
 import torch
 
-from .. import calls
-from . import generators, node
+from ..base import node
+from ..c10d import calls
+from . import generators
 
 _MEMORY = 80 << 30
 _CAPABILITY = (8, 0)

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from . import node
+from ..base import node
 
 _RANDOM = re.compile(
     r"rand|dropout|normal_?$|uniform|bernoulli|multinomial|poisson$|binomial|exponential_$"

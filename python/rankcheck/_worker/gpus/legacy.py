@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from . import node
+from ..base import node
 
 _SORTS = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
 _REAL: dict[str, Any] = {f"{sort}Tensor": getattr(torch, f"{sort}Tensor") for sort in _SORTS}

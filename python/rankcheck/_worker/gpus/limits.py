@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 import traceback
 
-from .. import where
-from . import node
+from ..base import node, where
 
 _NEED_HARDWARE = ("torch.cuda", "torch.utils.cpp_extension")
 # A compiled kernel has no other way to say it, nor has a part of torch that sees no GPU.

@@ -11,8 +11,9 @@ import torch
 from torch import Tensor
 from torch.utils import _device
 
-from . import batch_norm, generators, legacy, node
-from .node import CPU
+from ..base import node
+from ..base.node import CPU
+from . import batch_norm, generators, legacy
 
 Args = tuple[Any, ...]
 Named = dict[str, Any]

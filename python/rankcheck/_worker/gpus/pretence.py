@@ -10,9 +10,10 @@ from typing import Any, NoReturn
 
 import torch
 
-from ..channel import Message
-from ..loading import Reload
-from . import adapters, cuda, generators, legacy, mode, node
+from ..base import node
+from ..base.channel import Message
+from ..base.loading import Reload
+from . import adapters, cuda, generators, legacy, mode
 
 # An empty "device" or "backend" is left to the subject.
 _chosen: Message = {}

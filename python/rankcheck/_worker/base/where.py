@@ -1,0 +1,202 @@
+"""Picks the subject's own source line out of a stack."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import os
+import re
+import sys
+import threading
+import traceback
+from collections.abc import Iterable
+from pathlib import PurePath
+from types import FrameType
+
+Lines = Iterable[tuple[str, int | None]]
+
+_own_files: set[str] = set()
+_WORKER = os.path.dirname(__file__)  # It stands for the files beside it.
+_start = os.getcwd()
+prefers_users = False  # For a script, a line of the user's is shown before any of a library's.
+_list = os.listdir  # A script's rank later puts an observer in its place.
+
+
+@functools.cache
+def _resolved(path: str) -> str:
+    folder, name = os.path.split(path)
+    if name in ("", ".", "..") or os.path.islink(path):
+        return os.path.realpath(path)
+    return os.path.join(_resolved(folder), name)
+
+
+def _real(path: str) -> str:
+    """As realpath. A rank asks this of thousands of modules, and it looks at each folder once."""
+    return _resolved(path) if os.path.isabs(path) else os.path.realpath(path)
+
+
+def start_in(folder: str) -> None:
+    """Makes it as if this process had been started there, before any subject is loaded."""
+    global _start
+    os.chdir(folder)
+    _resolved.cache_clear()
+    _start = sys.path[0] = folder
+
+
+def own(path: str | None) -> None:
+    """Counts this file as the subject's, even if it is part of torch."""
+    if path:
+        _own_files.update((path, _real(path)))
+        shown.cache_clear()
+        is_own.cache_clear()
+        is_beside_subject.cache_clear()
+
+
+@functools.cache
+def is_own(path: str) -> bool:
+    return _real(path) in _own_files
+
+
+@functools.cache
+def _holds_packages(folder: str) -> bool:
+    """Whether pip has installed into it, as into site-packages or with --target."""
+    if folder.endswith(("site-packages", "dist-packages")):
+        return True
+    is_users = any(f"{each}/".startswith(f"{folder}/") for each in (_start, *_own_files))
+    is_searched = os.path.isdir(folder) and folder in map(_real, sys.path)
+    return is_searched and not is_users and any(n.endswith(".dist-info") for n in _list(folder))
+
+
+def _installed_as(path: str) -> str | None:
+    """The file's name among the installed packages, if it is one of theirs."""
+    folders = (folder for folder in PurePath(path).parents if _holds_packages(str(folder)))
+    return next((os.path.relpath(path, folder) for folder in folders), None)
+
+
+@functools.cache
+def _folders(file: str) -> tuple[str, str]:
+    """The one that holds this file, as it is named and as it really is."""
+    return os.path.dirname(file) + os.sep, os.path.dirname(_real(file)) + os.sep
+
+
+def _is_library(path: str) -> bool:
+    """Whether this is a module of Python's or torch's, or the worker's."""
+    if path.startswith(_folders(os.__file__)) and "-packages" not in path:
+        return True
+    return path.startswith(_folders(_WORKER) + _folders(sys.modules["torch"].__file__ or __file__))
+
+
+@functools.cache
+def is_beside_subject(path: str | None) -> bool:
+    """Whether this is the subject's file, or other code of the user's that is not installed."""
+    if not path or not path.endswith(".py"):
+        return bool(path and not path.startswith("<") and is_own(path))
+    # Every new rank asks this of dozens of files, and following their links is slow.
+    if _is_library(path) and path not in _own_files:
+        return False
+    path = _real(path)
+    return is_own(path) or (shown(path) is not None and not _installed_as(path))
+
+
+def is_ours(filename: str) -> bool:
+    """Whether this is the worker's, or a module that a test's assertions go through."""
+    path = _real(filename)
+    return path.startswith(_folders(_WORKER)) or path.endswith(
+        ("/rankcheck/_given.py", "/rankcheck/__init__.py")
+    )
+
+
+@functools.cache
+def shown(filename: str) -> str | None:
+    """The file's name in a report, or None if it is not the subject's."""
+    path = _real(filename)
+    if (_is_library(path) or is_ours(path) or filename[:1] == "<") and path not in _own_files:
+        return None
+    inside = os.path.relpath(path, _start)
+    return _installed_as(path) or (path if inside.startswith("..") else inside)
+
+
+def _users(lines: Lines) -> list[str]:
+    return [f"{shown(name)}:{line}" for name, line in lines if is_beside_subject(name)]
+
+
+def _first_shown(lines: Lines) -> str:
+    return next((f"{shown_as}:{line}" for name, line in lines if (shown_as := shown(name))), "")
+
+
+def _first_own(lines: Lines) -> str:
+    if not prefers_users:
+        return _first_shown(lines)
+    lines = list(lines)
+    return next(iter(_users(lines)), None) or _first_shown(lines)
+
+
+def caller() -> str:
+    """As `here`, but always the innermost line, even if that is a library's."""
+    stack = traceback.walk_stack(sys._getframe())
+    return _first_shown((frame.f_code.co_filename, line) for frame, line in stack)
+
+
+def stack_of(error: BaseException) -> list[str]:
+    """The user's own lines, from the outermost."""
+    stack = traceback.walk_tb(error.__traceback__)
+    return _users((frame.f_code.co_filename, line) for frame, line in stack)
+
+
+def here() -> str:
+    stack = traceback.walk_stack(sys._getframe())
+    return _first_own((frame.f_code.co_filename, line) for frame, line in stack)
+
+
+def on_main_thread() -> str:
+    stack = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0])
+    return _first_own((frame.f_code.co_filename, line) for frame, line in stack)
+
+
+def raised(error: BaseException) -> str:
+    stack = reversed(list(traceback.walk_tb(error.__traceback__)))
+    return _first_own((frame.f_code.co_filename, line) for frame, line in stack)
+
+
+def is_deliberate(error: BaseException) -> bool:
+    """Whether a `raise` or an `assert` in the subject's own code raised it."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or not shown(last.tb_frame.f_code.co_filename):
+        return False
+    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+
+
+def _printed_lines(text: str) -> list[tuple[str, int]]:
+    return [(name, int(line)) for name, line in re.findall(r'File "(.*)", line (\d+)', text)]
+
+
+def _printed_stacks(output: str) -> Iterable[Lines]:
+    """Those that faulthandler wrote, in which the main thread comes last."""
+    for stack in reversed(output.split("(most recent call first)")[1:]):
+        # A fork's stack goes on into the lines that started it.
+        yield _printed_lines(re.split(r"multiprocessing/process.py.* in _bootstrap", stack)[0])
+
+
+def in_traceback(text: str) -> str:
+    return _first_own(reversed(_printed_lines(text)))
+
+
+def printed(output: str) -> str:
+    return next(filter(None, map(_first_own, _printed_stacks(output))), "")
+
+
+def printed_stack(output: str) -> list[str]:
+    return next(filter(None, map(_users, _printed_stacks(output))), [])[::-1]
+
+
+class LastReturn:
+    """A profile function that remembers the last line at which the subject's code returned."""
+
+    def __init__(self) -> None:
+        self.line = ""
+
+    def __call__(self, frame: FrameType, event: str, _: object) -> None:
+        if event == "return" and (shown_as := shown(frame.f_code.co_filename)):
+            self.line = f"{shown_as}:{frame.f_lineno}"

@@ -1,0 +1,1 @@
+"""Our process group, and what carries its calls: the hub, or Gloo."""

@@ -1,0 +1,122 @@
+"""Watches each pass over a DataLoader: its batches, and the order of its first samples."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch.utils import data
+from torch.utils.data.dataloader import _BaseDataLoaderIter
+
+from ....base import where
+from ....base.channel import Message
+from .. import events
+from . import digests
+
+_MAX_ORDER = 64
+_RANDOM = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
+
+
+@dataclass
+class _Pass:
+    number: int
+    facts: Message
+    order: list[int] = field(default_factory=list)
+    told: int | None = None  # how much of the order; None before its first batch
+
+
+def _samplers(loader: Any) -> Iterator[Any]:
+    """From the outermost to the one that makes the order."""
+    found = loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+    for _ in range(8):
+        yield found
+        inner = (getattr(found, name, None) for name in ("batch_sampler", "sampler"))
+        if (found := next((each for each in inner if each is not None), None)) is None:
+            return
+
+
+def _share(sampler: Any) -> Message:
+    """Which part of the data a DistributedSampler takes, and what torch's own shuffles it by."""
+    share = [getattr(sampler, name, None) for name in ("rank", "num_replicas")]
+    if not isinstance(sampler, data.DistributedSampler) or {*map(type, share)} != {int}:
+        return {}
+    if type(sampler).__iter__ is data.DistributedSampler.__iter__ and sampler.shuffle:
+        return {"share": share, "seed": str(int(sampler.seed + sampler.epoch))}
+    return {"share": share}
+
+
+def _facts(loader: Any) -> Message:
+    if isinstance(loader.dataset, data.IterableDataset):
+        return {"shuffles": False, "size": None, "length": None}
+    samplers = list(_samplers(loader))
+    size = operator.length_hint(loader.dataset)
+    # A sampler of the user's own may draw as it is measured.
+    is_torchs = all(type(each).__module__.startswith("torch.") for each in samplers)
+    epoch = getattr(samplers[-1], "epoch", None)
+    return {
+        **_share(samplers[-1]),
+        "shuffles": any(
+            isinstance(each, _RANDOM) or getattr(each, "shuffle", None) is True for each in samplers
+        ),
+        "weighted": isinstance(samplers[-1], data.WeightedRandomSampler),
+        "epoch": epoch if type(epoch) is int else None,
+        "size": size,
+        "choices": len(samplers[-1]) if isinstance(samplers[-1], _RANDOM) else size,
+        "length": operator.length_hint(loader) if is_torchs else None,
+    }
+
+
+class Loaders:
+    def __init__(self, on_batch: Callable[[], None]) -> None:
+        self._on_batch = on_batch
+        self._numbers = itertools.count()
+        self._passes: weakref.WeakKeyDictionary[Any, _Pass] = weakref.WeakKeyDictionary()
+        self._datasets: dict[str, tuple[Any, int]] = {}  # the last at each line, with its number
+        events.around(_BaseDataLoaderIter, "__init__")(self._start)
+        events.around(_BaseDataLoaderIter, "_reset")(self._start)  # for persistent workers
+        events.around(_BaseDataLoaderIter, "_next_index")(self._draw)
+        events.around(_BaseDataLoaderIter, "__next__")(self._fetch)
+
+    def _start(self, real: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
+        real(iterator, loader, *args, **kwargs)
+        facts = {**_facts(loader), "where": where.here()}
+        key = f"{facts['where']} {facts['size']}"
+        if self._datasets.get(key, (None,))[0] is not loader.dataset:
+            self._datasets[key] = loader.dataset, next(self._numbers)
+        self._passes[iterator] = _Pass(
+            next(self._numbers), {**facts, "dataset": self._datasets[key][1]}
+        )
+
+    def _draw(self, real: Any, iterator: Any) -> Any:
+        drawn = real(iterator)
+        if (own := self._passes.get(iterator)) and (room := _MAX_ORDER - len(own.order)):
+            indices = drawn[:room] if isinstance(drawn, (list, tuple)) else [drawn]
+            own.order += [
+                int(each)
+                for each in indices
+                if hasattr(each, "__index__") and not getattr(each, "ndim", 0)
+            ]
+        return drawn
+
+    def _fetch(self, real: Any, iterator: Any) -> Any:
+        own = self._passes.get(iterator)
+        if own is None:
+            return real(iterator)
+        named = {"pass": own.number}
+        if is_first := own.told is None:
+            events.tell("pass", **named, **own.facts)
+            own.told = 0
+        try:
+            batch = real(iterator)
+        except StopIteration:
+            events.tell("exhausted", **named)
+            raise
+        digest = digests.of_batch(batch) if is_first else None
+        events.tell("batch", **named, order=own.order[own.told :], digest=digest)
+        own.told = len(own.order)
+        self._on_batch()
+        return batch

@@ -1,0 +1,218 @@
+"""Loads the subject once, and forks a rank whenever the harness asks."""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import functools
+import gc
+import importlib
+import json
+import os
+import signal
+import sys
+import threading
+import traceback
+import types
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+from ..base import contained, imports, source, where
+from ..base.channel import CHANNEL_FD, HostChannel, Message, plain
+from ..base.loading import LoadError, Reload
+
+_UNLOADED = 73  # the exit status of a host that was asked to end
+
+
+@functools.cache
+def _import_torch() -> Any:
+    # The collector would only walk torch's many lasting objects, again and again.
+    gc.disable()
+    try:
+        import torch
+    except ImportError as error:
+        raise LoadError(
+            f"{sys.executable} cannot import torch ({error}); --python chooses another interpreter"
+        ) from None
+    if not torch.distributed.is_available():
+        raise LoadError(f"the torch of {sys.executable} was built without torch.distributed")
+    # For each sort of device, manual_seed keeps the whole stack as text, in case seeding fails once
+    # the device is used. It would read our source files in every loader's worker.
+    brief = types.SimpleNamespace(**{**vars(traceback), "format_stack": list})
+    for device in ("cuda", "xpu", "mtia"):
+        if hasattr(module := getattr(torch, device, None), "traceback"):
+            vars(module)["traceback"] = brief
+    gc.freeze()
+    gc.enable()
+    from ..rank import groups, openmp
+
+    openmp.hold_back()
+    groups.take_over()
+    # With DETAIL, DDP itself crashes on Gloo.
+    torch.distributed.set_debug_level(torch.distributed.DebugLevel.OFF)
+    return torch
+
+
+def _preload(modules: Iterable[str]) -> None:
+    gc.disable()
+    for module in modules:
+        imports.preload(module)
+    gc.freeze()
+    gc.enable()
+
+
+def _fork_hosts(control: HostChannel) -> Message:
+    """Returns the "load" request, in a fork if this process is to be kept for the next subject."""
+    while (request := control.receive()).get("is_spared"):
+        _import_torch()
+        from ..gpus import pretence
+
+        pretence.begin(request)
+        # Each has its file, unless it is torch's. The user's own are left to each host.
+        _preload(
+            name
+            for name, file in request.get("preload", {}).items()
+            if name not in sys.modules and not where.is_beside_subject(file)
+        )
+        sys.stdout.flush()
+        if (pid := os.fork()) == 0:
+            where.start_in(os.fsdecode(request["folder"]))
+            break
+        if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) != _UNLOADED:
+            os._exit(1)
+        control.send({"type": "unloaded"})
+    return request
+
+
+def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
+    """What a rank does with its "join", and the subject's description."""
+    torch = _import_torch()
+    from ..base import node
+    from ..gpus import pretence
+    from ..rank import groups
+    from ..rank import life as rank
+
+    versions = {"torch": str(torch.__version__)}
+    if request["driver"] == "script":
+        from ..drivers import script as launch
+
+        description = launch.prepare(request)
+        contained.enter(request["containment"])
+        return launch.serve, {**description, "versions": versions}
+    pretence.begin(request)
+
+    module = importlib.import_module(f"..drivers.{request['driver']}", __name__)
+    make = functools.partial(module.Driver, request["subject"], json.loads(request["arguments"]))
+    if "sent" in request:
+        make = functools.partial(make, request["sent"])
+    if request["path"]:
+        sys.path.append(request["path"])
+    if "containment" in request:
+        contained.enter(request["containment"])
+    launch_variables = functools.partial(imports.launch_variables, request["subject"])
+    modules, threads = set(sys.modules), threading.active_count()
+
+    def forget_subject() -> None:
+        for name in set(sys.modules) - modules:
+            if where.is_beside_subject(getattr(sys.modules[name], "__file__", None)):
+                del sys.modules[name]
+
+    while True:
+        groups.follow_pretence()
+        try:
+            with groups.stand_in() as made_group, launch_variables() as read, pretence.watching():
+                driver = make()
+            break
+        except Reload as asked:
+            forget_subject()
+            pretence.begin(asked.args[0])
+    numbers = source.numbers(driver.subject, json.loads(request["arguments"]))
+    description = {**driver.description, "versions": versions, "numbers": numbers}
+    description["pretended"] = pretence.describe()
+    if not (made_group or read or node.was_used) and threading.active_count() <= threads:
+        return functools.partial(rank.serve, get_driver=lambda: driver), description
+
+    # Neither threads nor a group survive a fork, and a launcher's variables and the GPU differ by
+    # rank. So each rank imports such a subject anew.
+    @functools.cache
+    def load_again() -> Any:
+        forget_subject()
+        with launch_variables():
+            return make()
+
+    return functools.partial(rank.serve, get_driver=load_again), description
+
+
+def _fork(control: HostChannel, join: Message, become_rank: Callable[[Message], NoReturn]) -> int:
+    from ..rank import openmp
+
+    requests, output, answers = control.descriptors
+    del control.descriptors[:]
+    sys.stdout.flush()
+    try:
+        pid = os.fork()
+    except OSError:
+        pid = -1
+    if pid == 0:
+        try:
+            os.setpgid(0, 0)
+            control.close()
+            os.dup2(output, 1)
+            os.dup2(output, 2)
+            os.close(output)
+            openmp.release()
+            for name, value in join["environment"].items():
+                os.environ.pop(name, None)
+                os.environ.update({} if value is None else {name: value})
+            become_rank({**join, "pipes": (requests, answers)})
+        except BaseException:
+            traceback.print_exc()
+        finally:
+            os._exit(1)
+    with contextlib.suppress(OSError):
+        os.setpgid(pid, pid)
+    for descriptor in requests, output, answers:
+        os.close(descriptor)
+    return pid
+
+
+def _reap(pid: int) -> int:
+    for kill in (os.killpg, os.kill):
+        with contextlib.suppress(OSError):
+            kill(pid, signal.SIGKILL)
+    return os.waitpid(pid, 0)[1]
+
+
+def serve() -> NoReturn:
+    faulthandler.enable()
+    control = HostChannel(CHANNEL_FD)
+    try:
+        become_rank, description = _load(_fork_hosts(control))
+    except LoadError as error:
+        control.send({"type": "refused", "message": str(error).encode(errors="replace").decode()})
+        os._exit(0)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    gc.freeze()  # A collection in a rank would otherwise copy all our pages.
+    control.send(
+        {"type": "loaded", "description": plain(description), "preloaded": imports.slow_ones()}
+    )
+    while True:
+        request = control.receive()
+        if request["type"] == "fork":
+            control.send({"type": "forked", "pid": _fork(control, request["join"], become_rank)})
+        elif request["type"] == "reap":
+            control.send({"type": "reaped", "status": _reap(request["pid"])})
+        elif request["type"] == "preload":
+            _preload([request["module"]])
+            control.send({"type": "preloaded"})
+        elif request["type"] == "unload":
+            os._exit(_UNLOADED)
+        elif request["type"] == "adapt":
+            from ..drivers import script as launch
+
+            control.send({"type": "adapted", "description": launch.adapt(request["load"])})
+        elif request["type"] == "dismiss":
+            _reap(request["pid"])
+        else:
+            line, stack = where.printed(request["output"]), where.printed_stack(request["output"])
+            control.send({"type": "located", "where": line, "stack": stack})

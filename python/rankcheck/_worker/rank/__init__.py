@@ -1,0 +1,1 @@
+"""One rank's life: its place, its groups and its ending."""
