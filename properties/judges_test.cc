@@ -2,8 +2,8 @@
 #include <gtest/gtest.h>
 #include <rankcheck/harness/process/helper.h>
 #include <rankcheck/harness/ranks/local_ranks.h>
+#include <rankcheck/harness/search/case_runner.h>
 #include <rankcheck/harness/search/cases.h>
-#include <rankcheck/harness/search/infer.h>
 #include <rankcheck/properties/registry.h>
 
 namespace rankcheck::properties {

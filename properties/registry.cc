@@ -1,13 +1,4 @@
-#include <rankcheck/properties/backend/kind.h>
-#include <rankcheck/properties/collective/kind.h>
-#include <rankcheck/properties/gather/kind.h>
-#include <rankcheck/properties/loader/kind.h>
-#include <rankcheck/properties/loss/kind.h>
 #include <rankcheck/properties/registry.h>
-#include <rankcheck/properties/sampler/kind.h>
-#include <rankcheck/properties/script/kind.h>
-#include <rankcheck/properties/stratified/kind.h>
-#include <rankcheck/properties/test/kind.h>
 
 namespace rankcheck::properties {
 

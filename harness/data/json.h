@@ -2,7 +2,6 @@
 #pragma once
 
 #include <rankcheck/harness/data/error.h>
-
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
@@ -67,5 +66,11 @@ class Fields {
  private:
   const Json& object_;
 };
+
+// Catches what a JSON parser would silently misread in a file that was edited by hand.
+// Throws a UsageError with the place for bytes that are not UTF-8, a repeated key, the number -0
+// (which parsers read as 0), an object with very many keys, and very many objects. Faults of syntax
+// are left to parse_json.
+void require_unambiguous(std::string_view text);
 
 }  // namespace rankcheck::harness

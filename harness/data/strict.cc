@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/data/json.h>
-#include <rankcheck/harness/data/strict.h>
 #include <rankcheck/harness/data/text.h>
 
 namespace rankcheck::harness {

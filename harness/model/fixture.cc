@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/data/file.h>
-#include <rankcheck/harness/data/strict.h>
+#include <rankcheck/harness/data/json.h>
 #include <rankcheck/harness/model/fixture.h>
 
 namespace rankcheck::harness {

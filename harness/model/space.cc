@@ -83,9 +83,9 @@ Level Level::moot_if(bool is_moot) const {
   return level;
 }
 
-Level Level::warns(bool is_doubtful, const std::string& only, int64_t instead) const {
+Level Level::warns(bool is_unpromised, const std::string& only, int64_t instead) const {
   Level level = *this;
-  if (is_doubtful) level.only = only;
+  if (is_unpromised) level.only = only;
   level.instead = instead;
   return level;
 }
@@ -163,7 +163,7 @@ std::string Space::outside(const std::any& typed) const {
 
 bool Space::is_costly(const std::any& typed) const {
   return std::ranges::any_of(
-      fields, [&](const Field& field) { return field.ration > 1 && field.get(typed) > 0; });
+      fields, [&](const Field& field) { return field.costly_one_in > 1 && field.get(typed) > 0; });
 }
 
 std::vector<Trait> Space::traits(const std::any& typed) const {
@@ -185,7 +185,7 @@ std::vector<Trait> Space::traits(const std::any& typed) const {
   return traits;
 }
 
-std::vector<Value> Space::doubtful(const std::any& typed) const {
+std::vector<Value> Space::unpromised(const std::any& typed) const {
   std::vector<Value> values;
   for (size_t index = 0; index < fields.size(); ++index) {
     if (!fields[index].is_choice()) continue;
@@ -195,9 +195,9 @@ std::vector<Value> Space::doubtful(const std::any& typed) const {
   return values;
 }
 
-std::any Space::without_doubtful(std::any typed) const {
+std::any Space::without_unpromised(std::any typed) const {
   Draw plainest;
-  const std::vector<Value> values = doubtful(typed);
+  const std::vector<Value> values = unpromised(typed);
   // From the last, since a field may move those after it.
   for (const Value& each : std::views::reverse(values))
     fields[each.field].set(typed, level(each).instead, plainest);
@@ -225,10 +225,10 @@ std::vector<std::any> Space::shrinks(const std::any& typed, size_t step) const {
   }
   for (std::any& each : all) tidy(each);
   const Ints now = complexities(*this, typed);
-  const std::vector<Value> doubts = doubtful(typed);
+  const std::vector<Value> levels = unpromised(typed);
   std::erase_if(all, [&](const std::any& each) {
     return (step <= fields.size() && complexities(*this, each) >= now) ||
-           !std::ranges::includes(doubts, doubtful(each));
+           !std::ranges::includes(levels, unpromised(each));
   });
   return all;
 }

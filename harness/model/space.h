@@ -42,8 +42,8 @@ struct Level {
   Level among(const Scope& scope, const std::string& key, std::string_view condition) const;
   Level only_if(bool possible, const std::string& why_not) const;
   Level moot_if(bool is_moot) const;
-  // Makes its faults warnings if `is_doubtful`.
-  Level warns(bool is_doubtful, const std::string& only, int64_t instead = 0) const;
+  // Makes its faults warnings if `is_unpromised`.
+  Level warns(bool is_unpromised, const std::string& only, int64_t instead = 0) const;
 };
 
 std::vector<Level> levels_named(const Names& names);
@@ -89,8 +89,8 @@ struct Field {
   std::optional<int64_t> with_sizes;
   bool each_with_sizes = false;
   // Above 1 for a number whose values past 0 make a case costly: one case in so many has those. At
-  // most one field of a space is rationed.
-  int64_t ration = 1;
+  // most one field of a space is such.
+  int64_t costly_one_in = 1;
   // Whether a value past the simplest is a trait. For a number, it is if there is a `hint`.
   bool has_traits = true;
   std::optional<std::string> hint;
@@ -153,12 +153,12 @@ struct Space {
   std::any build(const Ints& point, const std::vector<Value>& held, Draw& draw) const;
   // Why the contract or the subject leaves this case out; empty if neither does.
   std::string outside(const std::any& typed) const;
-  // Whether it has a value that is rationed.
+  // Whether it has a value that only one case in so many may have.
   bool is_costly(const std::any& typed) const;
   std::vector<Trait> traits(const std::any& typed) const;
   // The case's levels whose faults are warnings, and the case without them.
-  std::vector<Value> doubtful(const std::any& typed) const;
-  std::any without_doubtful(std::any typed) const;
+  std::vector<Value> unpromised(const std::any& typed) const;
+  std::any without_unpromised(std::any typed) const;
 
   // Shrinking goes round these steps. Each gives simpler cases, the boldest first, which may be
   // invalid or outside the scope.

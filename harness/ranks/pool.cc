@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/process/activity.h>
-#include <rankcheck/harness/process/memory.h>
+#include <rankcheck/harness/process/limits.h>
 #include <rankcheck/harness/ranks/endings.h>
 #include <rankcheck/harness/ranks/pool.h>
 #include <rankcheck/harness/sim/hub.h>

@@ -2,7 +2,7 @@
 #include <rankcheck/harness/data/file.h>
 #include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/process/activity.h>
-#include <rankcheck/harness/process/memory.h>
+#include <rankcheck/harness/process/limits.h>
 #include <rankcheck/harness/ranks/endings.h>
 #include <rankcheck/harness/ranks/script_run.h>
 #include <rankcheck/harness/sim/hub.h>

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/model/recorder.h>
-#include <rankcheck/harness/recording/folder.h>
+#include <rankcheck/harness/recording/recording.h>
 #include <rankcheck/harness/recording/results.h>
 
 namespace rankcheck::harness {

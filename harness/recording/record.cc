@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/model/recorder.h>
 #include <rankcheck/harness/process/channel.h>
-#include <rankcheck/harness/recording/record.h>
+#include <rankcheck/harness/recording/recording.h>
 #include <rankcheck/harness/recording/results.h>
+#include <rankcheck/harness/search/case_runner.h>
 #include <rankcheck/harness/search/cases.h>
-#include <rankcheck/harness/search/infer.h>
 
 namespace rankcheck::harness {
 namespace {
@@ -51,7 +51,7 @@ Recording take_recording(const Kind& kind, Ranks& ranks, const CheckOptions& opt
           total - std::ssize(saved_cases);
       break;
     }
-    const Json sure = space.write(space.without_doubtful(cases.next().typed));
+    const Json sure = space.write(space.without_unpromised(cases.next().typed));
     const Case c = kind.read(kind.spell_out(kind.read(recorder.trimmed(sure)), scope));
     const Json& data = c.data;
     SavedCase saved{case_id(kind.name(), contract, data), "A change at " + kind.describe(c),

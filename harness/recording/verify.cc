@@ -2,10 +2,10 @@
 #include <fmt/ranges.h>
 #include <rankcheck/harness/model/recorder.h>
 #include <rankcheck/harness/process/peer.h>
+#include <rankcheck/harness/recording/recording.h>
 #include <rankcheck/harness/recording/results.h>
-#include <rankcheck/harness/recording/verify.h>
+#include <rankcheck/harness/search/case_runner.h>
 #include <rankcheck/harness/search/completes.h>
-#include <rankcheck/harness/search/infer.h>
 
 namespace rankcheck::harness {
 namespace {

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/harness/report/drawings.h>
 #include <rankcheck/harness/report/markup.h>
 
 namespace rankcheck::harness {

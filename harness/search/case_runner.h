@@ -93,4 +93,12 @@ class CaseRunner {
   std::set<std::string> distrusted_;
 };
 
+// Gives each undeclared convention the first inferable value under which its deciding properties
+// hold on the kind's probes. Where none fits it keeps its default, and the search reports why.
+// Then lets the kind study the subject.
+void infer_contract(CaseRunner& runner, Mode mode);
+
+// The smallest case found that fails first with the same signature, in the same mode.
+CaseResult shrink(CaseRunner& runner, CaseResult failing, const RunOptions& options);
+
 }  // namespace rankcheck::harness

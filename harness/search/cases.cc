@@ -52,16 +52,16 @@ Cases::Cases(const CaseRunner& runner, uint64_t seed)
   aim_at_pairs();
   aims_.insert(aims_.end(), later.begin(), later.end());
   aim_at_sweeps();
-  ration();
+  set_costly_aims_apart();
 }
 
-void Cases::ration() {
+void Cases::set_costly_aims_apart() {
   for (size_t index = 0; index < values_.size(); ++index) {
-    if (space_.fields[index].ration > 1 && values_[index].size() > 1) rationed_ = index;
+    if (space_.fields[index].costly_one_in > 1 && values_[index].size() > 1) costly_field_ = index;
   }
   const auto is_costly = [&](const Aim& aim) {
     return std::ranges::any_of(
-        aim.values, [&](Value each) { return each.field == rationed_ && each.value > 0; });
+        aim.values, [&](Value each) { return each.field == costly_field_ && each.value > 0; });
   };
   std::ranges::copy_if(aims_, std::back_inserter(costly_aims_), is_costly);
   std::erase_if(aims_, is_costly);
@@ -226,9 +226,9 @@ Ints Cases::greedy_point(const Aim& aim) {
 }
 
 std::any Cases::build(Ints point, const Aim& aim) {
-  if (rationed_) {
-    const Range& range = space_.fields[*rationed_].range;
-    point[*rationed_] = is_costly_turn_ ? draw_.uniform(1, range.common) : 0;
+  if (costly_field_) {
+    const Range& range = space_.fields[*costly_field_].range;
+    point[*costly_field_] = is_costly_turn_ ? draw_.uniform(1, range.common) : 0;
   }
   std::vector<Value> held = aim.values;
   held.insert(held.end(), pins_.begin(), pins_.end());
@@ -273,7 +273,7 @@ Case Cases::random_case() {
 Case Cases::next() {
   std::optional<Case> c;
   for (; !c && !first_.empty(); first_.erase(first_.begin())) c = runner_.admit(first_[0]);
-  is_costly_turn_ = rationed_ && turn_++ % space_.fields[*rationed_].ration == 1;
+  is_costly_turn_ = costly_field_ && turn_++ % space_.fields[*costly_field_].costly_one_in == 1;
   std::deque<Aim>& aims = is_costly_turn_ ? costly_aims_ : aims_;
   for (; !c && !aims.empty(); aims.pop_front()) {
     const Aim& aim = aims.front();

@@ -11,7 +11,7 @@
 // Steps 2 and 4 are greedy. Each aims at the first value or pair that no case has had, builds a few
 // cases that should have it, and takes the one that has most else that is new. What a case has is
 // read back from it, so pins, and fields that get in each other's way, need no rules of their own.
-// The costly values of a rationed field go through these steps by themselves, on their own turns.
+// The costly values of a field go through these steps by themselves, on their own turns.
 #pragma once
 
 #include <rankcheck/harness/search/case_runner.h>
@@ -50,7 +50,7 @@ class Cases {
   void aim_at_sweeps();
   void aim_at_numbers(std::vector<Aim>& later);
 
-  void ration();
+  void set_costly_aims_apart();
   bool is_wanted(const Aim& aim) const;
 
   int64_t random_value(size_t field, int64_t world);
@@ -68,7 +68,7 @@ class Cases {
   std::vector<Ints> values_;  // by field, without those that are retired
   Pairs pairs_;
   std::deque<Aim> aims_;
-  std::optional<size_t> rationed_;
+  std::optional<size_t> costly_field_;
   std::deque<Aim> costly_aims_;
   int64_t turn_ = 0;
   bool is_costly_turn_ = false;

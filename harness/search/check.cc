@@ -1,18 +1,17 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/data/secrets.h>
-#include <rankcheck/harness/process/memory.h>
+#include <rankcheck/harness/process/limits.h>
 #include <rankcheck/harness/process/peer.h>
+#include <rankcheck/harness/search/case_runner.h>
 #include <rankcheck/harness/search/cases.h>
 #include <rankcheck/harness/search/cautions.h>
 #include <rankcheck/harness/search/check.h>
 #include <rankcheck/harness/search/counts.h>
 #include <rankcheck/harness/search/coverage.h>
-#include <rankcheck/harness/search/doubts.h>
-#include <rankcheck/harness/search/findings.h>
-#include <rankcheck/harness/search/infer.h>
 #include <rankcheck/harness/search/launched.h>
 #include <rankcheck/harness/search/pipeline.h>
 #include <rankcheck/harness/search/scripts.h>
+#include <rankcheck/harness/search/unpromised.h>
 #include <rankcheck/harness/search/verdict.h>
 #include <cmath>
 #include <random>
@@ -68,7 +67,7 @@ class Search {
         report_(report),
         counts_(runner.kind()),
         coverage_(runner),
-        doubts_(runner, options),
+        unpromised_(runner, options),
         nccl_(runner),
         triage_(runner, options, replaying),
         scripts_(runner),
@@ -121,7 +120,7 @@ class Search {
 
   void conclude() {
     std::ranges::copy(scripts_.warnings(), std::back_inserter(report_.warnings));
-    std::ranges::copy(doubts_.warnings(), std::back_inserter(report_.warnings));
+    std::ranges::copy(unpromised_.warnings(), std::back_inserter(report_.warnings));
     std::ranges::copy(nccl_.warnings(), std::back_inserter(report_.warnings));
     counts_.write_totals(report_);
     {
@@ -195,7 +194,7 @@ class Search {
     const auto misuse = std::ranges::find_if(result.outcomes, &Outcome::is_misuse);
     if (misuse != result.outcomes.end() && triage_.faults().empty())
       throw UsageError(misuse->message);
-    if (cases_ && doubts_.excuses_size(result, *cases_)) {
+    if (cases_ && unpromised_.excuses_size(result, *cases_)) {
       std::ranges::fill(result.outcomes, Outcome::skipped());
       return result;
     }
@@ -217,8 +216,8 @@ class Search {
       scripts_.add(result);
     }
     coverage_.add(result);
-    result =
-        doubts_.weigh(std::move(result), cases_ ? &*cases_ : nullptr, !triage_.faults().empty());
+    result = unpromised_.weigh(std::move(result), cases_ ? &*cases_ : nullptr,
+                               !triage_.faults().empty());
     timeouts_ += result.timed_out() ? 1 : 0;
     crashes_ += result.crashed() ? 1 : 0;
     try {
@@ -272,7 +271,7 @@ class Search {
   Report& report_;
   Counts counts_;
   Coverage coverage_;
-  Doubts doubts_;
+  UnpromisedUses unpromised_;
   NcclWarnings nccl_;
   Triage triage_;
   Scripts scripts_;

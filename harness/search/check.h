@@ -60,4 +60,9 @@ std::vector<Report> check_seeds(const Kind& kind, Ranks& ranks, const CheckOptio
 // Runs only `options.first`, as they are: nothing is generated or shrunk.
 Report replay(const Kind& kind, Ranks& ranks, const CheckOptions& options);
 
+// The counterexamples that earlier checks have saved.
+// A fixture does not say whose it is, so these are all of the kind's in `options.fixtures`,
+// smallest first. Throws UsageError for a file that is no fixture.
+std::vector<Json> saved_cases(const Kind& kind, const CheckOptions& options);
+
 }  // namespace rankcheck::harness

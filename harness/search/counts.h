@@ -3,6 +3,7 @@
 
 #include <rankcheck/harness/model/report.h>
 #include <rankcheck/harness/search/case_runner.h>
+#include <rankcheck/harness/search/triage.h>
 
 namespace rankcheck::harness {
 
@@ -35,5 +36,12 @@ class Counts {
   std::set<std::string> warnings_;
   std::set<std::string> unmodelled_;
 };
+
+// The last step of a search: from its counts and faults to what the report says of each
+// property.
+// Each counterexample is saved in `fixtures`, unless that is empty.
+void write_properties(const Counts& counts, const std::vector<Fault>& faults,
+                      const CaseRunner& runner, const std::filesystem::path& fixtures,
+                      Report& report);
 
 }  // namespace rankcheck::harness

@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/search/findings.h>
+#include <rankcheck/harness/search/counts.h>
 #include <rankcheck/harness/sim/rules.h>
 
 namespace rankcheck::harness {

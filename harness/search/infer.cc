@@ -1,4 +1,4 @@
-#include <rankcheck/harness/search/infer.h>
+#include <rankcheck/harness/search/case_runner.h>
 
 namespace rankcheck::harness {
 namespace {

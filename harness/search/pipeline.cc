@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/process/settings.h>
+#include <rankcheck/harness/process/limits.h>
 #include <rankcheck/harness/search/pipeline.h>
 
 #include <thread>

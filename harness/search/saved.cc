@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/search/saved.h>
+#include <rankcheck/harness/search/check.h>
 
 namespace rankcheck::harness {
 

@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/process/memory.h>
+#include <rankcheck/harness/process/limits.h>
 #include <rankcheck/harness/search/scripts.h>
 
 namespace rankcheck::harness {

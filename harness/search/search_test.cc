@@ -138,7 +138,7 @@ TEST(Coverage, SaysWhatAShortSearchLeftOut) {
   EXPECT_THAT(search(ranks).untried, ElementsAre(HasSubstr("bucket")));
 }
 
-TEST(Doubts, WhatNeedsADoubtfulLevelIsAWarningUnlessItIsPinned) {
+TEST(UnpromisedUses, WhatNeedsAnUnpromisedLevelIsAWarningUnlessItIsPinned) {
   FakeRanks ranks =
       wrong_where([](const Json& task, const Asked&) { return task["colour"] == "neon"; });
   const Report report = search(ranks);
@@ -149,7 +149,7 @@ TEST(Doubts, WhatNeedsADoubtfulLevelIsAWarningUnlessItIsPinned) {
   EXPECT_EQ(verdict_of(search(ranks, {.fixed = {{"colour", "neon"}}})), Verdict::kFail);
 }
 
-TEST(Doubts, ADoubtfulLevelHidesNoFault) {
+TEST(UnpromisedUses, AnUnpromisedLevelHidesNoFault) {
   FakeRanks ranks = wrong_where([](const Json& task, const Asked&) {
     return task["colour"] == "neon" || task["world"] == 7;
   });
@@ -157,7 +157,7 @@ TEST(Doubts, ADoubtfulLevelHidesNoFault) {
     EXPECT_EQ(verdict_of(search(ranks, {.cases = 10, .seed = seed})), Verdict::kFail);
 }
 
-TEST(Doubts, ASizeThatIsTooSlowOrIsRefusedIsAWarning) {
+TEST(UnpromisedUses, ASizeThatIsTooSlowOrIsRefusedIsAWarning) {
   for (const Ending ending : {Ending::kHung, Ending::kRaised}) {
     for (const bool deliberate : {true, false}) {
       FakeRanks ranks(

@@ -1,5 +1,5 @@
 #include <rankcheck/harness/process/peer.h>
-#include <rankcheck/harness/search/shrink.h>
+#include <rankcheck/harness/search/case_runner.h>
 
 namespace rankcheck::harness {
 namespace {

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
+#include <rankcheck/harness/search/case_runner.h>
 #include <rankcheck/harness/search/completes.h>
 #include <rankcheck/harness/search/launched.h>
-#include <rankcheck/harness/search/shrink.h>
 #include <rankcheck/harness/search/triage.h>
 
 namespace rankcheck::harness {

@@ -3,21 +3,12 @@
 #include <rankcheck/harness/ranks/local_ranks.h>
 #include <rankcheck/harness/report/render.h>
 #include <rankcheck/harness/search/check.h>
-#include <rankcheck/harness/search/saved.h>
 #include <rankcheck/harness/search/verdict.h>
-#include <rankcheck/native/drivers/loss.h>
-#include <rankcheck/native/drivers/sampler.h>
-#include <rankcheck/native/drivers/tensor.h>
-#include <rankcheck/native/drivers/test.h>
+#include <rankcheck/native/drivers/drivers.h>
 #include <rankcheck/native/rank/host.h>
 #include <rankcheck/properties/collective.h>
-#include <rankcheck/properties/collective/kind.h>
 #include <rankcheck/properties/gather.h>
-#include <rankcheck/properties/gather/kind.h>
-#include <rankcheck/properties/loss/kind.h>
-#include <rankcheck/properties/sampler/kind.h>
-#include <rankcheck/properties/stratified/kind.h>
-#include <rankcheck/properties/test/kind.h>
+#include <rankcheck/properties/registry.h>
 
 #include <ostream>
 

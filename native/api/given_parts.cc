@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/native/drivers/test.h>
+#include <rankcheck/native/drivers/drivers.h>
 #include <rankcheck/native/rank/tensors.h>
 
 namespace rankcheck {

@@ -2,7 +2,7 @@
 #include <ATen/ops/cat.h>
 #include <c10/core/GradMode.h>
 #include <fmt/format.h>
-#include <rankcheck/native/drivers/loss.h>
+#include <rankcheck/native/drivers/drivers.h>
 #include <rankcheck/native/rank/tensors.h>
 #include <rankcheck/native/rank/watch.h>
 #include <rankcheck/properties/shared/rounding.h>

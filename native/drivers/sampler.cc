@@ -1,4 +1,4 @@
-#include <rankcheck/native/drivers/sampler.h>
+#include <rankcheck/native/drivers/drivers.h>
 #include <rankcheck/properties/shared/samplers/driver.h>
 
 namespace rankcheck::native {

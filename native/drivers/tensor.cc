@@ -1,6 +1,6 @@
 #include <ATen/autocast_mode.h>
 #include <c10/core/InferenceMode.h>
-#include <rankcheck/native/drivers/tensor.h>
+#include <rankcheck/native/drivers/drivers.h>
 #include <rankcheck/native/rank/tensors.h>
 #include <torch/csrc/autograd/autograd.h>
 

@@ -3,7 +3,7 @@
 #include <ATen/ops/view_as_real.h>
 #include <c10/util/ScopeExit.h>
 #include <rankcheck/harness/containment/entry.h>
-#include <rankcheck/native/drivers/test.h>
+#include <rankcheck/native/drivers/drivers.h>
 #include <rankcheck/native/rank/tensors.h>
 #include <rankcheck/native/rank/watch.h>
 

@@ -4,7 +4,7 @@
 #include <fmt/ranges.h>
 #include <rankcheck/compat/gloo.h>
 #include <rankcheck/native/rank/host.h>
-#include <rankcheck/native/rank/sim_backend.h>
+#include <rankcheck/native/rank/sim_link.h>
 #include <rankcheck/native/rank/source_line.h>
 #include <torch/version.h>
 

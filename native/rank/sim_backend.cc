@@ -1,4 +1,4 @@
-#include <rankcheck/native/rank/sim_backend.h>
+#include <rankcheck/native/rank/sim_link.h>
 #include <rankcheck/native/rank/tensors.h>
 
 #include <torch/csrc/distributed/c10d/Backend.hpp>

@@ -4,7 +4,6 @@
 #include <ATen/core/Tensor.h>
 #include <rankcheck/harness/process/channel.h>
 #include <rankcheck/native/rank/subject.h>
-
 #include <map>
 
 namespace rankcheck::native {
@@ -65,5 +64,9 @@ class SimLink {
   Json findings_ = Json::object();
   bool abandoned_ = false;
 };
+
+// The c10d backend "sim", which hands each call to the hub.
+// `members` is empty for the group of all ranks. `link` must outlive the backend.
+BackendPtr make_sim_backend(SimLink& link, int rank, int size, const Ints& members);
 
 }  // namespace rankcheck::native

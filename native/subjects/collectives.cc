@@ -1,5 +1,5 @@
 #include <rankcheck/impl/collectives.h>
-#include <rankcheck/native/drivers/tensor.h>
+#include <rankcheck/native/drivers/drivers.h>
 #include <rankcheck/native/subjects/on_ranks.h>
 #include <rankcheck/native/subjects/subjects.h>
 #include <rankcheck/reference/array_collectives.h>

@@ -1,5 +1,4 @@
-#include <rankcheck/native/drivers/loss.h>
-#include <rankcheck/native/subjects/gather.h>
+#include <rankcheck/native/drivers/drivers.h>
 #include <rankcheck/native/subjects/on_ranks.h>
 #include <rankcheck/native/subjects/subjects.h>
 

@@ -1,6 +1,6 @@
 #include <rankcheck/impl/distributed_sampler.h>
 #include <rankcheck/impl/stratified_sampler.h>
-#include <rankcheck/native/drivers/sampler.h>
+#include <rankcheck/native/drivers/drivers.h>
 #include <rankcheck/native/subjects/subjects.h>
 #include <rankcheck/reference/samplers.h>
 

@@ -4,6 +4,7 @@
 
 #include <rankcheck/harness/model/contract.h>
 #include <rankcheck/native/rank/subject.h>
+#include <rankcheck/properties/tensor_function.h>
 
 namespace rankcheck::native {
 
@@ -48,5 +49,9 @@ std::string builtin_option(const Request& request, const std::string& name,
 
 // Throws UsageError for any --arg but these.
 void allow_arguments(const Request& request, const harness::Names& names);
+
+// Our gathers, for subjects that are built on one.
+// `subject` is "impl" or "reference", and `rule` a value of the contract key "gradient".
+RankFunction builtin_gather(const std::string& subject, const std::string& rule);
 
 }  // namespace rankcheck::native

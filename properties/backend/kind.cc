@@ -1,6 +1,5 @@
-#include <rankcheck/properties/backend/kind.h>
-#include <rankcheck/properties/backend/properties.h>
-#include <rankcheck/properties/backend/space.h>
+#include <rankcheck/properties/backend/parts.h>
+#include <rankcheck/properties/registry.h>
 
 namespace rankcheck::properties {
 namespace {

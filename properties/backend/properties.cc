@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/backend/case.h>
-#include <rankcheck/properties/backend/properties.h>
+#include <rankcheck/properties/backend/parts.h>
 #include <rankcheck/properties/shared/tensors/answer.h>
 #include <rankcheck/properties/shared/tensors/reduction.h>
 

@@ -1,4 +1,4 @@
-#include <rankcheck/properties/backend/space.h>
+#include <rankcheck/properties/backend/parts.h>
 #include <rankcheck/properties/shared/tensors/fields.h>
 #include <rankcheck/properties/shared/tensors/reduction.h>
 

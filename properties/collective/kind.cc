@@ -1,9 +1,6 @@
 #include <fmt/format.h>
-#include <rankcheck/properties/collective/kind.h>
-#include <rankcheck/properties/collective/program.h>
-#include <rankcheck/properties/collective/properties.h>
-#include <rankcheck/properties/collective/recorder.h>
-#include <rankcheck/properties/collective/space.h>
+#include <rankcheck/properties/collective/parts.h>
+#include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/shared/tensors/calls.h>
 #include <rankcheck/properties/shared/tensors/reduction.h>
 

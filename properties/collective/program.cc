@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/properties/collective/program.h>
+#include <rankcheck/properties/collective/parts.h>
 #include <rankcheck/properties/shared/tensors/view.h>
 
 namespace rankcheck::properties {

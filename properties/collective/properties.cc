@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/properties/collective/properties.h>
+#include <rankcheck/properties/collective/parts.h>
 #include <rankcheck/properties/shared/tensors/answer.h>
 #include <rankcheck/properties/shared/tensors/reduction.h>
 #include <rankcheck/reference/array_collectives.h>

@@ -1,5 +1,5 @@
 #include <rankcheck/properties/collective/case.h>
-#include <rankcheck/properties/collective/recorder.h>
+#include <rankcheck/properties/collective/parts.h>
 #include <rankcheck/properties/shared/tensors/results.h>
 
 namespace rankcheck::properties {

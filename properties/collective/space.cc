@@ -1,4 +1,4 @@
-#include <rankcheck/properties/collective/space.h>
+#include <rankcheck/properties/collective/parts.h>
 #include <rankcheck/properties/shared/tensors/fields.h>
 
 namespace rankcheck::properties {

@@ -1,7 +1,5 @@
-#include <rankcheck/properties/gather/kind.h>
-#include <rankcheck/properties/gather/properties.h>
-#include <rankcheck/properties/gather/recorder.h>
-#include <rankcheck/properties/gather/space.h>
+#include <rankcheck/properties/gather/parts.h>
+#include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/shared/rows.h>
 #include <rankcheck/properties/shared/tensors/calls.h>
 

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/properties/gather/case.h>
-#include <rankcheck/properties/gather/properties.h>
+#include <rankcheck/properties/gather/parts.h>
 #include <rankcheck/properties/shared/tensors/answer.h>
 #include <rankcheck/reference/array_gather.h>
 

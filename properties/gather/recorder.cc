@@ -1,5 +1,5 @@
 #include <rankcheck/properties/gather/case.h>
-#include <rankcheck/properties/gather/recorder.h>
+#include <rankcheck/properties/gather/parts.h>
 #include <rankcheck/properties/shared/tensors/results.h>
 #include <rankcheck/reference/array_gather.h>
 

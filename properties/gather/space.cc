@@ -1,4 +1,4 @@
-#include <rankcheck/properties/gather/space.h>
+#include <rankcheck/properties/gather/parts.h>
 #include <rankcheck/properties/shared/rows.h>
 #include <rankcheck/properties/shared/tensors/fields.h>
 

@@ -1,8 +1,7 @@
 #include <fmt/format.h>
-#include <rankcheck/properties/loader/kind.h>
-#include <rankcheck/properties/loader/properties.h>
-#include <rankcheck/properties/loader/space.h>
-#include <rankcheck/properties/shared/samplers/recorder.h>
+#include <rankcheck/properties/loader/parts.h>
+#include <rankcheck/properties/registry.h>
+#include <rankcheck/properties/shared/samplers/driver.h>
 
 namespace rankcheck::properties {
 namespace {

@@ -2,7 +2,7 @@
 // coin's toss, so a few equal values prove nothing.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/properties/loader/properties.h>
+#include <rankcheck/properties/loader/parts.h>
 
 #include <cmath>
 

@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/properties/loader/properties.h>
+#include <rankcheck/properties/loader/parts.h>
 
 namespace rankcheck::properties::loader {
 namespace {

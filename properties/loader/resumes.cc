@@ -1,6 +1,6 @@
 // The looser promises of a resume, which hold for all ranks together.
 #include <fmt/format.h>
-#include <rankcheck/properties/loader/properties.h>
+#include <rankcheck/properties/loader/parts.h>
 
 namespace rankcheck::properties::loader {
 namespace {

@@ -1,4 +1,4 @@
-#include <rankcheck/properties/loader/shards.h>
+#include <rankcheck/properties/loader/parts.h>
 
 #include <numeric>
 

@@ -1,5 +1,4 @@
-#include <rankcheck/properties/loader/shards.h>
-#include <rankcheck/properties/loader/space.h>
+#include <rankcheck/properties/loader/parts.h>
 #include <rankcheck/properties/shared/samplers/sharded_space.h>
 
 namespace rankcheck::properties::loader {
@@ -26,9 +25,9 @@ Field workers_field(const Scope& scope) {
       {.name = "num_workers",
        .meaning = "if the subject takes it, or is an IterableDataset",
        .range = {.values = {0, 2, 3, 1}, .common = 3, .high = 3, .limit = kMaxWorkers},
-       .ration = terms.is_stream   ? 9
-                 : terms.has_state ? 16
-                                   : 50,
+       .costly_one_in = terms.is_stream   ? 9
+                        : terms.has_state ? 16
+                                          : 50,
        .hint = ""},
       scope, 0);
 }
@@ -78,15 +77,15 @@ void tidy(Case& c, const Scope& scope) {
   c.persistent = c.persistent && c.num_workers > 0;
   const bool affords_workers = c.num_workers > 0 || scope.fixed.contains("resume_workers");
   if (c.resume_world == 0 || !affords_workers) c.resume_workers = 0;
-  const bool is_rationed = c.num_workers > 0 && scope.fixed.empty() && scope.takes("num_workers");
-  if (is_rationed && c.size > kMaxSizeWithWorkers)
+  const bool is_kept_small = c.num_workers > 0 && scope.fixed.empty() && scope.takes("num_workers");
+  if (is_kept_small && c.size > kMaxSizeWithWorkers)
     c.size = kMaxSizeWithWorkers / 2 + c.size % (kMaxSizeWithWorkers / 2);
   fit_shards(c, scope);
   const bool affords_long_run =
       c.num_workers == 0 && c.plan.world <= 3 && c.size <= 8 && sampler::may_starve(c);
   if (!affords_long_run && !scope.fixed.contains("run")) c.plan.epochs = 1;
   c.plan.fit_to(c.size);
-  if (is_rationed) c.plan.steps[1] = sampler::Step::kNone;
+  if (is_kept_small) c.plan.steps[1] = sampler::Step::kNone;
   if (c.num_workers > 0 && !scope.fixed.contains("run"))
     c.plan.epochs = std::min(c.plan.epochs, epochs_with_workers(c, scope.as<Terms>()));
 }

@@ -1,9 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/properties/loss/kind.h>
-#include <rankcheck/properties/loss/properties.h>
-#include <rankcheck/properties/loss/space.h>
-#include <rankcheck/properties/loss/study.h>
+#include <rankcheck/properties/loss/parts.h>
+#include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/shared/rows.h>
 
 namespace rankcheck::properties {

@@ -3,7 +3,7 @@
 #include <rankcheck/harness/data/arrays.h>
 #include <rankcheck/properties/loss/case.h>
 #include <rankcheck/properties/loss/comparison.h>
-#include <rankcheck/properties/loss/properties.h>
+#include <rankcheck/properties/loss/parts.h>
 
 #include <cmath>
 

@@ -1,5 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/properties/loss/space.h>
+#include <rankcheck/properties/loss/parts.h>
 #include <rankcheck/properties/shared/rows.h>
 
 #include <numeric>

@@ -1,6 +1,6 @@
 #include <rankcheck/properties/loss/case.h>
 #include <rankcheck/properties/loss/comparison.h>
-#include <rankcheck/properties/loss/study.h>
+#include <rankcheck/properties/loss/parts.h>
 
 namespace rankcheck::properties {
 namespace {

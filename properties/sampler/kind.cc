@@ -1,6 +1,5 @@
-#include <rankcheck/properties/sampler/kind.h>
+#include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/shared/samplers/driver.h>
-#include <rankcheck/properties/shared/samplers/recorder.h>
 #include <rankcheck/properties/shared/samplers/sharded_properties.h>
 #include <rankcheck/properties/shared/samplers/sharded_space.h>
 

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 #include <rankcheck/harness/ranks/fake_ranks.h>
 #include <rankcheck/harness/search/check.h>
-#include <rankcheck/properties/sampler/kind.h>
+#include <rankcheck/properties/registry.h>
 
 #include <numeric>
 

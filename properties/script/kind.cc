@@ -1,4 +1,4 @@
-#include <rankcheck/properties/script/kind.h>
+#include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/script/properties.h>
 #include <rankcheck/properties/script/record.h>
 #include <rankcheck/properties/script/space.h>

@@ -1,7 +1,7 @@
 // The table of properties.h.
 #include <fmt/format.h>
 #include <rankcheck/properties/shared/samplers/epochs.h>
-#include <rankcheck/properties/stratified/properties.h>
+#include <rankcheck/properties/stratified/parts.h>
 
 #include <map>
 

@@ -1,8 +1,6 @@
+#include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/shared/samplers/driver.h>
-#include <rankcheck/properties/shared/samplers/recorder.h>
-#include <rankcheck/properties/stratified/kind.h>
-#include <rankcheck/properties/stratified/properties.h>
-#include <rankcheck/properties/stratified/space.h>
+#include <rankcheck/properties/stratified/parts.h>
 
 namespace rankcheck::properties {
 namespace {

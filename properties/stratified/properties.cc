@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/shared/samplers/epochs.h>
-#include <rankcheck/properties/stratified/properties.h>
+#include <rankcheck/properties/stratified/parts.h>
 #include <rankcheck/reference/samplers.h>
 
 namespace rankcheck::properties::stratified {

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/shared/samplers/fields.h>
 #include <rankcheck/properties/stratified/labels.h>
-#include <rankcheck/properties/stratified/space.h>
+#include <rankcheck/properties/stratified/parts.h>
 
 namespace rankcheck::properties::stratified {
 namespace {

@@ -1,9 +1,7 @@
 #include <rankcheck/harness/search/completes.h>
+#include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/test/jobs.h>
-#include <rankcheck/properties/test/kind.h>
-#include <rankcheck/properties/test/listing.h>
-#include <rankcheck/properties/test/properties.h>
-#include <rankcheck/properties/test/space.h>
+#include <rankcheck/properties/test/parts.h>
 
 namespace rankcheck::properties {
 namespace {

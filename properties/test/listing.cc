@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/properties/test/listing.h>
+#include <rankcheck/properties/test/parts.h>
 
 namespace rankcheck::properties {
 namespace {

@@ -3,7 +3,7 @@
 #include <rankcheck/properties/shared/tensors/answer.h>
 #include <rankcheck/properties/test/difference.h>
 #include <rankcheck/properties/test/jobs.h>
-#include <rankcheck/properties/test/properties.h>
+#include <rankcheck/properties/test/parts.h>
 
 namespace rankcheck::properties {
 namespace {

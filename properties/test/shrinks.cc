@@ -1,4 +1,4 @@
-#include <rankcheck/properties/test/shrinks.h>
+#include <rankcheck/properties/test/parts.h>
 #include <rankcheck/reference/array_gather.h>
 
 #include <cmath>

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
-#include <rankcheck/properties/test/shrinks.h>
-#include <rankcheck/properties/test/space.h>
+#include <rankcheck/properties/test/parts.h>
 
 #include <cmath>
 

@@ -4,8 +4,8 @@
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/config/project.h>
 #include <rankcheck/tools/command/installation.h>
-#include <rankcheck/tools/command/labels_flags.h>
 #include <rankcheck/tools/command/reporter.h>
+#include <rankcheck/tools/command/request.h>
 #include <rankcheck/tools/command/subjects.h>
 
 namespace rankcheck::tools {

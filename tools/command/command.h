@@ -3,7 +3,6 @@
 
 #include <rankcheck/harness/data/error.h>
 #include <rankcheck/harness/ranks/spare_hosts.h>
-
 #include <map>
 #include <optional>
 
@@ -58,5 +57,9 @@ Command init_command();
 Command list_command();
 Command bench_command();
 Command serve_command();
+
+// The `rankcheck` command.
+// Returns the exit code.
+int run_command_line(harness::Names words, std::shared_ptr<harness::SpareHosts> spares = {});
 
 }  // namespace rankcheck::tools

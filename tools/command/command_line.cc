@@ -4,7 +4,6 @@
 #include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/process/peer.h>
 #include <rankcheck/tools/command/command.h>
-#include <rankcheck/tools/command/command_line.h>
 #include <rankcheck/tools/command/launched.h>
 #include <rankcheck/tools/command/subjects.h>
 

@@ -4,9 +4,7 @@
 #include <rankcheck/harness/data/file.h>
 #include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/model/recorder.h>
-#include <rankcheck/harness/recording/folder.h>
-#include <rankcheck/harness/recording/record.h>
-#include <rankcheck/harness/recording/verify.h>
+#include <rankcheck/harness/recording/recording.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/installation.h>
 #include <rankcheck/tools/command/reporter.h>

@@ -2,7 +2,7 @@
 #include <rankcheck/harness/data/file.h>
 #include <rankcheck/harness/process/helper.h>
 #include <rankcheck/tools/command/installation.h>
-#include <rankcheck/tools/command/labels_flags.h>
+#include <rankcheck/tools/command/request.h>
 
 namespace rankcheck::tools {
 

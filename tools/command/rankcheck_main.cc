@@ -1,4 +1,4 @@
-#include <rankcheck/tools/command/command_line.h>
+#include <rankcheck/tools/command/command.h>
 
 int main(int argc, char** argv) {
   return rankcheck::tools::run_command_line({argv + 1, argv + argc});

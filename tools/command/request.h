@@ -53,4 +53,10 @@ void adopt_settings(Request& request, const harness::Json& flags);
 // The command that runs a saved counterexample of this request again.
 std::string replay_line(const Request& request, const std::string& fixture);
 
+// --labels and --column, which pin the labels of a check to the user's own.
+std::vector<Flag> labels_flags();
+
+// `request` has its kind already. Throws UsageError.
+void pin_labels(const Invocation& invocation, Request& request);
+
 }  // namespace rankcheck::tools

@@ -9,10 +9,10 @@
 // python/rankcheck/_server.py is the other end, and the two may change together.
 #include <fcntl.h>
 #include <rankcheck/harness/report/render.h>
-#include <rankcheck/harness/search/saved.h>
+#include <rankcheck/harness/search/check.h>
 #include <rankcheck/harness/search/verdict.h>
 #include <rankcheck/properties/registry.h>
-#include <rankcheck/tools/command/command_line.h>
+#include <rankcheck/tools/command/command.h>
 #include <rankcheck/tools/command/subjects.h>
 #include <unistd.h>
 

@@ -2,6 +2,7 @@
 // languages are: the counterpart of rankcheck._worker.drivers.sampler.
 #pragma once
 
+#include <rankcheck/harness/model/recorder.h>
 #include <rankcheck/harness/model/subject.h>
 
 namespace rankcheck::properties {
@@ -41,5 +42,9 @@ harness::Json drive_sampler(const harness::Names& takes, const RunPass& run,
 // For a sampler of either kind in another language: docs/protocol.md.
 harness::ProgramDriver sampler_program(const harness::Json& common, const harness::Names& takes,
                                        const harness::Ask& ask);
+
+// The results of a sampler of either kind, as fixtures keep them.
+const harness::Recorder& sampler_recorder();
+const harness::Recorder& stratified_recorder();
 
 }  // namespace rankcheck::properties

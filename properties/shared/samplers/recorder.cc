@@ -1,5 +1,5 @@
+#include <rankcheck/properties/shared/samplers/driver.h>
 #include <rankcheck/properties/shared/samplers/epochs.h>
-#include <rankcheck/properties/shared/samplers/recorder.h>
 
 namespace rankcheck::properties {
 namespace {

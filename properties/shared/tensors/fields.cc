@@ -140,7 +140,7 @@ Field layout_field(const Scope& scope, bool is_upstream, int64_t most_dims) {
   return field;
 }
 
-Field layouts_field(const Scope& scope, bool is_doubtful) {
+Field layouts_field(const Scope& scope, bool is_unpromised) {
   return {.name = "layouts",
           .meaning = "whether the ranks' layouts differ",
           .levels = {{"alike"},
@@ -148,7 +148,7 @@ Field layouts_field(const Scope& scope, bool is_doubtful) {
                          .unless(scope, "layout", {"contiguous"},
                                  "it only ever meets contiguous tensors")
                          .moot_if(is_program(scope))
-                         .warns(is_doubtful, "when the ranks' layouts differ")},
+                         .warns(is_unpromised, "when the ranks' layouts differ")},
           .odds = 1};
 }
 
@@ -172,7 +172,7 @@ Field mode_field(const Scope& scope, const CallTerms& terms) {
   const auto plain = [&](GradMode mode) {
     return named(mode).unless(scope, "modes", {"grad"}, "it is only ever called as in training");
   };
-  const auto doubtful = [&](GradMode mode, const char* only, GradMode instead = kGrad) {
+  const auto unpromised = [&](GradMode mode, const char* only, GradMode instead = kGrad) {
     Level level = named(mode)
                       .unless(scope, "modes", {"plain", "grad"}, "it never meets that")
                       .warns(contract["modes"] != "all", only, static_cast<int64_t>(instead));
@@ -188,13 +188,13 @@ Field mode_field(const Scope& scope, const CallTerms& terms) {
               {grad_modes()[0]},
               plain(kNoGrad),
               plain(kUntracked).moot_if(!terms.tracks),
-              (terms.tracks ? plain(kSomeUntracked) : doubtful(kSomeUntracked, some))
+              (terms.tracks ? plain(kSomeUntracked) : unpromised(kSomeUntracked, some))
                   .moot_if(terms.is_local),
-              doubtful(kBackward, "when the input needs a gradient")
+              unpromised(kBackward, "when the input needs a gradient")
                   .moot_if(terms.is_local || contract["gradient"] != "unchecked"),
-              doubtful(kSomeUntrackedBackward, some, kSomeUntracked).moot_if(!terms.has_gradient),
-              doubtful(kInference, "under inference mode"),
-              doubtful(kAutocast, "under autocast")
+              unpromised(kSomeUntrackedBackward, some, kSomeUntracked).moot_if(!terms.has_gradient),
+              unpromised(kInference, "under inference mode"),
+              unpromised(kAutocast, "under autocast")
                   .moot_if(!contains(dtypes, "float32") && !contains(dtypes, "bfloat16"))}};
 }
 

@@ -27,7 +27,7 @@ harness::Field group_field(const harness::Scope& scope, bool takes_group);
 // `op` is the reduction, if there is one.
 harness::Field dtype_field(const harness::Scope& scope, const std::string& op);
 harness::Field layout_field(const harness::Scope& scope, bool is_upstream, int64_t most_dims);
-harness::Field layouts_field(const harness::Scope& scope, bool is_doubtful);
+harness::Field layouts_field(const harness::Scope& scope, bool is_unpromised);
 harness::Field values_field();
 harness::Field mode_field(const harness::Scope& scope, const CallTerms& terms);
 harness::Field seed_field();
@@ -146,9 +146,10 @@ void add_looks(harness::SpaceOf<Case>& space, const harness::Scope& scope, bool 
 
 // Whether the ranks' layouts differ. It must follow the layouts themselves.
 template <typename Case>
-void add_mixing(harness::SpaceOf<Case>& space, const harness::Scope& scope, bool is_doubtful) {
+void add_mixing(harness::SpaceOf<Case>& space, const harness::Scope& scope, bool is_unpromised) {
   space.add(
-      layouts_field(scope, is_doubtful), [](const Case& c) { return has_mixed_layouts(c.setting); },
+      layouts_field(scope, is_unpromised),
+      [](const Case& c) { return has_mixed_layouts(c.setting); },
       [](Case& c, int64_t level, harness::Draw& draw) {
         set_mixed_layouts(c.setting, level != 0, draw);
       });

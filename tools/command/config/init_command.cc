@@ -5,7 +5,7 @@
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/config/project.h>
 #include <rankcheck/tools/command/config/toml.h>
-#include <rankcheck/tools/command/labels_flags.h>
+#include <rankcheck/tools/command/request.h>
 #include <rankcheck/tools/command/subjects.h>
 
 namespace rankcheck::tools {

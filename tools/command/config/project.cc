@@ -1,10 +1,10 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/harness/data/text.h>
-#include <rankcheck/harness/search/saved.h>
+#include <rankcheck/harness/search/check.h>
 #include <rankcheck/tools/command/config/project.h>
-#include <rankcheck/tools/command/labels_flags.h>
 #include <rankcheck/tools/command/reporter.h>
+#include <rankcheck/tools/command/request.h>
 #include <rankcheck/tools/command/subjects.h>
 
 #include <sstream>

@@ -1,11 +1,11 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/harness/search/doubts.h>
-#include <rankcheck/harness/search/shrink.h>
+#include <rankcheck/harness/search/case_runner.h>
+#include <rankcheck/harness/search/unpromised.h>
 
 namespace rankcheck::harness {
 
-bool Doubts::excuses_size(const CaseResult& result, Cases& cases) {
+bool UnpromisedUses::excuses_size(const CaseResult& result, Cases& cases) {
   if (result.outcomes[0].state != Outcome::kBroken) return false;
   const Run& run = result.observation.back();
   const bool is_excused = result.timed_out() || run.out_of_memory ||
@@ -31,7 +31,7 @@ bool Doubts::excuses_size(const CaseResult& result, Cases& cases) {
 
 // A mismatch is a proof, and Gloo cannot show what NCCL refuses. For anything else, real processes
 // have the last word.
-bool Doubts::is_sims_own(const CaseResult& failing) {
+bool UnpromisedUses::is_sims_own(const CaseResult& failing) {
   if (failing.mode != Mode::kSim || options_.modes == Modes::kSim || failing.timed_out() ||
       failing.breakdown == Breakdown::kMismatch ||
       !failing.observation.back().nccl_refusal.empty() ||
@@ -42,16 +42,16 @@ bool Doubts::is_sims_own(const CaseResult& failing) {
               .failure();
 }
 
-CaseResult Doubts::weigh(CaseResult result, Cases* cases, bool has_failed) {
+CaseResult UnpromisedUses::weigh(CaseResult result, Cases* cases, bool has_failed) {
   const Space& space = runner_.space();
   const bool is_unknown =
       std::ranges::count(result.outcomes, Outcome::kUnknown, &Outcome::state) > 0;
   if (!result.failure() && !is_unknown) return result;
-  std::vector<Value> levels = space.doubtful(result.c.typed);
+  std::vector<Value> levels = space.unpromised(result.c.typed);
   if (levels.empty()) return result;
   // A level that the user has pinned is in no doubt.
-  const auto plainer = runner_.admit(space.write(space.without_doubtful(result.c.typed)));
-  if (!plainer || !space.doubtful(plainer->typed).empty()) return result;
+  const auto plainer = runner_.admit(space.write(space.without_unpromised(result.c.typed)));
+  if (!plainer || !space.unpromised(plainer->typed).empty()) return result;
 
   // The failure may have left the subject's state half changed, which could fail a sound subject
   // later. New processes for each of a faulty one's many failures would only cost time.
@@ -81,12 +81,12 @@ CaseResult Doubts::weigh(CaseResult result, Cases* cases, bool has_failed) {
   if (cases != nullptr && shrinks) {
     const CaseResult shrunk =
         shrink(runner_, smallest, {.timeout = options_.timeout, .apart = true});
-    const bool is_sure = space.doubtful(shrunk.c.typed).empty();
+    const bool is_sure = space.unpromised(shrunk.c.typed).empty();
     CaseResult again = shrunk.timed_out() ? shrunk : repeated(shrunk.c, !is_sure);
     if (again.failure() && is_sure) return again;
     if (again.failure()) smallest = std::move(again);
   }
-  levels = space.doubtful(smallest.c.typed);
+  levels = space.unpromised(smallest.c.typed);
 
   Names where;
   std::string hints;

@@ -9,16 +9,17 @@
 
 namespace rankcheck::harness {
 
-class Doubts {
+class UnpromisedUses {
  public:
-  Doubts(CaseRunner& runner, const CheckOptions& options) : runner_(runner), options_(options) {}
+  UnpromisedUses(CaseRunner& runner, const CheckOptions& options)
+      : runner_(runner), options_(options) {}
 
   // True if the case failed only for being so large: it ran out of time or memory, the subject
   // refused it in so many words, or it failed on one process too.
   bool excuses_size(const CaseResult& result, Cases& cases);
 
-  // The result that counts in place of this one: itself, unless it has a doubtful level and did not
-  // pass. `cases` may be null. `has_failed` is true if the search has found a fault already.
+  // The result that counts in place of this one: itself, unless it has an unpromised level and did
+  // not pass. `cases` may be null. `has_failed` is true if the search has found a fault already.
   CaseResult weigh(CaseResult result, Cases* cases, bool has_failed);
 
   const Names& warnings() const { return warnings_; }

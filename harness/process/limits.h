@@ -1,9 +1,10 @@
-// Internal. What it takes to stop a subject before it exhausts the machine's memory.
+// Internal. The memory that ranks take and may take, and the limits that the user sets in the
+// environment.
 #pragma once
 
 #include <sys/types.h>
-
 #include <cstdint>
+#include <optional>
 
 namespace rankcheck::harness {
 
@@ -23,5 +24,8 @@ int64_t memory_limit(int64_t world, int64_t groups = 1);
 
 // The same for a script's ranks, which may have nine tenths of what is free when this is called.
 int64_t script_memory_limit();
+
+// None if the variable is unset or empty. Throws UsageError unless it is a whole number from 1 up.
+std::optional<int64_t> number_from_environment(const char* name);
 
 }  // namespace rankcheck::harness
