@@ -107,7 +107,7 @@ def wrong_imports(path, text):
 
 
 def test_no_import_of_the_worker_runs_upward():
-    files = [file for file in WORKER.rglob("*.py") if not file.name.endswith("_test.py")]
+    files = [file for file in WORKER.rglob("*.py") if not file.name.endswith("test.py")]
     assert {file.name for file in files if file.parent == WORKER} == {"__init__.py", "start.py"}
     paths = {file.relative_to(WORKER): file.read_text() for file in files if file.parent != WORKER}
     assert len(paths) > 50

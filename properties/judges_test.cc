@@ -119,17 +119,15 @@ TEST_P(Judges, NeverThrowAndNeverPassWhatIsSpoilt) {
   const Kind& kind = kind_named(sound.kind);
   const Names worker = {RANKCHECK_TEST_PYTHON, "python/rankcheck/_worker/start.py", "host"};
   static const auto spares = std::make_shared<SpareHosts>();
-  LocalRanks ranks(
-      {std::string("properties/") + sound.subject,
-       [&] { become(worker); },
-       Json::object(),
-       {{"driver", kind.driver()}, {"path", "python"}, {"device", ""}, {"backend", ""}},
-       true},
-      30, spares);
+  LocalRanks ranks({std::string("properties/") + sound.subject,
+                    [&] { become(worker); },
+                    Json::object(),
+                    {{"driver", kind.driver}, {"path", "python"}, {"device", ""}, {"backend", ""}},
+                    true},
+                   30, spares);
   CaseRunner runner(kind, ranks,
-                    {.contract = Contract(kind.contract_keys(), sound.contract), .max_world = 4},
-                    30);
-  const Mode mode = kind.is_backend() ? Mode::kReal : Mode::kSim;
+                    {.contract = Contract(kind.contract_keys, sound.contract), .max_world = 4}, 30);
+  const Mode mode = kind.brings_backend ? Mode::kReal : Mode::kSim;
   infer_contract(runner, mode);
   Cases cases(runner, 1);
   Draw draw(1);
@@ -138,8 +136,8 @@ TEST_P(Judges, NeverThrowAndNeverPassWhatIsSpoilt) {
     const CaseResult sound_run = runner.run(cases.next(), mode);
     ASSERT_FALSE(sound_run.failure()) << to_text(sound_run.c.data);
     // A loss is held to its first job, and only a sampler's first job has all its passes.
-    const bool is_loss = kind.driver() == "loss";
-    const bool is_last = sound_run.jobs[0].hash_seeds.empty() || kind.runs_tests();
+    const bool is_loss = kind.driver == "loss";
+    const bool is_last = sound_run.jobs[0].hash_seeds.empty() || kind.naming == Kind::kTest;
     const size_t job = is_last ? sound_run.jobs.size() - 1 : 0;
     if ((is_loss && job == 0) || to_text(sound_run.c.data).size() > 2000) continue;
     for (int turn = 0; turn < kSpoilsOfACase; ++turn) {
@@ -172,10 +170,11 @@ INSTANTIATE_TEST_SUITE_P(Kinds, Judges, testing::Range<size_t>(0, kSound.size())
 
 TEST(JudgesTest, CoversEveryKind) {
   for (const Kind* kind : kinds()) {
-    if (kind->runs_scripts()) continue;  // Their events are spoilt in script/record_test.cc.
+    if (kind->naming == Kind::kScript)
+      continue;  // Their events are spoilt in script/history_test.cc.
     EXPECT_TRUE(std::ranges::any_of(kSound, [&](const Sound& each) {
-      return each.kind == kind->name();
-    })) << kind->name();
+      return each.kind == kind->name;
+    })) << kind->name;
   }
 }
 

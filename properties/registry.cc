@@ -23,8 +23,8 @@ const std::vector<const harness::Kind*>& kinds() {
 const harness::Kind& kind_named(std::string_view name) {
   harness::Names names;
   for (const harness::Kind* kind : kinds()) {
-    if (kind->name() == name) return *kind;
-    names.push_back(kind->name());
+    if (kind->name == name) return *kind;
+    names.push_back(kind->name);
   }
   throw harness::UsageError(harness::unknown("kind", name, names));
 }

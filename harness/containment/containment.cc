@@ -60,13 +60,14 @@ View Containment::loading_view(std::shared_ptr<Enclosure> enclosure) {
   return {this, std::move(enclosure), start_, RealChanges::kLoading, true};
 }
 
-View Containment::view_for_a_run(std::shared_ptr<Enclosure> enclosure) {
+View Containment::view_for_a_run(std::shared_ptr<Enclosure> enclosure, const Disk* from) {
   const std::scoped_lock lock(mutex);
-  return {this, std::move(enclosure), new_disk(), ++runs_, !is_undoing_};
+  return {this, std::move(enclosure), new_disk(from), ++runs_, !is_undoing_};
 }
 
-std::shared_ptr<Disk> Containment::new_disk() {
+std::shared_ptr<Disk> Containment::new_disk(const Disk* from) {
   const std::scoped_lock lock(mutex);
+  if (from != nullptr) return std::make_shared<Disk>(*from);
   auto disk = std::make_shared<Disk>(*start_, Disk::kSharesLargeFiles);
   if (is_undoing_) real_changes_.undo_in(*disk);
   return disk;

@@ -27,12 +27,13 @@ class Containment {
   // It resolves to this machine.
   std::string host_name(int64_t node);
 
-  // For the processes that load the subject, and for ranks between runs. What is written through it
+  // For the processes that load the subject. What is written through it
   // is there at the start of every run.
   View loading_view(std::shared_ptr<Enclosure> enclosure);
   // With a disk of its own.
-  View view_for_a_run(std::shared_ptr<Enclosure> enclosure);
-  std::shared_ptr<Disk> new_disk();
+  View view_for_a_run(std::shared_ptr<Enclosure> enclosure, const Disk* from = nullptr);
+  // A copy of one that a run has left, or else of the one on which the subject was loaded.
+  std::shared_ptr<Disk> new_disk(const Disk* from = nullptr);
 
   // After a run. Notes in it what was denied, if that may be why it broke down. False if the run is
   // void, since it has met another's leftovers or has lacked a copy; later views mend that.

@@ -34,6 +34,7 @@ class Packer {
   Packer& close_object() { return tag('0'); }
 
   ByteSpan written() const { return {out_.data(), size_}; }
+  void clear() { size_ = 0; }
 
  private:
   uint8_t* extend(size_t count);

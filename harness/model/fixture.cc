@@ -121,14 +121,14 @@ std::filesystem::path save_counterexample(const std::filesystem::path& folder, c
                                           const Scope& scope, const Json& data,
                                           const std::string& property, const std::string& promise) {
   const Json contract = scope.contract.to_json();
-  const std::string id = case_id(kind.name() + "-" + property, contract, data);
+  const std::string id = case_id(kind.name + "-" + property, contract, data);
   const std::filesystem::path path = folder / (id + ".json");
   const SavedCase saved{id, fmt::format("A break of {}: {}", property, promise),
                         declarations_from(contract), data};
-  write_file(path, format_fixture({kind.name(),
-                                   "counterexample",
-                                   scope.subject.value("versions", Json::object()),
-                                   {saved}}));
+  write_file(
+      path,
+      format_fixture(
+          {kind.name, "counterexample", scope.subject.value("versions", Json::object()), {saved}}));
   return path;
 }
 

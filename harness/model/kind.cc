@@ -5,25 +5,30 @@
 
 namespace rankcheck::harness {
 
-std::vector<PropertyInfo> all_properties(const Kind& kind) {
-  std::vector<PropertyInfo> properties = kind.properties();
+const Run* Trial::last(Role role) const {
+  for (size_t index = observation.size(); index > 0; --index) {
+    if (jobs[index - 1].role == role) return &observation[index - 1];
+  }
+  return nullptr;
+}
+
+Kind::Kind(KindInfo info) : KindInfo(std::move(info)) {
   properties.insert(
       properties.begin(),
       {kCompletes, "No rank raises, crashes or hangs, and the ranks' collectives match."});
-  return properties;
 }
 
 std::vector<Field> widest_fields(const Kind& kind) {
-  Scope scope{Contract(kind.contract_keys(), {})};
+  Scope scope{Contract(kind.contract_keys, {})};
   scope.terms = kind.terms(scope);
   return kind.space(scope).fields;
 }
 
 const Recorder& recorder_of(const Kind& kind) {
-  if (const Recorder* recorder = kind.recorder()) return *recorder;
+  if (kind.recorder != nullptr) return *kind.recorder;
   throw UsageError(fmt::format(
       "the kind {} has no golden fixtures or recordings; use `rankcheck check {} SUBJECT`",
-      kind.name(), kind.name()));
+      kind.name, kind.name));
 }
 
 }  // namespace rankcheck::harness

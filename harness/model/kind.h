@@ -24,6 +24,10 @@ struct Outcome {
   Json evidence;
   // With kUnknown: the subject uses rankcheck wrongly, and the check ends with this message.
   bool is_misuse = false;
+  // With kBroken, if a probe has shown it: which of the trial's runs that was, and the case that
+  // makes the same probe at once. That case is then the one to be shrunk and saved.
+  std::optional<size_t> run;
+  Json direct_case;
 
   static Outcome skipped(std::string reason = "") { return {kSkipped, std::move(reason)}; }
   static Outcome holds() { return {kHolds}; }
@@ -32,118 +36,129 @@ struct Outcome {
   }
 };
 
-// A case that every rank completed, with all that properties may look at.
+using Jobs = std::vector<Job>;
+
+// A case, the jobs that have been run for it, and what their ranks did.
 struct Trial {
   const Scope& scope;
   const Case& c;
-  const std::vector<Job>& jobs;
+  const Jobs& jobs;
   const Observation& observation;
+
+  // A study has no case. It comes before the search, and its jobs are probes.
+  bool is_study() const { return !c.typed.has_value(); }
+  // The latest run in this role; null if there is none.
+  const Run* last(Role role) const;
 };
 
 struct PropertyInfo {
   std::string name;
   std::string promise;
+  // The topics of Run::blind that it cannot be judged without.
+  Names needs;
 };
 
 class Recorder;
 
-using RunJob = std::function<Run(const Job&)>;
+// What is plain data about a kind.
+struct KindInfo {
+  std::string name;
+  std::string summary;
+  // The module of rankcheck._worker.drivers that binds and calls Python subjects of this kind.
+  std::string driver;
+  std::vector<ContractKey> contract_keys;
+  // A case's fault is reported under the first that it breaks, so causes come before their
+  // consequences. Kind's constructor puts `completes` before them.
+  std::vector<PropertyInfo> properties;
+  // Null if it has no golden fixtures and no recordings.
+  const Recorder* recorder = nullptr;
 
-class Kind {
+  // For the search.
+  bool has_study = false;
+  bool judges_breakdowns = false;    // its properties are judged where `completes` is broken too
+  bool completing_suffices = false;  // for a pass, since its subjects assert things themselves
+  bool has_slow_runs = false;        // so none is spent on a hint, and one time-out is the last
+  bool brings_backend = false;       // in its jobs, which so run on real processes only
+
+  // For the command, which must find the subject and start its hosts.
+  enum Naming { kCallable, kTest, kScript } naming = kCallable;
+  bool is_contained = false;
+  bool mixes_hash_seeds = false;  // so a second host loads beside the first
+  bool takes_labels = false;      // its cases have "labels", which --labels may pin
+  // The built-in subjects that are Python's to load, each with the module that it needs, if any.
+  std::map<std::string, std::string> python_subjects;
+  // Null if a program in another language cannot be of this kind.
+  MakeProgramDriver program_driver = nullptr;
+  // What every request to such a program says of the contract, if anything. Throws UsageError if no
+  // program can meet it.
+  Json (*program_terms)(const Contract&) = nullptr;
+};
+
+// What a kind adds to the report of a fault.
+struct Explanation {
+  Names hints;          // shown if it broke `completes`
+  std::string listing;  // the case's inputs as source code
+};
+
+// What a kind adds to the end of a report.
+struct Conclusion {
+  Names notes;
+  Names warnings;
+  Names untried;  // what another contract would have checked too
+};
+
+// Its functions stand in the order in which a check first calls them.
+class Kind : public KindInfo {
  public:
+  explicit Kind(KindInfo info);
   virtual ~Kind() = default;
 
-  virtual std::string name() const = 0;
-  virtual std::string summary() const = 0;
-  // The module of rankcheck._worker.drivers that binds and calls Python subjects of this kind.
-  virtual std::string driver() const = 0;
-  virtual std::vector<ContractKey> contract_keys() const = 0;
-  // Without `completes`, which the harness adds. A case's fault is reported under the first
-  // property that it breaks, so causes come before their consequences.
-  virtual std::vector<PropertyInfo> properties() const = 0;
-
+  // Settles conventions that the subject's signature decides, before anything runs, and refuses a
+  // contract that contradicts itself.
+  virtual void settle(Scope& /*scope*/) const {}
   // The contract as the kind's own struct, for Scope::terms.
   virtual std::any terms(const Scope& scope) const = 0;
   // It may refer to `scope`.
   virtual Space space(const Scope& scope) const = 0;
+  // Cases that tell whether the contract's present value of this key fits.
+  virtual std::vector<Json> deciding_cases(const Scope& /*scope*/, std::string_view /*key*/) const {
+    return {};
+  }
 
   // Checks a case that a user may have written, and fills in its defaults. Throws UsageError. Every
   // function below is given only cases that came through here.
   virtual Case read(const Json& data) const = 0;
   // Why the scope leaves this case out, beyond what its space says; empty if it does not.
   virtual std::string outside(const Case& /*c*/, const Scope& /*scope*/) const { return ""; }
-  // "2 ranks, rows [0, 1], float32".
-  virtual std::string describe(const Case& c) const = 0;
-  // The case's inputs as source code, for a kind whose users declare their own.
-  virtual std::string listing(const Case& /*c*/, const Scope& /*scope*/) const { return ""; }
 
-  virtual std::vector<Job> jobs(const Case& c, const Scope& scope) const = 0;
-  // Costlier jobs to run in place of those, if the trial cannot be judged by them alone.
-  virtual std::vector<Job> closer_look(const Trial& /*trial*/) const { return {}; }
-  // An outcome for each of properties().
+  // The jobs to run next, given what the trial's have shown. It is first asked with none, and the
+  // trial is over once it gives none.
+  virtual Jobs next_jobs(const Trial& trial) const = 0;
+  // An outcome for each property after `completes`.
   virtual std::vector<Outcome> judge(const Trial& trial) const = 0;
-
-  // True if subjects are whole scripts. `judge` then gets the trials that broke `completes` too.
-  virtual bool runs_scripts() const { return false; }
-  // True if subjects are users' own tests, which have their own settings.
-  virtual bool runs_tests() const { return false; }
   // Has the last word on the outcomes, of which `completes` is the first. Skipping that one lays
-  // the breakdown to another property; if none is broken, the subject has refused the case.
+  // the breakdown to another property. Skipping it with a message says that the subject has
+  // refused the case.
   virtual void reconsider(const Trial& /*trial*/, std::vector<Outcome>& /*outcomes*/) const {}
-  // Cases that would show a fault which this trial only hints at, each with a name for that fault.
-  virtual std::vector<std::pair<std::string, Json>> follow_ups(const Trial& /*trial*/) const {
-    return {};
-  }
-  // The cases that a search starts with, for a kind whose cases are too slow to be left to chance.
-  virtual std::vector<Json> first_cases(const Scope& /*scope*/, Draw& /*draw*/) const { return {}; }
+  // Keeps in the scope what later trials need to know of this one. It is given the study, and each
+  // case that the search counts. Throws UsageError for a subject of another sort than the kind's.
+  virtual void learn(const Trial& /*trial*/, const std::vector<Outcome>& /*outcomes*/,
+                     Scope& /*scope*/) const {}
 
-  // Settles conventions that the subject's signature decides, before any probe, and refuses a
-  // contract that contradicts itself.
-  virtual void settle(Scope& /*scope*/) const {}
-  // Cases that tell whether the contract's present value of this key fits.
-  virtual std::vector<Json> probes(const Scope& /*scope*/, std::string_view /*key*/) const {
-    return {};
-  }
-  // After the probes, adds to the subject's description what only running it can tell. Throws
-  // UsageError for a subject of another sort than the kind takes.
-  virtual void study(Scope& /*scope*/, const RunJob& /*run*/) const {}
-
-  // Lines for the end of the report.
-  virtual Names notes(const Scope& /*scope*/) const { return {}; }
-  virtual Names warnings(const Scope& /*scope*/) const { return {}; }
-  // What another contract would have checked too.
-  virtual Names untried(const Scope& /*scope*/) const { return {}; }
   // What the subject could not be put through, such as a level, by name. Each has its words for
   // the report.
   virtual Declarations skipped(const Trial& /*trial*/) const { return {}; }
-  // For a case that broke `completes`, beyond the hints of its traits.
-  virtual Names hints(const Trial& /*trial*/) const { return {}; }
   // Lines for the end of the report from one trial. Asked of the first case of a search that pins
   // fields, and of a replayed one.
   virtual Names remarks(const Trial& /*trial*/) const { return {}; }
+  // "2 ranks, rows [0, 1], float32".
+  virtual std::string describe(const Case& c) const = 0;
+  virtual Explanation explain(const Trial& /*failing*/) const { return {}; }
   // The case as it is saved: with any generated values written out.
   virtual Json spell_out(const Case& c, const Scope& /*scope*/) const { return c.data; }
-  // Null if the kind has no golden fixtures and no recordings.
-  virtual const Recorder* recorder() const { return nullptr; }
-  // How many cases to run when the user does not say.
-  virtual int64_t default_cases(const Scope& /*scope*/) const { return 1000; }
-  // True if its cases give some ranks a second hash seed, whose host then loads beside the first.
-  virtual bool mixes_hash_seeds() const { return false; }
-  // True if the subject is itself a backend: it then runs on real processes only.
-  virtual bool is_backend() const { return false; }
-  // True if a case has "labels", which --labels may pin.
-  virtual bool takes_labels() const { return false; }
-  // The built-in subjects that are Python's to load, each with the module that it needs, if any.
-  virtual std::map<std::string, std::string> python_subjects() const { return {}; }
-  // Null if a program in another language cannot be of this kind.
-  virtual MakeProgramDriver program_driver() const { return nullptr; }
-  // What every request to such a program says of the contract. Throws UsageError if no program can
-  // meet it.
-  virtual Json program_terms(const Contract& /*contract*/) const { return Json::object(); }
+  // Throws UsageError if the subject could run no case at all.
+  virtual Conclusion conclude(const Scope& /*scope*/) const { return {}; }
 };
-
-// `completes`, and then the kind's own.
-std::vector<PropertyInfo> all_properties(const Kind& kind);
 
 // The space under the default contract, for a subject that takes every argument. Only its fields'
 // names and values may be used.

@@ -12,15 +12,46 @@ namespace rankcheck::harness {
 // Whether ranks meet in the hub, or through a real backend such as Gloo.
 enum class Mode { kSim, kReal };
 
-// How the ranks of a script are started.
+// What a job is for, within its case.
+enum class Role {
+  kCase,
+  kOneProcess,  // what the ranks are compared with
+  kRestart,     // from what an earlier job saved
+  // It answers one question of the kind's, so `completes` does not look at how it ends.
+  kProbe,
+};
+
+// Something that is done to one rank on purpose. The worker has a module for each sort, which alone
+// reads the point. A rank may wait at its point: ranks/holds.h says when it goes on.
+struct Intervention {
+  std::string sort;
+  int64_t rank = 0;
+  Json point;
+};
+
+// The files as a run sees them (containment/disk.h).
+class Disk;
+using Disks = std::vector<std::shared_ptr<const Disk>>;
+
+// How to start ranks that run a whole program. They are new processes and make their own groups,
+// and their time-out counts only while none makes progress.
 struct Launch {
   int64_t nodes = 1;
-  bool shares_files = true;  // or else each node has a disk of its own
+  Names arguments;
+  // For each rank, an object of variables. One that is null is taken away.
+  std::vector<Json> environments;
+  std::optional<int64_t> max_steps;
+  std::vector<Intervention> interventions;
+  // What it starts from: one disk for all nodes, or one for each. Null stands for the user's files.
+  // The run works on copies.
+  Disks disks = {nullptr};
+  bool keeps_disks = false;  // as it leaves them, for a later job
   std::function<std::shared_ptr<Watcher>(Mode)> watch;
 };
 
-// One run on a group of ranks. A case is one job or a few.
+// One run on a group of ranks. A case is a sequence of jobs.
 struct Job {
+  Role role = Role::kCase;
   // What the driver does on each rank; there are as many as the world has ranks.
   std::vector<Json> tasks;
   // The hash seed of each rank's Python interpreter. Empty means 1 for all.
@@ -42,8 +73,7 @@ struct Job {
   bool apart = false;
   // How many times the usual time-out it gets, for a job that is large.
   int64_t patience = 1;
-  // For a script. Its ranks are new processes, which make their own groups, and its time-out counts
-  // only while none makes progress. Such a job runs even if the one before did not complete.
+  // Without one, the ranks are kept from job to job, and we make their group.
   std::optional<Launch> launch;
 };
 
@@ -55,7 +85,7 @@ struct CallRecord {
   bool met = false;   // false: the other ranks never made a matching call
 };
 
-// What is known only of a script's rank.
+// What is known only of a rank that was launched.
 struct Trail {
   Names stack;  // in the user's own files, from the outermost line
   int64_t steps = 0;
@@ -105,9 +135,14 @@ struct RunOptions {
   bool trace = false;   // record calls and source lines, which is slow
   bool poison = true;   // spoil the outputs of an async call until its wait
   int64_t at_once = 1;  // how many jobs may be running on this machine
-  // Told now and then how many steps a script has taken.
+  // Told now and then how many steps rank 0 has taken, if the job has a watcher.
   std::function<void(int64_t)> on_step;
+  // Told when the subject's description has changed, before the job is run again. It may throw.
+  std::function<void()> on_reload;
 };
+
+// The topic of Run::blind that every property needs.
+constexpr const char* kWholeRun = "run";
 
 struct Run {
   std::vector<RankRecord> ranks;
@@ -120,8 +155,15 @@ struct Run {
   // What containment had denied a run that then broke down, in sentences for the user.
   Names obstacles;
 
-  // For a script: what its ranks saw, and the most memory that one took.
+  // What our own code in the ranks could not see, by topic, each with the cause. The topics are
+  // those of the worker's table of patches.
+  std::map<std::string, std::string> blind;
+
+  // For a launch: what its ranks saw, the positions of the interventions that fired, the disks that
+  // it was to keep, and the most memory that one rank took.
   std::shared_ptr<Watcher> watcher;
+  std::set<size_t> fired;
+  Disks disks;
   int64_t peak_bytes = 0;
   // A rank reached its last allowed step, and the others were ended wherever they had got to.
   bool was_cut = false;
@@ -148,7 +190,7 @@ struct Run {
   }
 };
 
-// A run for each job, up to the first that did not complete.
+// A run for each job, up to the first that did not complete and was no probe.
 using Observation = std::vector<Run>;
 
 }  // namespace rankcheck::harness

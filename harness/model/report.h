@@ -63,7 +63,7 @@ struct Report {
   uint64_t seed = 0;
   Contract contract;
   bool replayed = false;
-  bool completing_suffices = false;  // for a script or a test, which asserts things by itself
+  bool completing_suffices = false;  // as for its kind
   Json versions = Json::object();
   int64_t cases = 0;  // each counted once, in whichever modes it ran
   int64_t sim_cases = 0;

@@ -11,15 +11,20 @@ constexpr int64_t kMaxWorld = 1024;
 
 struct Scope {
   Contract contract;
-  // The driver's description of the subject: the arguments that it "takes", those that stay at
-  // their "defaults", and the whole "numbers" in its source. Null stands for a subject that takes
-  // everything.
+  // The driver's description of the subject: its "name", the arguments that it "takes", those that
+  // stay at their "defaults", and the whole "numbers" in its source. Null stands for a subject that
+  // takes everything.
   Json subject;
   // The fields that --fix pins.
   Json fixed = Json::object();
   int64_t max_world = 8;
   // The contract as the kind's own struct.
   std::any terms;
+  // The user's words after "--", and the number after --steps.
+  Names argv;
+  std::optional<int64_t> max_steps;
+  // What the kind has learnt from the cases of this search, as its own struct.
+  std::any learnt;
 
   template <typename Terms>
   const Terms& as() const {

@@ -144,6 +144,10 @@ struct Space {
   std::function<void(std::any&)> tidy;
   // Shrinks that no field gives, such as one rank's rows by themselves. The boldest come first.
   std::function<std::vector<std::any>(const std::any&)> simpler;
+  // How many cases to run when the user does not say.
+  int64_t default_cases = 1000;
+  // If set, the cases that a search starts with: those that are too rare to be left to chance.
+  std::function<std::vector<Json>(Draw&)> first_cases;
 
   const Field* find(std::string_view name) const;
   const Level& level(Value value) const { return fields[value.field].levels[value.value]; }

@@ -1,6 +1,6 @@
-// Internal. Follows a script's run as it goes.
+// Internal. Follows a launched run as it goes.
 //
-// A script may take any number of steps, so what its ranks see cannot be kept for later. A watcher
+// A program may take any number of steps, so what its ranks see cannot be kept for later. A watcher
 // folds it into a record of bounded size. It is pure: it has no clock, and does nothing to the run.
 #pragma once
 

@@ -67,7 +67,7 @@ TEST(Messages, ThatBreakTheProtocolAreQuoted) {
   Packer deep;
   for (int depth = 0; depth < 100000; ++depth) deep.list(1);
   for (const std::string& sent :
-       {std::string("hello\n"), std::string("[1]\n"), encode_message(Json::array({1})),
+       {std::string("hello\n"), encode_message(Json::array({1})),
         encode_message(Packer().open_object().text("type")), encode_message(deep.integer(0)),
         encode_message(Packer().open_object().integer(1)),
         encode_message(Packer().list(1U << 30))}) {

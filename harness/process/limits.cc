@@ -65,7 +65,7 @@ int64_t memory_limit(int64_t world, int64_t groups) {
   return std::min((2048 + 256 * world) << 20, total_memory() / 2 / groups);
 }
 
-int64_t script_memory_limit() {
+int64_t launch_memory_limit() {
   if (number_from_environment(kVariable)) return memory_limit(1);
   return std::min(bytes_under("MemAvailable:", "/proc/meminfo"), total_memory()) / 10 * 9;
 }

@@ -22,8 +22,9 @@ int64_t private_bytes(pid_t pid);
 // RANKCHECK_MEMORY_MIB overrides it, and a UsageError is thrown if that is no number.
 int64_t memory_limit(int64_t world, int64_t groups = 1);
 
-// The same for a script's ranks, which may have nine tenths of what is free when this is called.
-int64_t script_memory_limit();
+// The same for the ranks of a whole program, which may have nine tenths of what is free when this
+// is called.
+int64_t launch_memory_limit();
 
 // None if the variable is unset or empty. Throws UsageError unless it is a whole number from 1 up.
 std::optional<int64_t> number_from_environment(const char* name);

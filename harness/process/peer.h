@@ -4,6 +4,7 @@
 #include <rankcheck/harness/process/channel.h>
 
 #include <chrono>
+#include <csignal>
 
 namespace rankcheck::harness {
 
@@ -17,6 +18,9 @@ inline Clock::time_point after(double seconds) {
 inline double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
+
+// A rank writes its stack when it gets this. Training scripts use SIGUSR1 themselves.
+inline int stack_signal() { return SIGRTMIN + 7; }
 
 // Thrown by any wait once interrupt() has been called.
 struct Interrupted {};

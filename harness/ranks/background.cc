@@ -21,9 +21,9 @@ void Background::work() {
   for (size_t index = next_++; index < queues_.size() && !is_called_off_; index = next_++) {
     const auto& [pool, jobs, runs] = queues_[index];
     pool->announce(jobs, options_);
-    for (size_t at = 0; at < jobs.size() && !is_called_off_ && pool->usable(); ++at) {
-      Run run = pool->run(*jobs[at], options_);
-      if (!pool->needs().is_null()) break;
+    for (size_t at = 0; at < jobs.size() && !is_called_off_ && pool->usable; ++at) {
+      Run run = run_job(*pool, *jobs[at], options_);
+      if (!pool->needs.is_null()) break;
       if (run.any(Ending::kHung) || run.any(Ending::kCrashed)) is_called_off_ = true;
       *runs[at] = std::move(run);
     }

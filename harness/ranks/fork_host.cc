@@ -18,7 +18,7 @@ pid_t fork_rank(const Loaded& loaded, const Json& join, const std::vector<Descri
   ::setpgid(0, 0);
   adopt_descriptors(ends.at(0).get(), ends.at(1).get(), ends.at(2).get());
   // The harness asks a rank that hangs for its stack, and not every rank can print one.
-  std::signal(SIGUSR1, SIG_IGN);
+  std::signal(stack_signal(), SIG_IGN);
   Channel harness{Descriptor(kChannelFd), Descriptor(kAnswersFd)};
   loaded.serve_rank(join, harness);
   ::_exit(0);

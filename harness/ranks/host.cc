@@ -2,10 +2,6 @@
 #include <rankcheck/harness/process/helper.h>
 #include <rankcheck/harness/ranks/host.h>
 
-#include <sys/wait.h>
-
-#include <csignal>
-
 namespace rankcheck::harness {
 namespace {
 
@@ -19,7 +15,9 @@ Json thread_counts_of_a_rank() {
   Json variables;
   for (const char* name : kThreadCounts) {
     const char* value = std::getenv(name);
-    variables[name] = value != nullptr ? Json(value) : name == kThreadCounts[0] ? Json("1") : Json();
+    variables[name] = value != nullptr           ? Json(value)
+                      : name == kThreadCounts[0] ? Json("1")
+                                                 : Json();
   }
   return variables;
 }
@@ -97,6 +95,8 @@ const Json& Host::description() {
   if (!event->message) throw refuse("its process ended" + last_words(process_->peer.output()));
   const Json& reply = *event->message;
   if (reply["type"] == "broken") throw ProtocolError(reply.value("message", ""));
+  if (reply["type"] == "blind")
+    throw HarnessError("of a fault in rankcheck itself: " + reply.value("message", ""));
   if (reply["type"] != "loaded") throw refuse(reply.value("message", to_text(reply)));
   if (tracer_) containment_->remember_denials(tracer_->enclosure());
   description_ = reply.at("description");
@@ -138,31 +138,15 @@ void Host::adapt(const Json& load) {
   description_.update(ask({{"type", "adapt"}, {"load", load}}).at("description"));
 }
 
-std::string Host::reap(pid_t pid) {
-  const int status = ask({{"type", "reap"}, {"pid", pid}}).at("status");
-  if (WIFEXITED(status)) return fmt::format("exit({})", WEXITSTATUS(status));
-  for (const auto& [signal, name] : {std::pair{SIGABRT, "SIGABRT"},
-                                     {SIGSEGV, "SIGSEGV"},
-                                     {SIGBUS, "SIGBUS"},
-                                     {SIGFPE, "SIGFPE"},
-                                     {SIGILL, "SIGILL"},
-                                     {SIGKILL, "SIGKILL"},
-                                     {SIGTERM, "SIGTERM"}}) {
-    if (signal == WTERMSIG(status)) return name;
-  }
-  return fmt::format("signal {}", WTERMSIG(status));
-}
+int Host::reap(pid_t pid) { return ask({{"type", "reap"}, {"pid", pid}}).at("status"); }
 
 void Host::dismiss(pid_t pid) {
   process_->peer.channel().send({{"type", "dismiss"}, {"pid", pid}});
 }
 
-std::string Host::locate(const std::string& output) {
-  return ask({{"type", "locate"}, {"output", output}}).value("where", "");
-}
-
-Names Host::stack_in(const std::string& output) {
-  return ask({{"type", "locate"}, {"output", output}}).value("stack", Names());
+Location Host::locate(const std::string& stack) {
+  const Json found = ask({{"type", "locate"}, {"output", stack}});
+  return {found.at("where"), found.value("stack", Names())};
 }
 
 }  // namespace rankcheck::harness

@@ -14,6 +14,12 @@ struct RankProcess {
   pid_t pid;
 };
 
+// Where a rank is in the user's code.
+struct Location {
+  std::string where;
+  Names stack;  // all of the user's own lines, from the outermost
+};
+
 class Host {
  public:
   // Returns at once, so that several hosts can load side by side. With `spares`, a Python host
@@ -26,7 +32,7 @@ class Host {
   ~Host();
 
   // What the subject takes, and the "versions" it runs on. Waits for the subject to load, and
-  // throws UsageError if it cannot be loaded or bound.
+  // throws UsageError if it cannot be loaded or bound, or HarnessError if that is our own fault.
   const Json& description();
 
   // `join` tells the new rank its place: "rank", "world", "backend" and "store". A contained
@@ -40,18 +46,16 @@ class Host {
   // Imports a module, so that the ranks forked from now on have it.
   void preload(const std::string& module);
 
-  // Changes part of the "load" request, for a host that has not imported its subject.
+  // Changes part of the "load" request, for a host whose description says that it "adapts".
   void adapt(const Json& load);
 
-  // Kills a rank with its process group, and returns how it ended, as in "SIGSEGV" or "exit(3)".
-  std::string reap(pid_t pid);
-  // The same, without waiting to hear how.
+  // Kills a rank with its process group, and returns its status as waitpid gives it.
+  int reap(pid_t pid);
+  // The same, without waiting to hear how it ended.
   void dismiss(pid_t pid);
 
-  // The subject's own source line in a stack that a rank printed; empty if there is none.
-  std::string locate(const std::string& output);
-  // All of the user's own lines in such a stack, from the outermost.
-  Names stack_in(const std::string& output);
+  // From a stack that a rank has written. It is empty if that has no line of the subject's.
+  Location locate(const std::string& stack);
 
   const std::filesystem::path& scratch() const { return process_->keeper.scratch(); }
 

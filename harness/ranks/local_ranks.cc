@@ -1,5 +1,4 @@
 #include <rankcheck/harness/ranks/local_ranks.h>
-#include <rankcheck/harness/ranks/script_run.h>
 
 #include <ranges>
 #include <thread>
@@ -45,74 +44,75 @@ LocalRanks::Sort::Sort(const Job& job, Mode mode, const RunOptions& options)
       hash_seeds(job.hash_seeds.empty() ? Ints(job.tasks.size(), 1) : job.hash_seeds),
       apart(job.apart || options.apart) {}
 
-std::unique_ptr<Pool> LocalRanks::make_pool(const Sort& sort) {
+std::unique_ptr<Pool> LocalRanks::make_pool(const Sort& sort, const std::optional<Launch>& launch) {
   size_t idle = 0;
   pools_.remove_if([&](const Kept& kept) { return (idle += kept.pool->size()) > kMaxIdleRanks; });
+  if (sort.hash_seeds.size() > hosts_.size()) start_hosts(subject_.hash_seeds.size());
   std::vector<Host*> hosts;
   for (const int64_t seed : sort.hash_seeds) hosts.push_back(&host(seed));
   const std::filesystem::path folder = containment_
                                            ? std::filesystem::path(containment_->shared_folder())
                                            : hosts_.begin()->second->scratch();
   try {
-    return std::make_unique<Pool>(hosts, sort.backend, folder);
+    return std::make_unique<Pool>(hosts, sort.backend, folder, launch);
   } catch (const HarnessError&) {
     pools_.clear();  // They may hold what was lacking.
-    return std::make_unique<Pool>(hosts, sort.backend, folder);
+    return std::make_unique<Pool>(hosts, sort.backend, folder, launch);
   }
 }
 
-void LocalRanks::bring_to_front(const Sort& sort, int64_t copy) {
+// One that was kept, if there is one.
+LocalRanks::Kept LocalRanks::take_pool(const Sort& sort, int64_t copy,
+                                       const std::optional<Launch>& launch) {
   const auto found = std::ranges::find_if(
-      pools_, [&](const Kept& kept) { return kept.sort == sort && kept.copy == copy; });
-  if (found != pools_.end()) return pools_.splice(pools_.begin(), pools_, found);
+      pools_, [&](const Kept& kept) { return !launch && kept.sort == sort && kept.copy == copy; });
+  Kept taken{sort, copy};
+  if (found != pools_.end()) {
+    taken.pool = std::move(found->pool);
+    pools_.erase(found);
+    return taken;
+  }
   const auto before = Clock::now();
-  pools_.push_front({sort, copy, make_pool(sort)});
+  taken.pool = make_pool(sort, launch);
   starting_seconds_ += seconds_since(before);
+  return taken;
 }
 
-Run LocalRanks::launch(const Job& job, Mode mode, const RunOptions& options) {
-  if (job.hash_seeds.size() > hosts_.size()) start_hosts(subject_.hash_seeds.size());
-  std::vector<Host*> hosts;
-  for (const int64_t seed : job.hash_seeds) hosts.push_back(&host(seed));
-  while (true) {
-    Json needs;
-    Run run = run_script(hosts, job, mode, options, needs);
-    if (needs.is_null()) return run;
-    if (!needs.contains("load")) continue;
-    subject_.load.update(needs["load"]);
-    for (const auto& [seed, each] : hosts_) each->adapt(subject_.load);
-  }
-}
-
-Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
-  wait();
-  if (job.launch) return launch(job, mode, options);
-  const Sort sort(job, mode, options);
-  if (options.fresh) pools_.remove_if([&](const Kept& kept) { return kept.sort == sort; });
-  bring_to_front(sort, 0);
-  Run run;
-  try {
-    run = pools_.front().pool->run(job, options);
-  } catch (...) {
-    pools_.pop_front();
-    throw;
-  }
-  const Json needs = pools_.front().pool->needs();
-  if (!pools_.front().pool->usable()) pools_.pop_front();
-  if (needs.is_null()) return run;
+void LocalRanks::provide(const Json& needs, const Sort& sort) {
   const auto before = Clock::now();
   if (needs.contains("load")) {
     pools_.clear();
-    hosts_.clear();
     subject_.load.update(needs["load"]);
-    start_hosts(subject_.hash_seeds.size());
-    description();
+    if (description().contains("adapts")) {
+      for (const auto& [seed, each] : hosts_) each->adapt(subject_.load);
+    } else {
+      hosts_.clear();
+      start_hosts(subject_.hash_seeds.size());
+      description();
+    }
   } else if (needs.contains("module")) {
     for (const int64_t seed : std::set(sort.hash_seeds.begin(), sort.hash_seeds.end()))
       host(seed).preload(needs.at("module"));
   }
   starting_seconds_ += seconds_since(before);
-  return this->run(job, mode, options);
+}
+
+Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
+  wait();
+  const Sort sort(job, mode, options);
+  if (options.fresh) pools_.remove_if([&](const Kept& kept) { return kept.sort == sort; });
+  while (true) {
+    Kept kept = take_pool(sort, 0, job.launch);
+    Run run = run_job(*kept.pool, job, options);
+    const Json needs = kept.pool->needs;
+    if (needs.is_null()) {
+      if (kept.pool->usable) pools_.push_front(std::move(kept));
+      return run;
+    }
+    kept.pool.reset();
+    provide(needs, sort);
+    if (needs.contains("load") && options.on_reload) options.on_reload();
+  }
 }
 
 void LocalRanks::start(const std::vector<Ahead>& jobs, const RunOptions& options) {
@@ -124,8 +124,7 @@ void LocalRanks::start(const std::vector<Ahead>& jobs, const RunOptions& options
         busy_, [&](const Kept& kept) { return kept.sort == sort && kept.copy == each.copy; });
     const auto index = std::distance(busy_.begin(), found);
     if (found == busy_.end()) {
-      bring_to_front(sort, each.copy);
-      busy_.splice(busy_.end(), pools_, pools_.begin());
+      busy_.push_back(take_pool(sort, each.copy));
       queues.push_back({busy_.back().pool.get()});
     }
     queues[index].jobs.push_back(each.job);
@@ -143,7 +142,7 @@ void LocalRanks::wait() {
     throw;
   }
   background_.reset();
-  busy_.remove_if([](const Kept& kept) { return !kept.pool->is_free(); });
+  busy_.remove_if([](const Kept& kept) { return !kept.pool->usable || kept.pool->announced > 0; });
   pools_.splice(pools_.begin(), busy_);
 }
 

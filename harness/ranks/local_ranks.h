@@ -46,9 +46,9 @@ class LocalRanks : public Ranks {
     std::unique_ptr<Pool> pool;
   };
 
-  Run launch(const Job& job, Mode mode, const RunOptions& options);
-  std::unique_ptr<Pool> make_pool(const Sort& sort);
-  void bring_to_front(const Sort& sort, int64_t copy);
+  Kept take_pool(const Sort& sort, int64_t copy, const std::optional<Launch>& launch = {});
+  std::unique_ptr<Pool> make_pool(const Sort& sort, const std::optional<Launch>& launch);
+  void provide(const Json& needs, const Sort& sort);
 
   Subject subject_;
   double load_timeout_;

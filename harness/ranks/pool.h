@@ -14,60 +14,79 @@ struct Share {
   std::function<bool()> is_called_off = [] { return false; };
 };
 
-class Hub;
-
 class Pool {
  public:
   // Rank r is a fork of hosts[r]. `backend` is "sim", "none", or a real one such as "gloo". The
-  // ranks share `folder` with each other, and with those of the subject's other pools.
-  Pool(std::vector<Host*> hosts, const std::string& backend, const std::filesystem::path& folder,
-       Share share = {});
+  // ranks share `scratch` with each other, and with those of the subject's other pools. With a
+  // `launch` they serve that one job, and their hosts must be contained.
+  Pool(std::vector<Host*> hosts, const std::string& backend, const std::filesystem::path& scratch,
+       const std::optional<Launch>& launch = {}, Share share = {});
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
   ~Pool();
 
-  Run run(const Job& job, const RunOptions& options);
-  // Gives the ranks the tasks of the next runs at once, so that each goes on to the next without
-  // waiting for the others or for us. run() must follow for each, with the same options.
+  size_t size() const { return hosts_.size(); }
+  bool is_simulated() const { return is_simulated_; }
+  bool is_called_off() const { return share_.is_called_off(); }
+  Peer& peer(size_t rank) { return ranks_[rank].peer; }
+  pid_t pid(size_t rank) const { return ranks_[rank].pid; }
+  const Host& host(size_t rank) const { return *hosts_[rank]; }
+  // It goes when the pool does.
+  const std::filesystem::path& folder() const { return folder_; }
+  // Null if the hosts are not contained.
+  const Enclosure* enclosure() const { return enclosure_.get(); }
+  // Those of a launch.
+  const Disks& disks() const { return disks_; }
+
+  // Gives a rank its task of each of these jobs, which it does one after another.
+  void hand_out(std::span<const Job* const> jobs, const RunOptions& options, size_t rank);
+  // The same for all ranks, so that each goes on to its next task without waiting for the others or
+  // for us. run_job must follow for each job, with the same options.
   void announce(std::span<const Job* const> jobs, const RunOptions& options);
 
+  // What a rank has grown by since it started, at the most and now.
+  int64_t peak_growth(size_t rank) const;
+  int64_t growth(size_t rank) const;
+
+  // Ends a rank, or learns how it has ended by itself. True if it exited with status 0.
+  bool reap(size_t rank, RankRecord& record);
+  // Asks these ranks where they are. One that has crashed has said so already.
+  std::vector<Location> locate(const std::vector<size_t>& ranks);
+  // The line of the first of a rank's forks that is in the subject's code; empty if none is.
+  std::string locate_in_forks(size_t rank);
+
+  // After a run of contained ranks: notes what they were denied, and whether the run is void.
+  void review(Run& run);
+
   // False once a run has left the processes unfit for another.
-  bool usable() const { return usable_; }
-  // Whether it could take a job that was not announced.
-  bool is_free() const { return usable_ && announced_ == 0; }
+  bool usable = true;
+  size_t announced = 0;  // jobs that have not been run yet
   // If not null, the last run was cut short, since the hosts must first do something for all ranks:
   // import a slow "module", or "load" the subject again with a pretended device or backend. If it
   // has neither key, the run was void, and needs only new processes.
-  const Json& needs() const { return needs_; }
-  size_t size() const { return hosts_.size(); }
+  Json needs;
 
  private:
-  using Peers = std::vector<Peer*>;
-  class Turns;
-
+  std::vector<Seat> seat(const std::optional<Launch>& launch, std::vector<Json>& joins);
   void await_ready();
-  bool listen(Peers& running, Turns& turns, Run& run, Hub* hub, Clock::time_point deadline);
-  void review(Run& run);
-  void record_crash(size_t rank, Run& run, const std::string& error = "");
-  bool stop_memory_hog(Run& run);
-  void locate_hangs(Peers running, Run& run);
-  std::string locate_in_workers(size_t rank);
-  void abandon(Run& run);
+  std::filesystem::path stack_file(size_t rank) const;
+  std::string stack_text(size_t rank);
   void stop();
 
   std::vector<Host*> hosts_;
   Share share_;
-  std::shared_ptr<Enclosure> enclosure_;  // if the hosts are contained
+  bool is_simulated_;
+  std::filesystem::path folder_;
+  std::shared_ptr<Enclosure> enclosure_;
+  Disks disks_;
   int64_t runs_ = 0;
-  Clock::time_point deadline_;  // of the present run
   std::vector<RankProcess> ranks_;
   std::vector<int64_t> bytes_at_start_;
-  std::filesystem::path store_;
-  int64_t at_once_ = 1;
-  size_t announced_ = 0;  // and not yet run
-  bool simulated_;
-  bool usable_ = true;
-  Json needs_;
 };
+
+// The loop that runs every job, in run_job.cc: it hears the ranks, lets the hub answer them, and
+// asks a watchdog whether to go on. Afterwards the pool says whether it is still `usable`, and
+// whether it `needs` something first, in which case the run says nothing.
+Run run_job(Pool& pool, const Job& job, const RunOptions& options);
 
 }  // namespace rankcheck::harness

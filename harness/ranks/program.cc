@@ -35,7 +35,7 @@ class Program {
     if (pid_ == 0) {
       adopt_descriptors(theirs.get(), STDERR_FILENO);
       // The harness asks a rank that hangs for its stack.
-      std::signal(SIGUSR1, SIG_IGN);
+      std::signal(stack_signal(), SIG_IGN);
       ::execl("/bin/sh", "sh", "-c", command.c_str(), nullptr);
       ::_exit(127);
     }

@@ -24,7 +24,7 @@ std::set<fs::path> files_in(const fs::path& path) {
 }
 
 void read_case(const Kind& kind, const std::string& origin, SavedCase& saved) {
-  const Contract contract(kind.contract_keys(), saved.contract);
+  const Contract contract(kind.contract_keys, saved.contract);
   for (auto& [key, value] : saved.contract) value = contract[key];
   if (origin == "golden" && !saved.refused.empty()) {
     recorder_of(kind).refusal_job(saved.data);
@@ -43,7 +43,7 @@ std::vector<Fixture> read_fixtures(const fs::path& path, const Kind& kind, const
     std::string place;
     try {
       require_choice("kind", fixture.kind, all_kinds);
-      if (fixture.kind != kind.name()) continue;
+      if (fixture.kind != kind.name) continue;
       for (size_t index = 0; index < fixture.cases.size(); ++index) {
         place = fmt::format("cases[{}] ({}): ", index, excerpt(fixture.cases[index].id, 60));
         read_case(kind, fixture.origin, fixture.cases[index]);
@@ -55,7 +55,7 @@ std::vector<Fixture> read_fixtures(const fs::path& path, const Kind& kind, const
     fixtures.push_back(std::move(fixture));
   }
   if (fixtures.empty()) {
-    throw UsageError(fmt::format("{} holds no fixture of the kind {}", path.string(), kind.name()));
+    throw UsageError(fmt::format("{} holds no fixture of the kind {}", path.string(), kind.name));
   }
   return fixtures;
 }

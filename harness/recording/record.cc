@@ -19,7 +19,7 @@ Recording take_recording(const Kind& kind, Ranks& ranks, const CheckOptions& opt
   const Recorder& recorder = recorder_of(kind);
   CaseRunner runner(
       kind, ranks,
-      {Contract(kind.contract_keys(), options.contract), {}, options.fixed, options.max_world},
+      {Contract(kind.contract_keys, options.contract), {}, options.fixed, options.max_world},
       options.timeout);
   const Mode first = options.modes == Modes::kReal ? Mode::kReal : Mode::kSim;
   infer_contract(runner, first);
@@ -27,7 +27,7 @@ Recording take_recording(const Kind& kind, Ranks& ranks, const CheckOptions& opt
   const Scope& scope = runner.scope();
   const Space& space = runner.space();
   const Json contract = scope.contract.to_json();
-  Recording recording{{kind.name(), "recording", scope.subject.value("versions", Json::object())}};
+  Recording recording{{kind.name, "recording", scope.subject.value("versions", Json::object())}};
   std::vector<SavedCase>& saved_cases = recording.fixture.cases;
 
   int costly = 0;
@@ -42,7 +42,7 @@ Recording take_recording(const Kind& kind, Ranks& ranks, const CheckOptions& opt
 
   const bool is_pinned = !options.fixed.empty();
   const int64_t total =
-      options.cases.value_or(kind.default_cases(scope) < kUsualCases ? kPinnedCases : kUsualCases);
+      options.cases.value_or(space.default_cases < kUsualCases ? kPinnedCases : kUsualCases);
   Cases cases(runner, options.seed);
   std::set<std::string> ids;
   for (int64_t tried = 0; std::ssize(saved_cases) < total && tried / 4 < total; ++tried) {
@@ -54,7 +54,7 @@ Recording take_recording(const Kind& kind, Ranks& ranks, const CheckOptions& opt
     const Json sure = space.write(space.without_unpromised(cases.next().typed));
     const Case c = kind.read(kind.spell_out(kind.read(recorder.trimmed(sure)), scope));
     const Json& data = c.data;
-    SavedCase saved{case_id(kind.name(), contract, data), "A change at " + kind.describe(c),
+    SavedCase saved{case_id(kind.name, contract, data), "A change at " + kind.describe(c),
                     declarations_from(contract), data};
     if (!ids.insert(saved.id).second) continue;
     const Behaviour behaviour = run(c, first);

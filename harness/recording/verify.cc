@@ -40,7 +40,7 @@ class Verifier {
         report_(report),
         progress_(progress),
         first_(options.modes == Modes::kReal ? Mode::kReal : Mode::kSim),
-        runner_(kind, ranks, {Contract(kind.contract_keys(), options.contract)}, options.timeout) {
+        runner_(kind, ranks, {Contract(kind.contract_keys, options.contract)}, options.timeout) {
     infer_contract(runner_, first_);
   }
 
@@ -128,7 +128,7 @@ class Verifier {
     // A recording asks only whether the subject has changed, not whether it is right.
     if (const auto failure = result.failure();
         failure && (fault.empty() ? !entry.is_recording() : failure->property == 0)) {
-      fault = fmt::format("breaks {}: {}", all_properties(runner_.kind())[failure->property].name,
+      fault = fmt::format("breaks {}: {}", runner_.kind().properties[failure->property].name,
                           result.outcomes[failure->property].message);
     }
     return {std::move(result), std::move(fault)};
@@ -206,9 +206,9 @@ void conclude(const std::vector<Fixture>& fixtures, const Progress& progress, Re
 
 Report verify(const Kind& kind, const Candidate& candidate, const std::vector<Fixture>& fixtures,
               const CheckOptions& options) {
-  Report report{.kind = kind.name(),
+  Report report{.kind = kind.name,
                 .subject = candidate.name,
-                .contract = Contract(kind.contract_keys(), options.contract),
+                .contract = Contract(kind.contract_keys, options.contract),
                 .replayed = true};
   for (const Fixture& fixture : fixtures) {
     for (const SavedCase& saved : fixture.cases) {

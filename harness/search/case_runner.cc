@@ -21,6 +21,15 @@ std::optional<Signature> CaseResult::failure() const {
   return Signature{static_cast<size_t>(broken - outcomes.begin()), broken->tag};
 }
 
+const Run& CaseResult::shown() const {
+  const auto signature = failure();
+  if (const auto run = signature ? outcomes[signature->property].run : std::nullopt)
+    return observation.at(*run);
+  size_t index = observation.size() - 1;
+  while (index > 0 && jobs[index].role == Role::kProbe) --index;
+  return observation[index];
+}
+
 std::string in_brief(const CaseResult& failing, const Kind& kind) {
   const size_t property = failing.failure()->property;
   const std::string& message = failing.outcomes[property].message;
@@ -28,17 +37,14 @@ std::string in_brief(const CaseResult& failing, const Kind& kind) {
   if (property == 0 && end != std::string::npos) end = message.find('\n', end + 1);
   std::string brief = excerpt(message.substr(0, end), 240);
   if (const size_t at = brief.find('\n'); at != std::string::npos) brief.replace(at, 1, ": ");
-  return fmt::format("{}: {}", all_properties(kind)[property].name, brief);
+  return fmt::format("{}: {}", kind.properties[property].name, brief);
 }
 
 CaseRunner::CaseRunner(const Kind& kind, Ranks& ranks, Scope scope, double timeout)
-    : kind_(kind),
-      scope_(std::move(scope)),
-      timeout_(timeout),
-      property_count_(1 + kind.properties().size()),
-      ranks_(ranks) {
+    : kind_(kind), scope_(std::move(scope)), timeout_(timeout), ranks_(ranks) {
   require_world(scope_, ranks_);
   scope_.subject = ranks_.description();
+  scope_.subject["name"] = ranks_.subject_name();
   kind_.settle(scope_);
   require_world(scope_, ranks_);
   rescope();
@@ -93,13 +99,13 @@ std::optional<Case> CaseRunner::admit(Json data, std::string* reason) const {
 
 CaseResult CaseRunner::prepare(Case c, Mode mode) const {
   CaseResult result{std::move(c), mode};
-  result.jobs = kind_.jobs(result.c, scope_);
-  result.outcomes.resize(property_count_);
+  result.jobs = kind_.next_jobs(result.trial(scope_));
+  result.outcomes.resize(kind_.properties.size());
   return result;
 }
 
 void CaseRunner::note_lines(const Run& run) {
-  // A script's rank that never ended has not said which lines it ran.
+  // A launched rank that never ended has not said which lines it ran.
   const auto is_silent = [](const RankRecord& rank) { return rank.trail && rank.lines.is_null(); };
   if (std::ranges::any_of(run.ranks, is_silent)) return;
   for (const RankRecord& rank : run.ranks) {
@@ -111,73 +117,89 @@ void CaseRunner::note_lines(const Run& run) {
   }
 }
 
-void CaseRunner::observe(CaseResult& result, const RunOptions& options) {
-  run_jobs(result, options);
-  if (result.outcomes[0].state != Outcome::kHolds) return;
-  std::vector<Job> closer = kind_.closer_look(result.trial(scope_));
-  if (closer.empty()) return;
-  result.jobs = std::move(closer);
-  result.observation.clear();
-  run_jobs(result, options);
+// False if the trial must end here.
+bool CaseRunner::run_next_job(CaseResult& result, RunOptions options) {
+  const size_t index = result.observation.size();
+  const Job& job = result.jobs[index];
+  Outcome& completed = result.outcomes[0];
+  if (result.mode != Mode::kSim && std::ssize(job.tasks) > ranks_.world_limit(Mode::kReal)) {
+    completed = {
+        Outcome::kUnknown,
+        fmt::format("the case needs real processes, whose limit is {} ranks", kMaxRealWorld)};
+    return false;
+  }
+  options.on_step = on_step;
+  options.on_reload = on_reload;
+  options.timeout *= static_cast<double>(job.patience);
+  // A job that follows another on the same ranks is meant to find what that left.
+  const Job* before = index > 0 ? &result.jobs[index - 1] : nullptr;
+  if (before != nullptr && before->tasks.size() == job.tasks.size() &&
+      before->hash_seeds == job.hash_seeds && before->grouped == job.grouped)
+    options.fresh = false;
+  result.ahead.resize(result.jobs.size());
+  std::optional<Run> done = std::exchange(result.ahead[index], {});
+  Run run = done ? *std::move(done) : ranks_.run(job, result.mode, options);
+  note_lines(run);
+  if (distrusted_.contains(run.refusal)) run.unmodelled = "a call that another Gloo refuses";
+  if (!run.unmodelled.empty()) {
+    result = prepare(std::move(result.c), Mode::kReal);
+    result.unmodelled = run.unmodelled;
+    return true;
+  }
+  if (job.role != Role::kProbe && completed.state != Outcome::kBroken) {
+    Completion completion = completes(job, run);
+    result.breakdown = completion.breakdown;
+    completed = std::move(completion.outcome);
+  }
+  result.observation.push_back(std::move(run));
+  return job.role == Role::kProbe || completed.state == Outcome::kHolds ||
+         (completed.state == Outcome::kBroken && kind_.judges_breakdowns);
 }
 
-void CaseRunner::run_jobs(CaseResult& result, const RunOptions& options) {
-  Outcome& completed = result.outcomes[0];
-  std::vector<std::optional<Run>> ahead = std::exchange(result.ahead, {});
-  ahead.resize(result.jobs.size());
-  for (const Job& job : result.jobs) {
-    if (result.mode != Mode::kSim && std::ssize(job.tasks) > ranks_.world_limit(Mode::kReal)) {
-      completed = {
-          Outcome::kUnknown,
-          fmt::format("the case needs real processes, whose limit is {} ranks", kMaxRealWorld)};
-      return;
-    }
-    RunOptions patient = options;
-    patient.on_step = on_step;
-    // A job that follows another on the same ranks is meant to find what that left.
-    const Job* before = &job == result.jobs.data() ? nullptr : &job - 1;
-    if (before != nullptr && before->tasks.size() == job.tasks.size() &&
-        before->hash_seeds == job.hash_seeds && before->grouped == job.grouped)
-      patient.fresh = false;
-    patient.timeout *= static_cast<double>(job.patience);
-    std::optional<Run>& done = ahead[&job - result.jobs.data()];
-    Run run = done ? *std::move(done) : ranks_.run(job, result.mode, patient);
-    note_lines(run);
-    if (distrusted_.contains(run.refusal)) run.unmodelled = "a call that another Gloo refuses";
-    if (!run.unmodelled.empty()) {
-      result.mode = Mode::kReal;
-      result.unmodelled = run.unmodelled;
-      result.observation.clear();
-      completed = {};
-      return run_jobs(result, options);
-    }
-    Completion completion = completes(job, run);
-    if (result.observation.empty() || completion.outcome.state != Outcome::kHolds) {
-      result.breakdown = completion.breakdown;
-      completed = std::move(completion.outcome);
-    }
-    result.observation.push_back(std::move(run));
-    if (completed.state != Outcome::kHolds && !job.launch) return;
+void CaseRunner::finish(CaseResult& result, const RunOptions& options) {
+  if (observe(result, options)) judge(result);
+}
+
+// False if the trial has ended so that there is nothing to judge.
+bool CaseRunner::observe(CaseResult& result, const RunOptions& options) {
+  while (result.observation.size() < result.jobs.size()) {
+    if (!run_next_job(result, options)) return false;
+    if (result.observation.size() == result.jobs.size())
+      std::ranges::move(kind_.next_jobs(result.trial(scope_)), std::back_inserter(result.jobs));
   }
+  return true;
+}
+
+void CaseRunner::study(Mode mode) {
+  CaseResult result = prepare({}, mode);
+  observe(result, usual());
+  kind_.learn(result.trial(scope_), result.outcomes, scope_);
+  rescope();
 }
 
 void CaseRunner::judge(CaseResult& result) {
   const Trial trial = result.trial(scope_);
-  const Outcome::State completed = result.outcomes[0].state;
-  if (completed != Outcome::kHolds && (completed != Outcome::kBroken || !kind_.runs_scripts()))
-    return;
-  std::ranges::move(kind_.judge(trial), result.outcomes.begin() + 1);
-  kind_.reconsider(trial, result.outcomes);
-  if (result.outcomes[0].state == Outcome::kSkipped)
-    result.breakdown = result.failure() ? Breakdown::kNone : Breakdown::kRefused;
-  if (result.mode != Mode::kSim && result.failure()) {
-    ranks_.retire(result.c.world);
+  std::vector<Outcome>& outcomes = result.outcomes;
+  std::ranges::move(kind_.judge(trial), outcomes.begin() + 1);
+  kind_.reconsider(trial, outcomes);
+  // What a property makes of a run that we saw only in part is neither a pass nor a fault.
+  for (const Run& run : result.observation) {
+    for (const auto& [topic, cause] : run.blind) {
+      for (size_t index = 0; index < outcomes.size(); ++index) {
+        if (topic == kWholeRun || contains(kind_.properties[index].needs, topic))
+          outcomes[index] = blinded(cause);
+      }
+    }
   }
-}
-
-void CaseRunner::finish(CaseResult& result, const RunOptions& options) {
-  observe(result, options);
-  judge(result);
+  if (outcomes[0].state != Outcome::kBroken) {
+    const bool is_refused = outcomes[0].state == Outcome::kSkipped && !outcomes[0].message.empty();
+    result.breakdown = is_refused ? Breakdown::kRefused : Breakdown::kNone;
+  }
+  const auto failure = result.failure();
+  if (!failure) return;
+  if (const Json& direct = outcomes[failure->property].direct_case; !direct.is_null())
+    result.c = kind_.read(direct);
+  if (result.mode != Mode::kSim) ranks_.retire(result.c.world);
 }
 
 CaseResult CaseRunner::run(const Case& c, Mode mode, const RunOptions& options) {

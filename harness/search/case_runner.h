@@ -18,9 +18,9 @@ struct Signature {
 struct CaseResult {
   Case c;
   Mode mode = Mode::kSim;  // where it really ran
-  std::vector<Job> jobs;
+  Jobs jobs;
   Observation observation;
-  std::vector<Outcome> outcomes;  // for all_properties()
+  std::vector<Outcome> outcomes;  // for each of the kind's properties
   std::string unmodelled;         // why it ran on Gloo, if sim was asked for
 
   Breakdown breakdown = Breakdown::kNone;
@@ -28,6 +28,8 @@ struct CaseResult {
 
   // The first property that is broken.
   std::optional<Signature> failure() const;
+  // The run that shows it: a probe if its outcome names one, and otherwise the last that is none.
+  const Run& shown() const;
   bool timed_out() const { return breakdown == Breakdown::kTimeout; }
   bool crashed() const { return breakdown == Breakdown::kCrashed; }
   Trial trial(const Scope& scope) const { return {scope, c, jobs, observation}; }
@@ -59,14 +61,15 @@ class CaseRunner {
   // The two steps of run().
   CaseResult prepare(Case c, Mode mode) const;
   void finish(CaseResult& result, const RunOptions& options);
-  // With no closer look and no judging, and so for jobs that belong to no case too.
-  void run_jobs(CaseResult& result, const RunOptions& options);
+  // Runs the kind's study, and has the kind learn from it.
+  void study(Mode mode);
 
   // Gloo here accepts what sim refuses by this rule, so such calls count as unmodelled from now on.
   void distrust(const std::string& refusal) { distrusted_.insert(refusal); }
 
-  // Told now and then how many steps a script has taken.
+  // Every job gets these, as RunOptions describes them.
   std::function<void(int64_t)> on_step;
+  std::function<void()> on_reload;
 
   RunOptions usual() const { return {.timeout = timeout_}; }
   Ranks& ranks() const { return ranks_; }
@@ -80,7 +83,8 @@ class CaseRunner {
  private:
   Case with_pins(Json data) const;
   void note_lines(const Run& run);
-  void observe(CaseResult& result, const RunOptions& options);
+  bool observe(CaseResult& result, const RunOptions& options);
+  bool run_next_job(CaseResult& result, RunOptions options);
   void judge(CaseResult& result);
 
   const Kind& kind_;
@@ -88,14 +92,13 @@ class CaseRunner {
   Space space_;
   std::map<std::pair<std::string, int64_t>, bool> lines_;
   double timeout_;
-  size_t property_count_;
   Ranks& ranks_;
   std::set<std::string> distrusted_;
 };
 
 // Gives each undeclared convention the first inferable value under which its deciding properties
-// hold on the kind's probes. Where none fits it keeps its default, and the search reports why.
-// Then lets the kind study the subject.
+// hold on the kind's deciding cases. Where none fits it keeps its default, and the search reports
+// why. Then lets the kind study the subject.
 void infer_contract(CaseRunner& runner, Mode mode);
 
 // The smallest case found that fails first with the same signature, in the same mode.

@@ -44,7 +44,7 @@ Cases::Cases(const CaseRunner& runner, uint64_t seed)
       pins_(pins_of(space_, runner.scope())),
       values_(values_to_try(space_, pins_)),
       pairs_(space_, values_),
-      first_(runner.kind().first_cases(runner.scope(), draw_)) {
+      first_(space_.first_cases ? space_.first_cases(draw_) : std::vector<Json>()) {
   std::vector<Aim> later;
   aims_.push_back({.number = 0});
   aim_at_values();

@@ -10,7 +10,6 @@
 #include <rankcheck/harness/search/coverage.h>
 #include <rankcheck/harness/search/launched.h>
 #include <rankcheck/harness/search/pipeline.h>
-#include <rankcheck/harness/search/scripts.h>
 #include <rankcheck/harness/search/unpromised.h>
 #include <rankcheck/harness/search/verdict.h>
 #include <cmath>
@@ -28,13 +27,9 @@ constexpr int64_t kMaxWorldToRunAgain = 16;
 constexpr int kMaxTimeouts = 2;
 constexpr int kMaxCrashes = 5;
 
-// Whether the subject has asked for a GPU or for NCCL, or has started ranks of its own, since
-// `runner` was made. All that was found until then is void.
-bool is_outdated(const CaseRunner& runner) {
-  return std::ranges::any_of(std::array{"pretended", "spawns"}, [&](const char* part) {
-    return runner.ranks().description().value(part, Json()) != runner.scope().described(part);
-  });
-}
+// The subject has asked for a GPU or for NCCL, or has started ranks of its own. All that was found
+// until then is void.
+struct Outdated {};
 
 void write_pretence(const Json& pretended, Modes modes, Report& report) {
   if (pretended.empty()) return;
@@ -70,9 +65,10 @@ class Search {
         unpromised_(runner, options),
         nccl_(runner),
         triage_(runner, options, replaying),
-        scripts_(runner),
-        mode_(options.modes == Modes::kReal || runner.kind().is_backend() ? Mode::kReal
-                                                                          : Mode::kSim) {
+        mode_(options.modes == Modes::kReal || runner.kind().brings_backend ? Mode::kReal
+                                                                            : Mode::kSim) {
+    runner.scope().learnt.reset();
+    runner.on_reload = [] { throw Outdated(); };
     runner.on_step = [this](int64_t step) {
       if (options_.progress) options_.progress(fmt::format("{}, step {}", doing_, step));
     };
@@ -93,22 +89,22 @@ class Search {
         throw UsageError("the saved case cannot run on this subject: " + reason);
       }
     }
-    total_ = replaying_ ? 0 : options_.cases.value_or(runner_.kind().default_cases(scope));
+    total_ = replaying_ ? 0 : options_.cases.value_or(runner_.space().default_cases);
 
     if (const AllRanks all(runner_); total_ > 0) cases_.emplace(runner_, options_.seed);
     // Where there are few cases, each is a costly one, and few are run again.
     const int64_t spread =
         std::clamp<int64_t>(std::min(total_ / 4, std::lround(std::sqrt(total_))), 1, kSpread);
-    const bool is_script = runner_.kind().runs_scripts();
     Pipeline pipeline(runner_, mode_, [&] { return next(); }, total_, at_once);
     for (int64_t done = 0; done < total_ && !must_stop(); ++done) {
       tell(done, total_, mode_);
       CaseResult result = timed([&] { return pipeline.next(); });
       // Later cases run meanwhile, unless this one has failed.
-      const bool is_timed = !result.failure() && !is_script;
+      const bool is_timed = !result.failure();
       const auto before = Clock::now();
       take(settle(std::move(result), mode_, false),
-           is_script ? done == 0 : (done + 1) * spread / total_ > done * spread / total_);
+           runner_.kind().has_slow_runs ? done == 0
+                                        : (done + 1) * spread / total_ > done * spread / total_);
       if (is_timed) report_.search_seconds += seconds_since(before);
     }
     std::ranges::stable_sort(for_real_, {}, &Case::world);
@@ -119,7 +115,6 @@ class Search {
   }
 
   void conclude() {
-    std::ranges::copy(scripts_.warnings(), std::back_inserter(report_.warnings));
     std::ranges::copy(unpromised_.warnings(), std::back_inserter(report_.warnings));
     std::ranges::copy(nccl_.warnings(), std::back_inserter(report_.warnings));
     counts_.write_totals(report_);
@@ -145,8 +140,7 @@ class Search {
   }
 
   bool must_stop() {
-    if (is_outdated(runner_)) return true;
-    if (timeouts_ >= (runner_.kind().runs_scripts() ? 1 : kMaxTimeouts))
+    if (timeouts_ >= (runner_.kind().has_slow_runs ? 1 : kMaxTimeouts))
       report_.stopped = "after " + counted(timeouts_, "time-out");
     if (crashes_ >= kMaxCrashes) report_.stopped = fmt::format("after {} crashes", crashes_);
     const auto is_solid = [](const Fault& fault) { return fault.certain && !fault.flaky; };
@@ -177,9 +171,11 @@ class Search {
   // A run that broke down after we had denied it something says nothing of the subject.
   void require_unhindered(const CaseResult& result) const {
     if (result.outcomes[0].state == Outcome::kHolds) return;
+    if (const auto failure = result.failure(); failure && result.outcomes[failure->property].run)
+      return;
     for (size_t index = 0; index < result.observation.size(); ++index) {
       const Run& run = result.observation[index];
-      if (run.obstacles.empty()) continue;
+      if (run.obstacles.empty() || result.jobs[index].role == Role::kProbe) continue;
       const std::string why =
           runner_.ranks().subject_name() + " " + describe_obstacles(result.jobs[index], run);
       if (!triage_.faults().empty()) throw HarnessError(why);
@@ -187,9 +183,12 @@ class Search {
     }
   }
 
+  void learn(const CaseResult& result) const {
+    runner_.kind().learn(result.trial(runner_.scope()), result.outcomes, runner_.scope());
+  }
+
   // Looks into a case that failed, and counts any.
   CaseResult settle(CaseResult result, Mode mode, bool again) {
-    if (is_outdated(runner_)) return result;
     ++number_;
     const auto misuse = std::ranges::find_if(result.outcomes, &Outcome::is_misuse);
     if (misuse != result.outcomes.end() && triage_.faults().empty())
@@ -198,22 +197,14 @@ class Search {
       std::ranges::fill(result.outcomes, Outcome::skipped());
       return result;
     }
-    const bool is_script = runner_.kind().runs_scripts();
-    if (is_script && std::ranges::any_of(result.observation, &Run::out_of_memory)) {
-      const std::string why = scripts_.explain_lack_of_memory(result);
-      if (!triage_.faults().empty()) throw HarnessError(why);
-      throw UsageError(fmt::format("{} does not fit: {}.", runner_.ranks().subject_name(), why));
-    }
     require_unhindered(result);
+    learn(result);
     // A slow machine is no fault: the first time-out counts only if twice the time is too short
     // too.
     if (result.timed_out() && timeouts_ == 0 && !is_explained_on_sim(result)) {
       const RunOptions patient{.timeout = 2 * options_.timeout, .fresh = true, .trace = true};
       result = timed([&] { return runner_.run(result.c, mode, patient); });
-    }
-    if (is_script) {
-      result = scripts_.follow_up(std::move(result));
-      scripts_.add(result);
+      learn(result);
     }
     coverage_.add(result);
     result = unpromised_.weigh(std::move(result), cases_ ? &*cases_ : nullptr,
@@ -274,7 +265,6 @@ class Search {
   UnpromisedUses unpromised_;
   NcclWarnings nccl_;
   Triage triage_;
-  Scripts scripts_;
   std::string doing_ = "a saved case";
   std::optional<Cases> cases_;
   Mode mode_;
@@ -293,28 +283,32 @@ class Search {
 Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool replaying,
                std::optional<CaseRunner>& runner, int64_t at_once = cases_at_once()) {
   require_valid(options);
-  Report report{.kind = kind.name(),
+  Report report{.kind = kind.name,
                 .subject = ranks.subject_name(),
                 .seed = options.seed,
-                .contract = Contract(kind.contract_keys(), options.contract, options.dialect),
+                .contract = Contract(kind.contract_keys, options.contract, options.dialect),
                 .replayed = replaying,
-                .completing_suffices = kind.runs_scripts() || kind.runs_tests()};
+                .completing_suffices = kind.completing_suffices};
   std::optional<Search> search;
   try {
     if (options.progress) options.progress("loading " + ranks.subject_name());
     const int64_t max_world =
         is_launched(ranks) ? launched_world(ranks, options, replaying) : options.max_world;
     if (!runner)
-      runner.emplace(kind, ranks, Scope{report.contract, {}, options.fixed, max_world},
+      runner.emplace(kind, ranks,
+                     Scope{.contract = report.contract,
+                           .fixed = options.fixed,
+                           .max_world = max_world,
+                           .argv = options.argv,
+                           .max_steps = options.steps},
                      options.timeout);
     report.launched = ranks.launched();
     search.emplace(*runner, options, replaying, report);
     search->run(at_once);
-    if (is_outdated(*runner)) {
-      search.reset();
-      runner.reset();
-      return conduct(kind, ranks, options, replaying, runner, at_once);
-    }
+  } catch (const Outdated&) {
+    search.reset();
+    runner.reset();
+    return conduct(kind, ranks, options, replaying, runner, at_once);
   } catch (const Disturbed& once) {
     search.reset();
     runner.reset();
@@ -340,8 +334,10 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
   const Scope& scope = runner->scope();
   report.contract = scope.contract;
   report.versions = scope.subject.value("versions", Json::object());
-  for (std::string& note : kind.notes(scope)) report.notes.push_back(std::move(note));
-  report.warnings = kind.warnings(scope);
+  Conclusion own = kind.conclude(scope);
+  std::ranges::move(own.notes, std::back_inserter(report.notes));
+  report.warnings = std::move(own.warnings);
+  report.untried = std::move(own.untried);
   if (scope.pinned("world", scope.max_world) == 1 && runner->space().fields[0].bounds.high > 1) {
     report.warnings.emplace_back("Only one rank was tried, and most faults need two.");
   }
@@ -400,7 +396,7 @@ void require_valid(const CheckOptions& options) {
 
 CheckOptions replaying(const Kind& kind, const SavedCase& saved, CheckOptions options) {
   try {
-    const Contract valid(kind.contract_keys(), saved.contract);
+    const Contract valid(kind.contract_keys, saved.contract);
     options.first = {kind.read(saved.data).data};
   } catch (const UsageError& error) {
     throw UsageError(fmt::format("case '{}': {}", excerpt(saved.id), error.what()));

@@ -18,6 +18,8 @@ struct CheckOptions {
   Modes modes = Modes::kBoth;
   std::optional<int64_t> cases;  // none: the kind's default
   int64_t max_world = 8;
+  Names argv;                    // the words after "--"
+  std::optional<int64_t> steps;  // after which a run is ended
   uint64_t seed = 0;
   double timeout = 10;
   bool fail_fast = false;  // ends the search at its first fault

@@ -20,6 +20,11 @@ std::string describe_ending(const RankRecord& rank) {
   return "";
 }
 
+Outcome blinded(const std::string& cause) {
+  return {Outcome::kUnknown,
+          "rankcheck could not see this, which is its own fault and not the subject's\n" + cause};
+}
+
 Completion completes(const Job& job, const Run& run) {
   // Two runs break it in the same way if they have the same breakdown and the same `particulars`.
   const auto broken = [](Breakdown breakdown, std::string message,
@@ -28,6 +33,8 @@ Completion completes(const Job& job, const Run& run) {
         breakdown, Outcome::broken(std::move(message),
                                    fmt::format("{} {}", static_cast<int>(breakdown), particulars))};
   };
+  if (const auto cause = run.blind.find(kWholeRun); cause != run.blind.end())
+    return {Breakdown::kNone, blinded(cause->second)};
   if (!run.unpretended.empty()) {
     return {
         Breakdown::kNone,

@@ -16,6 +16,9 @@ struct Completion {
 // No rank raises, crashes or hangs, and the ranks' calls match. Blames the first rank to go wrong.
 Completion completes(const Job& job, const Run& run);
 
+// For a property that our own code could not see to.
+Outcome blinded(const std::string& cause);
+
 // "returned", "waits in all_gather(int64[1])", "raised ValueError".
 std::string describe_ending(const RankRecord& rank);
 

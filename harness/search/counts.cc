@@ -8,7 +8,7 @@ constexpr size_t kMaxWarnings = 8;
 
 }  // namespace
 
-Counts::Counts(const Kind& kind) : properties_(all_properties(kind).size()) {}
+Counts::Counts(const Kind& kind) : properties_(kind.properties.size()) {}
 
 void Counts::count(const CaseResult& result, bool again) {
   ++(result.mode == Mode::kSim ? sim_ : real_);

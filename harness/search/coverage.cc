@@ -53,7 +53,6 @@ void Coverage::write_field(size_t index, Report& report) const {
 void Coverage::write(const Ints& numbers, Report& report) const {
   const Scope& scope = runner_.scope();
   const Space& space = runner_.space();
-  report.untried = runner_.kind().untried(scope);
   if (const Json defaults = scope.described("defaults"); !defaults.empty()) {
     report.untried.push_back(
         fmt::format("other values of {} (--arg)", fmt::join(defaults.get<Names>(), ", ")));

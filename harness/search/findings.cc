@@ -10,18 +10,19 @@ Finding explain(const Fault& fault, const CaseRunner& runner,
   const Kind& kind = runner.kind();
   const CaseResult& smallest = fault.smallest;
   const Outcome& outcome = smallest.outcomes[fault.signature.property];
+  Explanation own = kind.explain(smallest.trial(runner.scope()));
   Finding finding{.counterexample = smallest.c.data,
                   .summary = kind.describe(smallest.c),
-                  .listing = kind.listing(smallest.c, runner.scope()),
+                  .listing = std::move(own.listing),
                   .evidence = outcome.evidence,
                   .on_gloo = fault.on_gloo,
                   .found_on_real_ranks = smallest.mode == Mode::kReal,
                   .flaky = fault.flaky,
                   .found_after = fault.found_after};
-  for (const RankRecord& rank : smallest.observation.back().ranks) {
+  const Run& run = smallest.shown();
+  for (const RankRecord& rank : run.ranks) {
     finding.ranks.push_back({describe_ending(rank), rank.where, rank.calls, rank.trail});
   }
-  const Run& run = smallest.observation.back();
   if (const std::string rule = run.nccl_rule(); !rule.empty() && fault.signature.property == 0)
     finding.hints.push_back(cite(rule_named(rule)));
   for (const auto& [id, story] : run.cautions) {
@@ -42,8 +43,7 @@ Finding explain(const Fault& fault, const CaseRunner& runner,
       finding.hints.push_back(trait.hint);
   }
   if (fault.signature.property == 0 && !fault.flaky)
-    std::ranges::move(kind.hints(smallest.trial(runner.scope())),
-                      std::back_inserter(finding.hints));
+    std::ranges::move(own.hints, std::back_inserter(finding.hints));
   for (const auto& [signature, headline] : fault.also) {
     const std::string& name = properties[signature.property].name;
     if (signature.property != fault.signature.property) finding.also.emplace(name, headline);
@@ -88,10 +88,10 @@ void write_properties(const Counts& counts, const std::vector<Fault>& faults,
                       const CaseRunner& runner, const std::filesystem::path& fixtures,
                       Report& report) {
   const Kind& kind = runner.kind();
-  const std::vector<PropertyInfo> properties = all_properties(kind);
+  const std::vector<PropertyInfo>& properties = kind.properties;
   const std::vector<const Fault*> reported = worth_reporting(faults);
   for (size_t index = 0; index < properties.size(); ++index) {
-    const auto& [name, promise] = properties[index];
+    const auto& [name, promise, needs] = properties[index];
     const size_t before = report.properties.size();
     for (const Fault* fault : reported) {
       if (fault->signature.property != index) continue;

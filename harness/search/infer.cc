@@ -6,9 +6,9 @@ namespace {
 enum class Fit { kYes, kNo, kUnknown, kTooCostly };
 
 Fit probe(CaseRunner& runner, Mode mode, const ContractKey& key) {
-  const std::vector<PropertyInfo> properties = all_properties(runner.kind());
+  const std::vector<PropertyInfo>& properties = runner.kind().properties;
   Fit fit = Fit::kUnknown;
-  for (const Json& proposed : runner.kind().probes(runner.scope(), key.name)) {
+  for (const Json& proposed : runner.kind().deciding_cases(runner.scope(), key.name)) {
     // Pinned fields are left out: a convention does not show on every case.
     const Case c = runner.kind().read(proposed);
     if (!runner.outside(c).empty()) continue;
@@ -54,19 +54,14 @@ bool infer_key(CaseRunner& runner, Mode mode, const ContractKey& key) {
 }  // namespace
 
 void infer_contract(CaseRunner& runner, Mode mode) {
-  std::vector<ContractKey> keys = runner.kind().contract_keys();
+  std::vector<ContractKey> keys = runner.kind().contract_keys;
   std::ranges::stable_partition(keys, &ContractKey::inferred_first);
   for (const ContractKey& key : keys) {
     const bool is_open =
         runner.scope().contract.term(key.name).source == Contract::Source::kDefault;
     if (is_open && !infer_key(runner, mode, key)) return;
   }
-  runner.kind().study(runner.scope(), [&](const Job& job) {
-    CaseResult result{.mode = mode, .jobs = {job}, .outcomes = std::vector<Outcome>(1)};
-    runner.run_jobs(result, runner.usual());
-    return result.observation.at(0);
-  });
-  runner.rescope();
+  if (runner.kind().has_study) runner.study(mode);
 }
 
 }  // namespace rankcheck::harness

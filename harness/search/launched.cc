@@ -28,12 +28,12 @@ AllRanks::~AllRanks() {
 }
 
 bool explain_on_sim(CaseRunner& runner, Triage& triage, const CaseResult& failing, int64_t number) {
-  if (runner.kind().is_backend()) return false;
+  if (runner.kind().brings_backend) return false;
   CaseResult simulated = runner.run(failing.c, Mode::kSim);
   const auto failure = simulated.failure();
   if (!failure || simulated.mode != Mode::kSim) return false;
   // A subject that needs its device or its backend raises on sim, for a reason of no interest.
-  const Run& run = simulated.observation.back();
+  const Run& run = simulated.shown();
   if (run.culprit && run.refusal.empty() && failure != failing.failure()) return false;
   triage.consider(std::move(simulated), number);
   return std::ranges::any_of(triage.faults(),

@@ -22,7 +22,7 @@ std::vector<Json> saved_cases(const Kind& kind, const CheckOptions& options) {
     } catch (const UsageError& error) {
       throw UsageError(fmt::format("{}\n{}", error.what(), advice));
     }
-    if (fixture.kind != kind.name()) continue;
+    if (fixture.kind != kind.name) continue;
     for (const SavedCase& saved : fixture.cases) {
       try {
         Json data = kind.read(saved.data).data;

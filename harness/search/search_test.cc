@@ -60,8 +60,9 @@ TEST(Search, RepeatsItselfUnderOneSeed) {
 TEST(Search, RunsFewerCasesAheadWhenTheirTensorsAreBig) {
   struct Weighty : ToyKind {
     size_t bytes = 0;
-    std::vector<Job> jobs(const Case& c, const Scope& /*scope*/) const override {
-      return {{.tasks = {c.data, Json::array({Json::binary(std::vector<uint8_t>(bytes))})}}};
+    Jobs next_jobs(const Trial& trial) const override {
+      if (!trial.jobs.empty()) return {};
+      return {{.tasks = {trial.c.data, Json::array({Json::binary(std::vector<uint8_t>(bytes))})}}};
     }
   };
   struct Counting : FakeRanks {
@@ -75,13 +76,47 @@ TEST(Search, RunsFewerCasesAheadWhenTheirTensorsAreBig) {
     Weighty kind;
     kind.bytes = bytes;
     Counting ranks([](const Asked&, harness::Run&) {});
-    CaseRunner runner(kind, ranks, {Contract(kind.contract_keys(), {})}, 10);
+    CaseRunner runner(kind, ranks, {Contract(kind.contract_keys, {})}, 10);
     Pipeline pipeline(runner, Mode::kSim, [&] { return kind.read({{"world", 2}}); }, 60, 2);
     for (int done = 0; done < 60; ++done) pipeline.next();
     return ranks.most;
   };
   EXPECT_GT(largest_batch(1), 8);
   EXPECT_EQ(largest_batch(2 << 20), 4);
+}
+
+TEST(Search, AsksForJobsUntilThereAreNoneAndLetsAProbeBreakDown) {
+  struct Probing : ToyKind {
+    Jobs next_jobs(const Trial& trial) const override {
+      if (trial.jobs.empty()) return ToyKind::next_jobs(trial);
+      if (trial.observation.back().culprit) return {};
+      return {{.role = Role::kProbe, .tasks = {trial.jobs.size(), 0}}};
+    }
+  };
+  FakeRanks ranks([](const Asked& asked, harness::Run& run) {
+    if (asked.job.tasks[0] != 3) return;
+    run.ranks[0].ending = Ending::kRaised;
+    run.culprit = 0;
+  });
+  EXPECT_EQ(verdict_of(check(Probing(), ranks, {.modes = Modes::kSim, .cases = 5})),
+            Verdict::kPass);
+  EXPECT_EQ(ranks.asked().size(), 5 * 4);
+}
+
+TEST(Search, IsInDoubtOfWhatItsOwnCodeCouldNotSee) {
+  const auto verdict = [](const char* topic, int64_t size) {
+    FakeRanks ranks([&](const Asked&, harness::Run& run) {
+      run.blind[topic] = "it raised";
+      run.ranks[0].result["size"] = size;
+    });
+    return verdict_of(search(ranks, {.fixed = {{"size", 1}}, .cases = 5}));
+  };
+  for (const char* needed : {"sizes", kWholeRun}) {
+    EXPECT_EQ(verdict(needed, 1), Verdict::kInconclusive);
+    EXPECT_EQ(verdict(needed, -1), Verdict::kInconclusive);
+  }
+  EXPECT_EQ(verdict("colours", 1), Verdict::kPass);
+  EXPECT_EQ(verdict("colours", -1), Verdict::kFail);
 }
 
 TEST(Search, KeepsToPinnedFields) {

@@ -20,13 +20,10 @@ struct ToyCase {
 
 class ToyKind : public Kind {
  public:
-  std::string name() const override { return "toy"; }
-  std::string summary() const override { return ""; }
-  std::string driver() const override { return ""; }
-  std::vector<ContractKey> contract_keys() const override {
-    return {{"colours", {"any", "plain"}}};
-  }
-  std::vector<PropertyInfo> properties() const override { return {{"values", ""}}; }
+  ToyKind()
+      : Kind({.name = "toy",
+              .contract_keys = {{"colours", {"any", "plain"}}},
+              .properties = {{"values", "", {"sizes"}}}}) {}
 
   std::any terms(const Scope& /*scope*/) const override { return {}; }
   Space space(const Scope& scope) const override {
@@ -61,8 +58,9 @@ class ToyKind : public Kind {
     return fmt::format("{} ranks, {} {}", toy.world, toy.size, ToyCase::colours[toy.colour]);
   }
 
-  std::vector<Job> jobs(const Case& c, const Scope& /*scope*/) const override {
-    return {{.tasks = std::vector<Json>(c.world, c.data)}};
+  Jobs next_jobs(const Trial& trial) const override {
+    if (!trial.jobs.empty()) return {};
+    return {{.tasks = std::vector<Json>(trial.c.world, trial.c.data)}};
   }
   std::vector<Outcome> judge(const Trial& trial) const override {
     const bool is_right = trial.observation[0].ranks[0].result == trial.c.data;

@@ -33,9 +33,9 @@ bool both_mismatch(const Fault& a, const Fault& b) {
          b.smallest.breakdown == Breakdown::kMismatch;
 }
 
-// For a script, real ranks may lack what it takes to judge a property, such as their calls' order.
+// A watcher of real ranks lacks what some properties rest on, such as the order of their calls.
 bool is_unjudged(const CaseResult& real, const Signature& expected) {
-  return real.jobs[0].launch && real.outcomes[expected.property].state == Outcome::kSkipped;
+  return real.shown().watcher && real.outcomes[expected.property].state == Outcome::kSkipped;
 }
 
 // In words that do not depend on which real process was quickest.
@@ -47,7 +47,7 @@ std::string real_outcome(const CaseResult& real, const Signature& expected,
     return "the same";
   }
   if (failure->property > 0) return "no error, but it breaks " + properties[failure->property].name;
-  const Run& run = real.observation.back();
+  const Run& run = real.shown();
   if (real.timed_out()) {
     const auto hung = std::ranges::find(run.ranks, Ending::kHung, &RankRecord::ending);
     return fmt::format("rank {} hangs", hung - run.ranks.begin());
@@ -148,43 +148,49 @@ bool Triage::absorb(const Fault& fault) {
   return false;
 }
 
-// The poison makes a difference only to a subject that reads a result before its wait.
+// The poison makes a difference only to a subject that reads a result before its wait. A subject
+// whose runs differ anyway shows nothing by that, so the poisoned run must repeat too.
 bool Triage::reads_early(const CaseResult& failing) {
-  const auto message = [&](bool poison) {
-    const CaseResult result = runner_.run(
-        failing.c, Mode::kSim, {.timeout = options_.timeout, .fresh = true, .poison = poison});
-    const auto failure = result.failure();
-    return failure ? result.outcomes[failure->property].message : "";
+  const auto repeats = [&](bool poison) {
+    const RunOptions options{
+        .timeout = options_.timeout, .fresh = true, .trace = true, .poison = poison};
+    const CaseResult again = runner_.run(failing.c, Mode::kSim, options);
+    const auto ending = [](const RankRecord& rank) { return std::tie(rank.ending, rank.result); };
+    return again.failure() == failing.failure() &&
+           std::ranges::equal(again.shown().ranks, failing.shown().ranks, {}, ending, ending);
   };
-  const std::string& poisoned = failing.outcomes[failing.failure()->property].message;
-  return failing.observation.back().poisoned && message(false) != poisoned &&
-         message(true) == poisoned;
+  return failing.shown().poisoned && !repeats(false) && repeats(true);
 }
 
+// Real processes have the last word on a fault that sim has found, with three exceptions. Calls
+// that cannot meet are a proof, whatever Gloo's luck. So is a read before the wait. And Gloo knows
+// none of NCCL's rules. Any other fault that Gloo does not share may be sim's own, and is not
+// certain.
 void Triage::confirm(Fault& fault) {
   const CaseResult& simulated = fault.smallest;
   if (simulated.mode != Mode::kSim) {
-    if (!runner_.kind().is_backend()) fault.on_gloo = "fails, and was found there";
+    if (!runner_.kind().brings_backend) fault.on_gloo = "fails, and was found there";
     return;
   }
-  const Run& run = simulated.observation.back();
+  const Run& run = simulated.shown();
   const bool mismatched = simulated.breakdown == Breakdown::kMismatch;
-  // Two more runs of a script are too costly for a hint, unless the hint decides the verdict.
-  const bool is_script = runner_.kind().runs_scripts();
+  // Two more slow runs are too costly for a hint, unless the hint decides the verdict.
+  const bool is_slow = runner_.kind().has_slow_runs;
   const auto is_early = [&] {
     return !fault.flaky && !simulated.timed_out() && reads_early(simulated);
   };
-  fault.early_read = !is_script && is_early();
+  fault.early_read = !is_slow && is_early();
   if (options_.modes == Modes::kSim || !run.nccl_refusal.empty() ||
       simulated.c.world > runner_.ranks().world_limit(Mode::kReal)) {
     return;
   }
 
   RunOptions options = {.timeout = options_.timeout, .fresh = true};
+  // Gloo will most likely hang, and that only confirms what is proven.
   if (mismatched) options.timeout = std::min(options.timeout, kProvenDeadlockSeconds);
   const CaseResult real = runner_.run(simulated.c, Mode::kReal, options);
-  fault.on_gloo = real_outcome(real, fault.signature, all_properties(runner_.kind()));
-  if (is_script && !real.failure() && !mismatched && !is_unjudged(real, fault.signature))
+  fault.on_gloo = real_outcome(real, fault.signature, runner_.kind().properties);
+  if (is_slow && !real.failure() && !mismatched && !is_unjudged(real, fault.signature))
     fault.early_read = is_early();
   if (fault.early_read || (mismatched && run.mismatch->sort == Mismatch::kRace)) {
     fault.on_gloo = real.failure() ? "fails too" : "passes, by luck";
@@ -214,7 +220,8 @@ CaseResult Triage::consider(CaseResult failing, int64_t number) {
   });
   Fault& added = faults_.emplace_back(std::move(fault));
   confirm(added);
-  if (const std::string refusal = added.smallest.observation.back().refusal;
+  // If sim refused a call as Gloo would, and this Gloo takes it, the rule is out of date.
+  if (const std::string refusal = added.smallest.shown().refusal;
       !added.certain && !refusal.empty()) {
     faults_.pop_back();
     runner_.distrust(refusal);

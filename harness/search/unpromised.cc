@@ -7,7 +7,7 @@ namespace rankcheck::harness {
 
 bool UnpromisedUses::excuses_size(const CaseResult& result, Cases& cases) {
   if (result.outcomes[0].state != Outcome::kBroken) return false;
-  const Run& run = result.observation.back();
+  const Run& run = result.shown();
   const bool is_excused = result.timed_out() || run.out_of_memory ||
                           (run.culprit && run.ranks[*run.culprit].deliberate) ||
                           (result.jobs.size() > 1 && std::ssize(run.ranks) < result.c.world);
@@ -33,8 +33,7 @@ bool UnpromisedUses::excuses_size(const CaseResult& result, Cases& cases) {
 // have the last word.
 bool UnpromisedUses::is_sims_own(const CaseResult& failing) {
   if (failing.mode != Mode::kSim || options_.modes == Modes::kSim || failing.timed_out() ||
-      failing.breakdown == Breakdown::kMismatch ||
-      !failing.observation.back().nccl_refusal.empty() ||
+      failing.breakdown == Breakdown::kMismatch || !failing.shown().nccl_refusal.empty() ||
       failing.c.world > runner_.ranks().world_limit(Mode::kReal)) {
     return false;
   }

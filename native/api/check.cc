@@ -27,17 +27,17 @@ Result check_native(const Kind& kind, native::NativeSubject subject, const Optio
                        .timeout = options.timeout,
                        .fixtures = options.fixtures};
   Subject named = native::in_this_process(options.name, std::move(subject));
-  if (kind.runs_tests()) named.access = {options.writable, options.network};
+  if (kind.is_contained) named.access = {options.writable, options.network};
   std::vector<Report> reports;
   if (options.replay.empty()) {
-    if (kind.runs_tests()) settled.first = saved_cases(kind, settled);
+    if (kind.naming == Kind::kTest) settled.first = saved_cases(kind, settled);
     LocalRanks ranks(named, options.timeout);
     reports.push_back(check(kind, ranks, settled));
   } else {
     const Fixture fixture = read_fixture(options.replay);
-    if (fixture.kind != kind.name()) {
+    if (fixture.kind != kind.name) {
       throw UsageError(
-          fmt::format("{} is of the kind {}, not {}", options.replay, fixture.kind, kind.name()));
+          fmt::format("{} is of the kind {}, not {}", options.replay, fixture.kind, kind.name));
     }
     for (const SavedCase& saved : fixture.cases) {
       LocalRanks ranks(named, options.timeout);

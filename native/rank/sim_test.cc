@@ -184,7 +184,7 @@ RC_GTEST_PROP(Sim, GivesWhatGlooGives, ()) {
   Json task = {{"steps", Json::array()}};
   for (int step = 0; step < 6; ++step) task["steps"].push_back(arbitrary_step(world));
   RC_LOG() << to_text(task);
-  const Job job{std::vector<Json>(world, task)};
+  const Job job{.tasks = std::vector<Json>(world, task)};
   const harness::Run simulated = ranks.run(job, Mode::kSim, {.timeout = 60});
   const harness::Run real = ranks.run(job, Mode::kReal, {.timeout = 60});
   RC_ASSERT(simulated.unmodelled.empty() && !simulated.mismatch);
@@ -200,7 +200,8 @@ harness::Run simulate(const std::function<void(c10d::Backend&, const Rank&)>& bo
                                             body(*rank.group({}), rank);
                                             return Json();
                                           }});
-  return LocalRanks(subject, 60).run({std::vector<Json>(world)}, Mode::kSim, {.timeout = 600});
+  return LocalRanks(subject, 60)
+      .run({.tasks = std::vector<Json>(world)}, Mode::kSim, {.timeout = 600});
 }
 
 std::optional<Mismatch::Sort> mismatch_of(const std::function<void(c10d::Backend&, int)>& body) {

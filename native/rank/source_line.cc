@@ -1,6 +1,7 @@
 #include <execinfo.h>
 #include <fmt/format.h>
 #include <link.h>
+#include <rankcheck/harness/process/peer.h>
 #include <rankcheck/native/rank/source_line.h>
 #include <unistd.h>
 
@@ -75,7 +76,7 @@ void print_stack(int signal) {
   }
   *end++ = '\n';
   std::ignore = ::write(STDERR_FILENO, text, end - text);
-  if (signal != SIGUSR1) ::raise(signal);
+  if (signal != harness::stack_signal()) ::raise(signal);
 }
 
 }  // namespace
@@ -92,10 +93,10 @@ std::string source_line_here() {
 void print_stack_on_signals() {
   void* frame = nullptr;
   ::backtrace(&frame, 1);  // The first call loads a library, which a signal handler must not.
-  for (const int signal : {SIGUSR1, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) {
+  for (const int signal : {harness::stack_signal(), SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) {
     struct sigaction action = {};
     action.sa_handler = print_stack;
-    action.sa_flags = signal == SIGUSR1 ? SA_RESTART : SA_RESETHAND;
+    action.sa_flags = signal == harness::stack_signal() ? SA_RESTART : SA_RESETHAND;
     ::sigaction(signal, &action, nullptr);
   }
 }

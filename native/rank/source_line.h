@@ -9,7 +9,7 @@ namespace rankcheck::native {
 // "file.cc:12" for the innermost frame of the current stack that is the subject's.
 std::string source_line_here();
 
-// Prints the stack on SIGUSR1, and before dying of a fault.
+// Prints the stack when the harness asks for it, and before dying of a fault.
 void print_stack_on_signals();
 
 // The same line for the stack that a fork of this process printed in `output`.

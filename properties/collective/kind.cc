@@ -9,44 +9,47 @@ namespace {
 
 using namespace harness;
 
+std::vector<ContractKey> collective_keys(const std::string& name) {
+  const Names inputs = name == "all_reduce" ? Names{"kept", "in-place"} : Names{"kept"};
+  Names gradients = {"unchecked", "adjoint", "identity"};
+  if (name == "reduce_scatter") gradients.pop_back();
+  std::vector<ContractKey> keys = {
+      {"form",
+       {"rank", "world"},
+       "one rank's part, or the local form over a list of all ranks' tensors",
+       {"rank", "world"},
+       {"size-invariant"}},
+      {"input", inputs, "whether it may overwrite its input", inputs, {"input-untouched"}},
+      {"op", reduce_ops(),
+       Collective::named(name).reduces()
+           ? "the reduction; a subject with an `op` parameter is passed it"
+           : "ignored, since nothing is reduced"},
+      {"gradient", gradients,
+       "not looked at; that of the sum of all ranks' losses; the rank's own upstream gradient"},
+      {"dims",
+       {"any", "1"},
+       "whether one rank's part takes several dimensions, with chunks along the first",
+       {"any", "1"},
+       {"completes", "size-invariant", "values"}}};
+  std::ranges::move(setting_keys(), std::back_inserter(keys));
+  std::ranges::move(call_keys(), std::back_inserter(keys));
+  return keys;
+}
+
 class CollectiveKind : public Kind {
  public:
-  CollectiveKind(const std::string& name, std::string gives)
-      : collective_(Collective::named(name)), gives_(std::move(gives)) {}
-
-  std::string name() const override { return collective_.name(); }
-  std::string summary() const override {
-    return "f(tensor[, group]) or f(rank_tensors[, collective]): gives rank r " + gives_;
-  }
-  std::string driver() const override { return "tensor"; }
-
-  std::vector<ContractKey> contract_keys() const override {
-    const Names inputs = name() == "all_reduce" ? Names{"kept", "in-place"} : Names{"kept"};
-    Names gradients = {"unchecked", "adjoint", "identity"};
-    if (name() == "reduce_scatter") gradients.pop_back();
-    std::vector<ContractKey> keys = {
-        {"form",
-         {"rank", "world"},
-         "one rank's part, or the local form over a list of all ranks' tensors",
-         {"rank", "world"},
-         {"size-invariant"}},
-        {"input", inputs, "whether it may overwrite its input", inputs, {"input-untouched"}},
-        {"op", reduce_ops(),
-         collective_.reduces() ? "the reduction; a subject with an `op` parameter is passed it"
-                               : "ignored, since nothing is reduced"},
-        {"gradient", gradients,
-         "not looked at; that of the sum of all ranks' losses; the rank's own upstream gradient"},
-        {"dims",
-         {"any", "1"},
-         "whether one rank's part takes several dimensions, with chunks along the first",
-         {"any", "1"},
-         {"completes", "size-invariant", "values"}}};
-    std::ranges::move(setting_keys(), std::back_inserter(keys));
-    std::ranges::move(call_keys(), std::back_inserter(keys));
-    return keys;
-  }
-
-  std::vector<PropertyInfo> properties() const override { return collective_properties(); }
+  CollectiveKind(const std::string& name, const std::string& gives)
+      : Kind({.name = name,
+              .summary =
+                  "f(tensor[, group]) or f(rank_tensors[, collective]): gives rank r " + gives,
+              .driver = "tensor",
+              .contract_keys = collective_keys(name),
+              .properties = collective_properties(),
+              .recorder = &collective_recorder(name),
+              .has_study = true,
+              .program_driver = collective_program,
+              .program_terms = collective_program_terms}),
+        collective_(Collective::named(name)) {}
 
   void settle(Scope& scope) const override {
     Contract& contract = scope.contract;
@@ -75,55 +78,54 @@ class CollectiveKind : public Kind {
   }
   std::string describe(const Case& c) const override { return c.as<CollectiveCase>().describe(); }
 
-  std::vector<Job> jobs(const Case& c, const Scope& scope) const override {
-    return jobs_of(c.as<CollectiveCase>(), scope.as<CollectiveTerms>());
+  Jobs next_jobs(const Trial& trial) const override {
+    const auto& terms = trial.scope.as<CollectiveTerms>();
+    if (!trial.is_study())
+      return trial.jobs.empty() ? jobs_of(trial.c.as<CollectiveCase>(), terms) : Jobs();
+    if (terms.calls.is_local) return {};
+    return probes_for_dicts(trial, plain_collective(collective_, trial.scope, 2).job(terms));
   }
   std::vector<Outcome> judge(const Trial& trial) const override { return judge_collective(trial); }
 
-  std::vector<Json> probes(const Scope& scope, std::string_view key) const override {
+  std::vector<Json> deciding_cases(const Scope& scope, std::string_view key) const override {
     const auto& terms = scope.as<CollectiveTerms>();
     if (key == "dims" && terms.calls.is_local) return {};
     const Ints shape = key == "dims" && terms.has_dims ? Ints{5} : Ints();
     return {plain_collective(collective_, scope, 2, shape).write(),
             plain_collective(collective_, scope, 3, shape).write()};
   }
-  void study(Scope& scope, const RunJob& run) const override {
-    const auto& terms = scope.as<CollectiveTerms>();
-    if (!terms.calls.is_local)
-      refuse_dict_subject(plain_collective(collective_, scope, 2).job(terms), scope, run);
+  void learn(const Trial& trial, const std::vector<Outcome>& /*outcomes*/,
+             Scope& /*scope*/) const override {
+    if (trial.is_study()) refuse_dict_subject(trial);
   }
 
-  Names warnings(const Scope& scope) const override {
-    const Contract::Term& dims = scope.contract.term("dims");
-    if (dims.source != Contract::Source::kInferred || dims.is_default) return {};
-    return {"It goes wrong on a tensor of two dimensions, so it was held to one.\n" +
-            scope.contract.hint("it only ever gets one", "dims", "1") +
-            "\nTo see the failure: " + scope.contract.spell({{"dims", "any"}})};
+  Conclusion conclude(const Scope& scope) const override {
+    const Contract& contract = scope.contract;
+    const auto& calls = scope.as<CollectiveTerms>().calls;
+    const Contract::Term& dims = contract.term("dims");
+    Conclusion conclusion;
+    if (dims.source == Contract::Source::kInferred && !dims.is_default) {
+      conclusion.warnings = {
+          "It goes wrong on a tensor of two dimensions, so it was held to one.\n" +
+          contract.hint("it only ever gets one", "dims", "1") +
+          "\nTo see the failure: " + contract.spell({{"dims", "any"}})};
+    }
+    if (!calls.has_gradient && !calls.is_local)
+      conclusion.untried = {"the gradient of its backward (" +
+                            contract.spell({{"gradient", "adjoint"}}) + ")"};
+    return conclusion;
   }
-  Names untried(const Scope& scope) const override {
-    const auto& terms = scope.as<CollectiveTerms>();
-    if (terms.calls.has_gradient || terms.calls.is_local) return {};
-    return {"the gradient of its backward (" + scope.contract.spell({{"gradient", "adjoint"}}) +
-            ")"};
-  }
-  Names hints(const Trial& trial) const override {
-    return hint_at_callers(trial.c.as<CollectiveCase>().setting, trial);
+  Explanation explain(const Trial& trial) const override {
+    return {hint_at_callers(trial.c.as<CollectiveCase>().setting, trial)};
   }
 
   Json spell_out(const Case& c, const Scope& scope) const override {
     const CollectiveCase full = c.as<CollectiveCase>().with_values(scope.as<CollectiveTerms>());
     return is_small_enough_to_spell(full) ? full.write() : c.data;
   }
-  const Recorder* recorder() const override { return &collective_recorder(name()); }
-
-  MakeProgramDriver program_driver() const override { return collective_program; }
-  Json program_terms(const Contract& contract) const override {
-    return collective_program_terms(contract);
-  }
 
  private:
   Collective collective_;
-  std::string gives_;
 };
 
 }  // namespace

@@ -164,6 +164,7 @@ std::optional<Job> Case::elastic_job(const harness::Trial& trial) const {
   };
   if (!std::ranges::all_of(savers, is_in_step)) return std::nullopt;
   Job job = other.jobs(trial.scope).at(1);
+  job.role = harness::Role::kRestart;
   for (size_t rank = 0; rank < job.tasks.size(); ++rank)
     job.tasks[rank]["state"] = savers[has_own_states ? rank : 0].result["state"];
   return job;

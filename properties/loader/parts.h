@@ -11,7 +11,7 @@ namespace rankcheck::properties::loader {
 constexpr int64_t kMaxReaders = 9;
 
 harness::Space space(const Scope& scope);
-std::vector<Json> probes(const Scope& scope);
+std::vector<Json> deciding_cases(const Scope& scope);
 // Set-ups that need several things at once, which the few cases with workers might never have.
 std::vector<Json> first_cases(const Scope& scope, Draw& draw);
 

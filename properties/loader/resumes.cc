@@ -60,7 +60,7 @@ std::vector<Restart> restarts(const Facts& f) {
     }
   }
   const size_t last = f.epochs.jobs.size() - 1;
-  if (!f.epochs.jobs[last].tasks[0].contains("state")) return all;
+  if (f.epochs.jobs[last].role != harness::Role::kRestart) return all;
   Restart& elastic = all.emplace_back(restart_at(f, 0));
   elastic.how +=
       fmt::format(" on {} with {}", harness::counted(f.loader.resume_world, "rank"),

@@ -146,9 +146,9 @@ harness::Space space(const Scope& scope) {
   return space;
 }
 
-std::vector<Json> probes(const Scope& scope) {
+std::vector<Json> deciding_cases(const Scope& scope) {
   const auto& terms = scope.as<Terms>();
-  std::vector<Case> cases = sampler::probes<Case>(space(scope), scope, terms);
+  std::vector<Case> cases = sampler::deciding_cases<Case>(space(scope), scope, terms);
   if (scope.takes("num_workers") && !scope.described("given").contains("num_workers")) {
     cases.push_back(cases[0]);
     cases.back().num_workers = 2;

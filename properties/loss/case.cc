@@ -178,7 +178,9 @@ std::vector<Job> LossCase::jobs(const LossTerms& terms) const {
     }
   }
   std::vector<Job> jobs;
-  jobs.push_back({.tasks = std::vector<Json>(1, task_alone(runs, terms)), .rng_seed = seed});
+  jobs.push_back({.role = Role::kOneProcess,
+                  .tasks = std::vector<Json>(1, task_alone(runs, terms)),
+                  .rng_seed = seed});
   jobs[0].tasks[0]["nudge"] = with_bytes(Values(seed, 1).reals(width, model_inputs(*this), 2));
   if (world() > 1) jobs.push_back(std::move(spread));
   for (Job& job : jobs) job.patience = 1 + steps / 4;

@@ -16,47 +16,46 @@ std::string hint_at_unused(const Scope& scope) {
                              "found");
 }
 
+std::vector<ContractKey> loss_keys() {
+  return {
+      rows_key(),
+      {"scale", {"1", "1/world"}, "the share of the one-process gradient that it gives"},
+      {.name = "inputs",
+       .values = {"features", "labels", "binary"},
+       .meaning = "its inputs in order, with commas between: the model's output; class indices "
+                  "below its width; zeros and ones in its shape. Inferred from the names",
+       .form = ContractKey::kList},
+      {"dtype",
+       {"float64", "float32"},
+       "the model's dtype; float32 is inferred only if float64 fails on one process",
+       {"float64", "float32"},
+       {"completes"}},
+      {"min-rows", {"0", "2", "3"}, "the rows that each rank needs, as for batch statistics"},
+      {.name = "ignored",
+       .values = {"none"},
+       .meaning = "a label that some rows get, and that it ignores, such as -100",
+       .form = ContractKey::kInteger,
+       .low = INT32_MIN,
+       .high = INT32_MAX},
+      {"unused-parameters", {"none", "found"}, "whether DDP is built with find_unused_parameters"},
+      {.name = "steps",
+       .values = {"3"},
+       .meaning = "how many steps one loss takes; 1 for state that is each rank's own on purpose",
+       .form = ContractKey::kInteger,
+       .low = 1,
+       .high = kMaxSteps}};
+}
+
 class LossKind : public Kind {
  public:
-  std::string name() const override { return "loss"; }
-  std::string summary() const override {
-    return "f(features[, features][, targets]): a scalar loss that may gather or reduce inside";
-  }
-  std::string driver() const override { return "loss"; }
-
-  std::vector<ContractKey> contract_keys() const override {
-    return {
-        rows_key(),
-        {"scale", {"1", "1/world"}, "the share of the one-process gradient that it gives"},
-        {.name = "inputs",
-         .values = {"features", "labels", "binary"},
-         .meaning = "its inputs in order, with commas between: the model's output; class indices "
-                    "below its width; zeros and ones in its shape. Inferred from the names",
-         .form = ContractKey::kList},
-        {"dtype",
-         {"float64", "float32"},
-         "the model's dtype; float32 is inferred only if float64 fails on one process",
-         {"float64", "float32"},
-         {"completes"}},
-        {"min-rows", {"0", "2", "3"}, "the rows that each rank needs, as for batch statistics"},
-        {.name = "ignored",
-         .values = {"none"},
-         .meaning = "a label that some rows get, and that it ignores, such as -100",
-         .form = ContractKey::kInteger,
-         .low = INT32_MIN,
-         .high = INT32_MAX},
-        {"unused-parameters",
-         {"none", "found"},
-         "whether DDP is built with find_unused_parameters"},
-        {.name = "steps",
-         .values = {"3"},
-         .meaning = "how many steps one loss takes; 1 for state that is each rank's own on purpose",
-         .form = ContractKey::kInteger,
-         .low = 1,
-         .high = kMaxSteps}};
-  }
-
-  std::vector<PropertyInfo> properties() const override { return loss_properties(); }
+  LossKind()
+      : Kind({.name = "loss",
+              .summary = "f(features[, features][, targets]): a scalar loss that may gather or "
+                         "reduce inside",
+              .driver = "loss",
+              .contract_keys = loss_keys(),
+              .properties = loss_properties(),
+              .has_study = true}) {}
 
   // A Python driver gives the "inputs" that the names suggest, and for each number of inputs that
   // the subject cannot take, the reason, in "misfits".
@@ -82,7 +81,12 @@ class LossKind : public Kind {
   }
 
   std::any terms(const Scope& scope) const override { return LossTerms(scope); }
-  Space space(const Scope& scope) const override { return loss_space(scope); }
+  Space space(const Scope& scope) const override {
+    Space space = loss_space(scope);
+    // A case takes up to six steps, under DDP and then four times alone, and the space is small.
+    space.default_cases = 200;
+    return space;
+  }
 
   Case read(const Json& data) const override { return Case::of(LossCase::read(data)); }
   std::string outside(const Case& c, const Scope& scope) const override {
@@ -91,35 +95,36 @@ class LossKind : public Kind {
   }
   std::string describe(const Case& c) const override { return c.as<LossCase>().describe(); }
 
-  std::vector<Job> jobs(const Case& c, const Scope& scope) const override {
-    return c.as<LossCase>().jobs(scope.as<LossTerms>());
+  Jobs next_jobs(const Trial& trial) const override {
+    if (trial.is_study()) return probes_of_loss(trial);
+    return trial.jobs.empty() ? trial.c.as<LossCase>().jobs(trial.scope.as<LossTerms>()) : Jobs();
   }
   std::vector<Outcome> judge(const Trial& trial) const override { return judge_loss(trial); }
 
-  // A case takes up to six steps, under DDP and then four times alone, and the space is small.
-  int64_t default_cases(const Scope& /*scope*/) const override { return 200; }
-
-  std::vector<Json> probes(const Scope& /*scope*/, std::string_view /*key*/) const override {
+  std::vector<Json> deciding_cases(const Scope& /*scope*/,
+                                   std::string_view /*key*/) const override {
     return {LossCase{{6}}.write()};
   }
-  void study(Scope& scope, const RunJob& run) const override { study_loss(scope, run); }
+  void learn(const Trial& trial, const std::vector<Outcome>& /*outcomes*/,
+             Scope& scope) const override {
+    if (trial.is_study()) learn_of_loss(trial, scope);
+  }
 
-  Names warnings(const Scope& scope) const override {
+  Conclusion conclude(const Scope& scope) const override {
     const Names& idle = scope.as<LossTerms>().idle;
     if (idle.empty()) return {};
-    return {
-        fmt::format("It never uses its parameter {}, which was therefore kept out of DDP. Real DDP "
-                    "would wait for its\n"
-                    "gradient, and raise in the second step. Freeze it, or take it out.\n{}",
-                    fmt::join(idle, ", "), hint_at_unused(scope))};
+    return {.warnings = {fmt::format(
+                "It never uses its parameter {}, which was therefore kept out of DDP. Real DDP "
+                "would wait for its\n"
+                "gradient, and raise in the second step. Freeze it, or take it out.\n{}",
+                fmt::join(idle, ", "), hint_at_unused(scope))}};
   }
-  Names hints(const Trial& trial) const override {
+  Explanation explain(const Trial& trial) const override {
     const bool may_be_unused =
         trial.observation.size() > 1 && trial.scope.described("has_parameters") == true;
-    return may_be_unused && !trial.scope.as<LossTerms>().finds_unused
-               ? Names{"DDP waits for the gradient of every parameter, on every rank.\n" +
-                       hint_at_unused(trial.scope)}
-               : Names();
+    if (!may_be_unused || trial.scope.as<LossTerms>().finds_unused) return {};
+    return {{"DDP waits for the gradient of every parameter, on every rank.\n" +
+             hint_at_unused(trial.scope)}};
   }
 };
 

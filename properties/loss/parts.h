@@ -9,9 +9,11 @@ namespace rankcheck::properties {
 
 harness::Space loss_space(const harness::Scope& scope);
 
+// The study of a loss, on one process.
+harness::Jobs probes_of_loss(const harness::Trial& study);
 // Adds to the subject's description the parameters that are "idle", and the label that it
 // "ignores". Throws UsageError for a loss that returns its scalar inside something else.
-void study_loss(harness::Scope& scope, const harness::RunJob& run);
+void learn_of_loss(const harness::Trial& study, harness::Scope& scope);
 
 std::vector<harness::PropertyInfo> loss_properties();
 std::vector<harness::Outcome> judge_loss(const harness::Trial& trial);

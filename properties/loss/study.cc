@@ -12,34 +12,20 @@ constexpr size_t kMaxLabelsTried = 4;
 // No generated label is as large, so one from here on can only be a marker.
 constexpr int64_t kPastAllClasses = 34;
 
+Job probe_alone(const LossCase& c, const std::vector<std::vector<Batch>>& runs,
+                const LossTerms& terms) {
+  return {.role = Role::kProbe, .tasks = std::vector<Json>(1, c.task_alone(runs, terms))};
+}
+
 // The answers to its steps; none if it did not return.
-Json steps_alone(const LossCase& c, const std::vector<std::vector<Batch>>& runs,
-                 const LossTerms& terms, const RunJob& run) {
-  const RankRecord rank = run({.tasks = std::vector<Json>(1, c.task_alone(runs, terms))}).ranks[0];
+Json steps_in(const Run& run) {
+  const RankRecord& rank = run.ranks[0];
   if (rank.error == "OtherSort") throw UsageError(rank.detail);
   return rank.ending == Ending::kReturned ? rank.result.at("steps") : Json::array();
 }
 
-// Several batches are tried, since a parameter may serve one class or one expert.
-Names idle_parameters(Scope& scope, const LossTerms& terms, const RunJob& run) {
-  std::optional<Names> idle;
-  for (const LossCase& c : {LossCase{{6}}, LossCase{{2}, 2, 1}, LossCase{{64}, 6, 2}}) {
-    std::vector<Batch> batches;
-    for (int64_t step = 0; step < std::min<int64_t>(terms.steps, 3); ++step)
-      batches.push_back(c.batch(step, terms));
-    for (const Json& step : steps_alone(c, {batches}, terms, run)) {
-      scope.subject["has_parameters"] = step.at("parameters").size() > 1;
-      const Names unused = step.value("unused", Names());
-      if (!idle) idle = unused;
-      std::erase_if(*idle, [&](const std::string& name) { return !contains(unused, name); });
-    }
-    if (!idle || idle->empty()) return {};
-  }
-  return idle.value_or(Names());
-}
-
 // It ignores a label if the features of the rows that have it make no difference.
-bool ignores(int64_t label, LossTerms terms, const RunJob& run) {
+Job probe_label(int64_t label, LossTerms terms) {
   terms.ignored = label;
   const LossCase c{.rows = {8}, .ignored = {2}};
   const Batch first = c.batch(0, terms);
@@ -50,28 +36,74 @@ bool ignores(int64_t label, LossTerms terms, const RunJob& run) {
     for (int64_t i = 0; i < c.ignored[0] * first[input].shape()[1]; ++i) values[i] = -values[i];
     second[input] = Array::of_reals(terms.dtype, first[input].shape(), values);
   }
-  const Json steps = steps_alone(c, {{first}, {second}}, terms, run);
+  return probe_alone(c, {{first}, {second}}, terms);
+}
+
+bool shows_no_difference(const Run& run) {
+  const Json steps = steps_in(run);
   if (steps.empty()) return false;
   const Gradients both{"", to_array(steps[0].at("gradient")).reals(),
                        to_array(steps[1].at("gradient")).reals()};
   return both.distance(1) < 1e-5 * length_of(both.alone);
 }
 
-}  // namespace
-
-void study_loss(Scope& scope, const RunJob& run) {
-  const LossTerms terms = scope.as<LossTerms>();
-  const Names idle = idle_parameters(scope, terms, run);
-  if (!terms.finds_unused) scope.subject["idle"] = idle;
-  if (terms.ignored || std::ranges::count(terms.inputs, LossTerms::kLabels) == 0) return;
+Ints labels_to_try(const Scope& scope) {
+  const auto& terms = scope.as<LossTerms>();
+  if (terms.ignored || std::ranges::count(terms.inputs, LossTerms::kLabels) == 0) return {};
   Ints labels = {kUsualIgnoredLabel};
   for (const int64_t number : scope.described("numbers")) {
     const bool may_mark = (number < 0 || number >= kPastAllClasses) && number != kUsualIgnoredLabel;
     if (may_mark && labels.size() < kMaxLabelsTried) labels.push_back(number);
   }
-  const auto found =
-      std::ranges::find_if(labels, [&](int64_t label) { return ignores(label, terms, run); });
-  if (found != labels.end()) scope.subject["ignores"] = *found;
+  return labels;
+}
+
+// What the study's runs have shown so far, and the probe that is due next.
+struct LossStudy {
+  bool has_parameters = false;
+  std::optional<Names> idle;
+  std::optional<int64_t> ignored;
+  Jobs next;
+
+  explicit LossStudy(const Trial& study) {
+    const auto& terms = study.scope.as<LossTerms>();
+    auto run = study.observation.begin();
+    // Several batches are tried, since a parameter may serve one class or one expert.
+    for (const LossCase& c : {LossCase{{6}}, LossCase{{2}, 2, 1}, LossCase{{64}, 6, 2}}) {
+      if (run == study.observation.end()) {
+        std::vector<Batch> batches;
+        for (int64_t step = 0; step < std::min<int64_t>(terms.steps, 3); ++step)
+          batches.push_back(c.batch(step, terms));
+        next = {probe_alone(c, {batches}, terms)};
+        return;
+      }
+      for (const Json& step : steps_in(*run++)) note_unused(step);
+      if (!idle || idle->empty()) break;
+    }
+    for (const int64_t label : labels_to_try(study.scope)) {
+      if (run == study.observation.end()) next = {probe_label(label, terms)};
+      if (next.empty() && shows_no_difference(*run++)) ignored = label;
+      if (!next.empty() || ignored) return;
+    }
+  }
+
+  void note_unused(const Json& step) {
+    has_parameters = step.at("parameters").size() > 1;
+    const Names unused = step.value("unused", Names());
+    if (!idle) idle = unused;
+    std::erase_if(*idle, [&](const std::string& name) { return !contains(unused, name); });
+  }
+};
+
+}  // namespace
+
+Jobs probes_of_loss(const Trial& study) { return LossStudy(study).next; }
+
+void learn_of_loss(const Trial& study, Scope& scope) {
+  const LossStudy found(study);
+  scope.subject["has_parameters"] = found.has_parameters;
+  if (!scope.as<LossTerms>().finds_unused) scope.subject["idle"] = found.idle.value_or(Names());
+  if (found.ignored) scope.subject["ignores"] = *found.ignored;
 }
 
 }  // namespace rankcheck::properties

@@ -24,24 +24,24 @@ Space sampler_space(const Scope& scope) {
     c.plan.fit_to(c.size);
     c.runs = tries_both && !c.shuffle && c.is_huge() ? 1 : 2;
   });
+  space.default_cases = sampler::affordable_cases(scope.pinned("size", 1), scope);
   space.also_shrink_with(sampler::simpler);
   return space;
 }
 
 class SamplerKind : public Kind {
  public:
-  std::string name() const override { return "sampler"; }
-  std::string summary() const override {
-    return "S(dataset, num_replicas, rank, ...): yields a rank's share of the indices, or batches "
-           "of them";
-  }
-  std::string driver() const override { return "sampler"; }
-
-  std::vector<ContractKey> contract_keys() const override { return sampler::sharded_keys(); }
-
-  std::vector<PropertyInfo> properties() const override {
-    return list_properties(sampler::sharded_properties());
-  }
+  SamplerKind()
+      : Kind({.name = "sampler",
+              .summary = "S(dataset, num_replicas, rank, ...): yields a rank's share of the "
+                         "indices, or batches "
+                         "of them",
+              .driver = "sampler",
+              .contract_keys = sampler::sharded_keys(),
+              .properties = list_properties(sampler::sharded_properties()),
+              .recorder = &sampler_recorder(),
+              .mixes_hash_seeds = true,
+              .program_driver = sampler_program}) {}
 
   std::any terms(const Scope& scope) const override { return sampler::Terms(scope.contract); }
   Space space(const Scope& scope) const override { return sampler_space(scope); }
@@ -52,21 +52,18 @@ class SamplerKind : public Kind {
   }
   std::string describe(const Case& c) const override { return c.as<sampler::Case>().describe(); }
 
-  std::vector<Job> jobs(const Case& c, const Scope& scope) const override {
-    return c.as<sampler::Case>().jobs(scope, scope.as<sampler::Terms>());
+  Jobs next_jobs(const Trial& trial) const override {
+    if (!trial.jobs.empty()) return {};
+    return trial.c.as<sampler::Case>().jobs(trial.scope, trial.scope.as<sampler::Terms>());
   }
   std::vector<Outcome> judge(const Trial& trial) const override {
     return check_properties(sampler::sharded_properties(), facts_of(trial));
   }
 
-  const Recorder* recorder() const override { return &sampler_recorder(); }
-
-  MakeProgramDriver program_driver() const override { return sampler_program; }
-
-  std::vector<Json> probes(const Scope& scope, std::string_view /*key*/) const override {
+  std::vector<Json> deciding_cases(const Scope& scope, std::string_view /*key*/) const override {
     std::vector<Json> cases;
     const auto& terms = scope.as<sampler::Terms>();
-    for (const auto& c : sampler::probes<sampler::Case>(space(scope), scope, terms))
+    for (const auto& c : sampler::deciding_cases<sampler::Case>(space(scope), scope, terms))
       cases.push_back(c.write());
     return cases;
   }
@@ -77,17 +74,12 @@ class SamplerKind : public Kind {
     if (trial.jobs.size() == 1) all["runs"] = "a second run with shuffle=false (--fix runs=2)";
     return all;
   }
-  Names hints(const Trial& trial) const override {
-    return sampler::sharded_hints(trial, trial.c.as<sampler::Case>(),
-                                  trial.scope.as<sampler::Terms>());
+  Explanation explain(const Trial& trial) const override {
+    return {sampler::sharded_hints(trial, trial.c.as<sampler::Case>(),
+                                   trial.scope.as<sampler::Terms>())};
   }
   Names remarks(const Trial& trial) const override {
     return sampler::count_remainder(facts_of(trial), describe(trial.c));
-  }
-
-  bool mixes_hash_seeds() const override { return true; }
-  int64_t default_cases(const Scope& scope) const override {
-    return sampler::affordable_cases(scope.pinned("size", 1), scope);
   }
 };
 

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/script/case.h>
 
-namespace rankcheck::properties {
+namespace rankcheck::properties::script {
 
 using namespace harness;
 
@@ -52,4 +52,4 @@ std::string ScriptCase::describe() const {
                      held[1].rank);
 }
 
-}  // namespace rankcheck::properties
+}  // namespace rankcheck::properties::script

@@ -3,7 +3,11 @@
 
 #include <rankcheck/harness/model/scope.h>
 
-namespace rankcheck::properties {
+namespace rankcheck::properties::script {
+
+using harness::Ints;
+using harness::Json;
+using harness::Names;
 
 // What a rank does with a path.
 enum class Use {
@@ -19,7 +23,7 @@ enum class Use {
   kRemove,
 };
 
-const harness::Names& use_names();
+const Names& use_names();
 
 // One use of a path, named so that another run can find it: a path may have the time in it.
 struct Point {
@@ -29,8 +33,8 @@ struct Point {
   int64_t nth = 0;  // among that rank's such uses at that line
 
   bool operator==(const Point&) const = default;
-  static Point read(const harness::Json& data, int64_t world);
-  harness::Json write() const;
+  static Point read(const Json& data, int64_t world);
+  Json write() const;
 };
 
 struct ScriptCase {
@@ -38,11 +42,11 @@ struct ScriptCase {
   int64_t nodes = 1;
   int64_t rng_seed = 0;
   int64_t hash_seed = 1;  // of rank 0
-  // None, or two uses that no collective orders. The case is then run twice, with each held back.
+  // None, or two uses that no collective orders. The case then starts by holding back each in turn.
   std::vector<Point> held;
 
-  static ScriptCase read(const harness::Json& data);
-  harness::Json write() const;
+  static ScriptCase read(const Json& data);
+  Json write() const;
   std::string describe() const;
   int64_t node_of(int64_t rank) const { return rank / (world / nodes); }
 };
@@ -53,4 +57,4 @@ struct ScriptTerms {
   enum Files { kShared, kPerNode, kUnchecked } files;
 };
 
-}  // namespace rankcheck::properties
+}  // namespace rankcheck::properties::script

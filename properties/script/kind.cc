@@ -1,10 +1,7 @@
 #include <rankcheck/properties/registry.h>
-#include <rankcheck/properties/script/properties.h>
-#include <rankcheck/properties/script/record.h>
-#include <rankcheck/properties/script/space.h>
-#include <rankcheck/properties/script/witness.h>
+#include <rankcheck/properties/script/parts.h>
 
-namespace rankcheck::properties {
+namespace rankcheck::properties::script {
 namespace {
 
 using namespace harness;
@@ -12,24 +9,63 @@ using namespace harness;
 // Each hash seed needs an interpreter of its own, which must import torch.
 constexpr int64_t kHashSeeds = 4;
 
+// Causes come before their consequences.
+const std::vector<ScriptProperty>& script_properties() {
+  static const std::vector<ScriptProperty> all = {devices(), files_ordered(), replicas_agree(),
+                                                  data_sharded(), reshuffles()};
+  return all;
+}
+
+KindInfo script_info() {
+  KindInfo info{
+      .name = "script",
+      .summary = "train.py or package.module: a whole script, as torchrun would start it",
+      .driver = "script",
+      .contract_keys =
+          {{"replicas",
+            {"wrapped", "all", "none"},
+            "which parameters must agree: those of DDP and DTensors, every optimizer's, or none"},
+           {"data", {"sharded", "any"}, "whether replicas must train on different batches"},
+           {"files",
+            {"shared", "per-node", "unchecked"},
+            "whether the nodes share a file system; unchecked leaves out files-ordered"}},
+      .judges_breakdowns = true,
+      .completing_suffices = true,
+      .has_slow_runs = true,
+      .naming = Kind::kScript,
+      .is_contained = true};
+  for (const ScriptProperty& each : script_properties()) info.properties.push_back(each.info);
+  return info;
+}
+
+// All but MASTER_PORT, which differs from run to run. A script that starts its own ranks gets none.
+Json torchruns_variables(const ScriptCase& c, int64_t rank, bool are_set) {
+  const int64_t local = c.world / c.nodes;
+  Json variables = {{"RANK", rank},
+                    {"LOCAL_RANK", rank % local},
+                    {"GROUP_RANK", rank / local},
+                    {"ROLE_RANK", rank},
+                    {"WORLD_SIZE", c.world},
+                    {"LOCAL_WORLD_SIZE", local},
+                    {"GROUP_WORLD_SIZE", c.nodes},
+                    {"ROLE_WORLD_SIZE", c.world},
+                    {"ROLE_NAME", "default"},
+                    {"MASTER_ADDR", "127.0.0.1"},
+                    {"TORCHELASTIC_RESTART_COUNT", 0},
+                    {"TORCHELASTIC_MAX_RESTARTS", 0},
+                    {"TORCHELASTIC_RUN_ID", "none"},
+                    {"TORCHELASTIC_USE_AGENT_STORE", "False"}};
+  for (Json& value : variables) {
+    if (!value.is_string()) value = to_text(value);
+    if (!are_set) value = nullptr;
+  }
+  variables["MASTER_PORT"] = nullptr;
+  return variables;
+}
+
 class ScriptKind : public Kind {
  public:
-  std::string name() const override { return "script"; }
-  std::string summary() const override {
-    return "train.py or package.module: a whole script, as torchrun would start it";
-  }
-  std::string driver() const override { return "script"; }
-  bool runs_scripts() const override { return true; }
-  std::vector<ContractKey> contract_keys() const override {
-    return {{"replicas",
-             {"wrapped", "all", "none"},
-             "which parameters must agree: those of DDP and DTensors, every optimizer's, or none"},
-            {"data", {"sharded", "any"}, "whether replicas must train on different batches"},
-            {"files",
-             {"shared", "per-node", "unchecked"},
-             "whether the nodes share a file system; unchecked leaves out files-ordered"}};
-  }
-  std::vector<PropertyInfo> properties() const override { return script_properties(); }
+  ScriptKind() : Kind(script_info()) {}
 
   std::any terms(const Scope& scope) const override {
     const Contract& contract = scope.contract;
@@ -37,70 +73,135 @@ class ScriptKind : public Kind {
                        contract["data"] == "sharded", contract.choice<ScriptTerms::Files>("files")};
   }
   Space space(const Scope& scope) const override { return script_space(scope); }
-  std::vector<Json> first_cases(const Scope& scope, Draw& draw) const override {
-    return first_script_cases(scope, draw);
-  }
-  int64_t default_cases(const Scope& scope) const override {
-    Draw plainest;
-    return std::ssize(first_script_cases(scope, plainest));
-  }
 
   Case read(const Json& data) const override { return Case::of(ScriptCase::read(data)); }
   std::string describe(const Case& c) const override { return c.as<ScriptCase>().describe(); }
 
-  std::vector<Job> jobs(const Case& any, const Scope& scope) const override {
-    const auto& c = any.as<ScriptCase>();
-    const auto& terms = scope.as<ScriptTerms>();
-    std::vector<Job> jobs(std::max<size_t>(1, c.held.size()));
-    for (size_t run = 0; run < jobs.size(); ++run) {
-      Job& job = jobs[run];
-      job.rng_seed = c.rng_seed;
-      job.tasks.assign(c.world, {{"points", Json::array()}});
-      for (int64_t rank = 0; rank < c.world; ++rank)
-        job.hash_seeds.push_back(c.hash_seed + rank % kHashSeeds);
-      for (size_t use = 0; use < c.held.size(); ++use) {
-        Json point = c.held[use].write();
-        point["is_last"] = use == run;
-        job.tasks[c.held[use].rank]["points"].push_back(std::move(point));
-      }
-      job.launch = {c.nodes, terms.files != ScriptTerms::kPerNode, [c, terms](Mode mode) {
-                      return std::make_shared<ScriptRecord>(c, terms, mode);
-                    }};
+  Jobs next_jobs(const Trial& trial) const override {
+    if (std::ranges::any_of(trial.observation, &Run::out_of_memory)) return probe_memory(trial);
+    for (const ScriptProperty& property : script_properties()) {
+      Jobs probes = property.probes != nullptr ? property.probes(trial) : Jobs();
+      if (!probes.empty()) return probes;
     }
-    return jobs;
+    if (trial.last(Role::kCase) != nullptr || has_settled_race(trial)) return {};
+    ScriptCase plain = trial.c.as<ScriptCase>();
+    plain.held.clear();
+    return {job_of(plain, trial.scope)};
   }
 
-  std::vector<Outcome> judge(const Trial& trial) const override { return judge_script(trial); }
+  std::vector<Outcome> judge(const Trial& trial) const override {
+    std::vector<Outcome> outcomes;
+    for (const ScriptProperty& property : script_properties()) {
+      const bool can_judge = property.probes != nullptr || trial.last(Role::kCase) != nullptr;
+      outcomes.push_back(can_judge ? property.judge(trial) : Outcome::skipped());
+    }
+    return outcomes;
+  }
+
   void reconsider(const Trial& trial, std::vector<Outcome>& outcomes) const override {
-    reconsider_script(trial, outcomes);
+    const auto leave_only = [&](Outcome completed) {
+      std::ranges::fill(outcomes, Outcome::skipped());
+      outcomes[0] = std::move(completed);
+    };
+    if (std::string lack = lack_of_memory(trial); !lack.empty())
+      return leave_only(
+          {.state = Outcome::kUnknown, .message = std::move(lack), .is_misuse = true});
+    const Run* run = trial.last(Role::kCase);
+    if (run == nullptr) return;
+    const History& history = History::of(*run);
+    const bool has_failed = std::ranges::count(outcomes, Outcome::kBroken, &Outcome::state) > 0;
+    // A race that has been shown may strike by itself in a later case, where Gloo cannot tell of
+    // it.
+    if (has_failed && Learnt::in(trial.scope).has_shown_race &&
+        trial.c.as<ScriptCase>().held.empty() && (has_races(trial) || !history.has_order))
+      return leave_only(Outcome::skipped());
+    if (outcomes[0].state != Outcome::kBroken) {
+      if (history.has_group) return;
+      return leave_only({Outcome::kUnknown,
+                         "the script made no process group, so nothing distributed was checked\n"
+                         "Ranks that a script starts by itself are followed only under "
+                         "torch.multiprocessing.spawn."});
+    }
+    // What held so far says nothing of the rest.
+    for (Outcome& outcome : outcomes) {
+      if (outcome.state != Outcome::kBroken) outcome = Outcome::skipped();
+    }
+    const auto is_shown_by_probe = [](const Outcome& each) { return each.run.has_value(); };
+    if ((outcomes[1].state == Outcome::kBroken && broke_on_devices(*run)) ||
+        std::ranges::any_of(outcomes, is_shown_by_probe)) {
+      outcomes[0] = Outcome::skipped();
+    } else if (std::string refusal = refusal_in(*run); !refusal.empty()) {
+      leave_only(Outcome::skipped(std::move(refusal)));
+    }
   }
-  std::vector<std::pair<std::string, Json>> follow_ups(const Trial& trial) const override {
-    return cases_that_hold(trial);
+
+  void learn(const Trial& trial, const std::vector<Outcome>& outcomes,
+             Scope& scope) const override {
+    Learnt learnt = Learnt::in(scope);
+    if (outcomes[0].state == Outcome::kSkipped && !outcomes[0].message.empty()) {
+      learnt.refusals.emplace(trial.c.world, outcomes[0].message);
+    } else {
+      learnt.has_started = true;
+    }
+    if (outcomes[0].state != Outcome::kUnknown) learn_of_races(trial, learnt);
+    scope.learnt = std::move(learnt);
   }
-  Names hints(const Trial& trial) const override { return script_hints(trial); }
 
   Declarations skipped(const Trial& trial) const override {
     Declarations all;
-    const Run& run = trial.observation.back();
-    const auto any_rank = [&](const char* key) {
-      return std::ranges::any_of(run.ranks,
-                                 [&](const RankRecord& rank) { return rank.result.contains(key); });
-    };
-    if (run.was_cut) {
+    if (trial.last(Role::kCase)->was_cut) {
       all["steps"] = "the rest of the script, after " +
-                     counted(trial.scope.described("steps"), "step") + " (--steps)";
+                     counted(trial.scope.max_steps.value_or(0), "step") + " (--steps)";
     }
-    if (any_rank("looked_for_gpu")) all["gpu"] = "what it does when it finds a GPU (--device cuda)";
-    if (any_rank("compiled")) all["compile"] = "torch.compile, which ran eagerly";
+    const std::vector<Ended>& endings = history_of(trial).endings;
+    if (std::ranges::any_of(endings, &Ended::looked_for_gpu))
+      all["gpu"] = "what it does when it finds a GPU (--device cuda)";
+    if (std::ranges::any_of(endings, &Ended::compiled))
+      all["compile"] = "torch.compile, which ran eagerly";
     return all;
+  }
+
+  Explanation explain(const Trial& trial) const override {
+    const Run* run = trial.last(Role::kCase);
+    return {run != nullptr ? hints_at_mismatch(*run) : Names()};
+  }
+  Conclusion conclude(const Scope& scope) const override {
+    return {.warnings = account_for_refusals(scope)};
   }
 };
 
 }  // namespace
 
-const Kind& script_kind() {
-  static const ScriptKind kind;
-  return kind;
+const Learnt& Learnt::in(const Scope& scope) {
+  static const Learnt nothing;
+  return scope.learnt.has_value() ? std::any_cast<const Learnt&>(scope.learnt) : nothing;
 }
 
-}  // namespace rankcheck::properties
+Job job_of(const ScriptCase& c, const Scope& scope) {
+  const auto& terms = scope.as<ScriptTerms>();
+  const Json spawns = scope.described("spawns");
+  Launch launch{.nodes = c.nodes,
+                .arguments = scope.argv,
+                .max_steps = scope.max_steps,
+                .disks = Disks(terms.files == ScriptTerms::kPerNode ? c.nodes : 1)};
+  launch.watch = [c, terms](Mode mode) {
+    auto history = std::make_shared<History>(c, terms, mode);
+    for (const ScriptProperty& property : script_properties()) property.follow(*history);
+    return history;
+  };
+  Job job{.rng_seed = c.rng_seed};
+  for (int64_t rank = 0; rank < c.world; ++rank) {
+    job.tasks.push_back({{"spawns", spawns}});
+    job.hash_seeds.push_back(c.hash_seed + rank % kHashSeeds);
+    launch.environments.push_back(torchruns_variables(c, rank, spawns.is_null()));
+  }
+  job.launch = std::move(launch);
+  return job;
+}
+
+}  // namespace rankcheck::properties::script
+
+const rankcheck::harness::Kind& rankcheck::properties::script_kind() {
+  static const script::ScriptKind kind;
+  return kind;
+}

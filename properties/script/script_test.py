@@ -121,6 +121,18 @@ def test_ranks_get_the_launchers_variables_their_own_seeds_and_the_arguments():
     assert done.returncode == 0, done.stdout
 
 
+def test_a_subprocess_gets_nothing_that_is_set_for_rankchecks_own_sake():
+    source = """
+    import subprocess
+    seen = subprocess.check_output(["env"], text=True).splitlines()
+    assert "MKL_NUM_THREADS=3" in seen and "OMP_NUM_THREADS=1" in seen  # as under torchrun
+    assert not any(each.startswith(("OPENBLAS_NUM", "GLIBC", "TORCH_COMPILE")) for each in seen)
+    """
+    environment = {k: v for k, v in os.environ.items() if not k.endswith(("THREADS", "TUNABLES"))}
+    done, _ = check(source, *ONE_RUN, env={**environment, "MKL_NUM_THREADS": "3"})
+    assert done.returncode == 0, done
+
+
 def test_steps_end_an_endless_script_and_the_report_says_so():
     done, report = check(f"{TRAINING}\nwhile True: step()", "--cases=1", "--steps=5")
     assert done.returncode == 0 and "after 5 steps" in " ".join(report["untried"])

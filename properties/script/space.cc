@@ -1,7 +1,7 @@
 #include <rankcheck/properties/script/case.h>
-#include <rankcheck/properties/script/space.h>
+#include <rankcheck/properties/script/parts.h>
 
-namespace rankcheck::properties {
+namespace rankcheck::properties::script {
 namespace {
 
 using namespace harness;
@@ -12,6 +12,27 @@ constexpr int64_t kMostRngSeed = 999999;
 int64_t spawned_ranks(const Scope& scope) {
   const Json spawns = scope.described("spawns");
   return spawns.is_null() ? 0 : spawns.value("ranks", 0);
+}
+
+// 2 ranks, 3 ranks, and 4 ranks on 2 nodes, as far as the pins and the script allow.
+std::vector<Json> first_script_cases(const Scope& scope, Draw& draw) {
+  const int64_t spawned = spawned_ranks(scope);
+  const bool has_one_node = !scope.described("spawns").is_null();
+  std::vector<std::pair<int64_t, int64_t>> layouts;
+  for (const int64_t usual : {2, 3, 4}) {
+    const int64_t pinned = scope.pinned("nodes", 1);
+    const int64_t world = scope.pinned("world", spawned > 0  ? spawned
+                                                : pinned > 1 ? (usual - 1) / 2 * pinned + pinned
+                                                             : std::min(usual, scope.max_world));
+    const bool is_split = usual == 4 && !has_one_node && world % 2 == 0 &&
+                          (world >= 4 || scope.fixed.contains("world"));
+    const std::pair layout(world, scope.pinned("nodes", is_split ? 2 : 1));
+    if (std::ranges::count(layouts, layout) == 0) layouts.push_back(layout);
+  }
+  std::vector<Json> cases;
+  for (const auto& [world, nodes] : layouts)
+    cases.push_back(ScriptCase{world, nodes, draw.uniform(0, kMostRngSeed)}.write());
+  return cases;
 }
 
 }  // namespace
@@ -52,27 +73,10 @@ Space script_space(const Scope& scope) {
             .meaning = "rank r has this plus r modulo 4 as its PYTHONHASHSEED",
             .range = {.values = {1}, .low = 1, .common = 3, .high = 3, .least = 1}},
            &ScriptCase::hash_seed);
+  space.first_cases = [&scope](Draw& draw) { return first_script_cases(scope, draw); };
+  Draw plainest;
+  space.default_cases = std::ssize(space.first_cases(plainest));
   return space;
 }
 
-std::vector<Json> first_script_cases(const Scope& scope, Draw& draw) {
-  const int64_t spawned = spawned_ranks(scope);
-  const bool has_one_node = !scope.described("spawns").is_null();
-  std::vector<std::pair<int64_t, int64_t>> layouts;
-  for (const int64_t usual : {2, 3, 4}) {
-    const int64_t pinned = scope.pinned("nodes", 1);
-    const int64_t world = scope.pinned("world", spawned > 0  ? spawned
-                                                : pinned > 1 ? (usual - 1) / 2 * pinned + pinned
-                                                             : std::min(usual, scope.max_world));
-    const bool is_split = usual == 4 && !has_one_node && world % 2 == 0 &&
-                          (world >= 4 || scope.fixed.contains("world"));
-    const std::pair layout(world, scope.pinned("nodes", is_split ? 2 : 1));
-    if (std::ranges::count(layouts, layout) == 0) layouts.push_back(layout);
-  }
-  std::vector<Json> cases;
-  for (const auto& [world, nodes] : layouts)
-    cases.push_back(ScriptCase{world, nodes, draw.uniform(0, kMostRngSeed)}.write());
-  return cases;
-}
-
-}  // namespace rankcheck::properties
+}  // namespace rankcheck::properties::script

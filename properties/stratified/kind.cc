@@ -7,43 +7,52 @@ namespace {
 
 using namespace harness;
 
+std::vector<ContractKey> stratified_keys() {
+  std::vector<ContractKey> keys = {
+      {"strategy",
+       {"oversample", "undersample", "any"},
+       "an epoch draws every sample; draws none twice; promises neither. A subject that takes a "
+       "strategy gets both",
+       {"oversample", "undersample"},
+       {"oversample-covers", "undersample-no-repeats"}},
+      {"balance", {"even", "any"}, "whether the groups' totals stay within one of each other"},
+      {"labels",
+       {"any", "integers", "identifiers"},
+       "integers and strings in a list, and integers in an array or tensor; or only lists of "
+       "integers from 0; or any, and integers too large for a float"},
+      {"order", {"any", "ignite"}, "whose stream of batches it follows, bit for bit"},
+      {.name = "groups-per-batch",
+       .values = {"all"},
+       .meaning = "the fewest groups that a batch holds",
+       .form = ContractKey::kInteger,
+       .low = 1,
+       .high = 1024}};
+  std::ranges::move(sampler::loop_keys(), std::back_inserter(keys));
+  return keys;
+}
+
 class StratifiedKind : public Kind {
  public:
-  std::string name() const override { return "stratified"; }
-  std::string summary() const override {
-    return "S(labels, batch_size, num_replicas, rank, ...): yields batches that each hold every "
-           "group";
-  }
-  std::string driver() const override { return "stratified"; }
-
-  std::vector<ContractKey> contract_keys() const override {
-    std::vector<ContractKey> keys = {
-        {"strategy",
-         {"oversample", "undersample", "any"},
-         "an epoch draws every sample; draws none twice; promises neither. A subject that takes a "
-         "strategy gets both",
-         {"oversample", "undersample"},
-         {"oversample-covers", "undersample-no-repeats"}},
-        {"balance", {"even", "any"}, "whether the groups' totals stay within one of each other"},
-        {"labels",
-         {"any", "integers", "identifiers"},
-         "integers and strings in a list, and integers in an array or tensor; or only lists of "
-         "integers from 0; or any, and integers too large for a float"},
-        {"order", {"any", "ignite"}, "whose stream of batches it follows, bit for bit"},
-        {.name = "groups-per-batch",
-         .values = {"all"},
-         .meaning = "the fewest groups that a batch holds",
-         .form = ContractKey::kInteger,
-         .low = 1,
-         .high = 1024}};
-    std::ranges::move(sampler::loop_keys(), std::back_inserter(keys));
-    return keys;
-  }
-
-  std::vector<PropertyInfo> properties() const override { return stratified::list_properties(); }
+  StratifiedKind()
+      : Kind({.name = "stratified",
+              .summary = "S(labels, batch_size, num_replicas, rank, ...): yields batches that each "
+                         "hold every "
+                         "group",
+              .driver = "stratified",
+              .contract_keys = stratified_keys(),
+              .properties = stratified::list_properties(),
+              .recorder = &stratified_recorder(),
+              .mixes_hash_seeds = true,
+              .takes_labels = true,
+              .program_driver = sampler_program}) {}
 
   std::any terms(const Scope& scope) const override { return stratified::Terms(scope.contract); }
-  Space space(const Scope& scope) const override { return stratified::space(scope); }
+  Space space(const Scope& scope) const override {
+    Space space = stratified::space(scope);
+    if (scope.fixed.contains("labels"))
+      space.default_cases = sampler::affordable_cases(4 * scope.fixed["labels"].size(), scope);
+    return space;
+  }
 
   Case read(const Json& data) const override { return Case::of(stratified::Case::read(data)); }
   std::string outside(const Case& c, const Scope& scope) const override {
@@ -51,18 +60,13 @@ class StratifiedKind : public Kind {
   }
   std::string describe(const Case& c) const override { return c.as<stratified::Case>().describe(); }
 
-  std::vector<Job> jobs(const Case& c, const Scope& scope) const override {
-    return c.as<stratified::Case>().jobs(scope);
+  Jobs next_jobs(const Trial& trial) const override {
+    return trial.jobs.empty() ? trial.c.as<stratified::Case>().jobs(trial.scope) : Jobs();
   }
   std::vector<Outcome> judge(const Trial& trial) const override { return stratified::judge(trial); }
 
-  const Recorder* recorder() const override { return &stratified_recorder(); }
-
-  MakeProgramDriver program_driver() const override { return sampler_program; }
-  bool takes_labels() const override { return true; }
-
-  std::vector<Json> probes(const Scope& scope, std::string_view /*key*/) const override {
-    return stratified::probes(scope);
+  std::vector<Json> deciding_cases(const Scope& scope, std::string_view /*key*/) const override {
+    return stratified::deciding_cases(scope);
   }
   void settle(Scope& scope) const override {
     stratified::measure_pinned_labels(scope);
@@ -77,17 +81,10 @@ class StratifiedKind : public Kind {
   }
 
   Declarations skipped(const Trial& trial) const override { return sampler::skipped_steps(trial); }
-  Names hints(const Trial& trial) const override {
-    return sampler::hint_at_size(trial.c.as<stratified::Case>().size(), trial.scope.contract);
+  Explanation explain(const Trial& trial) const override {
+    return {sampler::hint_at_size(trial.c.as<stratified::Case>().size(), trial.scope.contract)};
   }
   Names remarks(const Trial& trial) const override { return stratified::tabulate_draws(trial); }
-
-  bool mixes_hash_seeds() const override { return true; }
-  int64_t default_cases(const Scope& scope) const override {
-    return scope.fixed.contains("labels")
-               ? sampler::affordable_cases(4 * scope.fixed["labels"].size(), scope)
-               : 1000;
-  }
 };
 
 }  // namespace

@@ -11,7 +11,7 @@ void measure_pinned_labels(Scope& scope);
 
 harness::Space space(const Scope& scope);
 std::string outside(const Case& c, const Scope& scope);
-std::vector<Json> probes(const Scope& scope);
+std::vector<Json> deciding_cases(const Scope& scope);
 
 std::vector<harness::PropertyInfo> list_properties();
 std::vector<Outcome> judge(const harness::Trial& trial);

@@ -255,7 +255,7 @@ std::string outside(const Case& c, const Scope& scope) {
   return "";
 }
 
-std::vector<Json> probes(const Scope& scope) {
+std::vector<Json> deciding_cases(const Scope& scope) {
   if (scope.takes("strategy")) return {};
   const auto& terms = scope.as<Terms>();
   const harness::Space all = space(scope);

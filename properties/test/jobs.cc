@@ -64,6 +64,7 @@ std::vector<Job> test_jobs(const TestCase& c, const TestTerms& terms) {
   jobs[0].tasks.push_back({{"runs", Json::array({run_alone(c, terms, c.seed)})}});
   // A body that compares nothing with one process need not run on one.
   jobs[0].may_raise = true;
+  jobs[0].role = Role::kOneProcess;
   if (c.world == 1) return jobs;
   std::vector<Json> named(c.world, scalars_of(c, terms));
   for (const TestInput& input : terms.inputs) {
@@ -78,7 +79,7 @@ std::vector<Job> test_jobs(const TestCase& c, const TestTerms& terms) {
   return jobs;
 }
 
-std::vector<Job> closer_test_jobs(const TestCase& c, const TestTerms& terms, double epsilon) {
+std::vector<Job> jobs_with_controls(const TestCase& c, const TestTerms& terms, double epsilon) {
   std::vector<Job> jobs = test_jobs(c, terms);
   Json& runs = jobs[0].tasks[0]["runs"];
   while (runs.size() < kReseeded) runs.push_back(Json(runs[kFirstRun]));
@@ -92,7 +93,7 @@ std::vector<Job> closer_test_jobs(const TestCase& c, const TestTerms& terms, dou
   runs.push_back(run_alone(c, terms, c.seed, [](const TestInput& input, const Array& tensor) {
     return input.sort == TestInput::kRows ? reference::gather({tensor, tensor}) : tensor;
   }));
-  jobs[0].patience = kCloserRuns;
+  jobs[0].patience = kControlRuns;
   for (Job& job : jobs) {
     for (Json& task : job.tasks) task["watches_draws"] = true;
   }

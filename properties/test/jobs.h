@@ -12,18 +12,18 @@ namespace rankcheck::properties {
 
 std::vector<harness::Job> test_jobs(const TestCase& c, const TestTerms& terms);
 
-// The runs of the one process in a closer look, which tell chance and rounding from a fault. Each
+// The control runs of the one process, which tell chance and rounding from a fault. Each
 // name is the first of its sort.
-enum CloserRun : size_t {
+enum ControlRun : size_t {
   kFirstRun = 0,
-  kRepeated = 1,    // with the same seed
-  kReseeded = 4,    // with others
-  kNudged = 7,      // with every float moved by a rounding error
-  kMoreRows = 15,   // with each row twice
-  kCloserRuns = 16  // their number
+  kRepeated = 1,     // with the same seed
+  kReseeded = 4,     // with others
+  kNudged = 7,       // with every float moved by a rounding error
+  kMoreRows = 15,    // with each row twice
+  kControlRuns = 16  // their number
 };
 
-std::vector<harness::Job> closer_test_jobs(const TestCase& c, const TestTerms& terms,
-                                           double epsilon);
+std::vector<harness::Job> jobs_with_controls(const TestCase& c, const TestTerms& terms,
+                                             double epsilon);
 
 }  // namespace rankcheck::properties

@@ -10,49 +10,51 @@ using namespace harness;
 
 class TestKind : public Kind {
  public:
-  std::string name() const override { return "test"; }
-  std::string summary() const override {
-    return "a function under @rankcheck.given: your own property, with a field for each input";
-  }
-  std::string driver() const override { return "test"; }
-  bool runs_tests() const override { return true; }
-  std::vector<ContractKey> contract_keys() const override { return {}; }
-  std::vector<PropertyInfo> properties() const override { return test_properties(); }
-  bool mixes_hash_seeds() const override { return true; }
-  int64_t default_cases(const Scope& /*scope*/) const override { return 100; }
+  TestKind()
+      : Kind({.name = "test",
+              .summary = "a function under @rankcheck.given: your own property, with a field for "
+                         "each input",
+              .driver = "test",
+              .contract_keys = {},
+              .properties = test_properties(),
+              .completing_suffices = true,
+              .naming = kTest,
+              .is_contained = true,
+              .mixes_hash_seeds = true}) {}
 
   void settle(Scope& scope) const override { settle_test_pins(scope); }
   std::any terms(const Scope& scope) const override { return TestTerms(scope); }
-  Space space(const Scope& scope) const override { return test_space(scope); }
+  Space space(const Scope& scope) const override {
+    Space space = test_space(scope);
+    space.default_cases = 100;
+    return space;
+  }
 
   Case read(const Json& data) const override { return Case::of(TestCase::read(data)); }
   std::string outside(const Case& c, const Scope& scope) const override {
     return c.as<TestCase>().misfit(scope.as<TestTerms>());
   }
   std::string describe(const Case& c) const override { return c.as<TestCase>().describe(); }
-  std::string listing(const Case& c, const Scope& scope) const override {
-    return list_inputs(c.as<TestCase>(), scope.as<TestTerms>());
-  }
   Json spell_out(const Case& c, const Scope& scope) const override {
     return c.as<TestCase>().spelled_out(scope.as<TestTerms>()).write();
   }
 
-  std::vector<Job> jobs(const Case& c, const Scope& scope) const override {
-    return test_jobs(c.as<TestCase>(), scope.as<TestTerms>());
-  }
-  std::vector<Job> closer_look(const Trial& trial) const override {
-    const auto nudge = nudge_for_closer_look(trial);
-    if (!nudge) return {};
-    return closer_test_jobs(trial.c.as<TestCase>(), trial.scope.as<TestTerms>(), *nudge);
+  Jobs next_jobs(const Trial& trial) const override {
+    const auto& c = trial.c.as<TestCase>();
+    const auto& terms = trial.scope.as<TestTerms>();
+    if (trial.jobs.empty()) return test_jobs(c, terms);
+    const bool has_controls = std::ranges::count(trial.jobs, Role::kOneProcess, &Job::role) > 1;
+    const auto nudge = has_controls ? std::nullopt : nudge_for_controls(trial);
+    return nudge ? jobs_with_controls(c, terms, *nudge) : Jobs();
   }
   std::vector<Outcome> judge(const Trial& trial) const override { return judge_test(trial); }
 
   void reconsider(const Trial& trial, std::vector<Outcome>& outcomes) const override {
-    if (fails_alone(trial)) outcomes[0] = completes({}, trial.observation[0]).outcome;
+    if (fails_alone(trial)) outcomes[0] = completes({}, *trial.last(Role::kOneProcess)).outcome;
   }
 
-  Names hints(const Trial& trial) const override {
-    const Run& alone = trial.observation[0];
+  Explanation explain(const Trial& trial) const override {
+    const Run& alone = *trial.last(Role::kOneProcess);
     const Run& last = trial.observation.back();
     const Run& failed = completes({}, last).outcome.state == Outcome::kBroken ? last : alone;
     const RankRecord& rank = failed.ranks[failed.culprit.value_or(0)];
@@ -61,7 +63,7 @@ class TestKind : public Kind {
     if (&failed == &alone || (alone.culprit && alone.ranks[0].where == rank.where))
       hints.emplace_back(
           "It fails on one process too, which has all the data and a group of one rank.");
-    return hints;
+    return {hints, list_inputs(trial.c.as<TestCase>(), trial.scope.as<TestTerms>())};
   }
 };
 

@@ -22,8 +22,8 @@ std::string list_inputs(const TestCase& c, const TestTerms& terms);
 std::vector<harness::PropertyInfo> test_properties();
 std::vector<harness::Outcome> judge_test(const harness::Trial& trial);
 
-// If the ranks differ from the one process, the share by which a closer look nudges its inputs.
-std::optional<double> nudge_for_closer_look(const harness::Trial& trial);
+// If the ranks differ from the one process, the share by which the control runs nudge its inputs.
+std::optional<double> nudge_for_controls(const harness::Trial& trial);
 
 // Whether the one process raised, though the case needs it.
 bool fails_alone(const harness::Trial& trial);

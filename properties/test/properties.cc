@@ -94,7 +94,9 @@ Outcome tell_difference(const Difference& found, const Assertion& assertion,
 class AsOne {
  public:
   AsOne(const Trial& trial, const Assertion& assertion)
-      : trial_(trial), assertion_(assertion), runs_(runs_of(trial.observation[0].ranks[0])) {}
+      : trial_(trial),
+        assertion_(assertion),
+        runs_(runs_of(trial.last(Role::kOneProcess)->ranks[0])) {}
 
   size_t precision() const {
     size_t on_ranks = 0;
@@ -159,7 +161,7 @@ class AsOne {
 
   // Why the ranks could not be expected to match; empty if they could.
   std::string chance(const Shown& due, const Likeness& likeness) const {
-    if (runs_.size() < kCloserRuns) return "";
+    if (runs_.size() < kControlRuns) return "";
     if (changes_in(kRepeated, kReseeded, due, likeness)) {
       return "two runs on one process with the same seeds differ\nSeed what it draws from, and "
              "keep "
@@ -207,7 +209,7 @@ class AsOne {
 };
 
 std::vector<Assertion> comparisons_in(const Trial& trial) {
-  const bool is_comparable = trial.c.world > 1 && !trial.observation[0].culprit;
+  const bool is_comparable = trial.c.world > 1 && !trial.last(Role::kOneProcess)->culprit;
   return is_comparable ? assertions_in(trial.observation.back(), kAsOne) : std::vector<Assertion>();
 }
 
@@ -231,7 +233,7 @@ Outcome same_as_one_process(const Trial& trial) {
   const size_t nudge = nudge_in(trial, assertions);
   Outcome outcome;
   for (const Assertion& each : assertions) keep_weightier(outcome, AsOne(trial, each).judge(nudge));
-  const std::vector<Assertion> alone = assertions_in(trial.observation[0], kAsOne);
+  const std::vector<Assertion> alone = assertions_in(*trial.last(Role::kOneProcess), kAsOne);
   if (assertions.empty() && !alone.empty() && trial.c.world > 1)
     return Outcome::skipped(
         fmt::format("only the one process makes the call at {}", alone[0].where()));
@@ -282,13 +284,13 @@ std::vector<Outcome> judge_test(const Trial& trial) {
   return check_properties(kTestProperties, trial);
 }
 
-std::optional<double> nudge_for_closer_look(const Trial& trial) {
+std::optional<double> nudge_for_controls(const Trial& trial) {
   if (same_as_one_process(trial).state != Outcome::kBroken) return std::nullopt;
   return kPrecisions[nudge_in(trial, comparisons_in(trial))].epsilon;
 }
 
 bool fails_alone(const Trial& trial) {
-  return trial.observation[0].culprit &&
+  return trial.last(Role::kOneProcess)->culprit &&
          (trial.c.world == 1 || !assertions_in(trial.observation.back(), kAsOne).empty());
 }
 

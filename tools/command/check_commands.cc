@@ -61,7 +61,7 @@ ExitCode run_check(const Invocation& invocation) {
   }
   Request request = read_request(invocation);
   request.kind = operands.size() == 1
-                     ? *std::ranges::find_if(properties::kinds(), &Kind::runs_scripts)
+                     ? *std::ranges::find(properties::kinds(), Kind::kScript, &Kind::naming)
                      : &properties::kind_named(operands[0]);
   request.subject = operands.back();
   pin_labels(invocation, request);

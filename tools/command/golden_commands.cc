@@ -70,7 +70,7 @@ ExitCode run_record(const Invocation& invocation) {
   Request request = request_for(invocation, invocation.operands[0], invocation.operands[1]);
   // The same subject gives the same file.
   if (!invocation.has("--seed")) request.options.seed = 0;
-  const fs::path path = output_folder(invocation) / (request.kind->name() + ".json");
+  const fs::path path = output_folder(invocation) / (request.kind->name + ".json");
   const auto require_free = [&] {
     std::error_code ignored;
     if (invocation.has("--force") || !fs::exists(fs::symlink_status(path, ignored))) return;
@@ -86,7 +86,7 @@ ExitCode run_record(const Invocation& invocation) {
       std::ranges::count_if(cases, [](const SavedCase& saved) { return !saved.refused.empty(); });
   if (refusals == std::ssize(cases)) {
     fmt::print("Nothing was written: no case gave a result. `rankcheck check {} {}` says why.\n",
-               request.kind->name(), printable(shell_word(request.subject)));
+               request.kind->name, printable(shell_word(request.subject)));
     return kInconclusive;
   }
   const std::string text = format_fixture(recording.fixture);
@@ -120,7 +120,7 @@ Report condensed(Report report) {
 ExitCode run_verify(const Invocation& invocation) {
   const Request request = request_for(invocation, invocation.operands[1], invocation.operands[2]);
   Names kinds;
-  for (const Kind* kind : properties::kinds()) kinds.push_back(kind->name());
+  for (const Kind* kind : properties::kinds()) kinds.push_back(kind->name);
   const auto fixtures = read_fixtures(invocation.operands[0], *request.kind, kinds);
   const auto make = [&](const Declarations& contract) {
     Request own = request;

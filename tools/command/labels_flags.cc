@@ -21,11 +21,11 @@ void pin_labels(const Invocation& invocation, Request& request) {
   const auto column = invocation.last("--column");
   if (column && !path) throw UsageError("--column needs a file, given with --labels");
   if (!path) return;
-  if (!request.kind->takes_labels()) {
+  if (!request.kind->takes_labels) {
     throw UsageError(
         fmt::format("the kind {} has no labels, so it takes no --labels; --fix pins the fields of "
                     "its cases, as in --fix size=N",
-                    request.kind->name()));
+                    request.kind->name));
   }
   const std::string bytes = harness::read_file(*path, kMaxLabelsBytes);
   try {

@@ -72,7 +72,7 @@ ExitCode in_step(const std::function<ExitCode()>& command) {
 std::string launched_replay_line(Request request, const Report& report, const Finding& finding) {
   request.options.modes = Modes::kBoth;
   std::string line = replay_line(request, finding.fixture);
-  const bool is_backend = request.kind->is_backend();
+  const bool is_backend = request.kind->brings_backend;
   if (!is_backend && !finding.found_on_real_ranks) return line;
   line = fmt::format("torchrun --nproc-per-node {} --no-python {} --group launched",
                      to_text(finding.counterexample.at("world")), line);

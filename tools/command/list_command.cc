@@ -41,16 +41,16 @@ std::string meaning_of(const Field& field) {
 }
 
 void print_plain(const Kind& kind) {
-  fmt::print("{}\n  {}\n\n{}", kind.name(), kind.summary(),
-             kind.contract_keys().empty() ? "" : "  contract\n");
-  for (const ContractKey& key : kind.contract_keys()) {
+  fmt::print("{}\n  {}\n\n{}", kind.name, kind.summary,
+             kind.contract_keys.empty() ? "" : "  contract\n");
+  for (const ContractKey& key : kind.contract_keys) {
     fmt::print("    {:23} {}\n    {:23} {}\n", key.name, values_of(key), "", key.meaning);
   }
   fmt::print("  fields of a case, for --fix\n");
   for (const Field& field : widest_fields(kind))
     fmt::print("    {:23} {}\n    {:23} {}\n", field.name, values_of(field), "", meaning_of(field));
   fmt::print("  properties\n");
-  for (const PropertyInfo& property : all_properties(kind))
+  for (const PropertyInfo& property : kind.properties)
     fmt::print("    {:23} {}\n", property.name, property.promise);
   fmt::print("\n");
 }
@@ -59,19 +59,19 @@ void print_plain(const Kind& kind) {
 class Markdown {
  public:
   void print(const Kind& kind) {
-    Table keys{kind.name(), "contract key | values | meaning |\n|---|---|---|", "contract keys"};
-    Table fields{kind.name(), "field | values | meaning |\n|---|---|---|", "fields"};
-    Table properties{kind.name(), "property | promise |\n|---|---|", "properties"};
-    for (const ContractKey& key : kind.contract_keys()) {
+    Table keys{kind.name, "contract key | values | meaning |\n|---|---|---|", "contract keys"};
+    Table fields{kind.name, "field | values | meaning |\n|---|---|---|", "fields"};
+    Table properties{kind.name, "property | promise |\n|---|---|", "properties"};
+    for (const ContractKey& key : kind.contract_keys) {
       std::string values;
       for (const char c : values_of(key)) values += c == '*' ? "\\*" : std::string(1, c);
       keys.rows.emplace_back(key.name, values + " | " + key.meaning);
     }
     for (const Field& field : widest_fields(kind))
       fields.rows.emplace_back(field.name, values_of(field) + " | " + meaning_of(field));
-    for (const PropertyInfo& property : all_properties(kind))
+    for (const PropertyInfo& property : kind.properties)
       properties.rows.emplace_back(property.name, property.promise);
-    fmt::print("## {}\n\n`{}`\n", kind.name(), kind.summary());
+    fmt::print("## {}\n\n`{}`\n", kind.name, kind.summary);
     for (const Table& table : {keys, fields, properties}) print(table);
     fmt::print("\n");
   }

@@ -55,7 +55,7 @@ Report check_or_excuse(const Request& request, const std::function<Report()>& ru
   try {
     return run();
   } catch (const UsageError& error) {
-    return {.kind = request.kind->name(),
+    return {.kind = request.kind->name,
             .subject = request.subject,
             .seed = request.options.seed,
             .error = error.what()};

@@ -100,9 +100,9 @@ Request read_request(const Invocation& invocation) {
     }
     request.arguments[name] = parse_json(text);
   }
-  request.argv = invocation.rest;
-  request.steps = read_number<int64_t>(invocation, "--steps");
-  if (request.steps.value_or(1) < 1) throw UsageError("--steps must be at least 1");
+  request.options.argv = invocation.rest;
+  request.options.steps = read_number<int64_t>(invocation, "--steps");
+  if (request.options.steps.value_or(1) < 1) throw UsageError("--steps must be at least 1");
   request.writable = invocation.all("--writable");
   if (contains(request.writable, "")) throw UsageError("--writable takes a path, and got nothing");
   request.in_place = invocation.has("--in-place");
@@ -149,12 +149,12 @@ std::string replay_line(const Request& request, const std::string& fixture) {
   if (request.options.modes == Modes::kReal) line += " --group gloo";
   if (request.options.timeout != CheckOptions().timeout)
     line += fmt::format(" --timeout {}", request.options.timeout);
-  if (request.steps) line += fmt::format(" --steps {}", *request.steps);
+  if (request.options.steps) line += fmt::format(" --steps {}", *request.options.steps);
   for (const std::string& path : request.writable) line += " --writable " + shell_word(path);
   if (request.in_place) line += " --in-place";
   if (request.network) line += " --network";
-  if (!request.argv.empty()) line += " --";
-  for (const std::string& word : request.argv) line += " " + shell_word(word);
+  if (!request.options.argv.empty()) line += " --";
+  for (const std::string& word : request.options.argv) line += " " + shell_word(word);
   return line;
 }
 

@@ -24,9 +24,6 @@ struct Request {
   // Without a cluster: what is to be pretended. Empty leaves it to the subject.
   std::string device;
   std::string backend;
-  // For a script.
-  harness::Names argv;
-  std::optional<int64_t> steps;
   // For a script or a test.
   harness::Names writable;
   bool in_place = false;

@@ -29,22 +29,21 @@ Subject python_subject(const Request& request, const std::string& usual_python) 
   const Names command =
       worker_command(request.python.empty() ? usual_python : request.python, "host");
   // On a launcher's ranks, and for a subject that is itself a backend, nothing is pretended.
-  const bool is_real = request.cluster != nullptr || request.kind->is_backend();
+  const bool is_real = request.cluster != nullptr || request.kind->brings_backend;
   // A test imports rankcheck, which its interpreter may lack.
-  const bool needs_ours = request.is_ours || request.kind->runs_tests();
+  const bool needs_ours = request.is_ours || request.kind->naming == Kind::kTest;
   Subject subject{request.subject,
                   [command] { become(command); },
                   request.arguments,
-                  {{"driver", request.kind->driver()},
+                  {{"driver", request.kind->driver},
                    {"device", is_real ? "cpu" : request.device},
                    {"backend", is_real ? "gloo" : request.backend},
                    {"path", needs_ours ? Json(package_folder().parent_path()) : Json()}},
                   true};
   subject.interpreter = command[0];
   subject.load.update(request.load);
-  if (is_contained(*request.kind) && request.cluster == nullptr)
-    subject.access = access_of(request);
-  if (request.kind->mixes_hash_seeds()) subject.hash_seeds.push_back(2);
+  if (request.kind->is_contained && request.cluster == nullptr) subject.access = access_of(request);
+  if (request.kind->mixes_hash_seeds) subject.hash_seeds.push_back(2);
   return subject;
 }
 
@@ -54,8 +53,8 @@ Subject script_subject(const Request& request) {
   if (!request.arguments.empty())
     throw UsageError("a script takes no --arg; its own arguments go after --, or in 'argv'");
   Subject subject = python_subject(request, default_python());
-  subject.load.update(
-      {{"argv", request.argv}, {"steps", request.steps ? Json(*request.steps) : Json()}});
+  // A program that uses NCCL needs GPUs.
+  if (request.device.empty() && request.backend == "nccl") subject.load["device"] = "cuda";
   const Scope scope{.fixed = request.options.fixed};
   const int64_t ranks = request.options.cases == 1 ? 2 : request.options.max_world;
   const int64_t seeds = std::clamp<int64_t>(scope.pinned("world", ranks), 1, 4);
@@ -65,38 +64,38 @@ Subject script_subject(const Request& request) {
 
 Subject program_subject(const Request& request) {
   const Kind& kind = *request.kind;
-  if (kind.program_driver() == nullptr) {
+  if (kind.program_driver == nullptr) {
     Names others;
     for (const Kind* other : properties::kinds()) {
-      if (other->program_driver() != nullptr) others.push_back(other->name());
+      if (other->program_driver != nullptr) others.push_back(other->name);
     }
     throw UsageError(fmt::format(
         "an exec: subject has no process group or autograd, so it can't be of the kind {}; it may "
         "be of: {}",
-        kind.name(), fmt::join(others, ", ")));
+        kind.name, fmt::join(others, ", ")));
   }
   ProgramSubject program{request.subject.substr(request.subject.find(':') + 1),
                          2 * request.options.timeout,
-                         {{"kind", kind.name()}, {"arguments", request.arguments}},
-                         kind.program_driver()};
+                         {{"kind", kind.name}, {"arguments", request.arguments}},
+                         kind.program_driver};
   if (program.command.find_first_not_of(' ') == std::string::npos) {
     throw UsageError("exec: needs a command, as in 'exec:perl program.pl'");
   }
-  program.common.update(
-      kind.program_terms(Contract(kind.contract_keys(), request.options.contract)));
+  const Contract contract(kind.contract_keys, request.options.contract);
+  if (kind.program_terms != nullptr) program.common.update(kind.program_terms(contract));
   return {request.subject, [program] { serve_program(program); }, request.arguments};
 }
 
 // A name with no colon.
 Subject builtin_subject(const Request& request) {
   const std::string& name = request.subject;
-  const auto in_python = request.kind->python_subjects();
+  const auto in_python = request.kind->python_subjects;
   if (in_python.empty() && is_native_subject(name)) {
     const Names command = native_command("the subject " + name, "host");
     return {name,
             [command] { become(command); },
             request.arguments,
-            {{"kind", request.kind->name()}, {"contract", request.options.contract}}};
+            {{"kind", request.kind->name}, {"contract", request.options.contract}}};
   }
   if (const auto found = in_python.find(name); found != in_python.end()) {
     for (const auto& argument : request.arguments.items())
@@ -124,23 +123,21 @@ Subject builtin_subject(const Request& request) {
 
 bool is_native_subject(const std::string& name) { return contains(kNativeSubjects, name); }
 
-bool is_contained(const Kind& kind) { return kind.runs_scripts() || kind.runs_tests(); }
-
 bool is_script_name(const std::string& word) {
   return word.find(':') == std::string::npos && word.find_first_of("./") != std::string::npos &&
          !word.ends_with(".json");
 }
 
 Subject resolve_subject(const Request& request) {
-  if (request.kind->runs_scripts()) return script_subject(request);
-  if (!request.argv.empty() || request.steps)
+  if (request.kind->naming == Kind::kScript) return script_subject(request);
+  if (!request.options.argv.empty() || request.options.steps)
     throw UsageError("--steps and arguments after -- are only for a script");
   for (const std::string& flag : access_flags()) {
-    if (request.invocation.has(flag) && !is_contained(*request.kind))
+    if (request.invocation.has(flag) && !request.kind->is_contained)
       throw UsageError(flag + " is only for a script or a test");
   }
   const std::string& name = request.subject;
-  if (request.kind->runs_tests() && name.find(':') == std::string::npos)
+  if (request.kind->naming == Kind::kTest && name.find(':') == std::string::npos)
     throw UsageError(
         fmt::format("'{}' is no test; write path/file.py:name or package.module:name", name));
   if (name.starts_with("exec:")) return program_subject(request);
@@ -161,7 +158,7 @@ std::unique_ptr<Ranks> start_ranks(const Request& request) {
                                            timeout);
   if (request.device == "cuda" || request.backend == "nccl") {
     const char* flag = request.device == "cuda" ? "--device cuda" : "--backend nccl";
-    if (request.kind->is_backend())
+    if (request.kind->brings_backend)
       throw UsageError(
           fmt::format("for a backend, {} needs --group launched, under torchrun", flag));
     if (!subject.is_python)
@@ -172,7 +169,8 @@ std::unique_ptr<Ranks> start_ranks(const Request& request) {
 }
 
 std::unique_ptr<Ranks> start_with_own_settings(Request& request) {
-  if (!request.kind->runs_tests() || request.cluster != nullptr) return start_ranks(request);
+  if (request.kind->naming != Kind::kTest || request.cluster != nullptr)
+    return start_ranks(request);
   if (!request.spares) request.spares = std::make_shared<SpareHosts>();
   std::unique_ptr<Ranks> ranks = start_ranks(request);
   const Request before = request;

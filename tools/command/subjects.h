@@ -17,9 +17,6 @@ std::unique_ptr<harness::Ranks> start_ranks(const Request& request);
 // The same, but a test's own settings first change the request.
 std::unique_ptr<harness::Ranks> start_with_own_settings(Request& request);
 
-// Whether each run of such a subject has a private view of the machine.
-bool is_contained(const harness::Kind& kind);
-
 // Whether this word, where a kind is due, names a script instead.
 bool is_script_name(const std::string& word);
 

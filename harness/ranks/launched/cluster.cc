@@ -20,7 +20,7 @@ Cluster::Cluster(ClusterOptions options)
 }
 
 std::string Cluster::identity(const Kind& kind, const Subject& subject) const {
-  std::string text = kind.name() + " " + subject.name;
+  std::string text = kind.name + " " + subject.name;
   for (const auto& [name, value] : subject.arguments.items()) {
     text += fmt::format(" --arg {}={}", name, to_text(value));
   }

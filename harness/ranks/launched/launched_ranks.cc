@@ -32,16 +32,16 @@ void LaunchedRanks::load_everywhere() {
   const Subject& subject = local_.subject();
   const ClusterOptions& options = cluster_.options_;
   const bool on_cpu = options.device == "cpu";
-  if (kind_.is_backend() && !options.backend.empty()) {
+  if (kind_.brings_backend && !options.backend.empty()) {
     throw UsageError("--backend cannot be given where the subject is itself the backend");
   }
   if (!on_cpu && !local_.description().value("any_device", false)) {
     throw UsageError(
         fmt::format("--device {} is for Python subjects that are given tensors, and "
                     "cannot be used with {} {}",
-                    options.device, kind_.name(), subject.name));
+                    options.device, kind_.name, subject.name));
   }
-  if (!kind_.is_backend()) {
+  if (!kind_.brings_backend) {
     backend_ = !options.backend.empty() ? options.backend : on_cpu ? "gloo" : "nccl";
     if (backend_ != "gloo" && !subject.is_python) {
       throw UsageError(fmt::format("--backend {} is for Python subjects; {} runs on gloo", backend_,
@@ -122,6 +122,7 @@ Run LaunchedRanks::run(const Job& job, Mode mode, const RunOptions& options) {
   bool usable = true;
   for (Json& reply : order(std::move(orders), options.timeout, stop_at)) {
     usable = usable && reply.at("usable").get<bool>();
+    run.blind.merge(reply.at("blind").get<decltype(run.blind)>());
     run.ranks.push_back(read_record(std::move(reply)));
   }
   // The others raise when a rank dies.

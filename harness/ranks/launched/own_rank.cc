@@ -60,7 +60,7 @@ Json OwnRank::start(const Json& order) {
                        {"prefix", order.at("prefix")}}}};
   pools_[order.at("pool")] = std::make_unique<Pool>(
       std::vector{&local_.host(order.at("hash_seed"))}, order.at("backend"),
-      local_.host(order.at("hash_seed")).scratch(), Share{join, is_called_off_});
+      local_.host(order.at("hash_seed")).scratch(), std::nullopt, Share{join, is_called_off_});
   return Json::object();
 }
 
@@ -70,12 +70,12 @@ Json OwnRank::run(const Json& order) {
   Pool& pool = *pools_.at(order.at("pool"));
   Job job{.rng_seed = order.at("seed")};
   job.tasks.push_back(order.at("task"));
-  Run run = pool.run(job, {.timeout = order.at("timeout"), .trace = order.at("trace")});
+  Run run = run_job(pool, job, {.timeout = order.at("timeout"), .trace = order.at("trace")});
   RankRecord& record = run.ranks[0];
   Json reply = {{"ending", record.ending},         {"error", record.error},
                 {"detail", record.detail},         {"where", record.where},
                 {"deliberate", record.deliberate}, {"lines", record.lines},
-                {"usable", pool.usable()}};
+                {"usable", pool.usable},           {"blind", run.blind}};
   reply["result"] = std::move(record.result);
   return reply;
 }

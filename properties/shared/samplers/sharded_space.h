@@ -48,7 +48,8 @@ Typed usual_case(const harness::Space& space) {
 }
 
 template <typename Typed>
-std::vector<Typed> probes(const harness::Space& space, const Scope& scope, const Terms& terms) {
+std::vector<Typed> deciding_cases(const harness::Space& space, const Scope& scope,
+                                  const Terms& terms) {
   std::vector<Typed> cases;
   for (const auto& [world, size] : {std::pair{2, 13}, {3, 131}}) {
     Typed& c = cases.emplace_back(usual_case<Typed>(space));

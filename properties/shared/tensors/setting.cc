@@ -189,14 +189,22 @@ Names hint_at_callers(const Setting& setting, const Trial& trial) {
   return {contract.hint("the ranks outside the group call it too", "callers", "all")};
 }
 
-void refuse_dict_subject(Job plain, const Scope& scope, const RunJob& run) {
-  if (scope.described("takes_dicts") != true || !run(plain).any(Ending::kRaised)) return;
+Jobs probes_for_dicts(const Trial& study, Job plain) {
+  if (study.scope.described("takes_dicts") != true || study.jobs.size() > 1) return {};
+  plain.role = Role::kProbe;
+  if (study.jobs.empty()) return {plain};
+  if (!study.observation[0].any(Ending::kRaised)) return {};
   for (Json& task : plain.tasks) task["as_dict"] = true;
+  return {plain};
+}
+
+void refuse_dict_subject(const Trial& study) {
   // One that only hands a dict back has not worked on it.
   const auto has_worked = [](const RankRecord& rank) {
     return rank.result.contains("communicated");
   };
-  if (!std::ranges::all_of(run(plain).ranks, has_worked)) return;
+  if (study.observation.size() < 2 || !std::ranges::all_of(study.observation[1].ranks, has_worked))
+    return;
   throw UsageError(
       "the subject takes a dict of tensors, and this kind gives it one tensor. Check a wrapper, "
       "such as\n\n"

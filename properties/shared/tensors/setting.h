@@ -107,9 +107,11 @@ inline int64_t patience_for(int64_t elements) { return 1 + elements / 2'000'000;
 // For a subgroup whose members wait in vain.
 harness::Names hint_at_callers(const Setting& setting, const harness::Trial& trial);
 
-// Throws UsageError if the subject raises in this plain job, and works if it gets a dict instead.
-void refuse_dict_subject(harness::Job plain, const harness::Scope& scope,
-                         const harness::RunJob& run);
+// The study of a subject whose source tests for a dict: this plain job, and if that raises, the
+// same with each tensor in a dict.
+harness::Jobs probes_for_dicts(const harness::Trial& study, harness::Job plain);
+// Throws UsageError if it has worked only on dicts.
+void refuse_dict_subject(const harness::Trial& study);
 
 // Tensors that a case spells out, one for each member; none if the field is absent.
 Arrays read_arrays(const harness::Fields& fields, const char* name, int64_t count, Dtype dtype);

@@ -184,7 +184,7 @@ class Reader {
 
   void read_script_keys(const TomlValue& table, ConfiguredCheck& check) const {
     for (const char* key : {"argv", "steps"}) {
-      if (table.find(key) == nullptr || check.kind->runs_scripts()) continue;
+      if (table.find(key) == nullptr || check.kind->naming == Kind::kScript) continue;
       refuse(*table.find(key), fmt::format("'{}' is only for a script", key));
     }
     if (const TomlValue* argv = table.find("argv")) {
@@ -214,7 +214,7 @@ class Reader {
       const std::string key = flag.substr(2);
       const TomlValue* value = table.find(key);
       if (value == nullptr) continue;
-      if (!is_contained(*check.kind))
+      if (!check.kind->is_contained)
         refuse(*value, fmt::format("'{}' is only for a script or a test", key));
       if (key == "writable") {
         require(std::ranges::all_of(value->json, is_path) && !value->json.is_object(), *value, key,
@@ -230,7 +230,7 @@ class Reader {
   KnownFailure read_known(const TomlValue& table, const Kind& kind) const {
     allow_keys(table, {"property", "reason", "matches", "also", "flaky"});
     Names properties;
-    for (const PropertyInfo& property : all_properties(kind)) properties.push_back(property.name);
+    for (const PropertyInfo& property : kind.properties) properties.push_back(property.name);
     KnownFailure known{.property = text(table, "property"),
                        .reason = text(table, "reason"),
                        .matches = text(table, "matches", ""),
@@ -255,7 +255,7 @@ class Reader {
     const auto holder = [&](const std::string& name) {
       return std::ranges::find(config_.checks, name, &ConfiguredCheck::name);
     };
-    const std::string usual = fmt::format("{}[{}]", check.kind->name(), check.subject);
+    const std::string usual = fmt::format("{}[{}]", check.kind->name, check.subject);
     std::string name = text(table, "name", usual);
     const TomlValue* given = table.find("name");
     for (int number = 2; holder(name) != config_.checks.end(); ++number) {
@@ -280,7 +280,7 @@ class Reader {
     read_access(table, check);
     read_pairs(table, "contract", "--contract", check, [&](const auto& key, const Json& value) {
       const Declarations declared = declarations_from(Json::object({{key, value}}));
-      return Contract(kind.contract_keys(), declared)[key];
+      return Contract(kind.contract_keys, declared)[key];
     });
     read_pairs(table, "args", "--arg", check,
                [](const auto& /*name*/, const Json& value) { return to_text(value); });

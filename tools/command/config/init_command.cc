@@ -33,15 +33,15 @@ Json entry_for(const Invocation& invocation, const fs::path& config) {
   const Kind& kind = properties::kind_named(invocation.operands[0]);
   require_choice("group", invocation.last("--group").value_or("both"), {"sim", "gloo", "both"});
   const Request request = read_request(invocation);
-  const Contract valid(kind.contract_keys(), request.options.contract);
+  const Contract valid(kind.contract_keys, request.options.contract);
   Json entry = Json::object();
   if (const auto name = invocation.last("--name")) entry["name"] = *name;
-  entry["kind"] = kind.name();
+  entry["kind"] = kind.name;
   entry["subject"] = subject_seen_from(config, invocation.operands[1]);
   entry["contract"] = request.options.contract;
   entry["args"] = request.arguments;
-  entry["argv"] = request.argv;
-  if (request.steps) entry["steps"] = *request.steps;
+  entry["argv"] = request.options.argv;
+  if (request.options.steps) entry["steps"] = *request.options.steps;
   for (const std::string& path : request.writable)
     entry["writable"].push_back(seen_from(config, path));
   if (request.in_place) entry["in-place"] = true;
@@ -129,7 +129,7 @@ ExitCode run_init(const Invocation& invocation) {
   const Contract contract = infer(draft);
   std::string doubts;
   entry["contract"] = Json::object();
-  for (const ContractKey& key : draft.checks.back().kind->contract_keys()) {
+  for (const ContractKey& key : draft.checks.back().kind->contract_keys) {
     const Contract::Term& term = contract.term(key.name);
     if (term.is_settled()) {
       entry["contract"][key.name] = term.value;

@@ -61,7 +61,7 @@ void list_checks(const Config& config) {
   Json list = Json::array();
   for (const ConfiguredCheck& check : config.checks) {
     Json entry = {{"name", check.name},
-                  {"kind", check.kind->name()},
+                  {"kind", check.kind->name},
                   {"subject", check.subject},
                   {"where", check.where}};
     if (const auto python = check.flags.last("--python")) entry["python"] = *python;
@@ -97,9 +97,9 @@ Request InProject::request(const ConfiguredCheck& check, const Invocation& over)
       merged.flags[flag].push_back(std::move(value));
     }
   }
-  if (!check.kind->runs_scripts()) merged.flags.erase("--steps");
+  if (check.kind->naming != Kind::kScript) merged.flags.erase("--steps");
   for (const std::string& flag : access_flags()) {
-    if (!is_contained(*check.kind)) merged.flags.erase(flag);
+    if (!check.kind->is_contained) merged.flags.erase(flag);
   }
   Request request = read_request(merged);
   request.kind = check.kind;

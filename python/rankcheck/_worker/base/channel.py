@@ -9,6 +9,7 @@ import os
 import socket
 import struct
 import threading
+import time
 from typing import Any, NoReturn
 
 Message = dict[str, Any]
@@ -74,11 +75,11 @@ class Channel:
         del buffer[:end]
         return message
 
-    def ask_and_stop(self, message: Message) -> NoReturn:
-        """For a request that the harness answers by ending this process."""
+    def send_and_stop(self, message: Message) -> NoReturn:
+        """For a message after which the harness ends this process, once no other needs it."""
         self.send(message)
         while True:
-            self.receive()
+            time.sleep(60)
 
 
 class HostChannel(Channel):

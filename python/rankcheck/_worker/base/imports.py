@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import importlib
-import importlib.util
 import os
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-from types import ModuleType
+from collections.abc import Iterator
 from typing import Any
 
-from . import where
+from . import patches, where
 from .channel import Channel
 
 # What torchrun gives a world of one.
@@ -48,11 +46,8 @@ def launch_variables(subject: str) -> Iterator[list[str]]:
             return _LAUNCH[name]
         return plain.__getitem__(environment, name)
 
-    os.environ.__class__ = type("Watched", (plain,), {"__getitem__": get})
-    try:
+    with patches.during("os.environ.__class__", type("Watched", (plain,), {"__getitem__": get})):
         yield read
-    finally:
-        os.environ.__class__ = plain
 
 
 def preload(module: str) -> None:
@@ -78,31 +73,4 @@ class SlowImports:
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> None:
         if name in _slow and os.getpid() == self._pid:
-            self._channel.ask_and_stop({"type": "needs", "module": name})
-
-
-class _AfterImport:
-    def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
-        self._name, self._action = name, action
-
-    def find_spec(self, name: str, *_: Any, **__: Any) -> Any:
-        if name != self._name:
-            return None
-        sys.meta_path.remove(self)
-        spec: Any = importlib.util.find_spec(name)
-        execute = spec.loader.exec_module
-
-        def execute_and_act(module: ModuleType) -> None:
-            execute(module)
-            self._action(module)
-
-        spec.loader.exec_module = execute_and_act
-        return spec
-
-
-def when_imported(name: str, action: Callable[[ModuleType], None]) -> None:
-    """For a module that is too slow to import unless the subject needs it."""
-    if name in sys.modules:
-        action(sys.modules[name])
-    else:
-        sys.meta_path.insert(0, _AfterImport(name, action))
+            self._channel.send_and_stop({"type": "needs", "module": name})

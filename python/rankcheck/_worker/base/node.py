@@ -11,19 +11,23 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Iterator
-from types import FrameType
+from collections.abc import Callable, Iterator
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
+from torch.multiprocessing.reductions import StorageWeakRef
 
 CPU = -1
+DEVICE = "_rankcheck_device"  # the name of the note on a storage
 
 is_pretending = False
 was_used = False  # whether anything has depended on this rank's GPU, or on their number
 count = 1
 own = 0
 has_chosen = False  # its current GPU
+# The package and the function that have asked about a device, if no tensor has been made since.
+last_question: tuple[str, CodeType] | None = None
 
 # Frames that only pass a call on, and the one part of torch that refuses to run without a GPU.
 _OURS = __name__.removesuffix("base.node")
@@ -35,6 +39,7 @@ _SEES_GPUS = "torch.nn.modules.batchnorm"
 
 _thread = threading.local()
 _masks: dict[int, int] = {}
+_notes: dict[int, tuple[StorageWeakRef, dict[str, Any]]] = {}
 
 
 class DeviceError(RuntimeError):
@@ -43,10 +48,12 @@ class DeviceError(RuntimeError):
 
 def is_torch_asking() -> bool:
     """Whether the call in hand comes from torch's own modules. No other code looks at a caller."""
+    global last_question
     frame: FrameType | None = sys._getframe(1)
     while frame:
         module = frame.f_globals.get("__name__", "")
         if not module.startswith(_PASSING_ON) and frame.f_code.co_name != "__torch_function__":
+            last_question = module.partition(".")[0], frame.f_code
             return bool(module.partition(".")[0] == "torch" and module != _SEES_GPUS)
         frame = frame.f_back
     return False
@@ -117,16 +124,33 @@ def meant_by(device: Any) -> int | None:
     return torch.device(device).index if is_torch_asking() else CPU
 
 
+def _notes_by_address(storage: Any) -> dict[str, Any]:
+    """A weak reference keeps a storage's address from being used again, but not its memory."""
+    if storage._cdata not in _notes:
+        if len(_notes) % 4096 == 4095:
+            for address in [each for each, (weak, _) in _notes.items() if weak.expired()]:
+                del _notes[address]
+        _notes[storage._cdata] = StorageWeakRef(storage), {}
+    return _notes[storage._cdata][1]
+
+
+# Torch 2.0 makes a new Python object for a storage each time, and so forgets its attributes.
+_probe = torch.empty(0)
+notes_on: Callable[[Any], dict[str, Any]] = (
+    vars if _probe.untyped_storage() is _probe.untyped_storage() else _notes_by_address
+)
+
+
 def device_of(tensor: torch.Tensor) -> int | None:
     try:
-        return getattr(tensor.untyped_storage(), "_rankcheck_device", None)
+        return notes_on(tensor.untyped_storage()).get(DEVICE)
     except RuntimeError:  # It has no storage.
         return None
 
 
 def put(tensor: torch.Tensor, device: int | None) -> None:
     with contextlib.suppress(RuntimeError):
-        tensor.untyped_storage()._rankcheck_device = device  # type: ignore[attr-defined]
+        notes_on(tensor.untyped_storage())[DEVICE] = device
 
 
 @contextlib.contextmanager

@@ -11,7 +11,8 @@ import threading
 import traceback
 from collections.abc import Iterable
 from pathlib import PurePath
-from types import FrameType
+from types import FrameType, ModuleType
+from typing import Any
 
 Lines = Iterable[tuple[str, int | None]]
 
@@ -158,14 +159,31 @@ def raised(error: BaseException) -> str:
     return _first_own((frame.f_code.co_filename, line) for frame, line in stack)
 
 
+def origin(error: BaseException) -> tuple[FrameType, str]:
+    """The innermost frame of an error that has been raised, and the instruction that it was at."""
+    last: Any = error.__traceback__
+    while last.tb_next:
+        last = last.tb_next
+    return last.tb_frame, dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
+
+
 def is_deliberate(error: BaseException) -> bool:
     """Whether a `raise` or an `assert` in the subject's own code raised it."""
-    last = error.__traceback__
-    while last and last.tb_next:
-        last = last.tb_next
-    if last is None or not shown(last.tb_frame.f_code.co_filename):
+    frame, instruction = origin(error)
+    return bool(shown(frame.f_code.co_filename)) and instruction == "RAISE_VARARGS"
+
+
+def is_own_lack(error: BaseException) -> bool:
+    """Whether the worker has missed something that it takes torch or Python to have."""
+    frame = origin(error)[0]
+    if not frame.f_code.co_filename.startswith(_folders(_WORKER)):
         return False
-    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    if isinstance(error, AttributeError):
+        # A driver may well miss a public name in what the subject has given it.
+        owner = error.obj.__name__ if isinstance(error.obj, ModuleType) else ""
+        is_torchs = owner.startswith("torch") or type(error.obj).__module__.startswith("torch._C")
+        return is_torchs or bool(re.match("_[^_]", error.name or ""))
+    return isinstance(error, (ImportError, NameError))
 
 
 def _printed_lines(text: str) -> list[tuple[str, int]]:
@@ -177,10 +195,6 @@ def _printed_stacks(output: str) -> Iterable[Lines]:
     for stack in reversed(output.split("(most recent call first)")[1:]):
         # A fork's stack goes on into the lines that started it.
         yield _printed_lines(re.split(r"multiprocessing/process.py.* in _bootstrap", stack)[0])
-
-
-def in_traceback(text: str) -> str:
-    return _first_own(reversed(_printed_lines(text)))
 
 
 def printed(output: str) -> str:

@@ -75,9 +75,9 @@ class Posted:
 
 
 class Link:
-    def __init__(self, channel: Channel, stamp: Callable[[], Message] | None = None) -> None:
-        """`stamp` is for a script's rank. It gives what each call must also say."""
-        self._stamp = stamp
+    def __init__(self, channel: Channel) -> None:
+        # For a whole program's rank, what each call must also say.
+        self.stamp: Callable[[], Message] | None = None
         self._stalled_since = 0.0
         self._channel = channel
         self._calls_made = 0
@@ -159,8 +159,8 @@ class Link:
         else:
             for described, tensor in zip(call["in"], inputs, strict=True):
                 described["bytes"] = tensors.read(tensor)
-        if self._stamp:
-            call.update(self._stamp())
+        if self.stamp:
+            call.update(self.stamp())
         if self._trace:
             call["where"] = where.here()
         with self._lock:
@@ -267,7 +267,7 @@ class Link:
     def _are_others_blocked(self) -> bool:
         ignored = [self._pump.native_id] if self._pump and self._pump_is_idle else []
         # Progress bars and loggers keep threads that wake now and then, for ever.
-        if self._stamp and time.monotonic() - self._stalled_since > _DAEMON_SECONDS:
+        if self.stamp and time.monotonic() - self._stalled_since > _DAEMON_SECONDS:
             lasting = {each.native_id for each in threading.enumerate() if not each.daemon}
             ignored += threads.all_ids() - lasting
         return threads.others_are_blocked(ignored)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import datetime
 import time
 from collections.abc import Callable
@@ -15,20 +16,26 @@ _AT_ONCE = datetime.timedelta(milliseconds=1)
 
 
 class SimStore(dist.Store):
-    def __init__(
-        self, path: str, link: Link, tell: Callable[[bool], None] = lambda _: None
-    ) -> None:
-        """`tell` gets True before each write, and False after each read."""
+    def __init__(self, path: str, link: Link) -> None:
         super().__init__()
-        self._tell = tell
+        # It gets True before each write, and False after each read.
+        self.tell: Callable[[bool], None] = lambda _: None
         self._file: Any = dist.FileStore(path, -1)
         self._link = link
 
+    def _has(self, keys: list[str]) -> bool:
+        if hasattr(self._file, "check"):
+            return bool(self._file.check(keys))
+        with contextlib.suppress(RuntimeError):  # Torch 2.0 can only wait.
+            self._file.wait(keys, _AT_ONCE)
+            return True
+        return False
+
     def _write(self, method: Callable[..., Any], *args: Any) -> Any:
-        self._tell(True)
+        self.tell(True)
         answer = method(*args)
         if answer is not None:
-            self._tell(False)
+            self.tell(False)
         self._link.has_stored = True
         return answer
 
@@ -36,17 +43,17 @@ class SimStore(dist.Store):
         """A rank may ask in a loop, and the others must be able to go on meanwhile."""
         self._link.give_way()
         answer = method(*args)
-        self._tell(False)
+        self.tell(False)
         return answer
 
     def wait(self, keys: list[str], timeout: datetime.timedelta | None = None) -> None:
         if timeout is None:
             names = ", ".join(repr(key.rpartition("/")[2]) for key in keys[:3])
-            self._link.wait_until(lambda: self._file.check(keys), f"the store, for {names}")
-            self._tell(False)
+            self._link.wait_until(lambda: self._has(keys), f"the store, for {names}")
+            self.tell(False)
             return
         deadline = time.monotonic() + timeout.total_seconds()
-        while not self._read(self._file.check, keys) and time.monotonic() < deadline:
+        while not self._read(self._has, keys) and time.monotonic() < deadline:
             time.sleep(_AT_ONCE.total_seconds())
         self._file.wait(keys, _AT_ONCE)
 
@@ -68,7 +75,7 @@ class SimStore(dist.Store):
         return self._write(self._file.delete_key, key)
 
     def check(self, keys: list[str]) -> Any:
-        return self._read(self._file.check, keys)
+        return self._read(self._has, keys)
 
     def num_keys(self) -> Any:
         return self._read(self._file.num_keys)

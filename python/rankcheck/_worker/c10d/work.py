@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import collections
-import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Protocol
 
 import torch
 import torch.distributed as dist
 
-from ..base import backward
 from ..base.channel import Message
 
 Tensors = Sequence[torch.Tensor]
@@ -114,13 +112,7 @@ class Work(dist.Work):
             else:
                 future.set_result(self.result())
 
-        # Only DDP asks from within the engine itself, and it waits when the pass ends. To wait just
-        # before that comes to the same, and needs no thread that watches for the wait.
-        if sys._getframe(1).f_code is backward.run.__code__:
-            left.clear()
-            backward.engine.queue_callback(advance)
-        else:
-            advance()
+        advance()
         return future
 
 

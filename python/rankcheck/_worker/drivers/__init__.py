@@ -1,7 +1,10 @@
 """A driver binds one sort of subject and calls it. Each module here has a class `Driver`.
 
 `Driver(name, arguments)` runs once, in the host, and raises `LoadError` if the subject does not
-fit. It has the `subject` and a `description`, and `run(task, place)` returns a rank's result. A
-driver that puts the subject's inputs on `place.device` says so with "any_device" in its
-description.
+fit. It has the `subject` and a `description`, and `run(task, place)` returns a rank's result.
+
+A driver that puts the subject's inputs on `place.device` says so with "any_device" in its
+description. One that leaves the subject for its ranks to import says that its host "adapts", since
+that need not start again when a GPU is asked for. A module's `PRELOAD` names the modules that every
+rank would otherwise import.
 """

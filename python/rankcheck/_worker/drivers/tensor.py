@@ -9,10 +9,11 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ..base import backward, tensors
+from ..base import tensors
 from ..base.channel import Message
 from ..base.loading import load
 from ..rank.place import Place
+from . import backward
 from .binding import ALIASES, Binding
 
 _OFFERS = {

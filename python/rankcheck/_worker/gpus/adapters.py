@@ -5,30 +5,26 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import torch
-from torch.nn.parallel import DistributedDataParallel
 
-from ..base import node
-from ..base.imports import when_imported
+from ..base import node, patches, table
 
 Named = dict[str, Any]
 
+_signature = functools.cache(inspect.signature)
 
-def _adapt(owner: Any, name: str, change: Callable[[Named], None]) -> None:
+
+def _adapt(target: str, change: Callable[[Named], None]) -> None:
     """`change` gets a call's arguments by name."""
-    real = getattr(owner, name)
-    signature = inspect.signature(real)
 
-    @functools.wraps(real)
-    def adapted(*args: Any, **kwargs: Any) -> Any:
-        bound = signature.bind(*args, **kwargs)
+    def adapted(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+        bound = _signature(real).bind(*args, **kwargs)
         change(bound.arguments)
         return real(*bound.args, **bound.kwargs)
 
-    setattr(owner, name, adapted)
+    patches.wrap(target, adapted)
 
 
 def _device_of(module: torch.nn.Module) -> int | None:
@@ -45,43 +41,44 @@ def _adapt_mixed_precision() -> None:
     def for_scaler(given: Named) -> None:
         given["device"] = "cpu"
 
-    _adapt(torch.autocast, "__init__", for_autocast)
-    if hasattr(torch.amp, "GradScaler"):
-        _adapt(torch.amp.GradScaler, "__init__", for_scaler)
+    _adapt("torch.autocast.__init__", for_autocast)
+    _adapt("torch.amp.GradScaler.__init__", for_scaler)
     is_enabled, dtype = torch.is_autocast_cpu_enabled, torch.get_autocast_cpu_dtype
     if hasattr(torch, "get_autocast_dtype"):
         is_enabled = functools.partial(torch.is_autocast_enabled, "cpu")
         dtype = functools.partial(torch.get_autocast_dtype, "cpu")
-    vars(torch).update(
-        is_autocast_enabled=lambda device_type="cuda": is_enabled(),
-        get_autocast_dtype=lambda device_type: dtype(),
-        get_autocast_gpu_dtype=dtype,
+    patches.put(
+        "torch",
+        {
+            "is_autocast_enabled": lambda device_type="cuda": is_enabled(),
+            "get_autocast_dtype": lambda device_type: dtype(),
+            "get_autocast_gpu_dtype": dtype,
+        },
     )
 
 
-def _adapt_ddp() -> None:
-    real = DistributedDataParallel.__init__
+def _init_ddp(
+    real: Any,
+    self: Any,
+    module: Any,
+    device_ids: Any = None,
+    output_device: Any = None,
+    *a: Any,
+    **k: Any,
+) -> None:
+    gpus, here = [node.checked(each) for each in device_ids or ()], _device_of(module)
+    if gpus and here not in (None, gpus[0]):
+        place = "the CPU" if here == node.CPU else f"cuda:{here}"
+        raise node.DeviceError(f"DDP has device_ids={gpus}, but its module is on {place}")
+    with node.assuming(here):
+        real(self, module, None, None, *a, **k)
+    if gpus:
+        self.device_ids, self.output_device = gpus, gpus[0]
+        # Torch 2.0 would look for that stream among the GPUs that it sees, which are none.
+        self.use_side_stream_for_tensor_copies = False
 
-    @functools.wraps(real)
-    def init(
-        self: Any, module: Any, device_ids: Any = None, output_device: Any = None, *a: Any, **k: Any
-    ) -> None:
-        gpus, here = [node.checked(each) for each in device_ids or ()], _device_of(module)
-        if gpus and here not in (None, gpus[0]):
-            place = "the CPU" if here == node.CPU else f"cuda:{here}"
-            raise node.DeviceError(f"DDP has device_ids={gpus}, but its module is on {place}")
-        with node.assuming(here):
-            real(self, module, None, None, *a, **k)
-        if gpus:
-            self.device_ids, self.output_device = gpus, gpus[0]
 
-    DistributedDataParallel.__init__ = init  # type: ignore[method-assign]
-    DistributedDataParallel._passing_sync_batchnorm_handle = lambda *_: None  # type: ignore[method-assign]
-
-
-def _adapt_mesh(module: ModuleType) -> None:
-    if not hasattr(module, "_mesh_resources"):
-        return
+def _adapt_mesh() -> None:
     asked: list[str] = []
 
     def for_mesh(given: Named) -> None:
@@ -90,22 +87,22 @@ def _adapt_mesh(module: ModuleType) -> None:
             if not node.has_chosen:
                 node.set_current(node.own)
 
-    def device_type(mesh: Any) -> Any:
-        return "cuda" if asked and not node.is_torch_asking() else mesh._device_type
+    def as_asked(real: Any) -> Any:
+        if not isinstance(real, property):
+            return real
+        return property(
+            lambda mesh: "cuda" if asked and not node.is_torch_asking() else real.__get__(mesh)
+        )
 
-    _adapt(module.DeviceMesh, "__init__", for_mesh)
-    if isinstance(getattr(module.DeviceMesh, "device_type", None), property):
-        module.DeviceMesh.device_type = property(device_type)
+    _adapt(f"{table.MESH}.DeviceMesh.__init__", for_mesh)
+    patches.change(f"{table.MESH}.DeviceMesh.device_type", as_asked)
 
 
-def _adapt_fsdp(module: ModuleType) -> None:
-    def for_fsdp(given: Named) -> None:
-        gpu = node.checked(given.get("device_id"))
-        if not any(each.is_meta for each in given["module"].parameters()):
-            given["module"].cuda(gpu)
-        given["device_id"] = node.masked(gpu)
-
-    _adapt(module.FullyShardedDataParallel, "__init__", for_fsdp)
+def _for_fsdp(given: Named) -> None:
+    gpu = node.checked(given.get("device_id"))
+    if not any(each.is_meta for each in given["module"].parameters()):
+        given["module"].cuda(gpu)
+    given["device_id"] = node.masked(gpu)
 
 
 compiled: list[bool] = []
@@ -117,8 +114,8 @@ def compile_eagerly() -> None:
         compiled[:] = [True]
         given.update(backend="eager", fullgraph=False, mode=None, options=None)
 
-    when_imported("torch._dynamo.config", lambda config: setattr(config, "disable", True))
-    _adapt(torch, "compile", eagerly)
+    patches.put("torch._dynamo.config", {"disable": True})
+    _adapt("torch.compile", eagerly)
 
 
 # Told when a load puts a tensor on another GPU than the current one.
@@ -126,14 +123,17 @@ on_stray_load: list[Callable[[], None]] = []
 
 
 def _adapt_saving() -> None:
+    def notes_on(storage: Any) -> Named:
+        return node.notes_on(getattr(storage, "_untyped_storage", storage))
+
     def location_of(storage: Any) -> str | None:
-        device = getattr(getattr(storage, "_untyped_storage", storage), "_rankcheck_device", None)
+        device = notes_on(storage).get(node.DEVICE)
         return None if device in (None, node.CPU) else f"cuda:{device}"
 
     def restore(storage: Any, location: str) -> Any:
         if not location.startswith("cuda"):
             return None
-        getattr(storage, "_untyped_storage", storage)._rankcheck_device = node.checked(location)
+        notes_on(storage)[node.DEVICE] = node.checked(location)
         for tell in on_stray_load if node.checked(location) != node.current() else ():
             tell()
         return storage
@@ -143,8 +143,9 @@ def _adapt_saving() -> None:
 
 def install() -> None:
     _adapt_mixed_precision()
-    _adapt_ddp()
+    patches.wrap(f"{table.DDP}.__init__", _init_ddp)
+    patches.put(table.DDP, {"_passing_sync_batchnorm_handle": lambda *_: None})
     compile_eagerly()
     _adapt_saving()
-    when_imported("torch.distributed.device_mesh", _adapt_mesh)
-    when_imported("torch.distributed.fsdp.fully_sharded_data_parallel", _adapt_fsdp)
+    _adapt_mesh()
+    _adapt(f"{table.FSDP}.FullyShardedDataParallel.__init__", _for_fsdp)

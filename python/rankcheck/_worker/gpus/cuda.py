@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from ..base import node
+from ..base import node, patches
 from ..c10d import calls
 from . import generators
 
@@ -173,12 +173,11 @@ def install() -> None:
         for base in getattr(torch.cuda, ours.__name__).__bases__:
             if isinstance(base, abc.ABCMeta):
                 base.register(ours)
-    vars(torch.cuda).update(_CUDA)
-    if hasattr(torch, "accelerator"):
-        vars(torch.accelerator).update(_ACCELERATOR)
+    patches.put("torch.cuda", _CUDA)
+    patches.put("torch.accelerator", _ACCELERATOR)
     marks = ("range_push", "range_pop", "range_start", "range_end", "mark")
-    vars(torch.cuda.nvtx).update(dict.fromkeys(marks, _always(0)))
-    vars(torch.cuda.profiler).update(dict.fromkeys(("start", "stop"), _always(None)))
-    vars(torch.distributed).update(is_nccl_available=_unless_torch_asks(_always(True), False))
-    torch.Tensor.record_stream = _always(None)  # type: ignore[method-assign]
+    patches.put("torch.cuda.nvtx", dict.fromkeys(marks, _always(0)))
+    patches.put("torch.cuda.profiler", dict.fromkeys(("start", "stop"), _always(None)))
+    patches.put("torch.distributed", {"is_nccl_available": _SHARED["is_available"]})
+    patches.put("torch.Tensor", {"record_stream": _always(None)})
     generators.install()

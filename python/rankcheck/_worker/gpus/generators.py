@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 
-from ..base import node
+from ..base import node, patches
 
 _RANDOM = re.compile(
     r"rand|dropout|normal_?$|uniform|bernoulli|multinomial|poisson$|binomial|exponential_$"
@@ -73,24 +73,21 @@ class Generator(_Generator, metaclass=_AnyGenerator):
         return node.masked(self._gpu) if node.is_torch_asking() else torch.device("cuda", self._gpu)
 
 
-def install_class() -> None:
-    torch.Generator = Generator  # type: ignore[misc]
+# Activation checkpointing saves a GPU's generator only if it sees a GPU.
+def _get_state(real: Any) -> Any:
+    state = real()
+    if node.is_torch_asking():
+        state.of_gpu = gpu.get_state()
+    return state
+
+
+def _set_state(real: Any, new_state: torch.Tensor) -> None:
+    real(new_state)
+    if hasattr(new_state, "of_gpu"):
+        gpu.set_state(new_state.of_gpu)
 
 
 def install() -> None:
-    install_class()
-    get_state, set_state = torch.get_rng_state, torch.set_rng_state
-
-    # Activation checkpointing saves a GPU's generator only if it sees a GPU.
-    def get_rng_state() -> torch.Tensor:
-        state: Any = get_state()
-        if node.is_torch_asking():
-            state.of_gpu = gpu.get_state()
-        return state  # type: ignore[no-any-return]
-
-    def set_rng_state(new_state: torch.Tensor) -> None:
-        set_state(new_state)
-        if hasattr(new_state, "of_gpu"):
-            gpu.set_state(new_state.of_gpu)
-
-    torch.get_rng_state, torch.set_rng_state = get_rng_state, set_rng_state
+    patches.put("torch", {"Generator": Generator})
+    patches.wrap("torch.get_rng_state", _get_state)
+    patches.wrap("torch.set_rng_state", _set_state)

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ..base import node
+from ..base import node, patches
 
 _SORTS = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
 _REAL: dict[str, Any] = {f"{sort}Tensor": getattr(torch, f"{sort}Tensor") for sort in _SORTS}
@@ -39,7 +39,8 @@ def name_of(given: Any) -> str:
 def _replace_types(module: Any) -> None:
     for name, real in _REAL.items():
         traits = {"dtype": real.dtype, "is_cuda": module is torch.cuda, "is_sparse": False}
-        setattr(module, name, _TensorType(name, (), {**traits, "__module__": module.__name__}))
+        owner = module.__name__
+        patches.put(owner, {name: _TensorType(name, (), {**traits, "__module__": owner})})
 
 
 def install_for_gpus() -> None:
@@ -67,7 +68,6 @@ def _init_tensor(self: torch.Tensor, *args: Any, **_: Any) -> None:
 def install() -> None:
     _replace_types(torch.cuda)
     _replace_types(torch)
-    from_numpy = torch.from_numpy
-    torch.from_numpy = lambda array: _on_cpu(from_numpy(array))  # type: ignore[assignment]
-    torch.set_default_tensor_type = _set_default_tensor_type
-    torch.Tensor.__init__ = _init_tensor  # type: ignore[assignment]
+    patches.wrap("torch.from_numpy", lambda real, array: _on_cpu(real(array)))
+    patches.put("torch", {"set_default_tensor_type": _set_default_tensor_type})
+    patches.put("torch.Tensor", {"__init__": _init_tensor})

@@ -1,15 +1,33 @@
-"""Tells an error that only says that there is no real GPU from a fault of the subject's."""
+"""Tells an error that only says that there is no real GPU from a fault of the subject's.
+
+It goes by where the error arose and by what was going on then, and never by its words.
+"""
 
 from __future__ import annotations
 
-import re
+import os
 import traceback
 
 from ..base import node, where
 
 _NEED_HARDWARE = ("torch.cuda", "torch.utils.cpp_extension")
-# A compiled kernel has no other way to say it, nor has a part of torch that sees no GPU.
-_SPEAKS_OF_A_GPU = re.compile(r"\b(cuda|nvidia|nvcc|gpus?|drivers?|libcuda\w*)\b", re.IGNORECASE)
+_TOOLS = ("nvcc", "nvidia-smi")
+
+
+def _has_met_the_pretence(error: BaseException, package: str) -> bool:
+    """Whether a library raised it just after it had asked about a device.
+
+    Torch is told that there is no GPU, and may then refuse. Any other library is told that there is
+    one, and may then look for its driver.
+    """
+    if node.last_question is None or node.last_question[0] != package:
+        return False
+    if package != "torch":
+        return isinstance(error, (RuntimeError, AssertionError, OSError, ImportError))
+    codes = [frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return node.last_question[1] in codes[-2:] and isinstance(
+        error, (RuntimeError, AssertionError, ValueError)
+    )
 
 
 def unpretended(error: BaseException) -> str:
@@ -18,18 +36,24 @@ def unpretended(error: BaseException) -> str:
         return ""
     if kernel := getattr(error, "needs_gpu", ""):
         return f"the kernel {kernel}"
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
-    modules = [str(frame.f_globals.get("__name__")) for frame in frames]
-    for frame, module in zip(frames, modules, strict=True):
+    for frame, _ in traceback.walk_tb(error.__traceback__):
+        module = str(frame.f_globals.get("__name__"))
         if module.startswith(_NEED_HARDWARE) and not module.startswith("torch.cuda.amp"):
             return f"{module}.{getattr(frame.f_code, 'co_qualname', frame.f_code.co_name)}"
-    is_ours = modules[-1].startswith(__name__.partition(".")[0]) and "NCCL" in str(error)
-    is_subjects = where.is_deliberate(error) and where.is_beside_subject(
-        frames[-1].f_code.co_filename
-    )
-    may_be_kernel = isinstance(
-        error, (RuntimeError, OSError, ImportError, AssertionError, ValueError)
-    )
-    if is_ours or is_subjects or not may_be_kernel or not _SPEAKS_OF_A_GPU.search(str(error)):
-        return ""
-    return f"code that says {str(error).splitlines()[0][:200]!r}"
+    if isinstance(error, FileNotFoundError) and os.path.basename(str(error.filename)) in _TOOLS:
+        return f"the program {error.filename}"
+    frame, instruction = where.origin(error)
+    file, package = frame.f_code.co_filename, str(frame.f_globals.get("__name__")).partition(".")[0]
+    if instruction == "RAISE_VARARGS" or package == "ctypes":
+        is_unpretended = (package == "ctypes" and isinstance(error, OSError)) or (
+            not where.is_beside_subject(file) and _has_met_the_pretence(error, package)
+        )
+    elif isinstance(error, ImportError):
+        is_unpretended = str(error.path).endswith(".so")  # which could not be loaded
+    else:
+        # Torch's functions come through our mode. Compiled code that is called in any other way
+        # sees the tensors as they are, on the CPU, and has only this error to say so with.
+        is_unpretended = (
+            type(error) is RuntimeError and "CALL" in instruction and bool(where.shown(file))
+        )
+    return f"code that says {str(error).partition(chr(10))[0][:200]!r}" if is_unpretended else ""

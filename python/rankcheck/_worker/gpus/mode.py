@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.utils import _device
 
-from ..base import node
+from ..base import node, patches, where
 from ..base.node import CPU
 from . import batch_norm, generators, legacy
 
@@ -63,6 +63,7 @@ def _placed(result: Any, device: int | None) -> Any:
         for each in result if isinstance(result, (list, tuple)) else (result,):
             if not isinstance(each, Tensor):
                 break
+            node.last_question = None
             if node.device_of(each) is None:
                 node.put(each, device)
     return result
@@ -159,11 +160,18 @@ def _is_factory(func: Any) -> bool:
     return func in _device._device_constructors()
 
 
+def _is_extension(func: Any, error: RuntimeError) -> bool:
+    """Whether compiled code that another library has registered as an operator raised this."""
+    namespace = str(getattr(func, "__module__", "")).partition("torch._ops.")[2]
+    is_torchs = not namespace or namespace in ("aten", "prims") or "c10d" in namespace
+    return not is_torchs and where.origin(error)[0].f_globals["__name__"] == "torch._ops"
+
+
 def _run(func: Any, args: Args, kwargs: Named) -> Any:
     given = kwargs.get("device")
     is_factory = _is_factory(func)
     if given is None and is_factory:
-        given = _device.CURRENT_DEVICE
+        given = getattr(_device, "CURRENT_DEVICE", None)  # Torch 2.0 does not keep it.
     if given is not None and (not _is_device(given) or node.is_elsewhere(given)):
         return func(*args, **kwargs)
     if kwargs.get("pin_memory"):
@@ -185,8 +193,9 @@ def _run(func: Any, args: Args, kwargs: Named) -> Any:
             with generators.on_gpu():
                 return _placed(func(*args, **kwargs), device)
         return _placed(func(*args, **kwargs), device)
-    except NotImplementedError as error:
-        error.needs_gpu = getattr(func, "__name__", str(func))  # type: ignore[attr-defined]
+    except RuntimeError as error:
+        if isinstance(error, NotImplementedError) or _is_extension(func, error):
+            error.needs_gpu = getattr(func, "__name__", str(func))  # type: ignore[attr-defined]
         raise
 
 
@@ -212,16 +221,12 @@ class _Engine:
             return self._engine.run_backward(*args, **kwargs)
 
 
+def _run_pretending(run: Any, thread: threading.Thread) -> None:
+    with Pretending():
+        run(thread)
+
+
 def install() -> None:
     Pretending().__enter__()
-    variable: Any = torch.autograd.Variable
-    variable._execution_engine = _Engine(variable._execution_engine)
-
-    thread: Any = threading.Thread
-    run_thread = thread._bootstrap_inner
-
-    def run_pretending(self: threading.Thread) -> None:
-        with Pretending():
-            run_thread(self)
-
-    thread._bootstrap_inner = run_pretending
+    patches.change("torch.autograd.Variable._execution_engine", _Engine)
+    patches.wrap("threading.Thread._bootstrap_inner", _run_pretending)

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import torch
 
-from ..base import node
+from ..base import node, patches
 from ..base.channel import Message
 from ..base.loading import Reload
 from . import adapters, cuda, generators, legacy, mode
@@ -48,13 +47,9 @@ def ask(**wanted: str) -> None:
             tell({**_chosen, key: value, "asked": _chosen.get("asked") or not node.is_pretending})
 
 
-def _asking(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def ask_first(*args: Any, **kwargs: Any) -> Any:
-        ask(device="cuda")
-        return function(*args, **kwargs)
-
-    return ask_first
+def _ask_first(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+    ask(device="cuda")
+    return real(*args, **kwargs)
 
 
 class _Watch(torch.overrides.TorchFunctionMode):
@@ -69,15 +64,11 @@ class _Watch(torch.overrides.TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def _looking(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def note_and_look(*args: Any, **kwargs: Any) -> Any:
-        if _watches and not node.is_torch_asking():
-            _watches[-1].has_just_looked = True
-            looks[:] = [True]
-        return function(*args, **kwargs)
-
-    return note_and_look
+def _note_look(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+    if _watches and not node.is_torch_asking():
+        _watches[-1].has_just_looked = True
+        looks[:] = [True]
+    return real(*args, **kwargs)
 
 
 _watches: list[_Watch] = []
@@ -86,11 +77,9 @@ looks: list[bool] = []  # not empty once the subject has looked for a GPU
 
 @contextlib.contextmanager
 def _watching() -> Iterator[None]:
-    real = torch.Generator
-    generators.install_class()
     _watches.append(watch := _Watch())
     try:
-        with watch:
+        with patches.during("torch.Generator", generators.Generator), watch:
             yield
     except Exception:
         if watch.has_just_looked:
@@ -98,11 +87,27 @@ def _watching() -> Iterator[None]:
         raise
     finally:
         _watches.pop()
-        torch.Generator = real  # type: ignore[misc]
 
 
 def watching() -> contextlib.AbstractContextManager[Any]:
     return _watching() if _is_open("device") else contextlib.nullcontext()
+
+
+def _notice_requests() -> None:
+    for name in ("_lazy_init", "set_device", "Stream.__new__", "Event.__new__"):
+        patches.wrap(f"torch.cuda.{name}", _ask_first)
+    for name in ("is_available", "device_count"):
+        patches.wrap(f"torch.cuda.{name}", _note_look)
+    patches.wrap(
+        "torch.cuda.device.__enter__",
+        lambda real, context: _ask_first(real, context) if context.idx >= 0 else real(context),
+    )
+    for name in dir(getattr(torch, "accelerator", None)):
+        if name in ("is_available", "device_count", "current_accelerator"):
+            patches.wrap(f"torch.accelerator.{name}", _note_look)
+        elif name in ("set_device_index", "set_device_idx"):
+            patches.wrap(f"torch.accelerator.{name}", _ask_first)
+    legacy.install_for_gpus()
 
 
 def begin(chosen: Message) -> None:
@@ -116,21 +121,4 @@ def begin(chosen: Message) -> None:
         adapters.install()
         mode.install()
     elif is_first and not _chosen["device"]:
-        for name in ("_lazy_init", "set_device", "Stream", "Event"):
-            real = getattr(torch.cuda, name)
-            if isinstance(real, type):
-                real.__new__ = _asking(real.__new__)  # type: ignore[method-assign]
-            else:
-                setattr(torch.cuda, name, _asking(real))
-        for name in ("is_available", "device_count"):
-            setattr(torch.cuda, name, _looking(getattr(torch.cuda, name)))
-        for name in ("is_available", "device_count", "current_accelerator"):
-            if hasattr(getattr(torch, "accelerator", None), name):
-                setattr(torch.accelerator, name, _looking(getattr(torch.accelerator, name)))
-        for name in ("set_device_index", "set_device_idx"):
-            if hasattr(getattr(torch, "accelerator", None), name):
-                setattr(torch.accelerator, name, _asking(getattr(torch.accelerator, name)))
-        context: Any = torch.cuda.device
-        enter = context.__enter__
-        context.__enter__ = lambda self: (_asking(enter) if self.idx >= 0 else enter)(self)
-        legacy.install_for_gpus()
+        _notice_requests()

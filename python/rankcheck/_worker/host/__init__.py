@@ -17,7 +17,7 @@ import types
 from collections.abc import Callable, Iterable
 from typing import Any, NoReturn
 
-from ..base import contained, imports, source, where
+from ..base import contained, imports, patches, source, table, where
 from ..base.channel import CHANNEL_FD, HostChannel, Message, plain
 from ..base.loading import LoadError, Reload
 
@@ -36,18 +36,18 @@ def _import_torch() -> Any:
         ) from None
     if not torch.distributed.is_available():
         raise LoadError(f"the torch of {sys.executable} was built without torch.distributed")
+    gc.freeze()
+    gc.enable()
+    from ..rank import ending, openmp, world
+
     # For each sort of device, manual_seed keeps the whole stack as text, in case seeding fails once
     # the device is used. It would read our source files in every loader's worker.
     brief = types.SimpleNamespace(**{**vars(traceback), "format_stack": list})
     for device in ("cuda", "xpu", "mtia"):
-        if hasattr(module := getattr(torch, device, None), "traceback"):
-            vars(module)["traceback"] = brief
-    gc.freeze()
-    gc.enable()
-    from ..rank import groups, openmp
-
+        patches.put(f"torch.{device}", {"traceback": brief})
     openmp.hold_back()
-    groups.take_over()
+    world.take_over()
+    ending.follow_workers_errors()
     # With DETAIL, DDP itself crashes on Gloo.
     torch.distributed.set_debug_level(torch.distributed.DebugLevel.OFF)
     return torch
@@ -84,24 +84,26 @@ def _fork_hosts(control: HostChannel) -> Message:
     return request
 
 
-def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
-    """What a rank does with its "join", and the subject's description."""
+def _adapt(load: Message) -> Message:
+    """Settles what is pretended. Returns that part of the description, and what was learnt."""
+    from ..gpus import pretence
+    from ..rank import groups
+
+    pretence.begin(load)
+    groups.follow_pretence()
+    return {"pretended": pretence.describe(), **load.get("learnt", {})}
+
+
+def _load(request: Message) -> tuple[Callable[[], Any], Message]:
+    """How a rank gets its driver, and the subject's description."""
     torch = _import_torch()
     from ..base import node
     from ..gpus import pretence
-    from ..rank import groups
-    from ..rank import life as rank
+    from ..rank import world
 
-    versions = {"torch": str(torch.__version__)}
-    if request["driver"] == "script":
-        from ..drivers import script as launch
-
-        description = launch.prepare(request)
-        contained.enter(request["containment"])
-        return launch.serve, {**description, "versions": versions}
-    pretence.begin(request)
-
+    settled = _adapt(request)
     module = importlib.import_module(f"..drivers.{request['driver']}", __name__)
+    _preload(getattr(module, "PRELOAD", ()))
     make = functools.partial(module.Driver, request["subject"], json.loads(request["arguments"]))
     if "sent" in request:
         make = functools.partial(make, request["sent"])
@@ -118,19 +120,18 @@ def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
                 del sys.modules[name]
 
     while True:
-        groups.follow_pretence()
         try:
-            with groups.stand_in() as made_group, launch_variables() as read, pretence.watching():
+            with world.of_one() as made_group, launch_variables() as read, pretence.watching():
                 driver = make()
             break
         except Reload as asked:
             forget_subject()
-            pretence.begin(asked.args[0])
+            settled = _adapt(asked.args[0])
     numbers = source.numbers(driver.subject, json.loads(request["arguments"]))
-    description = {**driver.description, "versions": versions, "numbers": numbers}
-    description["pretended"] = pretence.describe()
+    versions = {"torch": str(torch.__version__)}
+    description = {**driver.description, **settled, "versions": versions, "numbers": numbers}
     if not (made_group or read or node.was_used) and threading.active_count() <= threads:
-        return functools.partial(rank.serve, get_driver=lambda: driver), description
+        return lambda: driver, description
 
     # Neither threads nor a group survive a fork, and a launcher's variables and the GPU differ by
     # rank. So each rank imports such a subject anew.
@@ -140,11 +141,11 @@ def _load(request: Message) -> tuple[Callable[[Message], NoReturn], Message]:
         with launch_variables():
             return make()
 
-    return functools.partial(rank.serve, get_driver=load_again), description
+    return load_again, description
 
 
-def _fork(control: HostChannel, join: Message, become_rank: Callable[[Message], NoReturn]) -> int:
-    from ..rank import openmp
+def _fork(control: HostChannel, join: Message, get_driver: Callable[[], Any]) -> int:
+    from ..rank import life, openmp
 
     requests, output, answers = control.descriptors
     del control.descriptors[:]
@@ -164,7 +165,7 @@ def _fork(control: HostChannel, join: Message, become_rank: Callable[[Message], 
             for name, value in join["environment"].items():
                 os.environ.pop(name, None)
                 os.environ.update({} if value is None else {name: value})
-            become_rank({**join, "pipes": (requests, answers)})
+            life.serve({**join, "pipes": (requests, answers)}, get_driver)
         except BaseException:
             traceback.print_exc()
         finally:
@@ -183,14 +184,28 @@ def _reap(pid: int) -> int:
     return os.waitpid(pid, 0)[1]
 
 
+def _load_or_refuse(control: HostChannel) -> tuple[Callable[[], Any], Message]:
+    try:
+        loaded = _load(_fork_hosts(control))
+    except LoadError as error:
+        refusal = {"type": "refused", "message": str(error)}
+    except Exception as error:
+        if not (table.RUN in patches.lost or where.is_own_lack(error)):
+            raise
+        patches.lose(table.RUN, f"its own code raised {patches.in_words(error)}")
+    else:
+        if table.RUN not in patches.lost:
+            return loaded
+    if table.RUN in patches.lost:
+        refusal = {"type": "blind", "message": patches.lost[table.RUN]}
+    control.send(refusal)
+    os._exit(0)
+
+
 def serve() -> NoReturn:
     faulthandler.enable()
     control = HostChannel(CHANNEL_FD)
-    try:
-        become_rank, description = _load(_fork_hosts(control))
-    except LoadError as error:
-        control.send({"type": "refused", "message": str(error).encode(errors="replace").decode()})
-        os._exit(0)
+    get_driver, description = _load_or_refuse(control)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     gc.freeze()  # A collection in a rank would otherwise copy all our pages.
     control.send(
@@ -199,7 +214,7 @@ def serve() -> NoReturn:
     while True:
         request = control.receive()
         if request["type"] == "fork":
-            control.send({"type": "forked", "pid": _fork(control, request["join"], become_rank)})
+            control.send({"type": "forked", "pid": _fork(control, request["join"], get_driver)})
         elif request["type"] == "reap":
             control.send({"type": "reaped", "status": _reap(request["pid"])})
         elif request["type"] == "preload":
@@ -208,9 +223,7 @@ def serve() -> NoReturn:
         elif request["type"] == "unload":
             os._exit(_UNLOADED)
         elif request["type"] == "adapt":
-            from ..drivers import script as launch
-
-            control.send({"type": "adapted", "description": launch.adapt(request["load"])})
+            control.send({"type": "adapted", "description": _adapt(request["load"])})
         elif request["type"] == "dismiss":
             _reap(request["pid"])
         else:

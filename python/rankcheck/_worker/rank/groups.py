@@ -2,43 +2,30 @@
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import inspect
 import types
-from collections.abc import Iterator
 from typing import Any
 
-import torch.cuda.nccl
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
-from ..base import node
+from ..base import node, patches
 from ..base.channel import Message
+from ..base.table import C10D
 from ..c10d.calls import joined
 from ..c10d.group import SimGroup
 from ..c10d.link import Link
 from ..c10d.on_gloo import OnGloo
 from ..gpus import pretence
 
-init_process_group = dist.init_process_group
-destroy_process_group = dist.destroy_process_group
-_make_group = c10d._new_process_group_helper
-_new_group = c10d._new_group_with_tag
-_batch_isend_irecv = dist.batch_isend_irecv
 
-
-def replace_in_torch(name: str, function: Any) -> None:
-    setattr(dist, name, function)
-    setattr(c10d, name, function)
-
-
-def _arguments(function: Any, args: Any, kwargs: Any) -> Message:
+def arguments(function: Any, args: Any, kwargs: Any) -> Message:
     return dict(inspect.signature(function).bind(*args, **kwargs).arguments)
 
 
-def _gpu_of(device: Any) -> int | None:
-    return None if device is None else node.checked(device)
+def gpu_of(device: Any) -> int | None:
+    return None if device is None or str(device).startswith("cpu") else node.checked(device)
 
 
 class _Maker:
@@ -49,10 +36,10 @@ class _Maker:
         self._is_chosen = False
         self._asked: Message = {}
 
-    def new_group(self, *args: Any, **kwargs: Any) -> Any:
-        asked = _arguments(_new_group, args, kwargs)
+    def new_group(self, real: Any, /, *args: Any, **kwargs: Any) -> Any:
+        asked = arguments(real, args, kwargs)
         self._is_chosen = bool(asked.get("backend"))
-        return _new_group(**asked)
+        return real(**asked)
 
     def create(self, store: Any, rank: int, size: int, timeout: Any) -> SimGroup:
         address: Message = {"group": str(self._asked.get("group_name"))}
@@ -61,16 +48,16 @@ class _Maker:
         carrier = self.link or OnGloo(dist.ProcessGroupGloo(store, rank, size, timeout))
         return SimGroup(carrier, rank, size, address, self._asked["backend"], self._is_chosen)
 
-    def make(self, *args: Any, **kwargs: Any) -> Any:
-        asked = _arguments(_make_group, args, kwargs)
+    def make(self, real: Any, /, *args: Any, **kwargs: Any) -> Any:
+        asked = arguments(real, args, kwargs)
         backend = str(asked["backend"]).lower()
         if backend == "sim":
             backend = pretence.backend()
         if self.is_launched or (self.link is None and "nccl" not in backend):
-            return _make_group(**asked)
+            return real(**asked)
         self._asked = {**asked, "backend": backend if "nccl" in backend else "gloo"}
-        gpu = _gpu_of(asked.pop("device_id", None))
-        made = _make_group(**{**asked, "backend": dist.Backend("sim")})
+        gpu = gpu_of(asked.pop("device_id", None))
+        made = real(**{**asked, "backend": dist.Backend("sim")})
         group = made[0] if isinstance(made, tuple) else made
         if not isinstance(group, SimGroup):
             return made
@@ -91,12 +78,12 @@ class _Maker:
 maker = _Maker()
 
 
-def _batch(operations: list[Any]) -> Any:
-    group = (operations[0].group or dist.group.WORLD) if operations else None
+def _batch(real: Any, p2p_op_list: list[Any]) -> Any:
+    group = (p2p_op_list[0].group or dist.group.WORLD) if p2p_op_list else None
     if not isinstance(group, SimGroup):
-        return _batch_isend_irecv(operations)
+        return real(p2p_op_list)
     with group.calls.batch() as on_nccl:
-        works = _batch_isend_irecv(operations)
+        works = real(p2p_op_list)
     return [joined(on_nccl)] if on_nccl else works
 
 
@@ -111,64 +98,24 @@ def take_over() -> None:
     has_devices = "devices" in inspect.signature(dist.Backend.register_backend).parameters
     options: Message = {"devices": ["cpu"]} if has_devices else {}
     dist.Backend.register_backend("sim", maker.create, **options)
-    replace_in_torch("_new_process_group_helper", maker.make)
-    replace_in_torch("_new_group_with_tag", maker.new_group)
-    replace_in_torch("batch_isend_irecv", _batch)
-    replace_in_torch("init_process_group", _init)
+    patches.wrap(f"{C10D}._new_process_group_helper", maker.make)
+    for name in ("new_group", "_new_group_with_tag"):
+        patches.wrap(f"{C10D}.{name}", maker.new_group)
+    patches.wrap(f"{C10D}.batch_isend_irecv", _batch)
+    patches.wrap(f"{C10D}._store_based_barrier", lambda real, *a, **k: maker.link or real(*a, **k))
     # For each Gloo group, torch 2.14 would search all installed packages for a plugin, thrice.
-    if search := getattr(dist.Backend, "_ensure_backend_registered", None):
-        once = functools.cache(search)
-        dist.Backend._ensure_backend_registered = staticmethod(once)  # type: ignore[method-assign]
-        once("gloo")
+    patches.change("torch.distributed.Backend._ensure_backend_registered", functools.cache)
+    getattr(dist.Backend, "_ensure_backend_registered", str)("gloo")
 
 
 def follow_pretence() -> None:
     if node.is_pretending or "nccl" in pretence.backend():
-        vars(torch.cuda.nccl).update(version=lambda: (2, 30, 0))  # Torch logs it with each error.
+        # Torch logs it with each error.
+        patches.put("torch.cuda.nccl", {"version": lambda: (2, 30, 0)})
     if "nccl" not in pretence.backend():
         return
-    replace_in_torch("split_group", _split_group)
+    patches.put(C10D, {"split_group": _split_group})
     if not hasattr(dist, "ProcessGroupNCCL"):
         options = lambda **given: types.SimpleNamespace(config=types.SimpleNamespace(), **given)  # noqa: E731
-        dist.ProcessGroupNCCL = type("ProcessGroupNCCL", (), {"Options": options})  # type: ignore[misc, assignment]
-
-
-_made_alone: list[bool] = []
-
-
-def _init(*args: Any, **kwargs: Any) -> None:
-    """Keeps the group that there is, or else makes a world of one."""
-    asked = _arguments(init_process_group, args, kwargs)
-    if asked.get("device_id") is not None:
-        pretence.ask(device="cuda")
-    backend = str(asked.get("backend") or "").lower()
-    if "nccl" in backend or "gloo" in backend:
-        pretence.ask(backend=backend if "nccl" in backend else "gloo")
-    if not dist.is_initialized():
-        _made_alone.append(True)
-        own = "sim" if "nccl" in pretence.backend() else "gloo"
-        init_process_group(own, store=dist.HashStore(), rank=0, world_size=1)
-    if isinstance(world := dist.group.WORLD, SimGroup) and node.is_pretending:
-        world.calls.bound_gpu = _gpu_of(asked.get("device_id"))
-
-
-@contextlib.contextmanager
-def stand_in() -> Iterator[list[bool]]:
-    """The list is not empty if the block made a world of one, which ends with the block."""
-    try:
-        yield _made_alone
-    finally:
-        if dist.is_initialized():
-            destroy_process_group()
-
-
-def keep_world(group: Any = None) -> None:
-    """For `destroy_process_group`: a subject that sets up a group of its own was given ours."""
-    if group is not None and group is not dist.group.WORLD:
-        destroy_process_group(group)
-
-
-def simulate(link: Link) -> None:
-    """Makes every group of this process a simulated one, whichever backend is asked for."""
-    maker.link = link
-    replace_in_torch("_store_based_barrier", lambda *_, **__: None)
+        stand_in = type("ProcessGroupNCCL", (), {"Options": options})
+        patches.put("torch.distributed", {"ProcessGroupNCCL": stand_in})

@@ -1,4 +1,4 @@
-"""One rank: joins its group, then does task after task."""
+"""One rank: takes its place, then does task after task."""
 
 from __future__ import annotations
 
@@ -7,20 +7,19 @@ import faulthandler
 import functools
 import os
 import random
-import re
-import signal
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
 
-from ..base import contained, node, source, where
+from ..base import contained, node, patches, source, where
 from ..base.channel import Channel, Message
 from ..base.imports import SlowImports
 from ..base.lines import Lines
 from ..base.loading import LoadError
-from ..gpus import limits, pretence
+from ..gpus import pretence
+from . import ending
 from .place import Place
 
 
@@ -31,29 +30,6 @@ def seed_generators(seed: int) -> None:
         torch.cuda.manual_seed(seed)
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed(seed % 2**32)
-
-
-def describe(error: BaseException) -> Message:
-    try:
-        text = str(error).encode(errors="replace").decode()
-    except Exception:
-        text = ""
-    # Torch raises a worker's error again, with the traceback as its message.
-    caught = re.match(
-        r"Caught (\w+) (in DataLoader worker process \d+)\.\nOriginal (.*)", text, re.S
-    )
-    name = caught[1] if caught else type(error).__name__
-    if caught:
-        last = re.findall(r"^[\w.]+(?:: |$)(.*)", caught[3], re.M)
-        text = f"{caught[2]}: {''.join(last[-1:])}"
-    # Addresses and process ids would make two runs' reports differ.
-    text = re.sub(r" at 0x[0-9a-f]+(?=>)| \(pid(\(s\))? [\d, ]+\)", "", text[:2000])
-    ending: Message = {"type": "raised", "error": name, "message": text.strip()}
-    ending["where"] = (caught and where.in_traceback(caught[3])) or where.raised(error)
-    ending["result"] = getattr(error, "rankcheck_result", None)  # what a driver has to add
-    if node.is_pretending and (what := limits.unpretended(error)):
-        ending["unpretended"] = f"{what}, at {ending['where']}" if ending["where"] else what
-    return {**ending, "deliberate": True} if where.is_deliberate(error) else ending
 
 
 def _attempt(get_driver: Callable[[], Any], task: Message, trace: bool, place: Place) -> Message:
@@ -70,49 +46,81 @@ def _attempt(get_driver: Callable[[], Any], task: Message, trace: bool, place: P
             sys.setprofile(None)
         return {"type": "returned", "result": result, "where": tracer.line}
     except BaseException as error:
-        return describe(error)
+        return ending.describe(error)
+
+
+def end_program(place: Place, message: Message) -> NoReturn:
+    """Its threads go on, as they would until its process had gone. A driver may call this early."""
+    patches.audit()
+    lines = Lines.current.news() if Lines.current else {}
+    place.channel.send_and_stop(
+        place.link.exit({"where": place.last_line(), **message, "lines": lines})
+    )
+
+
+class _Rank:
+    def __init__(self, place: Place, get_driver: Callable[[], Any]) -> None:
+        self._place, self._get_driver = place, get_driver
+        self._pid = os.getpid()
+
+    def ask(self, load: Message) -> NoReturn:
+        if os.getpid() != self._pid:
+            raise RuntimeError(
+                "a loader's worker cannot be the first to ask for a GPU; add --device cuda"
+            )
+        self._place.channel.send_and_stop({"type": "needs", "load": load})
+
+    def tell_of_loss(self, topic: str, cause: str) -> None:
+        self._place.channel.send({"type": "blind", "topic": topic, "message": cause})
+
+    @functools.cache  # noqa: B019 (there is one rank in a process)
+    def _watched_driver(self) -> Any:
+        driver = self._get_driver()
+        Lines(source.own_codes(driver.subject))
+        return driver
+
+    def take(self, turn: Message, trace: bool, poison: bool) -> bool:
+        """False if the rank is not fit for another."""
+        place = self._place
+        for loss in patches.lost.items():
+            self.tell_of_loss(*loss)
+        place.seed, place.is_tracing = turn["seed"], trace
+        seed_generators(place.seed)
+        place.link.begin(trace, poison)
+        if place.launch:
+            end_program(place, _attempt(self._get_driver, turn["task"], False, place))
+        contained.begin_next_run()
+        if node.is_pretending:
+            node.set_current(node.own)
+        message = _attempt(self._watched_driver, turn["task"], trace, place)
+        if place.backend == "sim":
+            message = place.link.finish(message)
+        if Lines.current and (news := Lines.current.news()):
+            message["lines"] = news
+        if place.is_worn_out():
+            message["retire"] = True
+        place.channel.send(message)
+        return "retire" not in message
 
 
 def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
-    faulthandler.enable(2)
-    faulthandler.register(signal.SIGUSR1, 2)
+    stacks = os.open(join["stack_file"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+    faulthandler.enable(stacks)
+    faulthandler.register(join["stack_signal"], stacks)
     channel = Channel.of_rank(join)
     try:
-        place = Place(join, channel)
+        rank = _Rank(Place(join, channel), get_driver)
     except LoadError as error:
         channel.send({"type": "refused", "message": str(error)})
         os._exit(0)
     if join["may_need"]:
         SlowImports(channel)
-        pretence.tell = lambda asked: channel.ask_and_stop({"type": "needs", "load": asked})
-
-    @functools.cache
-    def get_watched_driver() -> Any:
-        driver = get_driver()
-        Lines(source.own_codes(driver.subject))
-        return driver
-
-    def take(turn: Message, trace: bool, poison: bool) -> bool:
-        """False if the rank is not fit for another."""
-        contained.begin_next_run()
-        seed_generators(turn["seed"])
-        if node.is_pretending:
-            node.set_current(node.own)
-        place.link.begin(trace, poison)
-        ending = _attempt(get_watched_driver, turn["task"], trace, place)
-        if place.backend == "sim":
-            ending = place.link.finish(ending)
-        if Lines.current and (news := Lines.current.news()):
-            ending["lines"] = news
-        if place.is_worn_out():
-            ending["retire"] = True
-        channel.send(ending)
-        return "retire" not in ending
-
+        pretence.tell = rank.ask
+    patches.on_loss = rank.tell_of_loss
     channel.send({"type": "ready"})
     while True:
         request = channel.receive()
-        all(take(turn, request["trace"], request["poison"]) for turn in request["turns"])
+        all(rank.take(turn, request["trace"], request["poison"]) for turn in request["turns"])
         if "is_large" in request:
             # Or else each of many ranks would keep its share of what malloc has freed.
             ctypes.CDLL(None).malloc_trim(0)

@@ -5,6 +5,8 @@ The torch of PyPI uses GNU OpenMP. Once that has started threads, a fork waits f
 
 import torch
 
+from ..base import patches
+
 _set_num_threads = torch.set_num_threads
 _is_host = True
 _asked = 1
@@ -18,7 +20,7 @@ def _set_later(nthreads: int) -> None:
 
 def hold_back() -> None:
     _set_num_threads(1)
-    torch.set_num_threads = _set_later
+    patches.put("torch", {"set_num_threads": _set_later})
 
 
 def release() -> None:

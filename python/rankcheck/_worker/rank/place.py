@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import datetime
 import os
+import tempfile
+import zlib
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,11 +17,8 @@ from ..base import node
 from ..base.channel import Channel, Message
 from ..c10d.link import Link
 from ..c10d.store import SimStore
-from ..gpus import pretence
-from . import groups, launched
+from . import groups, launched, world
 
-# The harness has its own clock, and kills a group that hangs.
-_TIMEOUT = datetime.timedelta(hours=24)
 # Each real group holds threads and sockets.
 _MAX_REAL_GROUPS = 24
 _MAX_SIM_GROUPS = 2000
@@ -32,36 +31,57 @@ class Place:
         self.rank: int = join["rank"]
         self.world: int = join["world"]
         self.backend: str = join["backend"]
-        self.scratch = os.path.dirname(join["store"])  # which all ranks of this machine share
+        self.scratch: str = join["scratch"]  # which all ranks of this machine share
+        self.folder: str = join["folder"]  # which only those of this group do
+        # For a whole program, its "arguments", "max_steps" and "interventions". It then has this
+        # process to itself.
+        self.launch: Message | None = join["launch"]
+        self.seed, self.is_tracing = 0, False  # of the task in hand
+        self.last_line: Callable[[], str] = lambda: ""  # of a program that has returned
         self.is_spoilt = False  # for another task
+        self.channel = channel
         self.link = Link(channel)
         self._groups: dict[tuple[int, ...], Any] = {}
         self.device = torch.device("cpu")  # for the subject's inputs
-        if node.is_pretending:
+        if self.launch:
+            self._settle_as_program(self.world // self.launch["nodes"])
+        elif node.is_pretending:
             node.settle(self.rank, self.world)
             self.device = torch.device("cuda", self.rank)
         if self.backend == "none":
             return
+        world.current = world.World(self.rank, self.world, self.backend, self._open_store(join))
+        if self.launch:
+            world.current.is_programs = True
+            return
         # What torchrun would set.
-        os.environ.update(RANK=str(self.rank), LOCAL_RANK=str(self.rank), MASTER_ADDR="127.0.0.1")
-        os.environ.update(WORLD_SIZE=str(self.world), LOCAL_WORLD_SIZE=str(self.world))
-        self._store: Any  # Torch's C++ holds only its own half of a Python store.
+        if "launcher" not in join:
+            os.environ.update(
+                LOCAL_RANK=str(self.rank), LOCAL_WORLD_SIZE=str(self.world), MASTER_ADDR="127.0.0.1"
+            )
+        os.environ.update(RANK=str(self.rank), WORLD_SIZE=str(self.world))
+        groups.maker.is_for_subject = False
+        world.current.join()
+        groups.maker.is_for_subject = world.current.is_kept = True
+
+    def _settle_as_program(self, local_world: int) -> None:
+        node.settle(self.rank % local_world, local_world)
+        node.set_current(0)
+        tempfile.tempdir = os.environ["TMPDIR"]
+        if "MASTER_ADDR" in os.environ:
+            os.environ["MASTER_PORT"] = str(20000 + zlib.crc32(self.folder.encode()) % 10000)
+
+    def _open_store(self, join: Message) -> Any:
         if self.backend == "sim":
-            groups.simulate(self.link)
-            self._store = SimStore(join["store"], self.link)
-        elif "launcher" in join:
+            groups.maker.link = self.link
+            return SimStore(join["store"], self.link)
+        if "launcher" in join:
             groups.maker.is_launched = True
             self.device = launched.settle_in(join)
-            self._store = launched.store(join, _TIMEOUT)
-        else:
-            self._store = dist.FileStore(join["store"], -1)
-        backend = "sim" if "nccl" in pretence.backend() else self.backend
-        groups.maker.is_for_subject = False
-        groups.init_process_group(
-            backend, store=self._store, rank=self.rank, world_size=self.world, timeout=_TIMEOUT
-        )
-        groups.maker.is_for_subject = True
-        groups.replace_in_torch("destroy_process_group", groups.keep_world)
+            return launched.store(join, world.TIMEOUT)
+        store = dist.FileStore(join["store"], -1)
+        store.set_timeout(world.TIMEOUT)
+        return store
 
     def group(self, members: list[int] | None) -> Any:
         """The group of these ranks, or of all. Every rank must ask, and gets None if no member."""
@@ -70,7 +90,7 @@ class Place:
         key = tuple(members)
         if key not in self._groups:
             groups.maker.is_for_subject = False
-            self._groups[key] = dist.new_group(members, timeout=_TIMEOUT)
+            self._groups[key] = dist.new_group(members, timeout=world.TIMEOUT)
             groups.maker.is_for_subject = True
         return self._groups[key] if self.rank in members else None
 

@@ -8,7 +8,6 @@ from typing import Any
 
 from torch.utils.data import DataLoader, IterableDataset
 
-from ...base import imports
 from ...base.channel import Message
 from ...rank.place import Place
 from .. import sampler
@@ -19,7 +18,7 @@ from .loop import LoaderLoop, StreamLoader
 from .workers import Workers
 
 # Every rank would import these to start workers, or every worker to seed itself.
-_FOR_WORKERS = (
+PRELOAD = (
     "multiprocessing.popen_fork",
     "multiprocessing.queues",
     "multiprocessing.synchronize",
@@ -49,8 +48,6 @@ class Driver(sampler.Driver):
 
     def __init__(self, name: str, arguments: Message) -> None:
         super().__init__(name, arguments)
-        for module in _FOR_WORKERS:
-            imports.preload(module)
         self._given_workers = arguments.get("num_workers")
         takes = self.description["takes"]
         self.description["takes_workers"] = "num_workers" in takes

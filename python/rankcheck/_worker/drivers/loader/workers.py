@@ -6,7 +6,6 @@ import bisect
 import collections
 import contextlib
 import fcntl
-import functools
 import gc
 import json
 import multiprocessing
@@ -16,8 +15,8 @@ from collections.abc import Callable
 from typing import Any
 
 from torch.utils.data import get_worker_info
-from torch.utils.data._utils import fetch
 
+from ...base import patches
 from ...base.lines import Lines
 from . import items
 
@@ -35,28 +34,21 @@ class Workers:
         # The default until Python 3.14. Any other would import torch for every pass.
         if multiprocessing.get_start_method(allow_none=True) is None:
             multiprocessing.set_start_method("fork")
-        fetchers: tuple[Any, ...] = (fetch._IterableDatasetFetcher, fetch._MapDatasetFetcher)
-        for fetcher in fetchers:
-            fetcher.fetch = self._noting(fetcher.fetch)
+        for fetcher in ("_IterableDatasetFetcher", "_MapDatasetFetcher"):
+            patches.observe(f"torch.utils.data._utils.fetch.{fetcher}.fetch", self._note)
 
-    def _noting(self, real: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-        @functools.wraps(real)
-        def noting(fetcher: Any, index: Any) -> Any:
-            worker = get_worker_info()
-            if worker is None:
-                return real(fetcher, index)
-            samples: list[Sample] = []
-            try:
-                item = real(fetcher, index)
-                with contextlib.suppress(Exception):  # The loader may yet give it another form.
-                    samples += items.samples(*items.parts(item, self.key))
-                return item
-            finally:
-                news = Lines.current.news() if Lines.current else {}
-                line = json.dumps([worker.id, samples, news], default=repr)
-                os.write(self._log, f"{line}\n".encode())
-
-        return noting
+    def _note(self, fetch: Callable[[], Any], *_: Any) -> None:
+        if (worker := get_worker_info()) is None:
+            return
+        samples: list[Sample] = []
+        try:
+            item = fetch()
+            with contextlib.suppress(Exception):  # The loader may yet give it another form.
+                samples += items.samples(*items.parts(item, self.key))
+        finally:
+            news = Lines.current.news() if Lines.current else {}
+            line = json.dumps([worker.id, samples, news], default=repr)
+            os.write(self._log, f"{line}\n".encode())
 
     def fetched(self) -> dict[str, list[int]]:
         """The workers that have fetched each sample, by its repr, since this was last asked.

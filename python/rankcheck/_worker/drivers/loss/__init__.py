@@ -14,11 +14,12 @@ from typing import Any
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
-from ...base import backward, tensors
+from ...base import tensors
 from ...base.channel import Message
 from ...base.loading import load
 from ...rank.life import seed_generators
 from ...rank.place import Place
+from .. import backward
 from ..watches import DtypeWatch, generator_states
 from .binding import LossBinding
 

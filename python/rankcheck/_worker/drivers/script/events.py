@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
 import os
 import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ...base import patches
 from ...base.channel import Channel, Message
 
 sent = 0
@@ -34,17 +34,17 @@ def is_rank() -> bool:
 
 
 def is_watching() -> bool:
-    return _channel is not None and not getattr(_thread, "is_blind", False)
+    return _channel is not None and not getattr(_thread, "is_unwatched", False)
 
 
 @contextlib.contextmanager
-def blind() -> Iterator[None]:
+def unwatched() -> Iterator[None]:
     """For our own doings, and for the parts of a deed that is told as a whole."""
-    before, _thread.is_blind = getattr(_thread, "is_blind", False), True
+    before, _thread.is_unwatched = getattr(_thread, "is_unwatched", False), True
     try:
         yield
     finally:
-        _thread.is_blind = before
+        _thread.is_unwatched = before
 
 
 def signal(message: Message) -> None:
@@ -52,24 +52,15 @@ def signal(message: Message) -> None:
         _channel.send(message)
 
 
-def tell(what: str, **facts: Any) -> None:
+def tell(what: str, is_news: bool = True, /, **facts: Any) -> None:
+    """An event that is no news does not count as progress."""
     global sent
     if _channel:
         with _counting:
+            _channel.send({"type": "seen", "what": what, "is_news": is_news, **facts})
             sent += 1
-            _channel.send({"type": "seen", "what": what, **facts})
 
 
-def around(owner: Any, name: str) -> Callable[[Callable[..., Any]], None]:
-    """Puts the decorated function in place of a method. It gets the real one first."""
-
-    def install(observer: Callable[..., Any]) -> None:
-        real = getattr(owner, name)
-
-        @functools.wraps(real)
-        def observed(*args: Any, **kwargs: Any) -> Any:
-            return observer(real, *args, **kwargs) if is_rank() else real(*args, **kwargs)
-
-        setattr(owner, name, observed)
-
-    return install
+def observe(target: str, observer: Callable[..., Any], topic: str | None = None) -> None:
+    """As patches.observe, but in the rank's own process alone."""
+    patches.observe(target, lambda *a, **k: is_rank() and observer(*a, **k), topic)

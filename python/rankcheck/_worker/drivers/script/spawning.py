@@ -12,17 +12,16 @@ import multiprocessing.reduction
 import multiprocessing.spawn
 import os
 import pickle
-import sys
 import types
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import torch.distributed as dist
-import torch.multiprocessing
 
-from ...base import node
+from ...base import node, patches
 from ...base.channel import Message
 from ...gpus import pretence
+from ...rank import life, world
+from ...rank.place import Place
 
 
 class _Descriptor:
@@ -48,20 +47,12 @@ def _pack(*values: Any) -> bytes:
 
 
 class Spawning:
-    def __init__(
-        self,
-        join: Message,
-        known: Message | None,
-        store: Any,
-        ask: Callable[[Message], NoReturn],
-        reseed: Callable[[], None],
-    ) -> None:
-        """`known` is what earlier runs have learnt of how the script spawns. `ask` adds to it."""
-        self._rank, self._world = join["rank"], join["world"]
-        self._known, self._store, self._ask, self._reseed = known, store, ask, reseed
+    def __init__(self, place: Place, known: Message | None) -> None:
+        """`known` is what earlier runs have learnt of how the script spawns."""
+        self._rank, self._world, self._seed = place.rank, place.world, place.seed
+        self._known, self._store = known, world.current.store
         self.rounds = 0
-        for module in (torch.multiprocessing, sys.modules["torch.multiprocessing.spawn"]):
-            vars(module).update(start_processes=self._spawn)
+        patches.put("torch.multiprocessing.spawn", {"start_processes": self._spawn})
 
     def _spawn(
         self, fn: Any, args: Any = (), nprocs: int = 1, join: bool = True, *_: Any, **__: Any
@@ -71,7 +62,7 @@ class Spawning:
         # One for each GPU is as many as the case has ranks.
         due = {} if node.is_pretending and nprocs == self._world else {"ranks": int(nprocs)}
         if self._known is None or (due and not self._known):
-            self._ask({"spawns": due})
+            pretence.tell({"learnt": {"spawns": due}})
         if nprocs != self._world:
             raise RuntimeError(
                 f"the script spawns {nprocs} ranks here and {self._world} elsewhere, "
@@ -84,7 +75,7 @@ class Spawning:
         return None if join else types.SimpleNamespace(join=lambda *_, **__: True, pids=list)
 
     def _be_child(self, fn: Any, args: Any) -> None:
-        self._reseed()
+        life.seed_generators(self._seed)
         try:
             fn(self._rank, *args)
         except SystemExit as exit:

@@ -14,13 +14,16 @@ from typing import Any
 
 import torch
 
-from ...base import contained, imports, tensors, where
+from ...base import contained, tensors, where
 from ...base.channel import Message
 from ...rank.life import seed_generators
 from ...rank.place import Place
 from .. import watches
 from .given import Test, as_json
 from .shown import show
+
+# NumPy imports it on first use, and its generator must be seeded before.
+PRELOAD = ("numpy.random",)
 
 
 class _Dropped(BaseException):
@@ -64,8 +67,6 @@ def _traceback(error: BaseException) -> str:
 
 class Driver:
     def __init__(self, name: str, arguments: Message, sent: Message | None = None) -> None:
-        # NumPy imports it on first use, and its generator must be seeded before.
-        imports.preload("numpy.random")
         self._test = Test(name, arguments, sent)
         self.subject = self._test.body
         self.description = {

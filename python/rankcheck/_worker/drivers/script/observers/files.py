@@ -1,4 +1,4 @@
-"""Watches what the rank does with files through Python and torch.save, and holds it back.
+"""Watches what the rank does with files through Python and torch.save.
 
 A use is told once it is done. A look has the time at which it ended, and a change the time at which
 it began, so a look that saw a change is always the later.
@@ -6,28 +6,23 @@ it began, so a look that saw a change is always the later.
 
 from __future__ import annotations
 
-import builtins
 import collections
 import contextlib
 import errno
 import fcntl
 import functools
 import glob
-import io
 import os
 import pathlib
-import shutil
 import stat
 import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from typing import Any
 
-import torch
-
-from ....base import where
-from ....base.channel import Message
+from ....base import patches, where
 from ....c10d import calls
 from .. import events
 from . import digests
@@ -40,35 +35,30 @@ _PAUSE = 0.01
 _SUPPORTS = (os.supports_dir_fd, os.supports_fd, os.supports_follow_symlinks)
 
 
-class _Observed:
-    """Like a built-in function, and unlike Python's own, it does not bind as a method."""
+@dataclass
+class Use:
+    use: str
+    line: str
+    nth: int  # among the rank's such uses at that line
+    is_of_interest: bool = (
+        False  # so it is always told, and a read with a digest of all it could read
+    )
+    found: int | None = None
+    existed: bool = False
+    failed: bool = False
 
-    def __init__(self, real: Any, observer: Callable[..., Any], name: str) -> None:
-        functools.update_wrapper(self, real)
-        self._real, self._observer, self._name = real, observer, name
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        is_path = args and isinstance(args[0], (str, bytes, os.PathLike))
+def _observe(target: str, observer: Callable[..., Any], path_at: int = 0) -> None:
+    def watch(do: Any, /, *args: Any, **kwargs: Any) -> None:
+        is_path = args[path_at:] and isinstance(args[path_at], (str, bytes, os.PathLike))
         is_relative = any(
             value is not None for key, value in kwargs.items() if key.endswith("dir_fd")
         )
-        if not is_path or is_relative or not events.is_watching():
-            return self._real(*args, **kwargs)
-        with events.blind():
-            return self._observer(functools.partial(self._real, *args, **kwargs), *args, **kwargs)
+        if is_path and not is_relative and events.is_watching():
+            with events.unwatched():
+                observer(do, *args[path_at:], **kwargs)
 
-    def __reduce__(self) -> str:
-        return self._name
-
-
-def _observe(owner: Any, name: str, observer: Callable[..., Any]) -> None:
-    real = getattr(owner, name)
-    observed = _Observed(real, observer, name)
-    observed.__module__ = owner.__module__ if isinstance(owner, type) else owner.__name__
-    setattr(owner, name, functools.partialmethod(observed) if isinstance(owner, type) else observed)
-    for functions in _SUPPORTS:
-        if real in functions:
-            functions.add(observed)
+    patches.observe(target, watch)
 
 
 def _names(entries: Any) -> int:
@@ -112,10 +102,9 @@ def _content(path: Any) -> int:
 
 
 class Files:
-    def __init__(self, points: list[Message], tmp: str, go: str) -> None:
-        """`points` are the case's held uses on this rank. The file `go` ends a hold."""
-        self._points, self._go = points, go
-        self._roots = {os.getcwd(): ".", os.path.realpath(tmp): "$TMPDIR"}
+    def __init__(self) -> None:
+        self.before: list[Callable[[Use], None]] = []  # for interventions
+        self._roots = {os.getcwd(): ".", os.path.realpath(os.environ["TMPDIR"]): "$TMPDIR"}
         self._counts: collections.Counter[tuple[str, str]] = collections.Counter()
         self._recent: dict[tuple[str, str, str], Any] = {}
         # Following links takes a call for each folder on the way, and each is stopped.
@@ -125,37 +114,42 @@ class Files:
         self._install()
 
     def _install(self) -> None:
-        _observe(io, "open", self._open)
-        builtins.open = io.open
+        plain = dict(vars(os))
         for owner, names, observer in (
-            (os, "open", self._open_descriptor),
-            (os, "stat lstat access", self._ask),
-            (os, "listdir scandir", self._list),
-            (os, "rename replace", self._rename),
-            (os, "remove unlink rmdir", self._remove),
-            (os, "link symlink", lambda do, _, path, *a, **k: self._change("make", path, do)),
-            (os, "mkdir", lambda do, path, *a, **k: self._change("make", path, do)),
-            (os, "makedirs", self._make_folders),
-            (shutil, "rmtree", self._remove),
-            (glob, "glob", self._match),
-            (pathlib.Path, "mkdir", self._make_folder),
-            (
-                pathlib.Path,
-                "glob rglob",
-                lambda do, path, *a, **k: iter(self._match(lambda: list(do()), f"{path}/*")),
-            ),
+            ("io", "open", self._open),
+            ("os", "open", self._open_descriptor),
+            ("os", "stat lstat access", self._ask),
+            ("os", "listdir scandir", self._list),
+            ("os", "rename replace", self._rename),
+            ("os", "remove unlink rmdir", self._remove),
+            ("os", "link symlink", lambda do, _, path, *a, **k: self._change("make", path, do)),
+            ("os", "mkdir", lambda do, path, *a, **k: self._change("make", path, do)),
+            ("os", "makedirs", self._make_folders),
+            ("shutil", "rmtree", self._remove),
+            ("glob", "glob", self._match),
+            ("pathlib.Path", "mkdir", self._make_folder),
         ):
             for name in names.split():
-                _observe(owner, name, observer)
-        # Python 3.10's pathlib has kept the real ones.
-        accessor: Any = getattr(pathlib, "_NormalAccessor", None)
-        for name in ("stat", "unlink", "rmdir", "rename", "replace", "listdir") if accessor else ():
-            setattr(accessor, name, getattr(os, name))
-        if accessor:
-            accessor.open = io.open
-        events.around(torch.serialization._open_zipfile_writer_file, "__init__")(self._save)
+                _observe(f"{owner}.{name}", observer)
+        for name in ("glob", "rglob"):
+            _observe(f"pathlib.Path.{name}", functools.partial(self._match_lazily, name))
+        # Torch opens the file in C++.
+        _observe("torch.serialization._open_zipfile_writer_file.__init__", self._save, path_at=1)
         for name in ("flock", "lockf"):
-            events.around(fcntl, name)(self._lock)
+            events.observe(f"fcntl.{name}", self._lock)
+        for functions in _SUPPORTS:
+            functions.update(
+                [
+                    vars(os)[name]
+                    for name in plain
+                    if callable(plain[name]) and plain[name] in functions
+                ]
+            )
+        # Python 3.10's pathlib has kept the real ones.
+        kept = ("stat", "unlink", "rmdir", "rename", "replace", "listdir")
+        patches.put(
+            "pathlib._NormalAccessor", {"open": open, **{name: vars(os)[name] for name in kept}}
+        )
 
     def _shown(self, path: Any) -> str:
         folder, name = os.path.split(os.path.abspath(os.fsdecode(path)))
@@ -167,59 +161,47 @@ class Files:
         return whole.encode(errors="replace").decode()
 
     @contextlib.contextmanager
-    def _use(self, use: str, path: Any) -> Iterator[Message]:
+    def _use(self, use: str, path: Any) -> Iterator[Use]:
         line = where.caller()
-        event: Message = {"use": use, "line": line, "nth": self._counts[use, line]}
+        event = Use(use, line, self._counts[use, line])
         self._counts[use, line] += 1
-        for point in self._points:
-            if point["use"] == use and point["line"] == line:
-                event["is_point"] = True
-                if point["nth"] == event["nth"]:
-                    self._hold(point["is_last"])
+        for listener in self.before:
+            listener(event)
         began = time.monotonic()
         try:
             yield event
         except OSError:
-            event["failed"] = True
+            event.failed = True
             raise
         finally:
             self._tell(event, self._shown(path), time.monotonic() if use in _LOOKS else began)
 
-    def _hold(self, is_last: bool) -> None:
-        events.signal({"type": "held", "is_last": is_last})
-        while not os.path.exists(self._go):
-            time.sleep(_PAUSE)
-
-    def _tell(self, event: Message, path: str, moment: float) -> None:
-        if self._calls != calls.made or event["use"] in ("make", "replace", "remove"):
+    def _tell(self, event: Use, path: str, moment: float) -> None:
+        if self._calls != calls.made or event.use in ("make", "replace", "remove"):
             self._real_folder.cache_clear()
         if self._calls != calls.made or len(self._recent) > _MAX_RECENT:
             self._calls, self._recent = calls.made, {}
-        key, found = (event["use"], path, event["line"]), event.get("found")
-        if key in self._recent and self._recent[key] == found:
-            event["again"] = True
-            if (
-                time.thread_time() - self._cpu < _POLL_CPU_SECONDS
-                and moment - self._polled > _PAUSE
-            ):
-                self._polled = moment
-                events.signal({"type": "polls"})
-        self._recent[key] = found
-        if "again" not in event or event["use"] not in _LOOKS or "is_point" in event:
-            events.tell(
-                "file", **event, path=path, time=moment, where=where.here(), calls=calls.made
-            )
+        key = event.use, path, event.line
+        is_news = key not in self._recent or self._recent[key] != event.found
+        is_idle = time.thread_time() - self._cpu < _POLL_CPU_SECONDS
+        if not is_news and is_idle and moment - self._polled > _PAUSE:
+            self._polled = moment
+            events.signal({"type": "polls"})
+        self._recent[key] = event.found
+        if is_news or event.use not in _LOOKS or event.is_of_interest:
+            facts = {"path": path, "time": moment, "where": where.here(), "calls": calls.made}
+            events.tell("file", is_news, **vars(event), **facts)
         self._cpu = time.thread_time()
 
     def _change(self, use: str, path: Any, do: Callable[[], Any]) -> Any:
         with self._use(use, path) as event:
-            event["existed"] = _link_at(path) is not None
+            event.existed = _link_at(path) is not None
             return do()
 
     def _ask(self, do: Any, path: Any, *_: Any, **__: Any) -> Any:
         with self._use("ask", path) as event:
             answer = do()
-            event["found"] = True if answer is not False else None
+            event.found = None if answer is False else 1
             return answer
 
     def _list(self, do: Any, path: Any, *_: Any) -> Any:
@@ -227,7 +209,7 @@ class Files:
             return do()
         with self._use("list", path) as event:
             answer = do()
-            event["found"] = _names(answer if isinstance(answer, list) else os.listdir(path))
+            event.found = _names(answer if isinstance(answer, list) else os.listdir(path))
             return answer
 
     def _match(self, do: Any, pattern: Any, *_: Any, root_dir: Any = None, **__: Any) -> Any:
@@ -236,15 +218,21 @@ class Files:
             "list", next(each for each in (whole, *whole.parents) if not glob.has_magic(str(each)))
         ) as event:
             answer = do()
-            event["found"] = _names(answer)
+            event.found = _names(answer)
             return answer
+
+    def _match_lazily(self, name: str, _do: Any, path: Any, *args: Any, **kwargs: Any) -> None:
+        """The script gets an iterator, which we must not use up. So we look for ourselves."""
+        self._match(lambda: list(getattr(path, name)(*args, **kwargs)), f"{path}/*")
 
     def _read(self, do: Any, path: Any) -> Any:
         with self._use("read", _followed(path)) as event:
             opened = do()
             status = os.fstat(opened if isinstance(opened, int) else opened.fileno())
-            is_digested = "is_point" in event and stat.S_ISREG(status.st_mode)
-            event["found"] = _content(path) if is_digested else [status.st_size, status.st_mtime_ns]
+            is_digested = event.is_of_interest and stat.S_ISREG(status.st_mode)
+            event.found = (
+                _content(path) if is_digested else hash((status.st_size, status.st_mtime_ns))
+            )
             return opened
 
     def _write(self, do: Any, path: Any, is_new: bool, is_emptied: bool) -> Any:
@@ -266,12 +254,8 @@ class Files:
             return self._read(do, path)
         return self._write(do, path, bool(flags & os.O_EXCL), bool(flags & os.O_TRUNC))
 
-    def _save(self, real: Any, writer: Any, path: Any) -> None:
-        """Torch opens the file in C++, and fails with a RuntimeError."""
-        if not events.is_watching():
-            return real(writer, path)  # type: ignore[no-any-return]
-        with events.blind():
-            self._write(lambda: real(writer, path), path, False, True)
+    def _save(self, do: Any, path: Any) -> None:
+        self._write(do, path, False, True)
 
     def _rename(self, do: Any, source: Any, target: Any, **_: Any) -> Any:
         return self._change("remove", source, lambda: self._change("replace", target, do))
@@ -291,12 +275,11 @@ class Files:
     ) -> Any:
         return self._make_folders(do, path, mode, exist_ok)
 
-    def _lock(self, real: Any, file: Any, operation: int, *args: Any) -> Any:
-        answer = real(file, operation, *args)
+    def _lock(self, do: Any, file: Any, operation: int, *_: Any) -> None:
+        do()
         if operation != fcntl.LOCK_UN and events.is_watching():
-            with events.blind():
+            with events.unwatched():
                 path = os.readlink(
                     f"/proc/self/fd/{file if isinstance(file, int) else file.fileno()}"
                 )
-                events.tell("lock", path=self._shown(path), time=time.monotonic(), again=True)
-        return answer
+                events.tell("lock", False, path=self._shown(path), time=time.monotonic())

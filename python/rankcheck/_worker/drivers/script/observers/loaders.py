@@ -10,15 +10,24 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from torch.utils import data
-from torch.utils.data.dataloader import _BaseDataLoaderIter
 
-from ....base import where
+from ....base import table, where
 from ....base.channel import Message
 from .. import events
 from . import digests
 
 _MAX_ORDER = 64
 _RANDOM = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
+# What is said of a pass where nothing more is known, as of a stream.
+_UNKNOWN: Message = {
+    "size": None,
+    "length": None,
+    "epoch": None,
+    "choices": 0,
+    "share": [],
+    "seed": "",
+}
+_UNKNOWN |= {"shuffles": False, "is_weighted": False}
 
 
 @dataclass
@@ -51,7 +60,7 @@ def _share(sampler: Any) -> Message:
 
 def _facts(loader: Any) -> Message:
     if isinstance(loader.dataset, data.IterableDataset):
-        return {"shuffles": False, "size": None, "length": None}
+        return {}
     samplers = list(_samplers(loader))
     size = operator.length_hint(loader.dataset)
     # A sampler of the user's own may draw as it is measured.
@@ -62,7 +71,7 @@ def _facts(loader: Any) -> Message:
         "shuffles": any(
             isinstance(each, _RANDOM) or getattr(each, "shuffle", None) is True for each in samplers
         ),
-        "weighted": isinstance(samplers[-1], data.WeightedRandomSampler),
+        "is_weighted": isinstance(samplers[-1], data.WeightedRandomSampler),
         "epoch": epoch if type(epoch) is int else None,
         "size": size,
         "choices": len(samplers[-1]) if isinstance(samplers[-1], _RANDOM) else size,
@@ -76,14 +85,17 @@ class Loaders:
         self._numbers = itertools.count()
         self._passes: weakref.WeakKeyDictionary[Any, _Pass] = weakref.WeakKeyDictionary()
         self._datasets: dict[str, tuple[Any, int]] = {}  # the last at each line, with its number
-        events.around(_BaseDataLoaderIter, "__init__")(self._start)
-        events.around(_BaseDataLoaderIter, "_reset")(self._start)  # for persistent workers
-        events.around(_BaseDataLoaderIter, "_next_index")(self._draw)
-        events.around(_BaseDataLoaderIter, "__next__")(self._fetch)
+        for name, observer in (
+            ("__init__", self._start),
+            ("_reset", self._start),  # for persistent workers
+            ("_next_index", self._draw),
+            ("__next__", self._fetch),
+        ):
+            events.observe(f"{table.LOADER_ITERATOR}.{name}", observer)
 
-    def _start(self, real: Any, iterator: Any, loader: Any, *args: Any, **kwargs: Any) -> None:
-        real(iterator, loader, *args, **kwargs)
-        facts = {**_facts(loader), "where": where.here()}
+    def _start(self, call: Any, iterator: Any, loader: Any, *_: Any, **__: Any) -> None:
+        call()
+        facts = {**_UNKNOWN, **_facts(loader), "where": where.here()}
         key = f"{facts['where']} {facts['size']}"
         if self._datasets.get(key, (None,))[0] is not loader.dataset:
             self._datasets[key] = loader.dataset, next(self._numbers)
@@ -91,8 +103,8 @@ class Loaders:
             next(self._numbers), {**facts, "dataset": self._datasets[key][1]}
         )
 
-    def _draw(self, real: Any, iterator: Any) -> Any:
-        drawn = real(iterator)
+    def _draw(self, call: Any, iterator: Any) -> None:
+        drawn = call()
         if (own := self._passes.get(iterator)) and (room := _MAX_ORDER - len(own.order)):
             indices = drawn[:room] if isinstance(drawn, (list, tuple)) else [drawn]
             own.order += [
@@ -100,18 +112,17 @@ class Loaders:
                 for each in indices
                 if hasattr(each, "__index__") and not getattr(each, "ndim", 0)
             ]
-        return drawn
 
-    def _fetch(self, real: Any, iterator: Any) -> Any:
+    def _fetch(self, call: Any, iterator: Any) -> None:
         own = self._passes.get(iterator)
         if own is None:
-            return real(iterator)
-        named = {"pass": own.number}
+            return
+        named = {"number": own.number}
         if is_first := own.told is None:
             events.tell("pass", **named, **own.facts)
             own.told = 0
         try:
-            batch = real(iterator)
+            batch = call()
         except StopIteration:
             events.tell("exhausted", **named)
             raise
@@ -119,4 +130,3 @@ class Loaders:
         events.tell("batch", **named, order=own.order[own.told :], digest=digest)
         own.told = len(own.order)
         self._on_batch()
-        return batch

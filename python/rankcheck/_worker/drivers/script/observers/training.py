@@ -6,19 +6,19 @@ import collections
 import gc
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 import torch.distributed as dist
-from torch.nn.parallel import DistributedDataParallel
-from torch.optim import optimizer as optimizers
 
-from ....base import node, where
+from ....base import node, patches, table, where
 from ....base.channel import Message
+from ....rank.world import collectives_on
 from .. import events
 from . import digests
+from .steps import Steps
 
 # A script that trains model after model must be able to free the old ones.
 _MAX_KEPT_MODELS = 4
@@ -47,18 +47,19 @@ class Replicated:
             "sort": self.sort,
             "members": self.members,
             "model": self.model,
-            "names": list(self.parameters),
-            "after": self.digests(),
+            "names": [*map(str, self.parameters)],
+            "values": self.digests(),
+            "calls": 0,
+            "before": [],
+            "gradients": [],
+            "is_synced": True,
         }
 
 
-def collectives_on(group: Any) -> int:
-    calls = getattr(group, "calls", None)
-    return int(calls.collectives if calls else group._get_sequence_number_for_group())
-
-
 def _replicated(sort: str, group: Any, model: int, parameters: dict[str, Any]) -> Replicated:
-    return Replicated(sort, group, dist.get_process_group_ranks(group), model, parameters)
+    return Replicated(
+        sort, group, [*map(int, dist.get_process_group_ranks(group))], model, parameters
+    )
 
 
 def _gpus_of(parameters: list[torch.Tensor]) -> list[int]:
@@ -66,7 +67,7 @@ def _gpus_of(parameters: list[torch.Tensor]) -> list[int]:
         return []
     with torch._C.DisableTorchFunction():
         device = node.device_of(getattr(parameters[0], "_local_tensor", parameters[0]))
-    return [] if device is None or device == node.CPU else [node.physical(device)]
+    return [] if device is None or device == node.CPU else [int(node.physical(device))]
 
 
 def _names_of(parameters: list[torch.Tensor]) -> dict[int, str]:
@@ -109,9 +110,8 @@ def _data_group(module: Any) -> Any:
 
 
 class Training:
-    def __init__(self, is_tracing: bool, after_step: Callable[[int], None]) -> None:
-        self._is_tracing, self._after_step = is_tracing, after_step
-        self._steps = 0
+    def __init__(self, steps: Steps, is_tracing: bool) -> None:
+        self._is_tracing = is_tracing
         self._models: dict[int, Replicated] = {}  # by the id of the DDP
         self._wrapped: collections.Counter[tuple[int, ...]] = collections.Counter()
         self._ignored: set[int] = set()
@@ -120,20 +120,22 @@ class Training:
         self._optimizers: weakref.WeakKeyDictionary[Any, tuple[int, list[int], list[Replicated]]]
         self._optimizers = weakref.WeakKeyDictionary()
         self._numbers = 0
-        self._stepping: list[Any] = []
-        self._before: list[list[int | None] | None] = []
+        self._before: list[list[int | None]] = []
         self._fed: list[int] = []
         self._thread = threading.local()
         # For a forward that does not learn, and for one that does.
-        self.has_fresh_batch = [False, False]
-        events.around(DistributedDataParallel, "__init__")(self._wrap)
-        events.around(DistributedDataParallel, "forward")(self._forward)
-        events.around(torch.nn.Module, "__call__")(self._call)
-        optimizers.register_optimizer_step_pre_hook(self._begin_step)
-        optimizers.register_optimizer_step_post_hook(self._end_step)
+        self._has_fresh_batch = [False, False]
+        events.observe(f"{table.DDP}.__init__", self._wrap, table.STEPS)
+        events.observe(f"{table.DDP}.forward", self._forward)
+        events.observe("torch.nn.Module.__call__", self._call)
+        steps.before.append(self._begin_step)
+        steps.after.append(self._end_step)
 
-    def _wrap(self, real: Any, ddp: Any, /, *args: Any, **kwargs: Any) -> None:
-        real(ddp, *args, **kwargs)
+    def note_batch(self) -> None:
+        self._has_fresh_batch = [True, True]
+
+    def _wrap(self, call: Any, ddp: Any, /, *_: Any, **__: Any) -> None:
+        call()
         named = dict(ddp.module.named_parameters())
         self._ignored.update(
             id(named.pop(name)) for name in ddp.parameters_to_ignore if name in named
@@ -151,16 +153,15 @@ class Training:
         for old in [each for each in self._models if each < 0][:-_MAX_KEPT_MODELS]:
             del self._models[old]
 
-    def _forward(self, real: Any, ddp: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _forward(self, call: Any, ddp: Any, /, *_: Any, **__: Any) -> None:
         if (
             (model := self._models.get(id(ddp)))
             and ddp.require_backward_grad_sync
             and torch.is_grad_enabled()
         ):
             model.is_synced = True
-        return real(ddp, *args, **kwargs)
 
-    def _call(self, real: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, call: Any, module: Any, /, *args: Any, **kwargs: Any) -> None:
         if (
             self._sharded is None
             and self._may_be_sharded(type(module))
@@ -168,12 +169,12 @@ class Training:
         ):
             self._sharded = _replicated("sharded", group, 0, {})
         if getattr(self._thread, "is_inside", False):
-            return real(module, *args, **kwargs)
+            return
         if next(module.parameters(), None) is not None:
             self._feed((args, kwargs), torch.is_grad_enabled())
         self._thread.is_inside = True
         try:
-            return real(module, *args, **kwargs)
+            call()
         finally:
             self._thread.is_inside = False
 
@@ -185,8 +186,8 @@ class Training:
         return self._classes[cls]
 
     def _feed(self, inputs: Any, learns: bool) -> None:
-        if self.has_fresh_batch[learns]:
-            self.has_fresh_batch[learns] = False
+        if self._has_fresh_batch[learns]:
+            self._has_fresh_batch[learns] = False
             events.tell("forward", learns=learns)
         if learns and (digest := digests.of_batch(inputs)) is not None:
             self._fed = [hash((*self._fed, digest))]
@@ -230,36 +231,29 @@ class Training:
             self._optimizers[optimizer] = number, now, sets
         return number, sets, known != now
 
-    def _begin_step(self, optimizer: Any, *_: Any) -> None:
-        # An optimizer that wraps another, as ZeRO does, has not stepped until the outer one has.
-        self._stepping.append(optimizer)
-        if len(self._stepping) == 1 and events.is_rank():
-            _number, sets, is_new = self._sets(optimizer)
-            self._before = [each.digests() if self._is_tracing or is_new else None for each in sets]
+    def _begin_step(self, optimizer: Any, _step: int) -> None:
+        _number, sets, is_new = self._sets(optimizer)
+        self._before = [each.digests() if self._is_tracing or is_new else [] for each in sets]
 
-    def _end_step(self, optimizer: Any, *_: Any) -> None:
-        self._stepping.pop()
-        if self._stepping or not events.is_rank():
-            return
+    def _end_step(self, optimizer: Any, step: int) -> None:
         number, sets, _is_new = self._sets(optimizer)
         synced = {(tuple(each.members), each.model): each for each in list(self._models.values())}
         told = []
-        for each, before in zip([*sets, self._sharded], [*self._before, None], strict=False):
+        for each, before in zip([*sets, self._sharded], [*self._before, []], strict=False):
             if each is None:
                 continue
-            told.append({**each.describe(), "calls": collectives_on(each.group)})
-            if before is not None:
-                told[-1]["before"] = before
+            told.append({**each.describe(), "calls": collectives_on(each.group), "before": before})
             if self._is_tracing:
                 told[-1]["gradients"] = each.digests(of_gradients=True)
             if each.sort == "ddp" and (model := synced.get((tuple(each.members), each.model))):
-                told[-1]["synced"], model.is_synced = model.is_synced, False
-        self._steps += 1
-        facts = {"step": self._steps, "optimizer": number, "where": where.here(), "sets": told}
+                told[-1]["is_synced"], model.is_synced = model.is_synced, False
+        facts = {"number": step, "optimizer": number, "where": where.here(), "sets": told}
         batch, self._fed = next(iter(self._fed), None), []
         gpus = _gpus_of(optimizer.param_groups[0]["params"])
         events.tell("step", **facts, settings=_settings(optimizer), batch=batch, gpus=gpus)
-        self._after_step(self._steps)
 
     def end(self) -> None:
-        events.tell("end", sets=[model.describe() for model in list(self._models.values())])
+        with patches.guard(table.STEPS, "models"):
+            events.tell(
+                "models at end", sets=[model.describe() for model in list(self._models.values())]
+            )

@@ -1,7 +1,7 @@
 #include <fmt/format.h>
-#include <rankcheck/properties/script/files.h>
+#include <rankcheck/properties/script/races.h>
 
-namespace rankcheck::properties {
+namespace rankcheck::properties::script {
 namespace {
 
 using namespace harness;
@@ -71,26 +71,29 @@ std::string Race::name() const {
   return std::min(part(first), part(second)) + " " + std::max(part(first), part(second));
 }
 
-Files::Files(const ScriptCase& c, const ScriptTerms& terms)
-    : case_(c),
-      is_per_node_(terms.files == ScriptTerms::kPerNode),
-      events_(c.world),
-      clocks_(c.world, Ints(c.world)),
+Races::Races(History& history)
+    : history_(history),
+      case_(history.c),
+      clocks_(case_.world, Ints(case_.world)),
       most_accesses_(kMaxRemembered),
-      ensured_(c.world),
-      store_(c.world) {}
-
-void Files::saw(int rank, const Json& event) {
-  ++events_[rank];
-  if (!event.contains("time")) return;
-  pending_.push_back({rank, events_[rank], event});
-  if (pending_.size() % kMaxPending == 0) catch_up(event["time"].get<double>() - kLateSeconds);
+      ensured_(case_.world),
+      store_(case_.world) {
+  // They are taken in the order of their times, which is not that in which they arrive.
+  const auto put_off = [this](int rank, const auto& event) {
+    pending_.push_back({rank, history_.count(rank), event.time, event});
+    if (pending_.size() % kMaxPending == 0) catch_up(event.time - kLateSeconds);
+  };
+  history.on<FileUsed>(put_off);
+  history.on<FileLocked>(put_off);
+  history.on<StoreUsed>(put_off);
+  history.on(this, &Races::meet);
+  history.on(this, &Races::end);
 }
 
-void Files::met(const std::vector<Watcher::Party>& parties) {
+void Races::meet(int /*rank*/, const CallsMet& calls) {
   catch_up(INFINITY);
   Ints given(case_.world);
-  for (const Watcher::Party& party : parties) {
+  for (const Watcher::Party& party : calls.parties) {
     for (auto& [index, each] : held)
       each.is_over |= party.takes && party.rank == each.access.point.rank;
     if (!party.gives) continue;
@@ -98,14 +101,15 @@ void Files::met(const std::vector<Watcher::Party>& parties) {
     clock[party.rank] = party.events;
     merge_clock(given, clock);
   }
-  for (const Watcher::Party& party : parties) {
+  for (const Watcher::Party& party : calls.parties) {
     if (party.takes) merge_clock(clocks_[party.rank], given);
   }
 }
 
-void Files::end() {
+void Races::end(int /*rank*/, const RunEnded& /*event*/) {
   catch_up(INFINITY);
-  std::erase_if(races, [&](const Race& race) {
+  if (!history_.has_order) found.clear();
+  std::erase_if(found, [&](const Race& race) {
     return std::ranges::any_of(std::array{&race.first, &race.second}, [&](const Access* each) {
       return lock_holders_.contains(each->path) ||
              (each->looks() && polls_.contains({each->point.rank, each->point.line}));
@@ -114,56 +118,47 @@ void Files::end() {
   const auto is_clash = [](const Race& race) {
     return race.first.point.use == Use::kFill && race.second.point.use == Use::kFill;
   };
-  if (const auto found = std::ranges::find_if(races, is_clash); found != races.end())
-    clash = *found;
+  if (const auto first = std::ranges::find_if(found, is_clash); first != found.end())
+    clash = *first;
 }
 
-void Files::catch_up(double until) {
-  const auto time_of = [](const Pending& each) { return each.event["time"].get<double>(); };
-  std::ranges::stable_sort(pending_, {}, time_of);
-  const auto end = std::ranges::upper_bound(pending_, until, {}, time_of);
-  std::for_each(pending_.begin(), end, [&](const Pending& each) { take(each); });
+void Races::catch_up(double until) {
+  std::ranges::stable_sort(pending_, {}, &Pending::time);
+  const auto end = std::ranges::upper_bound(pending_, until, {}, &Pending::time);
+  for (const Pending& each : std::ranges::subrange(pending_.begin(), end)) {
+    int64_t& own = clocks_[each.rank][each.rank];
+    own = std::max(own, each.tick);
+    std::visit([&](const auto& event) { take(each.rank, event); }, each.event);
+  }
   pending_.erase(pending_.begin(), end);
 }
 
-void Files::take(const Pending& pending) {
-  const Json& event = pending.event;
-  Ints& clock = clocks_[pending.rank];
-  clock[pending.rank] = std::max(clock[pending.rank], pending.tick);
-  if (event["what"] == "store") {
-    event["wrote"] == true ? merge_clock(store_, clock) : merge_clock(clock, store_);
-    return;
-  }
-  const std::string path = event.at("path");
-  if (event["what"] == "lock") {
-    int& holder = lock_holders_.try_emplace(path, pending.rank).first->second;
-    merge_clock(clock, clocks_[std::exchange(holder, pending.rank)]);
-    return;
-  }
-  if (is_exempt(path)) return;
-  const auto use = static_cast<Use>(index_of(use_names(), event.at("use").get<std::string>()));
-  Access access{{pending.rank, use, event.at("line"), event.at("nth")},
-                path,
-                event.at("where"),
-                event.value("found", Json()),
-                event.value("existed", false),
-                event.contains("failed"),
-                event["time"],
-                event.at("calls")};
+void Races::take(int rank, const StoreUsed& use) {
+  use.wrote ? merge_clock(store_, clocks_[rank]) : merge_clock(clocks_[rank], store_);
+}
+
+void Races::take(int rank, const FileLocked& lock) {
+  int& holder = lock_holders_.try_emplace(lock.path, rank).first->second;
+  merge_clock(clocks_[rank], clocks_[std::exchange(holder, rank)]);
+}
+
+void Races::take(int rank, const FileUsed& use) {
+  if (is_exempt(use.path)) return;
+  Access access{use};
   follow_held(access);
   synchronise(access);
-  access.clock = clock;
+  access.clock = clocks_[rank];
   compare(access);
   remember(std::move(access));
 }
 
-void Files::follow_held(const Access& access) {
+void Races::follow_held(const Access& access) {
   for (size_t index = 0; index < case_.held.size(); ++index) {
     const Point& point = case_.held[index];
     if (access.point == point) held[index] = {access};
-    const auto found = held.find(index);
-    if (found == held.end() || found->second.is_over || access.point.rank != point.rank) continue;
-    Held& each = found->second;
+    const auto own = held.find(index);
+    if (own == held.end() || own->second.is_over || access.point.rank != point.rank) continue;
+    Held& each = own->second;
     if (!each.access.looks()) continue;
     if (access.path == each.access.path && access.point.use == point.use &&
         access.point.line == point.line)
@@ -174,14 +169,15 @@ void Files::follow_held(const Access& access) {
   }
 }
 
-Files::Key Files::key_of(const Access& access) {
+Races::Key Races::key_of(const Access& access) {
   const Point& point = access.point;
   return {access.path, point.use, point.rank, point.line, access.changes_existence()};
 }
 
 // The uses that may conflict: of the path itself, of the folders above it, and of what is below it.
-std::vector<const Access*> Files::near(const Access& access) const {
-  const bool is_shared = !is_per_node_ && !access.path.starts_with("$TMPDIR");
+std::vector<const Access*> Races::near(const Access& access) const {
+  const bool is_shared =
+      history_.terms.files != ScriptTerms::kPerNode && !access.path.starts_with("$TMPDIR");
   std::vector<const Access*> all;
   const auto add = [&](const Accesses& from, const std::string& first, const std::string& end,
                        Use least = Use::kAsk) {
@@ -208,7 +204,7 @@ std::vector<const Access*> Files::near(const Access& access) const {
 
 // A rank that polls until it sees a change, or that takes a lock file which another has removed,
 // comes after that change.
-void Files::synchronise(const Access& access) {
+void Races::synchronise(const Access& access) {
   const Point& point = access.point;
   const auto last = looks_.find(key_of(access));
   const bool has_polled = last != looks_.end() && last->second.found != access.found &&
@@ -225,7 +221,7 @@ void Files::synchronise(const Access& access) {
   }
 }
 
-bool Files::conflicts(const Access& a, const Access& b) const {
+bool Races::conflicts(const Access& a, const Access& b) const {
   if (a.path == b.path) return conflicts_on_one_path(a, b) || conflicts_on_one_path(b, a);
   const Access& above = a.path.size() < b.path.size() ? a : b;
   const Access& below = &above == &a ? b : a;
@@ -236,7 +232,7 @@ bool Files::conflicts(const Access& a, const Access& b) const {
          !ensured_[below.point.rank].contains(above.path);
 }
 
-void Files::compare(const Access& access) {
+void Races::compare(const Access& access) {
   for (const Access* other : near(access)) {
     const int64_t rank = other->point.rank;
     if (other->clock[rank] <= access.clock[rank] || !conflicts(access, *other)) continue;
@@ -247,13 +243,13 @@ void Files::compare(const Access& access) {
     const auto is_same = [&](const Race& known) {
       return known.name() == race.name() && known.first.path == race.first.path;
     };
-    const auto alike = std::ranges::count(races, race.name(), &Race::name);
-    if (races.size() < kMaxRaces && alike < 3 && std::ranges::none_of(races, is_same))
-      races.push_back(std::move(race));
+    const auto alike = std::ranges::count(found, race.name(), &Race::name);
+    if (found.size() < kMaxRaces && alike < 3 && std::ranges::none_of(found, is_same))
+      found.push_back(std::move(race));
   }
 }
 
-void Files::remember(Access access) {
+void Races::remember(Access access) {
   std::set<std::string>& ensured = ensured_[access.point.rank];
   if (ensured.size() > kMaxRemembered) ensured.clear();
   const std::string path = access.path;
@@ -268,7 +264,7 @@ void Files::remember(Access access) {
   if (looks_.size() + changes_.size() > most_accesses_) forget_the_past();
 }
 
-void Files::forget_the_past() {
+void Races::forget_the_past() {
   for (Accesses* accesses : {&looks_, &changes_}) {
     std::erase_if(*accesses, [&](const auto& entry) {
       const int64_t rank = entry.second.point.rank;
@@ -279,4 +275,4 @@ void Files::forget_the_past() {
   most_accesses_ = std::max(kMaxRemembered, 2 * (looks_.size() + changes_.size()));
 }
 
-}  // namespace rankcheck::properties
+}  // namespace rankcheck::properties::script

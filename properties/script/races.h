@@ -6,25 +6,16 @@
 // that is before every rank's present can race with nothing more, and is forgotten.
 #pragma once
 
-#include <rankcheck/harness/model/watcher.h>
-#include <rankcheck/properties/script/case.h>
+#include <rankcheck/properties/script/history.h>
 
 #include <map>
 #include <set>
+#include <variant>
 
-namespace rankcheck::properties {
+namespace rankcheck::properties::script {
 
-struct Access {
-  Point point;
-  // "./..." in the working folder, "$TMPDIR/..." there, and otherwise absolute.
-  std::string path;
-  std::string where;    // the user's own line; `point.line` may be a library's
-  harness::Json found;  // what a look saw; null if the path was not there
-  bool existed = false;
-  bool failed = false;
-  double time = 0;
-  int64_t calls = 0;  // that the rank had made
-  harness::Ints clock;
+struct Access : FileUsed {
+  Ints clock;
 
   bool looks() const { return point.use <= Use::kRead; }
   bool changes_existence() const;
@@ -41,14 +32,9 @@ struct Race {
   std::string name() const;
 };
 
-class Files {
+class Races {
  public:
-  Files(const ScriptCase& c, const ScriptTerms& terms);
-
-  // Every event counts towards its rank's clock.
-  void saw(int rank, const harness::Json& event);
-  void met(const std::vector<harness::Watcher::Party>& parties);
-  void end();
+  explicit Races(History& history);
 
   // Those of the case's two held uses that happened. A look that the rank repeated is its last.
   struct Held {
@@ -57,14 +43,15 @@ class Files {
     bool is_over = false;
   };
   std::map<size_t, Held> held;
-  std::vector<Race> races;
+  std::vector<Race> found;    // none on real ranks, whose order is not known
   std::optional<Race> clash;  // two ranks wrote one file in place
 
  private:
   struct Pending {
     int rank;
     int64_t tick;
-    harness::Json event;
+    double time;
+    std::variant<FileUsed, FileLocked, StoreUsed> event;
   };
 
   // The path, the use, the rank, the line, and whether it changes the path's existence. Whatever is
@@ -74,7 +61,11 @@ class Files {
   static Key key_of(const Access& access);
 
   void catch_up(double until);
-  void take(const Pending& pending);
+  void meet(int rank, const CallsMet& calls);
+  void end(int rank, const RunEnded& event);
+  void take(int rank, const FileUsed& use);
+  void take(int rank, const FileLocked& lock);
+  void take(int rank, const StoreUsed& use);
   void follow_held(const Access& access);
   void synchronise(const Access& access);
   void compare(const Access& access);
@@ -83,10 +74,9 @@ class Files {
   std::vector<const Access*> near(const Access& access) const;
   bool conflicts(const Access& a, const Access& b) const;
 
-  ScriptCase case_;
-  bool is_per_node_;
-  harness::Ints events_;
-  std::vector<harness::Ints> clocks_;
+  const History& history_;
+  const ScriptCase& case_;
+  std::vector<Ints> clocks_;
   std::vector<Pending> pending_;
   // Apart, since imports look at the same folders from thousands of lines, and two looks never
   // race.
@@ -95,8 +85,8 @@ class Files {
   size_t most_accesses_;
   std::vector<std::set<std::string>> ensured_;  // the folders that each rank has seen to itself
   std::map<std::string, int> lock_holders_;
-  harness::Ints store_;
+  Ints store_;
   std::set<std::pair<int64_t, std::string>> polls_;  // ranks and lines
 };
 
-}  // namespace rankcheck::properties
+}  // namespace rankcheck::properties::script

@@ -1,0 +1,85 @@
+#include <rankcheck/harness/data/packed.h>
+#include <rankcheck/properties/script/history.h>
+
+namespace rankcheck::properties::script {
+namespace {
+
+std::optional<int64_t> number_or_none(const Json& value) {
+  return value.is_null() ? std::nullopt : std::optional(value.get<int64_t>());
+}
+
+Digests digests_in(const Json& values) {
+  Digests digests;
+  std::ranges::transform(values, std::back_inserter(digests), number_or_none);
+  return digests;
+}
+
+template <typename Choice>
+Choice one_of(const Names& names, const Json& name) {
+  return static_cast<Choice>(harness::index_of(names, name.get<std::string>()));
+}
+
+std::vector<ParameterSet> sets_in(const Json& event) {
+  static const Names sorts = {"ddp", "dtensor", "sharded", "other"};
+  std::vector<ParameterSet> sets;
+  for (const Json& set : event.at("sets")) {
+    sets.push_back({one_of<ParameterSet::Sort>(sorts, set.at("sort")), set.at("members"),
+                    set.at("model"), set.at("names"), digests_in(set.at("values")), set.at("calls"),
+                    digests_in(set.at("before")), digests_in(set.at("gradients")),
+                    set.at("is_synced")});
+  }
+  return sets;
+}
+
+}  // namespace
+
+std::string ParameterSet::model_key() const { return harness::to_text({sort, members, model}); }
+
+void History::saw(int rank, const Json& event) {
+  ++counts_[rank];
+  const auto at = [&](const char* field) -> const Json& { return event.at(field); };
+  const Json& what = at("what");
+  if (what == "group") {
+    tell(rank, GroupMade{});
+  } else if (what == "model") {
+    tell(rank, ModelWrapped{at("gpus"), at("where")});
+  } else if (what == "stray load") {
+    tell(rank, StrayLoad{at("where")});
+  } else if (what == "step") {
+    tell(rank, Step{at("number"), at("optimizer"), at("where"), at("settings"),
+                    number_or_none(at("batch")), at("gpus"), sets_in(event)});
+  } else if (what == "models at end") {
+    tell(rank, ModelsAtEnd{sets_in(event)});
+  } else if (what == "pass") {
+    tell(rank,
+         PassBegun{at("number"), at("where"), number_or_none(at("size")),
+                   number_or_none(at("length")), at("dataset"), at("shuffles"), at("is_weighted"),
+                   at("choices"), number_or_none(at("epoch")), at("share"), at("seed")});
+  } else if (what == "batch") {
+    tell(rank, BatchFetched{at("number"), at("order"), number_or_none(at("digest"))});
+  } else if (what == "exhausted") {
+    tell(rank, PassExhausted{at("number")});
+  } else if (what == "forward") {
+    tell(rank, Forward{at("learns")});
+  } else if (what == "file") {
+    tell(rank, FileUsed{{rank, one_of<Use>(use_names(), at("use")), at("line"), at("nth")},
+                        at("path"),
+                        at("where"),
+                        number_or_none(at("found")),
+                        at("existed"),
+                        at("failed"),
+                        at("time"),
+                        at("calls")});
+  } else if (what == "lock") {
+    tell(rank, FileLocked{at("path"), at("time")});
+  } else if (what == "store") {
+    tell(rank, StoreUsed{at("wrote"), at("time")});
+  } else if (what == "ended") {
+    tell(rank, Ended{at("has_called"), at("is_alone"), at("looked_for_gpu"), at("compiled"),
+                     at("used_wrong_gpu")});
+  } else {
+    throw harness::ProtocolError("there is no event " + harness::to_text(what));
+  }
+}
+
+}  // namespace rankcheck::properties::script

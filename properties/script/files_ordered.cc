@@ -1,0 +1,289 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <rankcheck/harness/search/completes.h>
+#include <rankcheck/properties/script/parts.h>
+#include <rankcheck/properties/script/races.h>
+
+namespace rankcheck::properties::script {
+namespace {
+
+using namespace harness;
+
+constexpr size_t kMaxProbedRaces = 16;
+constexpr const char* kMendOrder =
+    "Usually mended by a dist.barrier() on all ranks between the two, or for a folder by "
+    "makedirs(exist_ok=True) on each rank.";
+
+std::string story_of(const Access& access) {
+  return fmt::format("rank {} {} at {}", access.point.rank, access.deed(), access.where);
+}
+
+std::string unordered(const Access& a, const Access& b) {
+  return fmt::format("{}\n{}", story_of(a), story_of(b));
+}
+
+Json lanes_of(const Access& a, const Access& b, int64_t world) {
+  Json ranks(world, Json::array());
+  for (const Access* each : {&a, &b})
+    ranks[each->point.rank].push_back(
+        {{"text", each->deed()}, {"where", each->where}, {"parts", true}});
+  return {
+      {"type", "lanes"}, {"ranks", ranks}, {"caption", "No collective comes between these two."}};
+}
+
+const Races& races_in(const Run& run) { return History::of(run).get<Races>(); }
+
+std::string name_of_race(const ScriptCase& c) { return Race{{{c.held[0]}}, {{c.held[1]}}}.name(); }
+
+// The two probes of one race. Both uses are held in each, and in probe N use N goes on last.
+Jobs probes_holding(const ScriptCase& c, const Scope& scope) {
+  Jobs jobs(2, job_of(c, scope));
+  for (const size_t last : {0, 1}) {
+    jobs[last].role = Role::kProbe;
+    std::optional<Launch>& launch = jobs[last].launch;
+    for (const Point& point : {c.held[1 - last], c.held[last]}) {
+      if (launch) launch->interventions.push_back({"hold", point.rank, point.write()});
+    }
+  }
+  return jobs;
+}
+
+// What such a pair has shown.
+class Holding {
+ public:
+  Holding(const Trial& trial, size_t first) : trial_(trial), first_(first) {}
+
+  static std::vector<Holding> all_in(const Trial& trial) {
+    std::vector<Holding> pairs;
+    for (size_t index = 0; index + 1 < trial.observation.size(); ++index) {
+      if (History::of(trial.observation[index]).c.held.empty()) continue;
+      pairs.emplace_back(trial, index);
+      ++index;
+    }
+    return pairs;
+  }
+
+  const ScriptCase& c() const { return History::of(run(0)).c; }
+  bool is_from_case() const { return first_ == 0; }
+  bool has_broken_down() const { return is_broken(0) || is_broken(1); }
+
+  Outcome judge() const {
+    // The script has changed since the case was saved, or the runs broke down before.
+    if ((run(0).fired.empty() && run(1).fired.empty()) || !seen(0) || !seen(1))
+      return Outcome::skipped();
+    // The same breakdown in both is the holding's doing only if the case itself has none.
+    const Run* plain = trial_.last(Role::kCase);
+    const bool is_alike = ending(0).tag == ending(1).tag && run(0).culprit == run(1).culprit &&
+                          (plain == nullptr || completes({}, *plain).breakdown != Breakdown::kNone);
+    for (const size_t probe : {0, 1}) {
+      if (is_broken(probe) && !is_alike && races(probe).held.contains(probe))
+        return shown(probe, ending(probe).message);
+    }
+    for (const size_t look : {0, 1}) {
+      if (!sees_otherwise(look)) continue;
+      const Access& early = races(1 - look).held.at(look).access;
+      // A library may well ask or list for no reason that matters.
+      if (early.point.use != Use::kRead && early.where != early.point.line) return warning();
+      return shown(1 - look,
+                   fmt::format("rank {} {}", early.point.rank,
+                               early.found ? "reads something else" : "does not find it"));
+    }
+    if (!History::of(run(0)).has_order) return Outcome::skipped();
+    return is_open() ? warning() : Outcome::holds();
+  }
+
+ private:
+  const Run& run(size_t probe) const { return trial_.observation.at(first_ + probe); }
+  const Races& races(size_t probe) const { return races_in(run(probe)); }
+  Outcome ending(size_t probe) const {
+    return completes(trial_.jobs[first_ + probe], run(probe)).outcome;
+  }
+  bool is_broken(size_t probe) const { return ending(probe).state == Outcome::kBroken; }
+
+  bool has_race(size_t probe) const {
+    return std::ranges::count(races(probe).found, name_of_race(c()), &Race::name) > 0;
+  }
+
+  const Access* seen(size_t use) const {
+    for (const size_t probe : {1 - use, use}) {
+      if (races(probe).held.contains(use)) return &races(probe).held.at(use).access;
+    }
+    return nullptr;
+  }
+
+  // Whether holding made this use come first in one probe and last in the other.
+  bool is_flipped(size_t use) const {
+    const auto comes_first = [&](size_t probe) -> std::optional<bool> {
+      const auto& held = races(probe).held;
+      if (held.size() < 2) return std::nullopt;
+      return held.at(use).access.time < held.at(1 - use).access.time;
+    };
+    return comes_first(1 - use) == true && comes_first(use) == false;
+  }
+
+  bool sees_otherwise(size_t look) const {
+    if (!seen(look)->looks() || !is_flipped(look)) return false;
+    const Races::Held& early = races(1 - look).held.at(look);
+    const Races::Held& late = races(look).held.at(look);
+    const bool is_unordered = !History::of(run(0)).has_order || has_race(0) || has_race(1);
+    return is_unordered && early.access.found != late.access.found && !early.was_made_good &&
+           !late.was_made_good;
+  }
+
+  // Both probes still have the race, and holding could not turn it round.
+  bool is_open() const {
+    const auto is_users = [&](size_t use) { return seen(use)->where == seen(use)->point.line; };
+    return has_race(0) && has_race(1) && (is_users(0) || is_users(1)) &&
+           (!is_flipped(0) ||
+            (!seen(0)->looks() && !seen(1)->looks() && seen(0)->changes_content()));
+  }
+
+  Outcome warning() const {
+    return {Outcome::kWarns,
+            "No collective orders these two, though holding a rank back showed no harm:\n" +
+                unordered(*seen(0), *seen(1))};
+  }
+
+  Outcome shown(size_t probe, const std::string& effect) const {
+    const Access& a = *seen(0);
+    const Access& b = *seen(1);
+    Outcome outcome =
+        Outcome::broken(fmt::format("rank {} {} while rank {} {}, in no set order\n{}\nwith "
+                                    "rank {} held just before that, {}\n{}",
+                                    b.point.rank, b.deed(), a.point.rank, a.deed(), unordered(a, b),
+                                    c().held[probe].rank, effect, kMendOrder),
+                        "", lanes_of(a, b, c().world));
+    outcome.run = first_ + probe;
+    outcome.direct_case = c().write();
+    return outcome;
+  }
+
+  const Trial& trial_;
+  size_t first_;
+};
+
+// The first run in which two ranks wrote one file at the same time.
+Outcome clash_in(const Trial& trial) {
+  for (size_t index = 0; index < trial.observation.size(); ++index) {
+    const std::optional<Race>& clash = races_in(trial.observation[index]).clash;
+    if (!clash) continue;
+    const ScriptCase& c = History::of(trial.observation[index]).c;
+    const bool is_apart = c.node_of(clash->first.point.rank) != c.node_of(clash->second.point.rank);
+    Outcome outcome = Outcome::broken(
+        fmt::format(
+            "two ranks write one file at the same time\n{}\nUsually mended by writing it on "
+            "one rank only, or by putting the rank in its name.{}",
+            unordered(clash->first, clash->second),
+            is_apart ? "\n" + trial.scope.contract.hint("each node has a disk of its own", "files",
+                                                        "per-node")
+                     : ""),
+        "clash", lanes_of(clash->first, clash->second, c.world));
+    if (c.held.empty()) return outcome;
+    outcome.run = index;
+    outcome.direct_case = c.write();
+    return outcome;
+  }
+  return {};
+}
+
+bool is_checked(const Trial& trial) {
+  return trial.scope.as<ScriptTerms>().files != ScriptTerms::kUnchecked;
+}
+
+// Those of the case's own run that are worth a probe, as the cases that hold them.
+std::vector<ScriptCase> races_to_probe(const Trial& trial) {
+  const Run* plain = trial.last(Role::kCase);
+  if (plain == nullptr || !is_checked(trial) || races_in(*plain).clash) return {};
+  // A library fills its cache outside the working folder only once on a real machine.
+  const auto is_cached = [](const Access& each) {
+    return each.path.starts_with('/') && each.where != each.point.line;
+  };
+  // Which race is seen first is chance. Two ranks make one folder because of a look, if there was
+  // one, and a race with that look says more.
+  std::vector<Race> races = races_in(*plain).found;
+  std::ranges::stable_partition(races, [](const Race& race) {
+    return race.first.point.use != Use::kMake || race.second.point.use != Use::kMake;
+  });
+  std::vector<ScriptCase> cases;
+  for (const Race& race : races) {
+    if (is_cached(race.first) && is_cached(race.second) && race.first.changes_existence()) continue;
+    cases.emplace_back(History::of(*plain).c).held = {race.first.point, race.second.point};
+  }
+  return cases;
+}
+
+// The races that this search has probed, and the next that it has not.
+struct Progress {
+  std::set<std::string> probed;
+  std::optional<ScriptCase> next;
+
+  explicit Progress(const Trial& trial) : probed(Learnt::in(trial.scope).probed_races) {
+    for (const Holding& pair : Holding::all_in(trial)) {
+      // A saved case whose lines have moved holds nothing.
+      if (!pair.is_from_case() || pair.judge().state != Outcome::kSkipped)
+        probed.insert(name_of_race(pair.c()));
+    }
+    for (const ScriptCase& c : races_to_probe(trial)) {
+      if (!next && !probed.contains(name_of_race(c))) next = c;
+    }
+  }
+};
+
+// A race is a fault only once it has been seen to matter.
+Outcome judge_files(const Trial& trial) {
+  if (!is_checked(trial)) return Outcome::skipped();
+  if (Outcome clash = clash_in(trial); clash.state == Outcome::kBroken) return clash;
+  Names warnings;
+  for (const Holding& pair : Holding::all_in(trial)) {
+    Outcome outcome = pair.judge();
+    if (outcome.state == Outcome::kBroken) return outcome;
+    if (outcome.state == Outcome::kWarns) warnings.push_back(outcome.message);
+  }
+  if (const Progress progress(trial); progress.next && progress.probed.size() >= kMaxProbedRaces) {
+    warnings.push_back(
+        fmt::format("No collective orders some uses of files, and only {} such pairs were tried.",
+                    kMaxProbedRaces));
+  }
+  if (!warnings.empty()) return {Outcome::kWarns, fmt::to_string(fmt::join(warnings, "\n"))};
+  return History::of(trial.observation[0]).has_order ? Outcome::holds() : Outcome::skipped();
+}
+
+Jobs probe_next_race(const Trial& trial) {
+  const auto& c = trial.c.as<ScriptCase>();
+  if (trial.jobs.empty())
+    return c.held.empty() || !is_checked(trial) ? Jobs() : probes_holding(c, trial.scope);
+  const Progress progress(trial);
+  if (!progress.next || progress.probed.size() >= kMaxProbedRaces ||
+      Learnt::in(trial.scope).has_shown_race || judge_files(trial).state == Outcome::kBroken)
+    return {};
+  return probes_holding(*progress.next, trial.scope);
+}
+
+}  // namespace
+
+ScriptProperty files_ordered() {
+  return {
+      {"files-ordered",
+       "Where one rank writes or removes a file that another uses, a collective orders the two.",
+       {"files"}},
+      [](History& history) { history.keep<Races>(); },
+      judge_files,
+      probe_next_race};
+}
+
+// Once a race has been shown, a case that holds it is being shrunk or confirmed, and asks no more.
+bool has_settled_race(const Trial& trial) {
+  if (trial.jobs.empty()) return false;
+  return judge_files(trial).state == Outcome::kBroken ||
+         (Learnt::in(trial.scope).has_shown_race &&
+          std::ranges::none_of(Holding::all_in(trial), &Holding::has_broken_down));
+}
+
+bool has_races(const Trial& trial) { return !races_to_probe(trial).empty(); }
+
+void learn_of_races(const Trial& trial, Learnt& learnt) {
+  learnt.probed_races = Progress(trial).probed;
+  learnt.has_shown_race = learnt.has_shown_race || judge_files(trial).run;
+}
+
+}  // namespace rankcheck::properties::script

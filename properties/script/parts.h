@@ -1,0 +1,70 @@
+// Internal. The parts that kind.cc joins into the kind `script`.
+#pragma once
+
+#include <rankcheck/harness/model/kind.h>
+#include <rankcheck/properties/script/history.h>
+
+namespace rankcheck::properties::script {
+
+harness::Space script_space(const harness::Scope& scope);
+
+// The script as torchrun would start it, with a History that has every property's fold.
+harness::Job job_of(const ScriptCase& c, const harness::Scope& scope);
+
+// What a search has learnt from its cases so far.
+struct Learnt {
+  std::set<std::string> probed_races;
+  bool has_shown_race = false;
+  bool has_started = false;
+  std::map<int64_t, std::string> refusals;  // the script's own errors, by world
+
+  static const Learnt& in(const harness::Scope& scope);
+};
+
+struct ScriptProperty {
+  harness::PropertyInfo info;
+  // Has a new History keep its fold.
+  void (*follow)(History&);
+  // One that has no probes is asked only once the case itself has run.
+  harness::Outcome (*judge)(const harness::Trial&);
+  // As Kind::next_jobs. It is asked before the case itself has run, too.
+  harness::Jobs (*probes)(const harness::Trial&) = nullptr;
+};
+
+// Each is in the file of its name.
+ScriptProperty devices();
+ScriptProperty files_ordered();
+ScriptProperty replicas_agree();
+ScriptProperty data_sharded();
+ScriptProperty reshuffles();
+
+// That of the case itself, not of a probe.
+inline const History& history_of(const harness::Trial& trial) {
+  return History::of(*trial.last(harness::Role::kCase));
+}
+
+// From devices.cc: whether a wrong GPU is why the run broke down.
+bool broke_on_devices(const harness::Run& run);
+
+// From files_ordered.cc: whether the probes so far leave no need to run the case itself; whether
+// that run has races; and what is to be remembered of them.
+bool has_settled_race(const harness::Trial& trial);
+bool has_races(const harness::Trial& trial);
+void learn_of_races(const harness::Trial& trial, Learnt& learnt);
+
+// The rest is from breakdowns.cc, which tells a fault from a script that cannot run here at all.
+
+// After a run that was too large, one on two ranks tells how many would fit.
+harness::Jobs probe_memory(const harness::Trial& trial);
+// The check ends with this if the script does not fit; otherwise it is empty.
+std::string lack_of_memory(const harness::Trial& trial);
+
+// The script's own error, if every rank stopped with it before any collective.
+std::string refusal_in(const harness::Run& run);
+// A warning for each world size that it has refused. Throws UsageError if it has refused them all.
+Names account_for_refusals(const harness::Scope& scope);
+
+// What usually mends calls that do not meet.
+Names hints_at_mismatch(const harness::Run& run);
+
+}  // namespace rankcheck::properties::script

@@ -1,0 +1,50 @@
+// Internal. Pairs each rank's optimizer steps with those of the ranks that share its parameters.
+//
+// Steps are paired by how many collectives their group has made, so a rank that steps less often is
+// never compared with another step than its own.
+#pragma once
+
+#include <rankcheck/properties/script/history.h>
+#include <list>
+
+namespace rankcheck::properties::script {
+
+// One step of one set of parameters, with what each rank has said of it. It is told once all the
+// set's members have, or when it is clear that some never will.
+struct PairedStep {
+  struct Part {
+    ParameterSet set;
+    Step step;  // without its sets
+  };
+
+  std::string set;  // its key
+  int64_t calls = 0;
+  int64_t repeat = 0;  // how many steps came before it with no collective between
+  std::map<int64_t, Part> ranks;
+
+  const Part& first() const { return ranks.begin()->second; }
+};
+
+class StepPairs {
+ public:
+  explicit StepPairs(History& history);
+
+  struct Latest {
+    int64_t calls = -1;
+    int64_t repeat = 0;
+    int64_t step = 0;
+    std::string where;
+  };
+  // A rank's latest step of any set of this model.
+  Latest latest(const std::string& model_key, int64_t rank) const;
+
+ private:
+  void hear(int rank, const Step& step);
+
+  History& history_;
+  std::list<PairedStep> open_;
+  std::map<std::pair<std::string, int64_t>, Latest> of_sets_;    // by key and rank
+  std::map<std::pair<std::string, int64_t>, Latest> of_models_;  // the same
+};
+
+}  // namespace rankcheck::properties::script

@@ -1,0 +1,153 @@
+"""All that the worker replaces in torch or in Python, and the private names that it leans on.
+
+patches.py refuses a target that has no row here. `missing()` holds the table to this interpreter's
+torch, which ci/try-wheel does for the oldest and the newest.
+"""
+
+from __future__ import annotations
+
+import pkgutil
+import re
+import sys
+from dataclasses import dataclass
+
+# What depends on a row. A property names the topics that it needs, and all need the first.
+RUN, STEPS, BATCHES, FILES, NOTHING = "run", "steps", "batches", "files", ""
+
+
+@dataclass(frozen=True)
+class Row:
+    owner: str  # a module or a class
+    names: (
+        str  # with spaces between; "*" is for stand-ins that are added whether it has them or not
+    )
+    topic: str
+    since: tuple[int, ...] = ()  # the first torch that has them
+    pythons: tuple[tuple[int, int], ...] = ()  # if only some have them
+    also: tuple[str, ...] = ()  # modules that have imported them by name
+    after: str = ""  # a module that is too slow to import unless the subject does
+
+    def is_due(self) -> bool:
+        """Whether the versions at hand should have it."""
+        import torch
+
+        version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
+        return version >= self.since and sys.version_info[:2] in (
+            self.pythons or [sys.version_info[:2]]
+        )
+
+
+C10D = "torch.distributed.distributed_c10d"
+DDP = "torch.nn.parallel.DistributedDataParallel"
+FSDP = "torch.distributed.fsdp.fully_sharded_data_parallel"
+MESH = "torch.distributed.device_mesh"
+LOADER_ITERATOR = "torch.utils.data.dataloader._BaseDataLoaderIter"
+_REEXPORTS = ("torch.distributed", MESH)
+
+PATCHED = [
+    # The host, and a rank's life.
+    Row("torch", "set_num_threads", RUN),
+    Row("os.environ", "__class__", RUN),
+    *(Row(f"torch.{device}", "traceback", NOTHING) for device in ("cuda", "xpu", "mtia")),
+    Row("torch._utils.ExceptionWrapper", "__init__ reraise", NOTHING),
+    # Our groups.
+    Row(C10D, "init_process_group destroy_process_group batch_isend_irecv", RUN, also=_REEXPORTS),
+    Row(
+        C10D,
+        "_new_process_group_helper _store_based_barrier new_group",
+        RUN,
+        also=_REEXPORTS,
+    ),
+    Row(C10D, "_new_group_with_tag", RUN, since=(2, 1)),
+    Row(C10D, "split_group", RUN, since=(2, 5), also=_REEXPORTS),
+    Row("torch.distributed.Backend", "_ensure_backend_registered", NOTHING),
+    Row("torch.distributed", "*", RUN),
+    # The pretended GPUs.
+    Row("torch.cuda", "_lazy_init set_device is_available device_count", RUN),
+    Row("torch.cuda.Stream", "__new__", RUN),
+    Row("torch.cuda.Event", "__new__", RUN),
+    Row("torch.cuda.device", "__enter__", RUN),
+    *(Row(f"torch.cuda{part}", "*", RUN) for part in ("", ".nvtx", ".profiler", ".nccl")),
+    Row("torch.accelerator", "*", RUN, since=(2, 6)),
+    Row(
+        "torch",
+        "Generator from_numpy set_default_tensor_type get_rng_state set_rng_state compile",
+        RUN,
+    ),
+    Row("torch", "*", RUN),
+    Row("torch.Tensor", "__init__ record_stream", RUN),
+    Row("torch.autograd.Variable", "_execution_engine", RUN),
+    Row("threading.Thread", "_bootstrap_inner", RUN),
+    Row("torch.autocast", "__init__", RUN),
+    Row("torch.amp.GradScaler", "__init__", RUN, since=(2, 3)),
+    Row(DDP, "__init__ _passing_sync_batchnorm_handle", RUN),
+    Row(f"{MESH}.DeviceMesh", "__init__", RUN, since=(2, 2), after=MESH),
+    Row(f"{MESH}.DeviceMesh", "device_type", RUN, since=(2, 10), after=MESH),
+    Row(f"{FSDP}.FullyShardedDataParallel", "__init__", RUN, after=FSDP),
+    Row("torch._dynamo.config", "*", RUN, after="torch._dynamo.config"),
+    # The kind `loader`.
+    Row("torch.utils.data._utils.fetch._IterableDatasetFetcher", "fetch", RUN),
+    Row("torch.utils.data._utils.fetch._MapDatasetFetcher", "fetch", RUN),
+    # The kind `script`. --steps and the masking of secrets rest on the first two.
+    Row("torch.optim.Optimizer", "profile_hook_step", RUN),
+    Row("os", "putenv", RUN),
+    Row("torch.multiprocessing.spawn", "start_processes", RUN, also=("torch.multiprocessing",)),
+    Row(DDP, "forward", STEPS),
+    Row("torch.nn.Module", "__call__", BATCHES),
+    Row(LOADER_ITERATOR, "__init__ _reset _next_index __next__", BATCHES),
+    Row("io", "open", FILES, also=("builtins",)),
+    Row("os", "open stat lstat access listdir scandir rename replace remove unlink", FILES),
+    Row("os", "rmdir link symlink mkdir makedirs", FILES),
+    Row("shutil", "rmtree", FILES),
+    Row("glob", "glob", FILES),
+    Row("fcntl", "flock lockf", FILES),
+    Row("pathlib.Path", "mkdir glob rglob", FILES),
+    Row(
+        "pathlib._NormalAccessor",
+        "open stat unlink rmdir rename replace listdir",
+        FILES,
+        pythons=((3, 10),),
+    ),
+    Row("torch.serialization._open_zipfile_writer_file", "__init__", FILES),
+]
+
+# These are only read or called. An error for lack of one is ours, as where.is_own_lack tells.
+USED = [
+    Row(C10D, "_world", RUN),
+    Row(f"{C10D}._world", "pg_map pg_backend_config group_count", RUN),
+    Row(C10D, "_get_process_group_store", RUN, since=(2, 1)),
+    Row("torch.distributed.ProcessGroup", "_get_sequence_number_for_group _register_backend", RUN),
+    Row("torch.distributed.Backend", "_plugins", RUN),
+    Row("torch._C", "DisableTorchFunction _nn", RUN),
+    Row("torch._C._nn", "_parse_to", RUN),
+    Row("torch._C._distributed_c10d", "Backend PrefixStore Store TCPStore", RUN),
+    Row("torch.overrides", "_get_current_function_mode_stack", RUN),
+    Row("torch.utils._device", "_device_constructors", RUN),
+    Row("torch.utils._device", "CURRENT_DEVICE", RUN, since=(2, 1)),
+    Row("threading", "_shutdown", RUN),
+    Row("atexit", "_run_exitfuncs", RUN),
+]
+
+
+def row_of(owner: str, name: str) -> Row:
+    rows = {each: row for row in PATCHED if row.owner == owner for each in row.names.split()}
+    return rows.get(name) or rows["*"]
+
+
+def find(owner: str) -> object:
+    """None if there is no such thing."""
+    try:
+        return sys.modules.get(owner) or pkgutil.resolve_name(owner)
+    except (ImportError, AttributeError):
+        return None
+
+
+def missing() -> list[str]:
+    """The targets that something depends on, and that these versions should have and lack."""
+    return [
+        f"{row.owner}.{name}"
+        for row in (*PATCHED, *USED)
+        if row.topic and row.is_due()
+        for name in row.names.split()
+        if (owner := find(row.owner)) is None or not (name == "*" or hasattr(owner, name))
+    ]

@@ -1,0 +1,149 @@
+"""The group of all ranks, and the one `init_process_group` through which a subject asks for it.
+
+Whichever way of meeting a subject names, it gets the world that this process belongs to. In a host
+that is a world of one. A function's rank has joined its world before, and stays in it. A program's
+rank joins and leaves when the program says so.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch.distributed as dist
+from torch.distributed import distributed_c10d as c10d
+
+from ..base import node, patches
+from ..base.channel import Message
+from ..base.table import C10D
+from ..c10d import calls
+from ..c10d.group import SimGroup
+from ..gpus import pretence
+from . import groups
+
+# The harness has its own clock, and kills a group that hangs.
+TIMEOUT = datetime.timedelta(hours=24)
+
+_INIT, _DESTROY = f"{C10D}.init_process_group", f"{C10D}.destroy_process_group"
+
+
+def collectives_on(group: Any) -> int:
+    return int(
+        group.calls.collectives
+        if isinstance(group, SimGroup)
+        else group._get_sequence_number_for_group()
+    )
+
+
+@dataclass
+class World:
+    rank: int = 0
+    size: int = 1
+    backend: str = "gloo"
+    store: Any = None  # none for a world of one
+    is_programs: bool = False
+    is_kept: bool = False
+    on_join: Callable[[], None] = lambda: None
+    pid: int = field(default_factory=os.getpid)
+    joined: list[Any] = field(
+        default_factory=list
+    )  # Torch's C++ holds only half of a Python store.
+    _has_called: bool = False
+
+    def join(self) -> None:
+        store = self.store or dist.HashStore()
+        if self.is_programs:  # It may join again, and must not find the keys of the time before.
+            store = dist.PrefixStore(f"world-{len(self.joined)}", store)
+        self.joined.append(store)
+        self.on_join()
+        backend = "sim" if "nccl" in pretence.backend() else self.backend
+        patches.real(_INIT)(
+            backend, store=store, rank=self.rank, world_size=self.size, timeout=TIMEOUT
+        )
+
+    def has_called(self) -> bool:
+        """Whether this rank has made any call, on groups that are gone too."""
+        real = (group for group in c10d._world.pg_map if not isinstance(group, SimGroup))
+        self._has_called = self._has_called or calls.made > 0 or any(map(collectives_on, real))
+        return self._has_called
+
+    def require_own_place(self, asked: Message) -> None:
+        if os.getpid() != self.pid:
+            raise RuntimeError(
+                "rankcheck follows ranks that torchrun or torch.multiprocessing.spawn starts, "
+                "and this process is neither"
+            )
+        by_environment = (
+            asked.get("store") is None and (asked.get("init_method") or "env://") == "env://"
+        )
+        for name in ("MASTER_ADDR", "MASTER_PORT") if by_environment else ():
+            if not os.environ.get(name):
+                raise ValueError(f"init_process_group needs {name} in the environment")
+        for name, due in (("rank", self.rank), ("world_size", self.size)):
+            given = asked.get(name, -1)
+            if given == -1:
+                given = int(os.environ.get(name.upper(), -1 if by_environment else due))
+            if given != due:
+                raise ValueError(
+                    f"init_process_group got {name}={given} on rank {self.rank} of {self.size}, "
+                    "so the ranks would never meet"
+                )
+
+
+current = World()
+
+
+def _ask_for(backend: str, device: Any) -> None:
+    # A function may be held to NCCL's rules on the CPU, while a program that uses NCCL needs GPUs.
+    if (device is not None and not str(device).startswith("cpu")) or (
+        current.is_programs and "nccl" in backend
+    ):
+        pretence.ask(device="cuda")
+    if "nccl" in backend:
+        pretence.ask(backend=backend)
+    elif "gloo" in backend or (backend and current.is_programs):
+        pretence.ask(backend="gloo")
+    elif current.is_programs and node.is_pretending:
+        pretence.ask(backend="cpu:gloo,cuda:nccl")
+
+
+def _init(real: Any, /, *args: Any, **kwargs: Any) -> None:
+    asked = groups.arguments(real, args, kwargs)
+    if current.is_programs:
+        current.require_own_place(asked)
+    _ask_for(str(asked.get("backend") or "").lower(), asked.get("device_id"))
+    gpu = groups.gpu_of(asked.get("device_id")) if node.is_pretending else None
+    if current.is_programs or not dist.is_initialized():
+        current.join()
+    if isinstance(group := dist.group.WORLD, SimGroup) and node.is_pretending:
+        group.calls.bound_gpu = gpu
+        if gpu is not None and current.is_programs:
+            group.meet()
+
+
+def _destroy(real: Any, group: Any = None) -> None:
+    if current.is_programs:
+        current.has_called()
+    if not (current.is_kept and (group is None or group is dist.group.WORLD)):
+        real(group)
+
+
+def take_over() -> None:
+    """Before the subject is imported, since it may import torch's functions by name."""
+    groups.take_over()
+    patches.wrap(_INIT, _init)
+    patches.wrap(_DESTROY, _destroy)
+
+
+@contextlib.contextmanager
+def of_one() -> Iterator[list[Any]]:
+    """For a host. The list is not empty if the block has joined a world, which ends with it."""
+    try:
+        yield current.joined
+    finally:
+        if dist.is_initialized():
+            dist.destroy_process_group()
