@@ -68,9 +68,20 @@ View Containment::view_for_a_run(std::shared_ptr<Enclosure> enclosure, const Dis
 std::shared_ptr<Disk> Containment::new_disk(const Disk* from) {
   const std::scoped_lock lock(mutex);
   if (from != nullptr) return std::make_shared<Disk>(*from);
-  auto disk = std::make_shared<Disk>(*start_, Disk::kSharesLargeFiles);
+  // Making a mirror and removing it takes longer than a run of a small test, which seldom writes.
+  const int64_t version = start_->changes();
+  std::unique_ptr<Disk> disk;
+  if (const std::scoped_lock taking(spares_->mutex); !spares_->disks.empty()) {
+    if (spares_->disks.back().first == version) disk = std::move(spares_->disks.back().second);
+    spares_->disks.pop_back();
+  }
+  if (!disk) disk = std::make_unique<Disk>(*start_, Disk::kSharesLargeFiles);
   if (is_undoing_) real_changes_.undo_in(*disk);
-  return disk;
+  return {disk.release(), [spares = spares_, version](Disk* released) {
+            std::unique_ptr<Disk> used(released);
+            const std::scoped_lock keeping(spares->mutex);
+            if (used->changes() == 0) spares->disks.emplace_back(version, std::move(used));
+          }};
 }
 
 bool Containment::can_run_programs() const {

@@ -67,6 +67,12 @@ class Containment {
   RealChanges real_changes_;
   Sockets sockets_;
   std::shared_ptr<Disk> start_;
+  // Copies of that, as it was after so many changes, which their runs have left untouched.
+  struct Spares {
+    std::mutex mutex;
+    std::vector<std::pair<int64_t, std::unique_ptr<Disk>>> disks;
+  };
+  std::shared_ptr<Spares> spares_ = std::make_shared<Spares>();
   int64_t runs_ = 0;
   bool is_undoing_ = false;
   ChangedFiles changed_files_;

@@ -91,7 +91,10 @@ std::shared_ptr<Disk::Node> Disk::copy_of(const Disk& other, const Node& node,
   if (!S_ISDIR(node.type) && !(S_ISREG(node.type) && copy->is_own)) return copy;
   const Unlocked source(from);
   const Unlocked target(to);
-  if (S_ISREG(node.type)) copy_content(from, to);
+  if (S_ISREG(node.type)) {
+    copy_content(from, to);
+    ++changes_;
+  }
   for (auto& [name, child] : copy->children) {
     if (child.node) child.node = copy_of(other, *child.node, path + '/' + name, sharing, copies);
   }
@@ -292,6 +295,7 @@ void Disk::place_stand_in(const std::string& path, const std::string& source) {
 }
 
 std::string Disk::take(const std::string& path) {
+  ++changes_;
   if (node_at(path)) return mirrored(path);
   take(parent_of(path));
   const Place place = find(path, false);

@@ -79,6 +79,9 @@ class Disk {
   // Shows the real file `source` at `path`, in a folder that exists; or nothing, if it is empty.
   void put(const std::string& path, const std::string& source);
 
+  // How often it has been readied for a change, or has copied a file that could be changed unseen.
+  int64_t changes() const { return changes_; }
+
  private:
   struct Node;
   struct Child {
@@ -115,6 +118,7 @@ class Disk {
   std::shared_ptr<Node> top_;
   std::map<std::string, std::string> moved_;  // real folders, and where the run has them now
   uint32_t next_position_;
+  int64_t changes_ = 0;
 };
 
 }  // namespace rankcheck::harness
