@@ -1,4 +1,4 @@
-# Builds the checker's wheel for a version tag, tries it beside an old and the newest torch, and
+# Builds the checker's wheel for a version tag, tries it beside the oldest and the newest torch, and
 # attaches it to the tag's release.
 name: release
 on:
@@ -28,7 +28,7 @@ jobs:
     strategy:
       matrix:
         include:
-          - { python: "3.10", torch: "torch==2.5.1" }
+          - { python: "3.10", torch: "torch==2.0.1 numpy==1.26.4" }
           - { python: "3.13", torch: "torch" }
     steps:
       - uses: actions/checkout@v4
@@ -39,7 +39,7 @@ jobs:
         with:
           name: wheel
           path: dist
-      - run: ci/try-wheel dist/*.whl "${{ matrix.torch }}"
+      - run: ci/try-wheel dist/*.whl ${{ matrix.torch }}
 
   publish:
     needs: try
