@@ -4,6 +4,7 @@
 #include <rankcheck/harness/containment/disk.h>
 
 #include <atomic>
+#include <map>
 #include <mutex>
 #include <set>
 
@@ -36,6 +37,11 @@ class Enclosure {
   std::atomic<bool> has_met_leftovers = false;
   // It was ended, since it has changed a file that it had open as the real one.
   std::atomic<bool> needs_a_copy = false;
+
+  // It has looked in vain for a path that one of its earlier runs had written, on that run's disk.
+  std::atomic<bool> has_missed_a_file = false;
+  // The first run to write each path, under the containment's lock.
+  std::map<std::string, int64_t> written;
 
   // For deferred_copies.h, under the containment's lock.
   struct {

@@ -20,6 +20,10 @@ FileUse::FileUse(const Tracee& thread, View& view, int folder, const std::string
                            follows == kAlways || (follows == kBeforeSlash && path.ends_with('/')),
                            thread.id());
   place_.is_direct = place_.is_direct && shown == start;
+  if (place_.type != 0) return;
+  const auto writer = view.enclosure->written.find(place_.path);
+  if (writer != view.enclosure->written.end() && writer->second != view.run)
+    view.enclosure->has_missed_a_file = true;
 }
 
 void FileUse::require_way() const {
@@ -79,6 +83,7 @@ std::string FileUse::ready(bool is_private, bool replaces_all,
   try {
     if (is_private) {
       view_.enclosure->has_written = true;
+      view_.enclosure->written.emplace(place_.path, view_.run);
       return with_slash(privately());
     }
     if (is_the_kernels()) {

@@ -246,7 +246,8 @@ void Pool::review(Run& run) {
   const bool is_valid = hosts_[0]->containment()->review(*enclosure_, run);
   // A process may remember a file that an earlier run wrote, such as a temporary folder of
   // multiprocessing's, and that has gone with that run's disk.
-  const bool may_miss_a_file = runs_++ > 0 && run.culprit && enclosure_->has_written;
+  const bool has_missed = enclosure_->has_missed_a_file.exchange(false);
+  const bool may_miss_a_file = runs_++ > 0 && has_missed && run.culprit;
   if (needs.is_null() && (!is_valid || may_miss_a_file)) needs = Json::object();
 }
 
