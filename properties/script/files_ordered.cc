@@ -281,9 +281,6 @@ bool has_settled_race(const Trial& trial) {
 
 bool has_races(const Trial& trial) { return !races_to_probe(trial).empty(); }
 
-void learn_of_races(const Trial& trial, Learnt& learnt) {
-  learnt.probed_races = Progress(trial).probed;
-  learnt.has_shown_race = learnt.has_shown_race || judge_files(trial).run;
-}
+std::set<std::string> probed_races(const Trial& trial) { return Progress(trial).probed; }
 
 }  // namespace rankcheck::properties::script

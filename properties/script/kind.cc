@@ -143,7 +143,9 @@ class ScriptKind : public Kind {
     } else {
       learnt.has_started = true;
     }
-    if (outcomes[0].state != Outcome::kUnknown) learn_of_races(trial, learnt);
+    if (outcomes[0].state != Outcome::kUnknown) learnt.probed_races = probed_races(trial);
+    const auto fault = std::ranges::find(outcomes, Outcome::kBroken, &Outcome::state);
+    learnt.has_shown_race |= fault != outcomes.end() && fault->run;
     scope.learnt = std::move(learnt);
   }
 

@@ -47,10 +47,10 @@ inline const History& history_of(const harness::Trial& trial) {
 bool broke_on_devices(const harness::Run& run);
 
 // From files_ordered.cc: whether the probes so far leave no need to run the case itself; whether
-// that run has races; and what is to be remembered of them.
+// that run has races; and the names of all that the search has probed by now.
 bool has_settled_race(const harness::Trial& trial);
 bool has_races(const harness::Trial& trial);
-void learn_of_races(const harness::Trial& trial, Learnt& learnt);
+std::set<std::string> probed_races(const harness::Trial& trial);
 
 // The rest is from breakdowns.cc, which tells a fault from a script that cannot run here at all.
 

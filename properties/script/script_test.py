@@ -213,6 +213,17 @@ def test_a_failure_shows_the_output_draws_lanes_and_replays():
     assert run(*replay, "--group=sim").returncode == 0
 
 
+def test_a_race_does_not_unsettle_a_fault_that_is_reported_before_it():
+    source = """
+    model = torch.nn.Linear(1, 1).cuda(0)
+    torch.optim.SGD(model.parameters(), lr=1).step()
+    open("note", "w") if rank == 0 else os.path.exists("note")
+    """
+    _, report = check(source, *ONE_RUN, "--device=cuda")
+    (failed,) = (each for each in report["properties"] if each["verdict"] == "fail")
+    assert failed["name"] == "devices" and not failed["flaky"] and "files-ordered" in failed["also"]
+
+
 def test_a_module_is_checked_from_the_configuration_and_from_python():
     Path("app").mkdir()
     shutil.copy(SUBJECTS / "faulty/trains_module.py", "app/train.py")

@@ -144,7 +144,7 @@ class _Call:
                 self.result = function()
         except BaseException as error:
             self.error = error
-        if self.error:
+        if self.error is not None:
             raise self.error
         return self.result
 
