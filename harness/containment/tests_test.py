@@ -66,7 +66,7 @@ def test_the_command_leaves_the_working_folder_as_it_was(any_machine):
     assert any_machine.snapshot() == before
 
 
-def test_a_closer_look_has_fresh_files_too(tmp_path):
+def test_the_control_runs_have_fresh_files_too(tmp_path):
     @rc.settings(cases=20, max_world=2, seed=1, group="sim")
     @rc.given(x=rc.rows(per_rank="nonempty"))
     def mean_of_means(x):
@@ -87,6 +87,19 @@ def test_a_process_that_remembers_a_folder_of_an_earlier_run_is_not_blamed(x, tm
     os.makedirs(tmp_path / "inside", exist_ok=True)
     os.chdir(tmp_path / "inside")
     rc.same_as_one_process(x, joined=0)
+
+
+def test_a_write_does_not_excuse_an_error_that_earlier_cases_cause(tmp_path):
+    @rc.settings(cases=15, max_world=2, seed=1, group="sim")
+    @rc.given(x=rc.rows())
+    def wears_out(x):
+        torch.calls = getattr(torch, "calls", 0) + 1
+        if torch.calls == 1:
+            (tmp_path / "cache").touch()
+        assert torch.calls < 3
+
+    with pytest.raises(AssertionError, match="FAIL  completes"):
+        wears_out()
 
 
 def test_settings_let_a_test_really_write(tmp_path):
