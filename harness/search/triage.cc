@@ -155,9 +155,11 @@ bool Triage::reads_early(const CaseResult& failing) {
     const RunOptions options{
         .timeout = options_.timeout, .fresh = true, .trace = true, .poison = poison};
     const CaseResult again = runner_.run(failing.c, Mode::kSim, options);
-    const auto ending = [](const RankRecord& rank) { return std::tie(rank.ending, rank.result); };
-    return again.failure() == failing.failure() &&
-           std::ranges::equal(again.shown().ranks, failing.shown().ranks, {}, ending, ending);
+    // Not the ranks' whole results, since parts of those may differ between any two runs.
+    const auto failure = again.failure();
+    return failure && failure == failing.failure() &&
+           to_text(again.outcomes[failure->property].evidence) ==
+               to_text(failing.outcomes[failure->property].evidence);
   };
   return failing.shown().poisoned && !repeats(false) && repeats(true);
 }

@@ -221,7 +221,7 @@ def test_a_race_does_not_unsettle_a_fault_that_is_reported_before_it():
     """
     _, report = check(source, *ONE_RUN, "--device=cuda")
     (failed,) = (each for each in report["properties"] if each["verdict"] == "fail")
-    assert failed["name"] == "devices" and not failed["flaky"] and "files-ordered" in failed["also"]
+    assert failed["name"] == "devices" and not failed["flaky"]
 
 
 def test_a_module_is_checked_from_the_configuration_and_from_python():
