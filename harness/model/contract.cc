@@ -21,7 +21,11 @@ std::string checked_value(const ContractKey& key, const std::string& value) {
     require_choice(what, value, key.values);
     return value;
   }
-  if (key.form == ContractKey::kName) {
+  if (const Json list = Json::parse(value, nullptr, false);
+      key.form == ContractKey::kNames && list.is_array() &&
+      std::ranges::all_of(list, &Json::is_string))
+    return checked_value(key, fmt::to_string(fmt::join(list.get<Names>(), ",")));
+  if (key.form == ContractKey::kName || key.form == ContractKey::kNames) {
     if (value.empty()) throw UsageError(fmt::format("the {} must not be empty", what));
     return value;
   }
@@ -60,7 +64,7 @@ Contract::Contract(const std::vector<ContractKey>& keys, const Declarations& dec
     const std::string value = found == declared.end() ? usual : checked_value(key, found->second);
     terms_.push_back({key.name, value,
                       found == declared.end() ? Source::kDefault : Source::kDeclared,
-                      value == usual, key.values});
+                      value == usual, key.values, key.is_quiet && value == usual});
   }
   for (const auto& [name, value] : declared) require_choice("contract key", name, names);
 }
@@ -122,7 +126,9 @@ std::string Contract::hint(std::string_view condition, const std::string& key,
 
 Json Contract::to_json() const {
   Json json = Json::object();
-  for (const Term& each : terms_) json[each.key] = each.value;
+  for (const Term& each : terms_) {
+    if (!each.is_quiet) json[each.key] = each.value;
+  }
   return json;
 }
 

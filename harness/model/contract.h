@@ -17,13 +17,19 @@ struct ContractKey {
   Names inferable;
   Names deciding;
   // kSet and kList take several values, with commas between; a list keeps order and repeats.
-  // kInteger takes one of `values`, or any integer from `low` to `high`. kName takes any word.
-  enum Form { kChoice, kSet, kList, kInteger, kName } form = kChoice;
+  // kInteger takes one of `values`, or any integer from `low` to `high`. kName takes any word, and
+  // kNames several.
+  enum Form { kChoice, kSet, kList, kInteger, kName, kNames } form = kChoice;
   int64_t low = 0;
   int64_t high = 0;
   // For a key that the others cannot be inferred without.
   bool inferred_first = false;
+  // Reports and fixtures leave it out while it has its default.
+  bool is_quiet = false;
 };
+
+// The key that every kind has.
+constexpr const char* kUnchecked = "unchecked";
 
 using Declarations = std::map<std::string, std::string>;
 
@@ -40,6 +46,7 @@ class Contract {
     Source source;
     bool is_default;  // the value is, whatever its source
     Names values;     // its key's
+    bool is_quiet;    // its key is, and it has its default
 
     bool is_settled() const { return source == Source::kInferred || source == Source::kDeclared; }
   };

@@ -16,6 +16,19 @@ Kind::Kind(KindInfo info) : KindInfo(std::move(info)) {
   properties.insert(
       properties.begin(),
       {kCompletes, "No rank raises, crashes or hangs, and the ranks' collectives match."});
+  Names values = property_names();
+  values[0] = "none";
+  contract_keys.push_back({.name = kUnchecked,
+                           .values = std::move(values),
+                           .meaning = "the properties to leave out",
+                           .form = ContractKey::kList,
+                           .is_quiet = true});
+}
+
+Names Kind::property_names() const {
+  Names names;
+  std::ranges::transform(properties, std::back_inserter(names), &PropertyInfo::name);
+  return names;
 }
 
 std::vector<Field> widest_fields(const Kind& kind) {

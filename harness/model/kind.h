@@ -28,8 +28,12 @@ struct Outcome {
   // makes the same probe at once. That case is then the one to be shrunk and saved.
   std::optional<size_t> run;
   Json direct_case;
+  // With kSkipped: why it does not apply, and what would make it. The report shows this if it
+  // never does.
+  std::string reason;
 
-  static Outcome skipped(std::string reason = "") { return {kSkipped, std::move(reason)}; }
+  static Outcome inapplicable(std::string why) { return {.reason = std::move(why)}; }
+  static Outcome skipped(std::string doubt = "") { return {kSkipped, std::move(doubt)}; }
   static Outcome holds() { return {kHolds}; }
   static Outcome broken(std::string message, std::string tag = "", Json evidence = {}) {
     return {kBroken, std::move(message), std::move(tag), std::move(evidence)};
@@ -66,6 +70,7 @@ struct KindInfo {
   std::string summary;
   // The module of rankcheck._worker.drivers that binds and calls Python subjects of this kind.
   std::string driver;
+  // Kind's constructor adds `unchecked`.
   std::vector<ContractKey> contract_keys;
   // A case's fault is reported under the first that it breaks, so causes come before their
   // consequences. Kind's constructor puts `completes` before them.
@@ -78,7 +83,10 @@ struct KindInfo {
   bool judges_breakdowns = false;    // its properties are judged where `completes` is broken too
   bool completing_suffices = false;  // for a pass, since its subjects assert things themselves
   bool has_slow_runs = false;        // so none is spent on a hint, and one time-out is the last
-  bool brings_backend = false;       // in its jobs, which so run on real processes only
+  // Each property that one case breaks is then a fault of its own, and they are listed by harm. Its
+  // report names only a few of the branches that were not reached.
+  bool is_program = false;
+  bool brings_backend = false;  // in its jobs, which so run on real processes only
 
   // For the command, which must find the subject and start its hosts.
   enum Naming { kCallable, kTest, kScript } naming = kCallable;
@@ -105,6 +113,8 @@ struct Conclusion {
   Names notes;
   Names warnings;
   Names untried;  // what another contract would have checked too
+  Json saw;       // counts of what was observed, by name
+  std::string saw_in_words;
 };
 
 // Its functions stand in the order in which a check first calls them.
@@ -112,6 +122,8 @@ class Kind : public KindInfo {
  public:
   explicit Kind(KindInfo info);
   virtual ~Kind() = default;
+
+  Names property_names() const;
 
   // Settles conventions that the subject's signature decides, before anything runs, and refuses a
   // contract that contradicts itself.

@@ -87,9 +87,10 @@ struct CallRecord {
 
 // What is known only of a rank that was launched.
 struct Trail {
-  Names stack;  // in the user's own files, from the outermost line
+  Names stack;  // from the outermost line: the user's own, and then the libraries' below them
   int64_t steps = 0;
-  std::string output;  // its end
+  std::string output;     // its end
+  std::string traceback;  // as Python would print it, if it raised
 };
 
 struct RankRecord {

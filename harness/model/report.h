@@ -8,10 +8,12 @@ namespace rankcheck::harness {
 
 // The property that every kind has.
 constexpr const char* kCompletes = "completes";
+// What a warning fails as, under --strict.
+constexpr const char* kStrict = "strict";
 
 // How a property fared over a whole check.
 enum class Status {
-  kSkipped,  // No case applied.
+  kSkipped,  // No case applied, and its message says why.
   kHeld,
   kFailed,
   kKnown,        // It failed as the user said that it would.
@@ -63,7 +65,9 @@ struct Report {
   uint64_t seed = 0;
   Contract contract;
   bool replayed = false;
-  bool completing_suffices = false;  // as for its kind
+  // These two are as for its kind.
+  bool completing_suffices = false;
+  bool is_of_program = false;
   Json versions = Json::object();
   int64_t cases = 0;  // each counted once, in whichever modes it ran
   int64_t sim_cases = 0;
@@ -78,6 +82,9 @@ struct Report {
   Json tried = Json::object();
   Names untried;
   std::vector<std::pair<std::string, int64_t>> unreached;  // files and lines, in order
+  Names branches;  // the few of those that a person is shown, for a program
+  Json saw;        // as its kind's Conclusion has them
+  std::string saw_in_words;
   std::string stopped;  // why the search ended early: "after 2 time-outs"
   Names notes;
   Names warnings;

@@ -25,6 +25,8 @@ struct Scope {
   std::optional<int64_t> max_steps;
   // What the kind has learnt from the cases of this search, as its own struct.
   std::any learnt;
+  // The properties that are not to be judged: by the contract, or while another is looked into.
+  Names unchecked;
 
   template <typename Terms>
   const Terms& as() const {

@@ -79,7 +79,7 @@ std::string problem_html(const Report& report, const PropertyReport& property) {
 std::string facts_html(const Report& report) {
   Names terms;
   for (const Contract::Term& term : report.contract.terms()) {
-    terms.push_back(describe_term(term));
+    if (!term.is_quiet) terms.push_back(describe_term(term));
   }
   Names versions;
   for (const auto& [name, version] : report.versions.items()) {
@@ -101,6 +101,7 @@ std::string facts_html(const Report& report) {
             : fmt::format("{} {} to {}", name, to_text(values["min"]), to_text(values["max"])));
   }
   html += fact("tried", fmt::to_string(fmt::join(tried, " · ")));
+  html += fact("saw", report.saw_in_words);
   html += fact("not tried", fmt::to_string(fmt::join(report.untried, " · ")));
   html += fact("not reached", fmt::to_string(fmt::join(describe_unreached(report), ", ")));
   html += fact("stopped", report.stopped);
@@ -117,10 +118,9 @@ std::string check_html(const Report& report, size_t number) {
     if (property.needs_explaining()) {
       html += problem_html(report, property);
     }
-    std::string extent = counted(property.cases, "case");
-    if (verdict_of(property.status) == Verdict::kSkipped) {
-      extent = property.message.empty() ? "no case applied" : property.message;
-    }
+    const std::string extent = verdict_of(property.status) == Verdict::kSkipped
+                                   ? property.message
+                                   : counted(property.cases, "case");
     rows += fmt::format("<tr><td>{}</td><th scope=row>{}</th><td class=quiet>{}</td></tr>\n",
                         badge(property), escaped(property.name), escaped(extent));
   }

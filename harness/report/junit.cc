@@ -36,10 +36,7 @@ struct Test {
 
 Test test_of(const Report& report, const PropertyReport& property) {
   if (property.status == Status::kHeld) return {property.name};
-  if (!property.needs_explaining()) {
-    return {property.name, "skipped",
-            property.message.empty() ? "no case applied" : property.message};
-  }
+  if (!property.needs_explaining()) return {property.name, "skipped", property.message};
   // As the terminal shows it, under the check's heading.
   Report alone = report;
   alone.properties = {property};
@@ -73,8 +70,10 @@ void write_suite(const Report& report, const std::string& name, pugi::xml_node s
     set(setting, "value", value);
   };
   add_setting("seed", std::to_string(report.seed));
-  for (const Contract::Term& term : report.contract.terms())
-    add_setting("contract." + term.key, term.value);
+  for (const Contract::Term& term : report.contract.terms()) {
+    if (!term.is_quiet) add_setting("contract." + term.key, term.value);
+  }
+  if (!report.saw.is_null()) add_setting("saw", to_text(report.saw));
   add_setting("tried", to_text(report.tried));
   add_setting("untried", fmt::to_string(fmt::join(report.untried, "; ")));
   add_setting("unreached", fmt::to_string(fmt::join(describe_unreached(report), ", ")));

@@ -7,7 +7,8 @@ namespace rankcheck::harness {
 
 // "rows=equal", or "gradient=sum (inferred)".
 std::string describe_term(const Contract::Term& term);
-// The lines that no case ran, with neighbours joined: "loss.py:12", "loss.py:20-23".
+// The lines that no case ran, with neighbours joined: "loss.py:12", "loss.py:20-23". For a
+// program, a few of its branches.
 Names describe_unreached(const Report& report);
 
 // As the terminal shows it.

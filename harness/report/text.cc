@@ -73,7 +73,7 @@ void write_heading(const Report& report, Page& page) {
     // A kind lists its weightiest keys first; the other defaults are left to `rankcheck list`.
     const bool is_default = term.is_default && term.source != Contract::Source::kInferred &&
                             term.source != Contract::Source::kUnfit;
-    if (is_default && terms.size() >= 3) continue;
+    if (term.is_quiet || (is_default && terms.size() >= 3)) continue;
     terms.push_back(describe_term(term));
   }
   if (!terms.empty()) page.block("contract", kPlain, fmt::to_string(fmt::join(terms, "  ")));
@@ -198,11 +198,15 @@ void write_few(std::string_view label, const std::string& lead, const Names& ite
 }
 
 void write_summary(const Report& report, Page& page) {
-  std::map<int64_t, Names, std::greater<>> held;  // by their number of cases
-  Names skipped;
+  std::map<int64_t, Names, std::greater<>> held;       // by their number of cases
+  std::vector<std::pair<std::string, Names>> skipped;  // by their reason
   for (const PropertyReport& property : report.properties) {
     if (property.status == Status::kHeld) held[property.cases].push_back(property.name);
-    if (property.status == Status::kSkipped) skipped.push_back(property.name);
+    if (property.status != Status::kSkipped) continue;
+    const auto alike =
+        std::ranges::find(skipped, property.message, [](auto& e) { return e.first; });
+    (alike != skipped.end() ? *alike : skipped.emplace_back(property.message, Names()))
+        .second.push_back(property.name);
   }
   std::string where = report.sim_cases == 0 ? "on real processes" : "sim only";
   if (report.sim_cases > 0 && report.real_cases > 0) {
@@ -220,9 +224,9 @@ void write_summary(const Report& report, Page& page) {
                                 parts.empty() ? " (" + where + ")" : ""));
   }
   if (!parts.empty()) page.block("ok", kGreen, wrapped(fmt::to_string(fmt::join(parts, "; "))));
-  if (!skipped.empty())
-    page.block("skip", kPlain,
-               wrapped(fmt::format("{}: no case applied", fmt::join(skipped, ", "))));
+  if (!report.saw_in_words.empty()) page.block("saw", kPlain, wrapped(report.saw_in_words));
+  for (const auto& [reason, names] : skipped)
+    page.block("skip", kPlain, wrapped(fmt::format("{}: {}", fmt::join(names, ", "), reason)));
   // One saved case is not meant to cover anything.
   if (!report.replayed) {
     write_few("skip", "not tried: ", report.untried, "; ", page);
@@ -255,6 +259,7 @@ std::string describe_term(const Contract::Term& term) {
 }
 
 Names describe_unreached(const Report& report) {
+  if (report.is_of_program) return report.branches;
   Names stretches;
   const auto& lines = report.unreached;
   for (size_t first = 0, last = 0; first < lines.size(); first = ++last) {

@@ -51,6 +51,7 @@ CaseRunner::CaseRunner(const Kind& kind, Ranks& ranks, Scope scope, double timeo
 }
 
 void CaseRunner::rescope() {
+  scope_.unchecked = scope_.contract.list(kUnchecked);
   scope_.terms = kind_.terms(scope_);
   space_ = kind_.space(scope_);
 }
@@ -191,6 +192,27 @@ void CaseRunner::judge(CaseResult& result) {
       }
     }
   }
+  leave_out_unchecked(result);
+  if (result.failure() && result.mode != Mode::kSim) ranks_.retire(result.c.world);
+}
+
+CaseResult CaseRunner::focus(CaseResult result, size_t property) {
+  if (property == 0) return result;
+  scope_.unchecked = kind_.property_names();
+  std::erase(scope_.unchecked, kind_.properties[property].name);
+  if (result.outcomes[0].state != Outcome::kBroken) std::erase(scope_.unchecked, kCompletes);
+  if (result.asked) result.c = *std::exchange(result.asked, {});
+  leave_out_unchecked(result);
+  return result;
+}
+
+void CaseRunner::leave_out_unchecked(CaseResult& result) const {
+  std::vector<Outcome>& outcomes = result.outcomes;
+  for (size_t index = 0; index < outcomes.size(); ++index) {
+    if (!contains(scope_.unchecked, kind_.properties[index].name)) continue;
+    outcomes[index] =
+        Outcome::inapplicable("the contract lists it as unchecked; take it off to check it");
+  }
   if (outcomes[0].state != Outcome::kBroken) {
     const bool is_refused = outcomes[0].state == Outcome::kSkipped && !outcomes[0].message.empty();
     result.breakdown = is_refused ? Breakdown::kRefused : Breakdown::kNone;
@@ -198,8 +220,7 @@ void CaseRunner::judge(CaseResult& result) {
   const auto failure = result.failure();
   if (!failure) return;
   if (const Json& direct = outcomes[failure->property].direct_case; !direct.is_null())
-    result.c = kind_.read(direct);
-  if (result.mode != Mode::kSim) ranks_.retire(result.c.world);
+    result.asked = std::exchange(result.c, kind_.read(direct));
 }
 
 CaseResult CaseRunner::run(const Case& c, Mode mode, const RunOptions& options) {

@@ -23,6 +23,8 @@ struct CaseResult {
   std::vector<Outcome> outcomes;  // for each of the kind's properties
   std::string unmodelled;         // why it ran on Gloo, if sim was asked for
 
+  std::optional<Case> asked;  // if `c` has become the case that makes a probe at once
+
   Breakdown breakdown = Breakdown::kNone;
   std::vector<std::optional<Run>> ahead;  // the runs of those jobs that were run before their turn
 
@@ -64,6 +66,10 @@ class CaseRunner {
   // Runs the kind's study, and has the kind learn from it.
   void study(Mode mode);
 
+  // From now on it judges only `property`, and `completes` if that held in this case. Returns the
+  // result as it would then have been. rescope() ends that.
+  CaseResult focus(CaseResult result, size_t property);
+
   // Gloo here accepts what sim refuses by this rule, so such calls count as unmodelled from now on.
   void distrust(const std::string& refusal) { distrusted_.insert(refusal); }
 
@@ -86,6 +92,7 @@ class CaseRunner {
   bool observe(CaseResult& result, const RunOptions& options);
   bool run_next_job(CaseResult& result, RunOptions options);
   void judge(CaseResult& result);
+  void leave_out_unchecked(CaseResult& result) const;
 
   const Kind& kind_;
   Scope scope_;

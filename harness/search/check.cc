@@ -8,50 +8,22 @@
 #include <rankcheck/harness/search/check.h>
 #include <rankcheck/harness/search/counts.h>
 #include <rankcheck/harness/search/coverage.h>
+#include <rankcheck/harness/search/demands.h>
 #include <rankcheck/harness/search/launched.h>
 #include <rankcheck/harness/search/pipeline.h>
+#include <rankcheck/harness/search/second_runs.h>
 #include <rankcheck/harness/search/unpromised.h>
 #include <rankcheck/harness/search/verdict.h>
-#include <cmath>
-#include <random>
 
 namespace rankcheck::harness {
 namespace {
 
-// How many passing cases real processes run again: spread over the search, and for each sort of
-// call whose result the backend decides.
-constexpr int64_t kSpread = 32;
-constexpr int kPerSort = 4;
-constexpr int64_t kLongSearch = 500;
-constexpr int64_t kMaxWorldToRunAgain = 16;
 constexpr int kMaxTimeouts = 2;
 constexpr int kMaxCrashes = 5;
 
 // The subject has asked for a GPU or for NCCL, or has started ranks of its own. All that was found
 // until then is void.
 struct Outdated {};
-
-void write_pretence(const Json& pretended, Modes modes, Report& report) {
-  if (pretended.empty()) return;
-  report.pretended = pretended;
-  const bool has_gpus = pretended.at("device") == "cuda";
-  const std::string backend = pretended.at("backend");
-  const bool has_nccl = backend.find("nccl") != std::string::npos;
-  const bool was_asked = pretended.at("asked");
-  const char* what =
-      has_gpus && has_nccl
-          ? "CUDA was pretended, with one GPU for each rank, and NCCL's rules decided"
-      : has_gpus ? "CUDA was pretended, with one GPU for each rank, on Gloo"
-                 : "NCCL's rules decided";
-  report.notes.push_back(fmt::format("{}{}. Nothing was run on a GPU.",
-                                     !was_asked ? ""
-                                     : has_gpus ? "The subject asks for CUDA, so "
-                                                : "The subject asks for NCCL, so ",
-                                     what));
-  if (!has_gpus) report.untried.emplace_back("the tensors' devices (--device cuda)");
-  if (has_nccl && modes == Modes::kReal)
-    report.untried.emplace_back("NCCL's rules, which only sim applies");
-}
 
 class Search {
  public:
@@ -81,36 +53,31 @@ class Search {
       throw UsageError(fmt::format("real processes are limited to {} ranks", kMaxRealWorld));
     }
     infer_contract(runner_, mode_);
+    const int64_t total = replaying_ ? 0 : options_.cases.value_or(runner_.space().default_cases);
+    SecondRuns again(runner_, options_, total);
     for (const Json& saved : options_.first) {
       std::string reason;
       if (const auto c = runner_.admit(saved, &reason)) {
-        if (!must_stop()) take(run_case(*c, mode_, false), true);
+        if (!must_stop()) take(run_case(*c, mode_, false), true, again);
       } else if (replaying_) {
         throw UsageError("the saved case cannot run on this subject: " + reason);
       }
     }
-    total_ = replaying_ ? 0 : options_.cases.value_or(runner_.space().default_cases);
-
-    if (const AllRanks all(runner_); total_ > 0) cases_.emplace(runner_, options_.seed);
-    // Where there are few cases, each is a costly one, and few are run again.
-    const int64_t spread =
-        std::clamp<int64_t>(std::min(total_ / 4, std::lround(std::sqrt(total_))), 1, kSpread);
-    Pipeline pipeline(runner_, mode_, [&] { return next(); }, total_, at_once);
-    for (int64_t done = 0; done < total_ && !must_stop(); ++done) {
-      tell(done, total_, mode_);
+    if (const AllRanks all(runner_); total > 0) cases_.emplace(runner_, options_.seed);
+    Pipeline pipeline(runner_, mode_, [&] { return next(); }, total, at_once);
+    for (int64_t done = 0; done < total && !must_stop(); ++done) {
+      tell(done, total, mode_);
       CaseResult result = timed([&] { return pipeline.next(); });
       // Later cases run meanwhile, unless this one has failed.
       const bool is_timed = !result.failure();
       const auto before = Clock::now();
-      take(settle(std::move(result), mode_, false),
-           runner_.kind().has_slow_runs ? done == 0
-                                        : (done + 1) * spread / total_ > done * spread / total_);
+      take(settle(std::move(result), mode_, false), again.is_turn_of(done), again);
       if (is_timed) report_.search_seconds += seconds_since(before);
     }
-    std::ranges::stable_sort(for_real_, {}, &Case::world);
-    for (int64_t done = 0; done < std::ssize(for_real_) && !must_stop(); ++done) {
-      tell(done, std::ssize(for_real_), Mode::kReal);
-      run_case(for_real_[done], Mode::kReal, true);
+    const std::vector<Case> for_real = again.chosen();
+    for (int64_t done = 0; done < std::ssize(for_real) && !must_stop(); ++done) {
+      tell(done, std::ssize(for_real), Mode::kReal);
+      run_case(for_real[done], Mode::kReal, true);
     }
   }
 
@@ -223,37 +190,13 @@ class Search {
     return result;
   }
 
-  void take(const CaseResult& result, bool in_spread) {
-    const int64_t world = result.c.world;
+  void take(const CaseResult& result, bool has_turn, SecondRuns& again) {
     const bool is_users_own = replaying_ || !options_.fixed.empty();
     if (is_users_own && !remarked_ && result.outcomes[0].state == Outcome::kHolds) {
       report_.notes = runner_.kind().remarks(result.trial(runner_.scope()));
       remarked_ = true;
     }
-    // A failing case hands its turn on real processes to the next that passes.
-    spread_due_ = spread_due_ || in_spread;
-    if (options_.modes != Modes::kBoth || result.mode != Mode::kSim || result.failure() ||
-        result.outcomes[0].state != Outcome::kHolds || result.jobs[0].apart ||
-        world > kMaxRealWorld) {
-      return;
-    }
-    // Connecting dozens of real ranks would take longer than the whole search of a large set-up.
-    const bool is_huge = world > kMaxWorldToRunAgain && result.jobs[0].patience > 1;
-    // Each world size needs real processes of its own, so the spread keeps to a few, and a short
-    // search to the small ones. Without a call, a third rank has nothing more to show of Gloo.
-    const int64_t largest = std::min<int64_t>(options_.max_world, total_ < kLongSearch ? 4 : 8);
-    const bool is_usual = is_users_own || world <= 2 ||
-                          (std::ranges::any_of(result.observation, &Run::has_calls) &&
-                           (world <= 4 || world == largest));
-    // Of the costly cases, the first stands for all.
-    bool wanted = runner_.space().is_costly(result.c.typed)
-                      ? !std::exchange(has_costly_, true) && !is_huge
-                      : is_usual && std::exchange(spread_due_, false) && !is_huge;
-    for (const Run& run : result.observation) {
-      for (const std::string& sort : run.backend_decides)
-        wanted = ++sorts_[sort] <= kPerSort || wanted;
-    }
-    if (wanted) for_real_.push_back(result.c);
+    again.consider(result, has_turn, is_users_own);
   }
 
   CaseRunner& runner_;
@@ -268,27 +211,24 @@ class Search {
   std::string doing_ = "a saved case";
   std::optional<Cases> cases_;
   Mode mode_;
-  int64_t total_ = 0;
   int64_t number_ = 0;
   int timeouts_ = 0;
   int crashes_ = 0;
   bool remarked_ = false;
-  bool spread_due_ = false;
-  bool has_costly_ = false;
-  std::map<std::string, int64_t> sorts_;
-  std::vector<Case> for_real_;
 };
 
 // `runner` is made here unless an earlier search left one.
 Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool replaying,
                std::optional<CaseRunner>& runner, int64_t at_once = cases_at_once()) {
   require_valid(options);
+  require_known_demands(kind, options);
   Report report{.kind = kind.name,
                 .subject = ranks.subject_name(),
                 .seed = options.seed,
                 .contract = Contract(kind.contract_keys, options.contract, options.dialect),
                 .replayed = replaying,
-                .completing_suffices = kind.completing_suffices};
+                .completing_suffices = kind.completing_suffices,
+                .is_of_program = kind.is_program};
   std::optional<Search> search;
   try {
     if (options.progress) options.progress("loading " + ranks.subject_name());
@@ -338,6 +278,8 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
   std::ranges::move(own.notes, std::back_inserter(report.notes));
   report.warnings = std::move(own.warnings);
   report.untried = std::move(own.untried);
+  report.saw = std::move(own.saw);
+  report.saw_in_words = std::move(own.saw_in_words);
   if (scope.pinned("world", scope.max_world) == 1 && runner->space().fields[0].bounds.high > 1) {
     report.warnings.emplace_back("Only one rank was tried, and most faults need two.");
   }
@@ -353,6 +295,7 @@ Report conduct_and_account(const Kind& kind, Ranks& ranks, const CheckOptions& o
     Report report = conduct(kind, ranks, options, replaying, runner);
     const Names effects = ranks.side_effects();
     report.notes.insert(report.notes.begin(), effects.begin(), effects.end());
+    apply_demands(options, report);
     return report;
   } catch (const UsageError& error) {
     throw UsageError(with_side_effects(error.what(), ranks));
@@ -369,41 +312,6 @@ std::string with_side_effects(std::string message, Ranks& ranks) {
     if (said.find(line + '\n') == std::string::npos) message += '\n' + line;
   }
   return message;
-}
-
-Modes modes_named(const std::string& group) {
-  require_choice("group", group, {"sim", "gloo", "both"});
-  return group == "sim" ? Modes::kSim : group == "gloo" ? Modes::kReal : Modes::kBoth;
-}
-
-Json fixed_fields(const std::map<std::string, std::string>& words) {
-  Json fixed = Json::object();
-  for (const auto& [field, text] : words)
-    fixed[field] = Json::accept(text) ? parse_json(text) : Json(text);
-  return fixed;
-}
-
-uint64_t fresh_seed() { return std::random_device()() % 1000000; }
-
-void require_valid(const CheckOptions& options) {
-  memory_limit(1);
-  cases_at_once();
-  if (options.cases && *options.cases < 1) throw UsageError("a check needs at least one case");
-  if (!(options.timeout > 0 && options.timeout <= 1e6)) {
-    throw UsageError("the time-out must be more than 0 and at most a million seconds");
-  }
-}
-
-CheckOptions replaying(const Kind& kind, const SavedCase& saved, CheckOptions options) {
-  try {
-    const Contract valid(kind.contract_keys, saved.contract);
-    options.first = {kind.read(saved.data).data};
-  } catch (const UsageError& error) {
-    throw UsageError(fmt::format("case '{}': {}", excerpt(saved.id), error.what()));
-  }
-  options.contract.insert(saved.contract.begin(), saved.contract.end());
-  options.fixtures.clear();
-  return options;
 }
 
 Report check(const Kind& kind, Ranks& ranks, const CheckOptions& options) {

@@ -23,6 +23,8 @@ struct CheckOptions {
   uint64_t seed = 0;
   double timeout = 10;
   bool fail_fast = false;  // ends the search at its first fault
+  Names required;          // properties whose skip is inconclusive
+  bool is_strict = false;  // every warning is a failure
   // Cases to run before any others, such as saved counterexamples. Those outside the contract are
   // left out.
   std::vector<Json> first;
@@ -31,6 +33,8 @@ struct CheckOptions {
   Dialect dialect = Dialect::kFlags;
   // Told what is going on, often.
   std::function<void(const std::string&)> progress;
+  // Told of each fault in brief, before it is shrunk, if the subject is a program.
+  std::function<void(const std::string&)> on_found;
 };
 
 // The message of an error that ends a check, and what the runs have really changed until then.

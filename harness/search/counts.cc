@@ -20,6 +20,7 @@ void Counts::count(const CaseResult& result, bool again) {
     OfProperty& counts = properties_[property];
     if (outcome.state == Outcome::kSkipped) {
       if (counts.skipped.empty()) counts.skipped = outcome.message;
+      if (counts.reason.empty()) counts.reason = outcome.reason;
     } else if (outcome.state == Outcome::kUnknown) {
       if (counts.unknown.empty()) counts.unknown = outcome.message;
     } else {

@@ -15,6 +15,7 @@ class Counts {
     // The first reason given for each.
     std::string unknown;
     std::string skipped;
+    std::string reason;
   };
 
   explicit Counts(const Kind& kind);

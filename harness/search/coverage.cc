@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
+#include <rankcheck/harness/search/branches.h>
 #include <rankcheck/harness/search/coverage.h>
 
 namespace rankcheck::harness {
@@ -70,6 +71,29 @@ void Coverage::write(const Ints& numbers, Report& report) const {
   for (const auto& [line, ran] : runner_.lines()) {
     if (!ran) report.unreached.push_back(line);
   }
+  if (runner_.kind().is_program) report.branches = unreached_branches(runner_);
+}
+
+void write_pretence(const Json& pretended, Modes modes, Report& report) {
+  if (pretended.empty()) return;
+  report.pretended = pretended;
+  const bool has_gpus = pretended.at("device") == "cuda";
+  const std::string backend = pretended.at("backend");
+  const bool has_nccl = backend.find("nccl") != std::string::npos;
+  const bool was_asked = pretended.at("asked");
+  const char* what =
+      has_gpus && has_nccl
+          ? "CUDA was pretended, with one GPU for each rank, and NCCL's rules decided"
+      : has_gpus ? "CUDA was pretended, with one GPU for each rank, on Gloo"
+                 : "NCCL's rules decided";
+  report.notes.push_back(fmt::format("{}{}. Nothing was run on a GPU.",
+                                     !was_asked ? ""
+                                     : has_gpus ? "The subject asks for CUDA, so "
+                                                : "The subject asks for NCCL, so ",
+                                     what));
+  if (!has_gpus) report.untried.emplace_back("the tensors' devices (--device cuda)");
+  if (has_nccl && modes == Modes::kReal)
+    report.untried.emplace_back("NCCL's rules, which only sim applies");
 }
 
 }  // namespace rankcheck::harness

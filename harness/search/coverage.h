@@ -3,6 +3,7 @@
 
 #include <rankcheck/harness/model/report.h>
 #include <rankcheck/harness/search/case_runner.h>
+#include <rankcheck/harness/search/check.h>
 
 namespace rankcheck::harness {
 
@@ -23,5 +24,8 @@ class Coverage {
   std::set<Value> reached_;
   Declarations skipped_;  // as Kind::skipped gives them
 };
+
+// Notes what was pretended, and what that has left untried.
+void write_pretence(const Json& pretended, Modes modes, Report& report);
 
 }  // namespace rankcheck::harness

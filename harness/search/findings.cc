@@ -79,7 +79,12 @@ PropertyReport without_fault(const std::string& name, const Counts::OfProperty& 
   }
   if (!counts.unknown.empty()) return entry(Status::kInDoubt, counts.unknown);
   if (counts.applied > 0) return entry(Status::kHeld);
-  return entry(counts.skipped.empty() ? Status::kSkipped : Status::kInDoubt, counts.skipped);
+  if (!counts.skipped.empty()) return entry(Status::kInDoubt, counts.skipped);
+  if (!counts.reason.empty()) return entry(Status::kSkipped, counts.reason);
+  return entry(Status::kSkipped,
+               any_fault
+                   ? "no case got far enough; mend the failure first"
+                   : "none of the cases had a use for it; try more, with fewer fields pinned");
 }
 
 }  // namespace

@@ -100,6 +100,16 @@ void apply_known(const std::vector<KnownFailure>& known, Report& report) {
     listed.push_back(each.property);
     listed.insert(listed.end(), each.also.begin(), each.also.end());
   }
+  // A program's faults are all reported apart.
+  for (const KnownFailure& each : ordered) {
+    for (PropertyReport& property : report.properties) {
+      if (!report.is_of_program || property.status != Status::kFailed ||
+          !contains(each.also, property.name) || !contains(listed, each.property))
+        continue;
+      property.status = Status::kKnown;
+      property.known = each.reason;
+    }
+  }
   for (const KnownFailure& each : known) explain_rivals(each, report);
   // Beside a new failure, there is no telling whose consequences they are.
   if (!listed.empty() && report.count(Status::kFailed) == 0)

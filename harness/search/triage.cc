@@ -116,7 +116,7 @@ Fault Triage::isolate(const CaseResult& failing) {
   }
   const auto& outcomes = fault.smallest.outcomes;
   for (size_t property = fault.signature.property + 1; property < outcomes.size(); ++property) {
-    if (outcomes[property].state != Outcome::kBroken) continue;
+    if (outcomes[property].state != Outcome::kBroken || runner_.kind().is_program) continue;
     fault.also[{property, outcomes[property].tag}] = headline(outcomes[property].message);
   }
   return fault;
@@ -135,6 +135,7 @@ bool Triage::absorb(const Fault& fault) {
         (!known.certain && fault.smallest.mode != Mode::kSim)) {
       continue;
     }
+    if (runner_.kind().is_program && known.signature.property != fault.signature.property) continue;
     const bool within = includes_traits(fault.traits, known.traits);
     const bool is_same_corner = includes_traits(known.traits, fault.traits) &&
                                 !std::ranges::all_of(known.traits, &Trait::is_odd);
@@ -205,6 +206,28 @@ void Triage::confirm(Fault& fault) {
 }
 
 CaseResult Triage::consider(CaseResult failing, int64_t number) {
+  if (!runner_.kind().is_program) return consider_first(std::move(failing), number);
+  const Names unchecked = runner_.scope().unchecked;
+  const auto for_each_cause = [&](const auto& take) {
+    for (size_t property = 0; property < failing.outcomes.size(); ++property) {
+      if (failing.outcomes[property].state != Outcome::kBroken) continue;
+      take(runner_.focus(failing, property));
+      runner_.scope().unchecked = unchecked;
+    }
+  };
+  for_each_cause([&](const CaseResult& one) {
+    if (options_.on_found && told_.insert(*one.failure()).second)
+      options_.on_found(in_brief(one, runner_.kind()));
+  });
+  std::optional<CaseResult> real;
+  for_each_cause([&](const CaseResult& one) {
+    CaseResult result = real ? one : consider_first(one, number);
+    if (result.mode != one.mode) real = std::move(result);
+  });
+  return real.value_or(std::move(failing));
+}
+
+CaseResult Triage::consider_first(CaseResult failing, int64_t number) {
   if (is_explained(failing)) return failing;
   if (options_.progress) options_.progress("shrinking a failure");
   Fault fault = isolate(failing);

@@ -33,6 +33,7 @@ class Triage {
   const std::vector<Fault>& faults() const { return faults_; }
 
  private:
+  CaseResult consider_first(CaseResult failing, int64_t number);
   bool is_explained(const CaseResult& failing) const;
   Fault isolate(const CaseResult& failing);
   bool absorb(const Fault& fault);
@@ -44,7 +45,8 @@ class Triage {
   bool as_is_;
   std::vector<Fault> faults_;
   std::map<Signature, int> fruitless_;  // shrinks that led to no new fault
-  int unrepeated_ = 0;                  // failures that fresh processes did not repeat
+  std::set<Signature> told_;
+  int unrepeated_ = 0;  // failures that fresh processes did not repeat
 };
 
 }  // namespace rankcheck::harness

@@ -79,6 +79,12 @@ def access_flags(writable: Paths, in_place: bool, network: bool) -> dict[str, li
     return {flag: values for flag, values in flags.items() if values}
 
 
+def demand_flags(require: str | Iterable[str], strict: bool) -> dict[str, list[str]]:
+    names = [require] if isinstance(require, str) else list(require)
+    flags = {"--require": names, "--strict": [""] * strict}
+    return {flag: values for flag, values in flags.items() if values}
+
+
 def check(
     kind: str,
     subject: str | Callable[..., Any],
@@ -99,6 +105,8 @@ def check(
     writable: Paths = (),
     in_place: bool = False,
     network: bool = False,
+    require: str | Iterable[str] = (),
+    strict: bool = False,
     **contract: object,
 ) -> dict[str, Any]:
     """Searches for faults in `subject`, as `rankcheck check KIND SUBJECT` does.
@@ -134,6 +142,7 @@ def check(
         "steps": steps,
     }
     flags = flags_for(options, args, fix) | access_flags(writable, in_place, network)
+    flags |= demand_flags(require, strict)
     outcome = _command.run_check(
         [
             kind,

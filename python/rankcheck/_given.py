@@ -5,7 +5,7 @@ import inspect
 import json
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -133,6 +133,8 @@ def settings(
     writable: _check.Paths = (),
     in_place: bool = False,
     network: bool = False,
+    require: str | Iterable[str] = (),
+    strict: bool = False,
 ) -> Callable[[Test], Test]:
     """The options of `rankcheck.check`, for one test. It may stand above `given` or below."""
     options = {"cases": cases, "max-world": max_world, "seed": seed, "timeout": timeout}
@@ -140,6 +142,7 @@ def settings(
         {**options, "group": group, "device": device, "backend": backend}, args, fix
     )
     flags |= _check.access_flags(writable, in_place, network)
+    flags |= _check.demand_flags(require, strict)
 
     def decorate(test: Test) -> Test:
         vars(test)["_rankcheck_settings"] = {**getattr(test, "_rankcheck_settings", {}), **flags}

@@ -105,7 +105,7 @@ ExitCode run_replay(const Invocation& invocation) {
 Command selfcheck_command() {
   std::vector<Flag> flags = joined({subject_flags(), search_flags(), report_flags()});
   std::erase_if(flags, [](const Flag& flag) {
-    return contains({"--contract", "--arg", "--python", "--steps"}, flag.names) ||
+    return contains({"--contract", "--arg", "--python", "--steps", "--require"}, flag.names) ||
            contains(access_flags(), flag.names);
   });
   return {"selfcheck",

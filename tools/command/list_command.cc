@@ -11,6 +11,7 @@ using namespace harness;
 
 std::string values_of(const ContractKey& key) {
   if (key.form == ContractKey::kName) return key.values[0] + ", or another";
+  if (key.form == ContractKey::kNames) return key.values[0] + ", or a list of others";
   if (key.form == ContractKey::kInteger)
     return key.values[0] +
            (Json::accept(key.values[0]) ? ", or another integer" : ", or an integer");
@@ -40,10 +41,17 @@ std::string meaning_of(const Field& field) {
          (narrowed == field.levels.end() ? "" : " (see the key " + narrowed->key + ")");
 }
 
+// The legend tells of the one that all kinds have.
+std::vector<ContractKey> own_keys(const Kind& kind) {
+  std::vector<ContractKey> keys = kind.contract_keys;
+  std::erase_if(keys, [](const ContractKey& key) { return key.name == kUnchecked; });
+  return keys;
+}
+
 void print_plain(const Kind& kind) {
   fmt::print("{}\n  {}\n\n{}", kind.name, kind.summary,
-             kind.contract_keys.empty() ? "" : "  contract\n");
-  for (const ContractKey& key : kind.contract_keys) {
+             own_keys(kind).empty() ? "" : "  contract\n");
+  for (const ContractKey& key : own_keys(kind)) {
     fmt::print("    {:23} {}\n    {:23} {}\n", key.name, values_of(key), "", key.meaning);
   }
   fmt::print("  fields of a case, for --fix\n");
@@ -62,7 +70,7 @@ class Markdown {
     Table keys{kind.name, "contract key | values | meaning |\n|---|---|---|", "contract keys"};
     Table fields{kind.name, "field | values | meaning |\n|---|---|---|", "fields"};
     Table properties{kind.name, "property | promise |\n|---|---|", "properties"};
-    for (const ContractKey& key : kind.contract_keys) {
+    for (const ContractKey& key : own_keys(kind)) {
       std::string values;
       for (const char c : values_of(key)) values += c == '*' ? "\\*" : std::string(1, c);
       keys.rows.emplace_back(key.name, values + " | " + key.meaning);
@@ -116,7 +124,8 @@ ExitCode run_list(const Invocation& invocation) {
     as_tables ? markdown.print(kind) : print_plain(kind);
   };
   const char* legend =
-      "A key's first value is its default. Values with a star are inferred unless declared.";
+      "A key's first value is its default. Values with a star are inferred unless declared.\n"
+      "Every kind also has the key `unchecked`, a list of properties to leave out.";
   if (as_tables) fmt::print("# Kinds, contracts and properties\n\n{}\n\n", legend);
   if (invocation.operands.empty()) {
     for (const Kind* kind : properties::kinds()) print(*kind);

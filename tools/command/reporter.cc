@@ -40,6 +40,11 @@ class ProgressLine {
     fmt::print(stderr, "\r\x1b[K{}", printable(excerpt(text, 72)));
   }
 
+  // On a line that stays.
+  void tell_of_fault(const std::string& brief) const {
+    fmt::print(stderr, "{}found {}\n", shown_ ? "\r\x1b[K" : "", printable(brief));
+  }
+
  private:
   bool shown_ = is_terminal(STDERR_FILENO);
   Clock::time_point next_;
@@ -103,6 +108,7 @@ void Reporter::run(Request request, Report (*how)(const Kind&, Ranks&, const Che
   {
     ProgressLine progress;
     request.options.progress = [&](const std::string& text) { progress.show(text); };
+    request.options.on_found = [&](const std::string& brief) { progress.tell_of_fault(brief); };
     const auto conduct = [&] {
       const auto ranks = start_with_own_settings(request);
       return how(*request.kind, *ranks, request.options);

@@ -5,6 +5,7 @@
 #include <rankcheck/tools/command/request.h>
 
 #include <charconv>
+#include <ranges>
 
 namespace rankcheck::tools {
 namespace {
@@ -51,7 +52,9 @@ std::vector<Flag> subject_flags() {
        "cuda pretends a GPU for each rank (default: if the subject asks for one)"},
       {"--backend", "NAME", "whose rules decide: gloo or nccl (default gloo; nccl for cuda)"},
       {"--timeout", "SECONDS", "for one case, or for a script to make no progress (default 10)"},
-      {"--steps", "N", "ends a script after N optimizer steps"},
+      {"--steps", "N", "ends a script after N training steps"},
+      {"--require", "PROPERTY", "makes a skip of that property inconclusive (repeatable)"},
+      {"--strict", "", "makes every warning a failure"},
       {"--writable", "PATH", "lets a script or a test really change what is under it (repeatable)"},
       {"--in-place", "", "the same for the working folder"},
       {"--network", "", "lets a script or a test reach other servers"},
@@ -91,6 +94,11 @@ Request read_request(const Invocation& invocation) {
   // rankcheck.check sets it.
   if (std::getenv("RANKCHECK_INSIDE_CHECK") != nullptr) options.dialect = Dialect::kPython;
   options.fail_fast = invocation.has("--fail-fast");
+  for (const std::string& names : invocation.all("--require")) {
+    for (const auto name : std::views::split(names, ','))
+      options.required.emplace_back(name.begin(), name.end());
+  }
+  options.is_strict = invocation.has("--strict");
   for (const auto& [name, text] : read_pairs(invocation, "--arg")) {
     if (!Json::accept(text)) {
       throw UsageError(
@@ -127,6 +135,8 @@ void adopt_settings(Request& request, const Json& flags) {
   std::tie(options.modes, options.cases, options.max_world, options.timeout) =
       std::tie(settled.options.modes, settled.options.cases, settled.options.max_world,
                settled.options.timeout);
+  std::tie(options.required, options.is_strict) =
+      std::tie(settled.options.required, settled.options.is_strict);
   if (merged.has("--seed")) options.seed = settled.options.seed;
   // A saved case is replayed as it is.
   if (!options.fixtures.empty()) options.fixed = settled.options.fixed;

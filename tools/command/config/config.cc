@@ -22,14 +22,14 @@ constexpr size_t kMaxConfigBytes = size_t{4} << 20;
 // These and the keys that a check shares with the top level, where they are defaults.
 Names with_settings(Names keys) {
   keys.insert(keys.end(), {"cases", "max-world", "seed", "timeout", "group", "device", "backend",
-                           "python", "fixtures"});
+                           "python", "fixtures", "strict"});
   return keys;
 }
 
 const Names& check_keys() {
   static const Names keys =
       with_settings({"kind", "subject", "name", "contract", "args", "fix", "labels", "column",
-                     "known", "argv", "steps", "writable", "in-place", "network"});
+                     "known", "argv", "steps", "writable", "in-place", "network", "require"});
   return keys;
 }
 
@@ -161,6 +161,11 @@ class Reader {
       flags["--column"] = {value->json.is_number_integer() ? to_text(value->json)
                                                            : text(table, "column")};
     }
+    if (const TomlValue* value = table.find("strict")) {
+      require(value->json.is_boolean(), *value, "strict", "true or false");
+      flags.erase("--strict");
+      if (value->json == true) flags["--strict"] = {""};
+    }
     check.fixtures = text(table, "fixtures", check.fixtures);
   }
 
@@ -227,10 +232,20 @@ class Reader {
     }
   }
 
+  void read_required(const TomlValue& table, ConfiguredCheck& check) const {
+    const TomlValue* value = table.find("require");
+    if (value == nullptr) return;
+    require(std::ranges::all_of(value->json, &Json::is_string) && !value->json.is_object(), *value,
+            "require", "a property or a list of properties");
+    for (const std::string name : value->json) {
+      at(*value, [&] { require_choice("property", name, check.kind->property_names()); });
+      check.flags.flags["--require"].push_back(name);
+    }
+  }
+
   KnownFailure read_known(const TomlValue& table, const Kind& kind) const {
     allow_keys(table, {"property", "reason", "matches", "also", "flaky"});
-    Names properties;
-    for (const PropertyInfo& property : kind.properties) properties.push_back(property.name);
+    const Names properties = kind.property_names();
     KnownFailure known{.property = text(table, "property"),
                        .reason = text(table, "reason"),
                        .matches = text(table, "matches", ""),
@@ -278,6 +293,7 @@ class Reader {
     read_settings(table, check);
     read_script_keys(table, check);
     read_access(table, check);
+    read_required(table, check);
     read_pairs(table, "contract", "--contract", check, [&](const auto& key, const Json& value) {
       const Declarations declared = declarations_from(Json::object({{key, value}}));
       return Contract(kind.contract_keys, declared)[key];

@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 #include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/search/check.h>
+#include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/config/project.h>
 #include <rankcheck/tools/command/reporter.h>
 #include <rankcheck/tools/command/request.h>
@@ -102,6 +103,11 @@ Request InProject::request(const ConfiguredCheck& check, const Invocation& over)
     if (!check.kind->is_contained) merged.flags.erase(flag);
   }
   Request request = read_request(merged);
+  // The command line's are for the checks that have them.
+  std::erase_if(request.options.required, [&](const std::string& name) {
+    const auto has_it = [&](const Kind* kind) { return contains(kind->property_names(), name); };
+    return !has_it(check.kind) && std::ranges::any_of(properties::kinds(), has_it);
+  });
   request.kind = check.kind;
   request.subject = check.subject;
   request.options.fixtures = check.fixtures;
