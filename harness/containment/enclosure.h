@@ -2,6 +2,7 @@
 #pragma once
 
 #include <rankcheck/harness/containment/disk.h>
+#include <rankcheck/harness/containment/journal.h>
 
 #include <atomic>
 #include <map>
@@ -69,6 +70,7 @@ struct View {
   std::string host_name;  // empty for the real one
   // That of a pool's next run. Its ranks get there one by one, and the last one frees this view.
   std::shared_ptr<View> next;
+  std::shared_ptr<Journal> journal;  // only for the rank of a program
 };
 
 // A rank, and all that it has started, see what its seat holds.

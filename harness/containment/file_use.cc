@@ -50,6 +50,11 @@ void FileUse::note_look(bool only_folder) const {
     view_.enclosure->has_met_leftovers = true;
 }
 
+void FileUse::note(const Tracee& thread, std::string_view use) const {
+  if (view_.journal && !view_.containment->is_shared(place_.path))
+    view_.journal->note(thread.id(), use, place_);
+}
+
 bool FileUse::is_the_kernels() const {
   return place_.state == Place::kReal &&
          (is_inside(place_.source, "/proc") || is_inside(place_.source, "/sys"));

@@ -31,6 +31,9 @@ class FileUse {
   // file itself, which is about to be replaced or appended to.
   void note_look(bool only_folder = false) const;
 
+  // For the rank's journal, if it has one.
+  void note(const Tracee& thread, std::string_view use) const;
+
   // Whether a change goes to the mirror, and not to the real file.
   bool is_private(bool makes_folder = false) const;
 

@@ -12,12 +12,14 @@ template <int kArg>
 void make_entry(Tracee& thread, Seat& seat) {
   FileUse use = named(thread, seat, kArg, FileUse::kNever);
   use.note_look();
+  use.note(thread, "ensure");
   if (perform_on(thread, kArg, use.to_make(thread.call.number == SYS_mkdirat)) == 0) use.settle();
 }
 
 void remove_entry(Tracee& thread, Seat& seat) {
   FileUse use = named(thread, seat, 1, FileUse::kNever);
   use.note_look();
+  use.note(thread, "remove");
   use.require_there();
   const bool is_rmdir = (thread.call.args[2] & AT_REMOVEDIR) != 0;
   if (use.ends_in_dot()) throw Errno{is_rmdir ? EINVAL : EISDIR};
@@ -51,6 +53,8 @@ void rename_entry(Tracee& thread, Seat& seat) {
   if (swaps && to.place().type == 0) throw Errno{ENOENT};
   from.require_there();
   require_same_side(from, to, seat);
+  to.note(thread, "replace");
+  from.note(thread, "remove");
   const bool is_private = from.is_private();
   thread.call.args[1] = thread.lend(from.to_take());
   const std::string target = to.to_take();

@@ -73,6 +73,10 @@ void open_file(Tracee& thread, Seat& seat) {
   const bool writes = (flags & O_ACCMODE) != O_RDONLY || has(O_TRUNC);
   const bool is_special = place.error == 0 && place.type != 0 && !S_ISREG(place.type) &&
                           !S_ISDIR(place.type) && !S_ISLNK(place.type);
+  if (!has(O_PATH) && !has(O_DIRECTORY) && !is_special)
+    use.note(thread, has(O_TRUNC) || must_be_new ? "fill"
+                     : writes || has(O_CREAT)    ? "append"
+                                                 : "read");
   if (has(O_PATH) || (!writes && !has(O_CREAT) && !is_special && !use.needs_copy_to_read())) {
     if (last_name(place.path).find(".so") != std::string::npos && place.type != 0)
       note_lack_of_right_to_run(use, seat);

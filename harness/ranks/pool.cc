@@ -50,7 +50,8 @@ Json part_of(const Launch& launch, int64_t rank) {
   return {{"nodes", launch.nodes},
           {"arguments", launch.arguments},
           {"max_steps", launch.max_steps ? Json(*launch.max_steps) : Json()},
-          {"interventions", interventions}};
+          {"interventions", interventions},
+          {"journal", nullptr}};
 }
 
 }  // namespace
@@ -120,8 +121,12 @@ std::vector<Seat> Pool::seat(const std::optional<Launch>& launch, std::vector<Js
       disks_.push_back(view.disk);
     }
     view.host_name = containment->host_name(static_cast<int64_t>(node));
-    for (size_t rank = node * local; rank < (node + 1) * local; ++rank)
+    for (size_t rank = node * local; rank < (node + 1) * local; ++rank) {
+      const std::string journal = folder_ / fmt::format("journal-{}", rank);
+      joins[rank]["launch"]["journal"] = journal;
+      view.journal = std::make_shared<Journal>(journal);
       seats[rank] = std::make_shared<View>(view);
+    }
   }
   return seats;
 }

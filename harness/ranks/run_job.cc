@@ -12,6 +12,7 @@ constexpr double kWatchSeconds = 0.1;
 constexpr double kLongestTurnSeconds = 0.5;
 constexpr double kUnwindSeconds = 5;
 constexpr size_t kMaxOutputBytes = 4000;
+constexpr size_t kMaxErrorBytes = 2400;
 
 // Hands out a job's tasks. The ranks of a large job take turns, a few at a time, so that each uses
 // the memory that the one before gave back. A turn ends when the rank waits in a call or has ended.
@@ -123,10 +124,12 @@ class JobRun {
     RankRecord& record = run_.ranks[rank];
     record = {message["type"] == "returned" ? Ending::kReturned : Ending::kRaised,
               std::move(message["result"]), message.value("error", ""),
-              excerpt(message.value("message", ""), 600), message.value("where", "")};
+              excerpt(message.value("message", ""), kMaxErrorBytes), message.value("where", "")};
     record.deliberate = message.contains("deliberate");
     record.lines = std::move(message["lines"]);
-    if (launch_) record.trail = {message.value("stack", Names())};
+    if (launch_)
+      record.trail = {.stack = message.value("stack", Names()),
+                      .traceback = message.value("traceback", "")};
     if (message.contains("unpretended")) unpretended_[rank] = message["unpretended"];
     if (message.contains("retire")) pool_.usable = false;
     run_.was_cut = run_.was_cut || message.contains("cut");
@@ -234,10 +237,11 @@ class JobRun {
     for (size_t rank = 0; rank < pool_.size(); ++rank) {
       RankRecord& record = run_.ranks[rank];
       const Names stack = record.trail ? record.trail->stack : found[rank].stack;
-      if (record.where.empty() && !stack.empty()) record.where = stack.back();
+      if (record.where.empty()) record.where = found[rank].where;
       const std::string output = masked(pool_.peer(rank).output());
       record.trail = {stack, run_.watcher->steps(static_cast<int>(rank)),
-                      output.substr(output.size() - std::min(output.size(), kMaxOutputBytes))};
+                      output.substr(output.size() - std::min(output.size(), kMaxOutputBytes)),
+                      record.trail.value_or(Trail()).traceback};
     }
   }
 

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
+#include <rankcheck/harness/model/report.h>
 #include <rankcheck/harness/process/limits.h>
-#include <rankcheck/properties/script/parts.h>
+#include <rankcheck/harness/search/completes.h>
 #include <rankcheck/properties/script/passes.h>
+#include <rankcheck/properties/script/probes.h>
 
 namespace rankcheck::properties::script {
 
@@ -30,6 +32,40 @@ std::string lack_of_memory(const Trial& trial) {
       two.peak_bytes >> 20, most);
 }
 
+Jobs probe_error(const Trial& trial) {
+  const Run* run = trial.last(Role::kCase);
+  // A script that starts a set number of ranks has no run on one process.
+  if (run == nullptr || trial.c.world == 1 || run_of(trial, kOnOneProcess) != nullptr ||
+      trial.scope.described("spawns").contains("ranks") ||
+      contains(trial.scope.unchecked, kCompletes))
+    return {};
+  const auto is_alike = [&](const RankRecord& rank) {
+    return rank.ending == Ending::kRaised && rank.error == run->ranks[0].error &&
+           rank.where == run->ranks[0].where;
+  };
+  const Learnt& learnt = Learnt::in(trial.scope);
+  if (!std::ranges::all_of(run->ranks, is_alike) ||
+      (!refusal_in(*run).empty() && (learnt.has_started || !learnt.refusals.empty())))
+    return {};
+  Probe probe = kOnOneProcess;
+  // It takes that many more steps for the same data.
+  probe.steps = (History::of(*run).steps(0) + 1) * trial.c.world;
+  return {job_for(trial, probe)};
+}
+
+std::string error_on_one_process(const Trial& trial) {
+  const Run* plain = trial.last(Role::kCase);
+  const Run* run = run_of(trial, kOnOneProcess);
+  if (plain == nullptr || run == nullptr || !plain->culprit) return "";
+  const RankRecord& alone = run->ranks[0];
+  if (alone.ending == Ending::kReturned)
+    return "One process does not raise this, so it takes several ranks.";
+  if (alone.error == plain->ranks[0].error && alone.where == plain->ranks[0].where)
+    return "One process raises this too, so it is no matter of ranks.";
+  return fmt::format("One process fails in another way: it {}{}{}.", describe_ending(alone),
+                     alone.where.empty() ? "" : ", at ", alone.where);
+}
+
 std::string refusal_in(const Run& run) {
   const std::vector<Ended>& endings = History::of(run).endings;
   const RankRecord& first = run.ranks[0];
@@ -47,11 +83,21 @@ std::string refusal_in(const Run& run) {
                      output);
 }
 
+std::string refusal_in_full(const Trial& trial) {
+  const Run& run = *trial.last(Role::kCase);
+  std::string words = refusal_in(run);
+  for (const std::string& more :
+       {run.ranks[0].trail.value_or(Trail()).traceback, error_on_one_process(trial)}) {
+    if (!more.empty()) words += "\n" + more;
+  }
+  return words;
+}
+
 Names account_for_refusals(const Scope& scope) {
   const Learnt& learnt = Learnt::in(scope);
   if (!learnt.has_started && !learnt.refusals.empty()) {
     throw UsageError(fmt::format("{} fails on every rank before its first collective: {}",
-                                 scope.subject.value("name", ""), learnt.refusals.begin()->second));
+                                 scope.subject.value("name", ""), learnt.first_refusal));
   }
   Names warnings;
   for (const auto& [world, error] : learnt.refusals) {

@@ -6,8 +6,8 @@ namespace rankcheck::properties::script {
 using namespace harness;
 
 const Names& use_names() {
-  static const Names names = {"ask",    "list",    "read", "open",   "fill",
-                              "append", "replace", "make", "ensure", "remove"};
+  static const Names names = {"ask",     "list", "read",   "open",   "fill", "append",
+                              "replace", "make", "ensure", "remove", "go on"};
   return names;
 }
 

@@ -21,6 +21,7 @@ enum class Use {
   kMake,     // a file or folder that must not exist yet
   kEnsure,   // a folder that may exist
   kRemove,
+  kGoOn,  // with writing a file that was still open when the rank gave others a sign
 };
 
 const Names& use_names();
@@ -52,9 +53,10 @@ struct ScriptCase {
 };
 
 struct ScriptTerms {
-  enum Replicas { kWrapped, kAll, kNone } replicas;
+  enum Replicas { kTrained, kReduced, kWrapped, kAll, kNone } replicas;
   bool is_sharded;
   enum Files { kShared, kPerNode, kUnchecked } files;
+  Names unordered;  // patterns of paths
 };
 
 }  // namespace rankcheck::properties::script

@@ -1,168 +1,177 @@
+// Ranks that hold parts of one model rightly get the same data, and augmentation makes the same
+// samples look different. So the same data is only a suspicion. It is a fault if the ranks, with
+// chance taken out, compute the very same gradients from it and then reduce those.
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/properties/script/parts.h>
-#include <rankcheck/properties/script/passes.h>
-#include <rankcheck/properties/script/steps.h>
+#include <rankcheck/properties/script/overlap.h>
+#include <rankcheck/properties/script/shares.h>
 
 namespace rankcheck::properties::script {
 namespace {
 
 using namespace harness;
 
-constexpr int64_t kPassesKept = 4;
+// As many as the worker looks at closely.
+constexpr int64_t kTwinSteps = 3;
 
-// Replicas that have had the same batch at every step so far have the same class.
-struct Batches {
-  Ints members;
-  Ints classes;
-  int64_t steps = 0;
-  std::map<std::string, Digest> first;  // by set
-  bool varies = false;                  // from step to step
-  std::string where;
-};
-
-// Two ranks' DistributedSamplers do not cut up the same order.
-struct Overlap {
-  std::string words;
-  bool is_certain;  // A subclass with an order of its own may mean to overlap.
-};
-
-// Among the same pass of several ranks, each of which takes its own share of all.
-std::optional<Overlap> overlap_in(const std::map<int, TrainingPass>& ranks) {
-  std::optional<Overlap> found;
-  const TrainingPass* seeded = nullptr;
-  std::set<int64_t> drawn;
-  for (const auto& [rank, pass] : ranks) {
-    const PassBegun& start = pass.start;
-    const std::string where = " in one epoch of the loader at " + start.where;
-    if (!start.seed.empty()) {
-      if (seeded == nullptr) seeded = &pass;
-      if (seeded->start.seed == start.seed) continue;
-      return Overlap{
-          fmt::format("ranks {} and {} shuffle with different seeds, {} and {},{}",
-                      seeded->start.share[0], rank, seeded->start.seed, start.seed, where),
-          true};
-    }
-    Ints samples = pass.order;
-    const bool has_replacement = std::set(samples.begin(), samples.end()).size() < samples.size();
-    if (has_replacement) continue;
-    const int64_t before_padding = start.size.value_or(0) / start.share[1];
-    samples.resize(std::min<int64_t>(std::ssize(samples), before_padding));
-    for (const int64_t sample : samples) {
-      if (!drawn.insert(sample).second)
-        found = {"two ranks train on the same sample" + where, false};
-    }
-  }
-  return found;
+bool have_same_inputs(const Shares& shares, RankPair ranks) {
+  const auto both = shares.batches.find(ranks);
+  return both != shares.batches.end() && !both->second.differ && both->second.vary;
 }
 
-class Shares {
+// From every training loader. A stream has no indices, but may give the same first batch.
+bool have_same_samples(const Shares& shares, RankPair ranks) {
+  bool has_any = false;
+  for (const auto& [key, epoch] : shares.epochs) {
+    if (!epoch.passes.contains(ranks[0]) || !epoch.passes.contains(ranks[1])) continue;
+    const Ints& ours = epoch.samples.at(ranks[0]);
+    const Ints& theirs = epoch.samples.at(ranks[1]);
+    const auto [a, b] = std::ranges::mismatch(ours, theirs);
+    const Digest& first = epoch.passes.at(ranks[0]).first_batch;
+    if (ours.empty() ? !first || first != epoch.passes.at(ranks[1]).first_batch
+                     : a != ours.end() && b != theirs.end())
+      return false;
+    has_any = true;
+  }
+  return has_any;
+}
+
+// Repeated augmentation gives one process each sample several times in a row, and so may give all
+// of a few ranks the same ones.
+bool repeats_on_purpose(const Shares& alone) {
+  return std::ranges::any_of(alone.epochs, [](const auto& each) {
+    if (each.second.passes.empty()) return false;
+    Ints order = each.second.samples.begin()->second;
+    const size_t length = order.size();
+    return length > 1 && 2 * std::ranges::unique(order).size() >= length - 1;
+  });
+}
+
+class Duplicates {
  public:
-  explicit Shares(History& history) : history_(history) {
-    history.keep<StepPairs>();
-    history.keep<Passes>();
-    history.on(this, &Shares::compare_batches);
-    history.on(this, &Shares::keep_pass);
-  }
+  explicit Duplicates(const Trial& trial)
+      : trial_(trial),
+        history_(training_in(trial)),
+        shares_(history_.get<Shares>()),
+        courses_(Courses::in(history_)) {}
 
-  std::optional<Overlap> overlap() const {
-    std::optional<Overlap> found;
-    for (const auto& [key, ranks] : epochs_) {
-      const auto own = overlap_in(ranks);
-      if (own && (!found || (own->is_certain && !found->is_certain))) found = own;
+  // None if there are none.
+  std::optional<Inquiry> inquire() const {
+    for (const auto& [ranks, batches] : shares_.batches) {
+      if (is_suspect(ranks)) return inquire(ranks);
     }
-    return found;
+    return std::nullopt;
   }
-
-  std::map<Ints, Batches> batches;  // by the replicas' ranks
-  std::string training_line;        // of the first loader that trained, if any did
 
  private:
-  void compare_batches(int /*rank*/, const PairedStep& paired) {
-    const auto& [set, step] = paired.first();
-    const bool are_replicas =
-        set.sort == ParameterSet::kDdp || set.sort == ParameterSet::kSharded ||
-        (set.sort == ParameterSet::kOther && history_.terms.replicas == ScriptTerms::kAll);
-    const auto has_batch = [](const auto& each) { return each.second.step.batch.has_value(); };
-    if (!are_replicas || paired.ranks.size() < std::max<size_t>(2, set.members.size()) ||
-        !std::ranges::all_of(paired.ranks, has_batch))
-      return;
-    Batches& all = batches[set.members];
-    if (all.steps++ == 0) {
-      for (const auto& each : paired.ranks) all.members.push_back(each.first);
-      all.classes.resize(all.members.size());
-      all.where = step.where;
-    }
-    // Each optimizer has its own batches, which may each be constant.
-    all.varies |= all.first.try_emplace(paired.set, step.batch).first->second != step.batch;
-    std::map<std::pair<int64_t, Digest>, int64_t> classes;
-    for (size_t index = 0; const auto& each : paired.ranks) {
-      int64_t& own = all.classes[index++];
-      own = classes.try_emplace({own, each.second.step.batch}, classes.size()).first->second;
-    }
+  bool is_suspect(RankPair ranks) const {
+    const auto& a = courses_[ranks[0]].first_look;
+    const auto& b = courses_[ranks[1]].first_look;
+    const auto both = shares_.batches.find(ranks);
+    if (both == shares_.batches.end() || (a && b && !used_same_weights(*a, *b))) return false;
+    return both->second.differ ? have_same_samples(shares_, ranks) : both->second.vary;
   }
 
-  void keep_pass(int rank, const TrainingPass& pass) {
-    if (rank == 0 && training_line.empty()) training_line = pass.start.where;
-    // Any other division may be one among several, as in an ensemble.
-    if (pass.number <= kPassesKept && pass.start.share == Ints{rank, history_.c.world})
-      epochs_[{pass.loader, pass.number}][rank] = pass;
+  std::optional<Inquiry> inquire(RankPair ranks) const {
+    const Course& a = courses_[ranks[0]];
+    const bool are_inputs_same = have_same_inputs(shares_, ranks);
+    // Ranks whose forwards meet may hold shards that are equal by symmetry.
+    const bool may_be_shards = a.is_mixed() || courses_[ranks[1]].is_mixed();
+    if (are_inputs_same &&
+        (!a.first_look || (!may_be_shards && did_same_work(a, courses_[ranks[1]]))))
+      return {{duplicated(ranks, true)}};
+
+    const Probe probe{
+        "twin", kTwinSteps, {"twin"}, may_be_shards ? std::optional(ranks[1]) : std::nullopt};
+    const Run* run = run_of(trial_, probe);
+    if (run == nullptr) return {{Outcome::skipped(), probe}};
+    const History& twin = History::of(*run);
+    const Course& ours = Courses::in(twin)[ranks[0]];
+    const Course& theirs = Courses::in(twin)[ranks[1]];
+    if (!ours.first_look || !theirs.first_look) {
+      return {{{Outcome::kUnknown,
+                fmt::format("rank {} and rank {} get the same data, and a run that was to show "
+                            "whether they do the same work with it did not get to a step",
+                            ranks[0], ranks[1])}}};
+    }
+    const bool is_reduced = a.has_changed_in_use && ours.last_look.step > 0 &&
+                            used_same_weights(ours.last_look, theirs.last_look);
+    if (!did_same_work(ours, theirs) || (may_be_shards && !is_reduced)) return std::nullopt;
+    if (are_inputs_same) return {{duplicated(ranks, true)}};
+    if (!have_same_inputs(twin.get<Shares>(), ranks)) return std::nullopt;
+    const Run* alone = run_of(trial_, kOnOneProcess);
+    if (alone == nullptr) return {{Outcome::skipped(), kOnOneProcess}};
+    if (repeats_on_purpose(History::of(*alone).get<Shares>())) return std::nullopt;
+    return {{duplicated(ranks, false)}};
   }
 
+  Outcome duplicated(RankPair ranks, bool are_inputs_same) const {
+    Ints all = {ranks[0]};
+    for (int64_t rank = ranks[1]; rank < history_.c.world; ++rank) {
+      if (is_suspect({ranks[0], rank})) all.push_back(rank);
+    }
+    const bool is_by_node = history_.c.node_of(all[0]) != history_.c.node_of(all[1]);
+    return Outcome::broken(fmt::format(
+        "ranks {} train on the same {}, in every step at {}\n{}{}Usually mended by {}.\n{}",
+        fmt::join(all, ", "), are_inputs_same ? "batches" : "samples", courses_[ranks[0]].where,
+        shares_.loader.empty() ? "" : "They come from the loader at " + shares_.loader + ".\n",
+        are_inputs_same ? "" : "Only their random augmentation differs.\n",
+        is_by_node ? "sharing out the data by RANK, and not by LOCAL_RANK"
+                   : "a DistributedSampler, or by a seed for the data that depends on the rank",
+        trial_.scope.contract.hint("that is meant", "data", "any")));
+  }
+
+  const Trial& trial_;
   const History& history_;
-  std::map<std::pair<std::string, int64_t>, std::map<int, TrainingPass>> epochs_;
+  const Shares& shares_;
+  const std::vector<Course>& courses_;
 };
 
-Outcome judge_shares(const Trial& trial) {
-  Outcome outcome;
-  if (!trial.scope.as<ScriptTerms>().is_sharded) return outcome;
-  const auto& shares = history_of(trial).get<Shares>();
-  const std::string& loader = shares.training_line;
-  for (const auto& [group, batches] : shares.batches) {
-    const int64_t distinct = std::ranges::max(batches.classes) + 1;
-    // The first may differ by chance, since it alone validates or logs, and draws as it does so.
-    const bool is_first_apart = distinct == 2 && batches.members.size() > 2 &&
-                                std::ranges::count(batches.classes, batches.classes[0]) == 1;
-    if ((distinct == 1 || is_first_apart) && batches.varies) {
-      return Outcome::broken(fmt::format(
-          "ranks {} train on the same batches, in every step at {}\n{}Usually mended by a "
-          "DistributedSampler, or by a seed for the data that depends on the rank.\n{}",
-          fmt::join(batches.members.begin() + distinct - 1, batches.members.end(), ", "),
-          batches.where, loader.empty() ? "" : "They come from the loader at " + loader + ".\n",
-          trial.scope.contract.hint("that is meant", "data", "any")));
-    }
-    if (distinct < std::ssize(batches.members) && batches.varies) {
-      outcome = {
-          Outcome::kWarns,
-          fmt::format("Some replicas train on the same batches in every step at {}. Is the data "
-                      "shared out by LOCAL_RANK?",
-                      batches.where)};
-    }
-    // One batch alone cannot be told from dummy data.
-    if (outcome.state == Outcome::kSkipped && (distinct > 1 || batches.steps > 1))
-      outcome = Outcome::holds();
+// For a run with no fault.
+Outcome without_fault(const History& history) {
+  const auto& shares = history.get<Shares>();
+  const Course& course = *std::ranges::find_if(Courses::in(history), &Course::has_trained);
+  const auto any_pair = [&](bool Shares::Batches::* fact) {
+    return std::ranges::any_of(shares.batches, [&](const auto& each) { return each.second.*fact; });
+  };
+  if (!course.first_look && shares.batches.empty())
+    return Outcome::inapplicable("the script made no backward pass, so it has no training batch");
+  // Dropout makes losses differ on one batch, so they stand for it only where no module is called.
+  const bool is_seen = std::ranges::any_of(Courses::in(history), &Course::fed) ||
+                       !shares.loader.empty() || !course.last_look.has_modules;
+  if (!is_seen) {
+    return {Outcome::kUnknown,
+            "the script trained, but rankcheck recognised no batch\nIt looks for tensors among the "
+            "arguments of the model and of its parts, and at DataLoaders."};
   }
-  if (const auto overlap = shares.overlap()) {
-    const std::string words =
-        overlap->words +
-        "\nTheir shares overlap, and other samples are left out. Usually mended by giving every "
-        "rank's sampler the same seed and the same epoch.";
-    if (!overlap->is_certain) return {Outcome::kWarns, words};
-    return Outcome::broken(words + "\n" + trial.scope.contract.hint("that is meant", "data", "any"),
-                           "overlap");
+  if (any_pair(&Shares::Batches::differ)) return Outcome::holds();
+  if (any_pair(&Shares::Batches::vary) || shares.batches.empty()) {
+    return Outcome::inapplicable(
+        "the ranks work on each batch together, as under tensor or pipeline parallelism; to check "
+        "it, give the script more than one such group");
   }
-  return outcome;
+  return Outcome::inapplicable(
+      "all ranks had one and the same batch throughout, as with dummy data; give the script real "
+      "data, and at least two steps");
+}
+
+Inquiry inquire_shares(const Trial& trial) {
+  const History& history = training_in(trial);
+  if (!history.terms.is_sharded)
+    return {Outcome::inapplicable("the contract says data=any; leave that out to check it")};
+  if (auto lack = lack_of_training(history)) return {*std::move(lack)};
+  if (auto inquiry = Duplicates(trial).inquire()) return *std::move(inquiry);
+  return inquire_overlap(trial).value_or(Inquiry{without_fault(history)});
 }
 
 }  // namespace
 
 ScriptProperty data_sharded() {
-  return {
+  return inquiring<inquire_shares>(
       {"data-sharded",
-       "Replicas don't all train on the same batches, and their DistributedSamplers shuffle alike.",
+       "No two ranks do the very same work, and no shares overlap for want of a common seed.",
        {"steps", "batches"}},
-      [](History& history) { history.keep<Shares>(); },
-      judge_shares};
+      [](History& history) { history.keep<Shares>(); });
 }
 
 }  // namespace rankcheck::properties::script

@@ -36,7 +36,8 @@ bool met_on_one_gpu(const Run& run) {
 
 Outcome judge_devices(const Trial& trial) {
   const Json pretended = trial.scope.described("pretended");
-  if (pretended.empty() || pretended["device"] != "cuda") return Outcome::skipped();
+  if (pretended.empty() || pretended["device"] != "cuda")
+    return Outcome::inapplicable("the script asked for no GPU; --device cuda gives it some");
   const Run& run = *trial.last(Role::kCase);
   const ScriptCase& c = History::of(run).c;
   const auto& gpus = History::of(run).get<GpusInUse>();

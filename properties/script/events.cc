@@ -20,15 +20,28 @@ Choice one_of(const Names& names, const Json& name) {
 }
 
 std::vector<ParameterSet> sets_in(const Json& event) {
-  static const Names sorts = {"ddp", "dtensor", "sharded", "other"};
+  static const Names sorts = {"ddp", "dtensor", "other"};
   std::vector<ParameterSet> sets;
   for (const Json& set : event.at("sets")) {
+    const auto digests = [&](const char* part) { return digests_in(set.at(part)); };
     sets.push_back({one_of<ParameterSet::Sort>(sorts, set.at("sort")), set.at("members"),
-                    set.at("model"), set.at("names"), digests_in(set.at("values")), set.at("calls"),
-                    digests_in(set.at("before")), digests_in(set.at("gradients")),
-                    set.at("is_synced")});
+                    set.at("model"), set.at("calls"), set.at("is_synced"), set.at("names"),
+                    digests("values"), digests("before"), digests("stepped"), digests("midway"),
+                    digests("gradient")});
   }
   return sets;
+}
+
+Look look_in(const Json& event) {
+  Look look{event.at("step"),         number_or_none(event.at("loss")),
+            event.at("communicates"), event.at("has_exchanged"),
+            event.at("is_stage"),     event.at("has_modules")};
+  for (size_t index = 0; index < event.at("names").size(); ++index) {
+    const auto at = [&](const char* part) -> const Json& { return event.at(part).at(index); };
+    look.weights[at("names")] = {at("sizes"), number_or_none(at("values")),
+                                 number_or_none(at("gradients")), at("are_gathered")};
+  }
+  return look;
 }
 
 }  // namespace
@@ -46,10 +59,17 @@ void History::saw(int rank, const Json& event) {
   } else if (what == "stray load") {
     tell(rank, StrayLoad{at("where")});
   } else if (what == "step") {
-    tell(rank, Step{at("number"), at("optimizer"), at("where"), at("settings"),
-                    number_or_none(at("batch")), at("gpus"), sets_in(event)});
-  } else if (what == "models at end") {
-    tell(rank, ModelsAtEnd{sets_in(event)});
+    tell(rank, Step{at("number"), at("optimizer"), at("where"), at("gpus"), at("is_skipped")});
+  } else if (what == "settled") {
+    tell(rank, Settled{at("number"), at("is_taken"), at("is_last"), at("where"), at("settings"),
+                       number_or_none(at("batch")), at("is_by_loss"), at("reductions"),
+                       at("weights"), at("not_finite"), sets_in(event)});
+  } else if (what == "look") {
+    tell(rank, look_in(event));
+  } else if (what == "rows") {
+    tell(rank, Rows{at("rows")});
+  } else if (what == "save") {
+    tell(rank, Saved{});
   } else if (what == "pass") {
     tell(rank,
          PassBegun{at("number"), at("where"), number_or_none(at("size")),
@@ -70,6 +90,8 @@ void History::saw(int rank, const Json& event) {
                         at("failed"),
                         at("time"),
                         at("calls")});
+  } else if (what == "written") {
+    tell(rank, FileWritten{at("path"), number_or_none(at("content")), at("time")});
   } else if (what == "lock") {
     tell(rank, FileLocked{at("path"), at("time")});
   } else if (what == "store") {

@@ -23,39 +23,74 @@ struct StrayLoad {
   std::string where;
 };
 
-// Parameters that one group of ranks shares.
-struct ParameterSet {
-  // A sharded set has no parameters, but its ranks share a model.
-  enum Sort { kDdp, kDtensor, kSharded, kOther } sort = kDdp;
-  Ints members;
-  int64_t model = 0;  // its number among those of the same members
-  Names names;
-  Digests values;
+// It is told as soon as it is known: for a script's own update, at the next backward pass.
+struct Step {
+  int64_t number = 0;     // of the steps that the rank has taken, with this one
+  int64_t optimizer = 0;  // or else a number for the model
+  std::string where;
+  Ints gpus;
+  bool is_skipped = false;  // since its gradients had overflown
+};
 
-  // The rest is known only in a step.
+// Weights that one group of ranks shares. The "other" set has all ranks, and the weights that
+// neither DDP nor a DTensor says anything of.
+struct ParameterSet {
+  enum Sort { kDdp, kDtensor, kOther } sort = kDdp;
+  Ints members;
+  int64_t model = 0;      // its number among those of the same members
   int64_t calls = 0;      // the collectives that the group has made
-  Digests before;         // empty, but for a set's first step and in a traced run
-  Digests gradients;      // empty, but in a traced run
   bool is_synced = true;  // false if DDP was not to reduce the gradients
+  Names names;
+  Digests values;     // as the next forward has used them
+  Digests before;     // the step
+  Digests stepped;    // just after their optimizer's step
+  Digests midway;     // at the first collective after any had changed; only in the first steps
+  Digests gradients;  // that their optimizer got; only in a traced run
 
   // The same on each of its ranks.
   std::string model_key() const;
 };
 
-struct Step {
-  int64_t number = 0;  // from 1, over all of the rank's optimizers
-  int64_t optimizer = 0;
+// What a step has left, once the next backward pass begins or the script has ended.
+struct Settled {
+  int64_t number = 0;
+  bool is_taken = true;
+  bool is_last = false;
   std::string where;
   std::string settings;
-  Digest batch;  // of all that was fed to a model since the step before
-  Ints gpus;
+  Digest batch;             // of all that was fed to a model for it
+  bool is_by_loss = false;  // no inputs were seen, so the batch is known by its losses
+  int64_t reductions = 0;   // the world's collectives from its first backward pass to the update
+  int64_t weights = 0;      // a digest of them all, shards too
+  std::string not_finite;   // the name of a weight
   std::vector<ParameterSet> sets;
 };
 
-// What the rank's DDP models hold when its script has returned.
-struct ModelsAtEnd {
-  std::vector<ParameterSet> sets;
+// One of the first backward passes.
+struct Look {
+  struct Weight {
+    int64_t size = 0;
+    Digest value;              // as the forward has used it
+    Digest gradient;           // the rank's own, before anything has reduced it
+    bool is_gathered = false;  // only for the pass
+  };
+
+  int64_t step = 0;  // how many came before
+  Digest loss;
+  bool communicates = false;   // its forward did, so it may have used other ranks' activations
+  bool has_exchanged = false;  // the rank has made an all-to-all; known only on sim
+  bool is_stage = false;       // it starts from a gradient that came from elsewhere
+  bool has_modules = false;
+  std::map<std::string, Weight> weights;
 };
+
+// Digests of the samples in one of the first batches, where no loader has given their indices.
+struct Rows {
+  Ints rows;
+};
+
+// A file has been written that holds some of the rank's weights.
+struct Saved {};
 
 // A pass over a DataLoader.
 struct PassBegun {
@@ -92,11 +127,18 @@ struct FileUsed {
   // "./..." in the working folder, "$TMPDIR/..." there, and otherwise absolute.
   std::string path;
   std::string where;  // the user's own line; `point.line` may be a library's
-  Digest found;       // what a look saw; none if the path was not there
+  Digest found;  // what a look saw, or none if the path was not there; what a write went on with
   bool existed = false;
   bool failed = false;
   double time = 0;
   int64_t calls = 0;  // that the rank had made
+};
+
+// What a file held once the rank had closed it. Only for a use at a line that is held back.
+struct FileWritten {
+  std::string path;
+  Digest content;  // none if it was empty
+  double time = 0;
 };
 
 struct FileLocked {

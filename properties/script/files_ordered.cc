@@ -2,34 +2,18 @@
 #include <fmt/ranges.h>
 #include <rankcheck/harness/search/completes.h>
 #include <rankcheck/properties/script/parts.h>
-#include <rankcheck/properties/script/races.h>
+#include <rankcheck/properties/script/race_words.h>
 
 namespace rankcheck::properties::script {
 namespace {
 
 using namespace harness;
 
+constexpr const char* kFilesOrdered = "files-ordered";
 constexpr size_t kMaxProbedRaces = 16;
 constexpr const char* kMendOrder =
     "Usually mended by a dist.barrier() on all ranks between the two, or for a folder by "
     "makedirs(exist_ok=True) on each rank.";
-
-std::string story_of(const Access& access) {
-  return fmt::format("rank {} {} at {}", access.point.rank, access.deed(), access.where);
-}
-
-std::string unordered(const Access& a, const Access& b) {
-  return fmt::format("{}\n{}", story_of(a), story_of(b));
-}
-
-Json lanes_of(const Access& a, const Access& b, int64_t world) {
-  Json ranks(world, Json::array());
-  for (const Access* each : {&a, &b})
-    ranks[each->point.rank].push_back(
-        {{"text", each->deed()}, {"where", each->where}, {"parts", true}});
-  return {
-      {"type", "lanes"}, {"ranks", ranks}, {"caption", "No collective comes between these two."}};
-}
 
 const Races& races_in(const Run& run) { return History::of(run).get<Races>(); }
 
@@ -79,14 +63,23 @@ class Holding {
       if (is_broken(probe) && !is_alike && races(probe).held.contains(probe))
         return shown(probe, ending(probe).message);
     }
+    if (c().held[0].use == Use::kOpen && c().held[1].use == Use::kOpen) return judge_writes();
     for (const size_t look : {0, 1}) {
+      if (may_read_half(look)) {
+        return shown(
+            look,
+            fmt::format("rank {} reads it whole only by luck: it is emptied and written again",
+                        c().held[look].rank));
+      }
       if (!sees_otherwise(look)) continue;
       const Access& early = races(1 - look).held.at(look).access;
+      if (early.point.use != Use::kRead && !goes_another_way(early.point.rank)) continue;
       // A library may well ask or list for no reason that matters.
       if (early.point.use != Use::kRead && early.where != early.point.line) return warning();
       return shown(1 - look,
-                   fmt::format("rank {} {}", early.point.rank,
-                               early.found ? "reads something else" : "does not find it"));
+                   fmt::format("rank {} {}{}", early.point.rank,
+                               early.found ? "reads something else" : "does not find it",
+                               early.point.use == Use::kRead ? "" : ", and goes another way"));
     }
     if (!History::of(run(0)).has_order) return Outcome::skipped();
     return is_open() ? warning() : Outcome::holds();
@@ -130,6 +123,48 @@ class Holding {
            !late.was_made_good;
   }
 
+  // A file that is written again with the bytes that it had is still empty for a moment.
+  bool may_read_half(size_t look) const {
+    const auto has_content = [&](size_t probe) {
+      return races(probe).held.at(look).access.found.value_or(0) != 0;
+    };
+    return seen(look)->point.use == Use::kRead && seen(1 - look)->point.use == Use::kFill &&
+           is_flipped(look) && (has_race(0) || has_race(1)) && !sees_otherwise(look) &&
+           has_content(0) && has_content(1);
+  }
+
+  // Whether the rank runs other lines, takes other steps or changes other files in the two probes.
+  bool goes_another_way(int64_t rank) const {
+    const auto way = [&](size_t probe) {
+      std::map<std::string, std::set<int64_t>> lines;
+      if (const Json& all = run(probe).ranks[rank].lines; all.contains("ran"))
+        all["ran"].get_to(lines);
+      return std::tuple(lines, History::of(run(probe)).steps(static_cast<int>(rank)),
+                        races(probe).changed[rank]);
+    };
+    return way(0) != way(1);
+  }
+
+  // Each of the two has written the file while the other was held back.
+  Outcome judge_writes() const {
+    bool is_empty = true;
+    for (const size_t probe : {0, 1}) {
+      const auto& held = races(probe).held;
+      if (held.size() < 2) continue;
+      const std::optional<FileWritten>& a = held.at(0).written;
+      const std::optional<FileWritten>& b = held.at(1).written;
+      if (!a || !b || a->path != b->path) continue;
+      is_empty &= !a->content;
+      if (a->content == b->content) continue;
+      Outcome outcome = clashed({*seen(0), *seen(1)}, c(), trial_.scope);
+      outcome.run = first_ + probe;
+      outcome.direct_case = c().write();
+      return outcome;
+    }
+    if (!History::of(run(0)).has_order) return Outcome::skipped();
+    return is_empty || !is_flipped(0) ? Outcome::holds() : echoed({*seen(0), *seen(1)});
+  }
+
   // Both probes still have the race, and holding could not turn it round.
   bool is_open() const {
     const auto is_users = [&](size_t use) { return seen(use)->where == seen(use)->point.line; };
@@ -147,12 +182,12 @@ class Holding {
   Outcome shown(size_t probe, const std::string& effect) const {
     const Access& a = *seen(0);
     const Access& b = *seen(1);
-    Outcome outcome =
-        Outcome::broken(fmt::format("rank {} {} while rank {} {}, in no set order\n{}\nwith "
-                                    "rank {} held just before that, {}\n{}",
-                                    b.point.rank, b.deed(), a.point.rank, a.deed(), unordered(a, b),
-                                    c().held[probe].rank, effect, kMendOrder),
-                        "", lanes_of(a, b, c().world));
+    Outcome outcome = Outcome::broken(
+        fmt::format("rank {} {} while rank {} {}, in no set order\n{}\nwith "
+                    "rank {} held just before that, {}\n{}\n{}",
+                    b.point.rank, b.deed(), a.point.rank, a.deed(), unordered(a, b),
+                    c().held[probe].rank, effect, kMendOrder, waiver_for(a, trial_.scope)),
+        "", lanes_of(a, b, c().world));
     outcome.run = first_ + probe;
     outcome.direct_case = c().write();
     return outcome;
@@ -162,38 +197,34 @@ class Holding {
   size_t first_;
 };
 
-// The first run in which two ranks wrote one file at the same time.
-Outcome clash_in(const Trial& trial) {
-  for (size_t index = 0; index < trial.observation.size(); ++index) {
-    const std::optional<Race>& clash = races_in(trial.observation[index]).clash;
-    if (!clash) continue;
-    const ScriptCase& c = History::of(trial.observation[index]).c;
-    const bool is_apart = c.node_of(clash->first.point.rank) != c.node_of(clash->second.point.rank);
-    Outcome outcome = Outcome::broken(
+// What a rank has done to a file that it went on writing, in the case's own run.
+Outcome judge_open_files(const Trial& trial) {
+  const Run* plain = trial.last(Role::kCase);
+  if (plain == nullptr) return {};
+  const Races& races = races_in(*plain);
+  const ScriptCase& c = History::of(*plain).c;
+  if (const auto& race = races.unfinished) {
+    return Outcome::broken(
         fmt::format(
-            "two ranks write one file at the same time\n{}\nUsually mended by writing it on "
-            "one rank only, or by putting the rank in its name.{}",
-            unordered(clash->first, clash->second),
-            is_apart ? "\n" + trial.scope.contract.hint("each node has a disk of its own", "files",
-                                                        "per-node")
-                     : ""),
-        "clash", lanes_of(clash->first, clash->second, c.world));
-    if (c.held.empty()) return outcome;
-    outcome.run = index;
-    outcome.direct_case = c.write();
-    return outcome;
+            "rank {} {} before rank {} has finished writing it\n{}\nA write lasts until its "
+            "file is closed. Usually mended by closing it before the barrier.\n{}",
+            race->second.point.rank, race->second.deed(), race->first.point.rank,
+            unordered(race->first, race->second), waiver_for(race->first, trial.scope)),
+        "unfinished", lanes_of(race->first, race->second, c.world));
   }
-  return {};
+  if (races.clash) return clashed(*races.clash, c, trial.scope);
+  return races.echo ? echoed(*races.echo) : Outcome();
 }
 
 bool is_checked(const Trial& trial) {
-  return trial.scope.as<ScriptTerms>().files != ScriptTerms::kUnchecked;
+  return trial.scope.as<ScriptTerms>().files != ScriptTerms::kUnchecked &&
+         !contains(trial.scope.unchecked, kFilesOrdered);
 }
 
 // Those of the case's own run that are worth a probe, as the cases that hold them.
 std::vector<ScriptCase> races_to_probe(const Trial& trial) {
   const Run* plain = trial.last(Role::kCase);
-  if (plain == nullptr || !is_checked(trial) || races_in(*plain).clash) return {};
+  if (plain == nullptr || !is_checked(trial)) return {};
   // A library fills its cache outside the working folder only once on a real machine.
   const auto is_cached = [](const Access& each) {
     return each.path.starts_with('/') && each.where != each.point.line;
@@ -231,9 +262,12 @@ struct Progress {
 
 // A race is a fault only once it has been seen to matter.
 Outcome judge_files(const Trial& trial) {
-  if (!is_checked(trial)) return Outcome::skipped();
-  if (Outcome clash = clash_in(trial); clash.state == Outcome::kBroken) return clash;
+  if (!is_checked(trial))
+    return Outcome::inapplicable("the contract says files=unchecked; leave that out to check it");
+  Outcome of_open_files = judge_open_files(trial);
+  if (of_open_files.state == Outcome::kBroken) return of_open_files;
   Names warnings;
+  if (of_open_files.state == Outcome::kWarns) warnings.push_back(of_open_files.message);
   for (const Holding& pair : Holding::all_in(trial)) {
     Outcome outcome = pair.judge();
     if (outcome.state == Outcome::kBroken) return outcome;
@@ -245,7 +279,11 @@ Outcome judge_files(const Trial& trial) {
                     kMaxProbedRaces));
   }
   if (!warnings.empty()) return {Outcome::kWarns, fmt::to_string(fmt::join(warnings, "\n"))};
-  return History::of(trial.observation[0]).has_order ? Outcome::holds() : Outcome::skipped();
+  return History::of(trial.observation[0]).has_order
+             ? Outcome::holds()
+             : Outcome::inapplicable(
+                   "real processes do not show the order of their calls; add a run on sim, with "
+                   "--group both");
 }
 
 Jobs probe_next_race(const Trial& trial) {
@@ -262,13 +300,13 @@ Jobs probe_next_race(const Trial& trial) {
 }  // namespace
 
 ScriptProperty files_ordered() {
-  return {
-      {"files-ordered",
-       "Where one rank writes or removes a file that another uses, a collective orders the two.",
-       {"files"}},
-      [](History& history) { history.keep<Races>(); },
-      judge_files,
-      probe_next_race};
+  return {{kFilesOrdered,
+           "No race on a file does harm: a rank that raises or goes another way, or bytes that "
+           "depend on the order.",
+           {"files"}},
+          [](History& history) { history.keep<Races>(); },
+          judge_files,
+          probe_next_race};
 }
 
 // Once a race has been shown, a case that holds it is being shrunk or confirmed, and asks no more.

@@ -13,9 +13,10 @@ namespace rankcheck::properties::script {
 
 class History : public harness::Watcher {
  public:
-  History(ScriptCase c, const ScriptTerms& terms, harness::Mode mode)
+  History(ScriptCase c, ScriptTerms terms, harness::Mode mode, std::string purpose)
       : c(std::move(c)),
-        terms(terms),
+        terms(std::move(terms)),
+        purpose(std::move(purpose)),
         has_order(mode == harness::Mode::kSim),
         endings(this->c.world),
         counts_(this->c.world),
@@ -67,6 +68,7 @@ class History : public harness::Watcher {
 
   const ScriptCase c;
   const ScriptTerms terms;
+  const std::string purpose;  // of a probe of training, as probes.h names them
   // Whether the order between the ranks is known, as it is on sim.
   const bool has_order;
   bool has_group = false;

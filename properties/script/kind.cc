@@ -1,5 +1,5 @@
 #include <rankcheck/properties/registry.h>
-#include <rankcheck/properties/script/parts.h>
+#include <rankcheck/properties/script/combining.h>
 
 namespace rankcheck::properties::script {
 namespace {
@@ -9,10 +9,11 @@ using namespace harness;
 // Each hash seed needs an interpreter of its own, which must import torch.
 constexpr int64_t kHashSeeds = 4;
 
-// Causes come before their consequences.
+// The most harmful first. A job that fails at once wastes a cluster's time, and so does one whose
+// weights are lost. The others go on in silence, and race only now and then.
 const std::vector<ScriptProperty>& script_properties() {
-  static const std::vector<ScriptProperty> all = {devices(), files_ordered(), replicas_agree(),
-                                                  data_sharded(), reshuffles()};
+  static const std::vector<ScriptProperty> all = {devices(),      finite(),     replicas_agree(),
+                                                  data_sharded(), reshuffles(), files_ordered()};
   return all;
 }
 
@@ -23,15 +24,22 @@ KindInfo script_info() {
       .driver = "script",
       .contract_keys =
           {{"replicas",
-            {"wrapped", "all", "none"},
-            "which parameters must agree: those of DDP and DTensors, every optimizer's, or none"},
+            {"trained", "reduced", "wrapped", "all", "none"},
+            "which weights must agree: all but shards, those that ranks reduce or keep equal, "
+            "those of DDP and DTensors, shards too, or none"},
            {"data", {"sharded", "any"}, "whether replicas must train on different batches"},
            {"files",
             {"shared", "per-node", "unchecked"},
-            "whether the nodes share a file system; unchecked leaves out files-ordered"}},
+            "whether the nodes share a file system; unchecked leaves out files-ordered"},
+           {.name = "unordered",
+            .values = {"none"},
+            .meaning = "paths to leave out of files-ordered, as patterns such as logs/*",
+            .form = ContractKey::kNames,
+            .is_quiet = true}},
       .judges_breakdowns = true,
       .completing_suffices = true,
       .has_slow_runs = true,
+      .is_program = true,
       .naming = Kind::kScript,
       .is_contained = true};
   for (const ScriptProperty& each : script_properties()) info.properties.push_back(each.info);
@@ -69,8 +77,10 @@ class ScriptKind : public Kind {
 
   std::any terms(const Scope& scope) const override {
     const Contract& contract = scope.contract;
-    return ScriptTerms{contract.choice<ScriptTerms::Replicas>("replicas"),
-                       contract["data"] == "sharded", contract.choice<ScriptTerms::Files>("files")};
+    return ScriptTerms{
+        contract.choice<ScriptTerms::Replicas>("replicas"), contract["data"] == "sharded",
+        contract.choice<ScriptTerms::Files>("files"),
+        contract.term("unordered").is_default ? Names() : contract.list("unordered")};
   }
   Space space(const Scope& scope) const override { return script_space(scope); }
 
@@ -80,10 +90,13 @@ class ScriptKind : public Kind {
   Jobs next_jobs(const Trial& trial) const override {
     if (std::ranges::any_of(trial.observation, &Run::out_of_memory)) return probe_memory(trial);
     for (const ScriptProperty& property : script_properties()) {
-      Jobs probes = property.probes != nullptr ? property.probes(trial) : Jobs();
+      if (property.probes == nullptr || contains(trial.scope.unchecked, property.info.name))
+        continue;
+      Jobs probes = property.probes(trial);
       if (!probes.empty()) return probes;
     }
-    if (trial.last(Role::kCase) != nullptr || has_settled_race(trial)) return {};
+    if (trial.last(Role::kCase) != nullptr) return probe_error(trial);
+    if (has_settled_race(trial)) return {};
     ScriptCase plain = trial.c.as<ScriptCase>();
     plain.held.clear();
     return {job_of(plain, trial.scope)};
@@ -92,7 +105,8 @@ class ScriptKind : public Kind {
   std::vector<Outcome> judge(const Trial& trial) const override {
     std::vector<Outcome> outcomes;
     for (const ScriptProperty& property : script_properties()) {
-      const bool can_judge = property.probes != nullptr || trial.last(Role::kCase) != nullptr;
+      const bool can_judge =
+          trial.last(Role::kCase) != nullptr || &property == &script_properties().back();
       outcomes.push_back(can_judge ? property.judge(trial) : Outcome::skipped());
     }
     return outcomes;
@@ -109,10 +123,9 @@ class ScriptKind : public Kind {
     const Run* run = trial.last(Role::kCase);
     if (run == nullptr) return;
     const History& history = History::of(*run);
-    const bool has_failed = std::ranges::count(outcomes, Outcome::kBroken, &Outcome::state) > 0;
     // A race that has been shown may strike by itself in a later case, where Gloo cannot tell of
     // it.
-    if (has_failed && Learnt::in(trial.scope).has_shown_race &&
+    if (outcomes[0].state == Outcome::kBroken && Learnt::in(trial.scope).has_shown_race &&
         trial.c.as<ScriptCase>().held.empty() && (has_races(trial) || !history.has_order))
       return leave_only(Outcome::skipped());
     if (outcomes[0].state != Outcome::kBroken) {
@@ -140,12 +153,16 @@ class ScriptKind : public Kind {
     Learnt learnt = Learnt::in(scope);
     if (outcomes[0].state == Outcome::kSkipped && !outcomes[0].message.empty()) {
       learnt.refusals.emplace(trial.c.world, outcomes[0].message);
+      if (learnt.first_refusal.empty()) learnt.first_refusal = refusal_in_full(trial);
     } else {
       learnt.has_started = true;
     }
     if (outcomes[0].state != Outcome::kUnknown) learnt.probed_races = probed_races(trial);
-    const auto fault = std::ranges::find(outcomes, Outcome::kBroken, &Outcome::state);
-    learnt.has_shown_race |= fault != outcomes.end() && fault->run;
+    learnt.has_shown_race |= outcomes.back().state == Outcome::kBroken && outcomes.back().run;
+    const Outcome& replicas = outcomes[index_of(property_names(), "replicas-agree")];
+    learnt.does_combine |= has_probed_combining(trial) &&
+                           (replicas.state == Outcome::kHolds || !replicas.reason.empty());
+    learnt.saw = what_it_saw(trial, learnt.saw);
     scope.learnt = std::move(learnt);
   }
 
@@ -165,10 +182,13 @@ class ScriptKind : public Kind {
 
   Explanation explain(const Trial& trial) const override {
     const Run* run = trial.last(Role::kCase);
+    if (std::string alone = error_on_one_process(trial); !alone.empty())
+      return {{std::move(alone)}};
     return {run != nullptr ? hints_at_mismatch(*run) : Names()};
   }
   Conclusion conclude(const Scope& scope) const override {
-    return {.warnings = account_for_refusals(scope)};
+    const Json& saw = Learnt::in(scope).saw;
+    return {.warnings = account_for_refusals(scope), .saw = saw, .saw_in_words = saw_in_words(saw)};
   }
 };
 
@@ -179,15 +199,15 @@ const Learnt& Learnt::in(const Scope& scope) {
   return scope.learnt.has_value() ? std::any_cast<const Learnt&>(scope.learnt) : nothing;
 }
 
-Job job_of(const ScriptCase& c, const Scope& scope) {
+Job job_of(const ScriptCase& c, const Scope& scope, const std::string& purpose) {
   const auto& terms = scope.as<ScriptTerms>();
   const Json spawns = scope.described("spawns");
   Launch launch{.nodes = c.nodes,
                 .arguments = scope.argv,
                 .max_steps = scope.max_steps,
                 .disks = Disks(terms.files == ScriptTerms::kPerNode ? c.nodes : 1)};
-  launch.watch = [c, terms](Mode mode) {
-    auto history = std::make_shared<History>(c, terms, mode);
+  launch.watch = [c, terms, purpose](Mode mode) {
+    auto history = std::make_shared<History>(c, terms, mode, purpose);
     for (const ScriptProperty& property : script_properties()) property.follow(*history);
     return history;
   };

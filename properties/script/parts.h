@@ -9,14 +9,18 @@ namespace rankcheck::properties::script {
 harness::Space script_space(const harness::Scope& scope);
 
 // The script as torchrun would start it, with a History that has every property's fold.
-harness::Job job_of(const ScriptCase& c, const harness::Scope& scope);
+harness::Job job_of(const ScriptCase& c, const harness::Scope& scope,
+                    const std::string& purpose = "");
 
 // What a search has learnt from its cases so far.
 struct Learnt {
   std::set<std::string> probed_races;
   bool has_shown_race = false;
   bool has_started = false;
+  bool does_combine = false;                // as a probe has shown of the ranks' work
   std::map<int64_t, std::string> refusals;  // the script's own errors, by world
+  std::string first_refusal;                // with all that we know of it
+  Json saw;
 
   static const Learnt& in(const harness::Scope& scope);
 };
@@ -25,7 +29,7 @@ struct ScriptProperty {
   harness::PropertyInfo info;
   // Has a new History keep its fold.
   void (*follow)(History&);
-  // One that has no probes is asked only once the case itself has run.
+  // It is asked once the case itself has run, or its own probes have shown a fault.
   harness::Outcome (*judge)(const harness::Trial&);
   // As Kind::next_jobs. It is asked before the case itself has run, too.
   harness::Jobs (*probes)(const harness::Trial&) = nullptr;
@@ -33,10 +37,11 @@ struct ScriptProperty {
 
 // Each is in the file of its name.
 ScriptProperty devices();
-ScriptProperty files_ordered();
+ScriptProperty finite();
 ScriptProperty replicas_agree();
 ScriptProperty data_sharded();
 ScriptProperty reshuffles();
+ScriptProperty files_ordered();
 
 // That of the case itself, not of a probe.
 inline const History& history_of(const harness::Trial& trial) {
@@ -52,6 +57,10 @@ bool has_settled_race(const harness::Trial& trial);
 bool has_races(const harness::Trial& trial);
 std::set<std::string> probed_races(const harness::Trial& trial);
 
+// From saw.cc: what the case's run has shown, unless `known` tells of more; and that in words.
+Json what_it_saw(const harness::Trial& trial, const Json& known);
+std::string saw_in_words(const Json& saw);
+
 // The rest is from breakdowns.cc, which tells a fault from a script that cannot run here at all.
 
 // After a run that was too large, one on two ranks tells how many would fit.
@@ -59,8 +68,15 @@ harness::Jobs probe_memory(const harness::Trial& trial);
 // The check ends with this if the script does not fit; otherwise it is empty.
 std::string lack_of_memory(const harness::Trial& trial);
 
+// If every rank has raised alike, one process shows whether that takes several.
+harness::Jobs probe_error(const harness::Trial& trial);
+// What that has shown, as a sentence; empty if it has not run.
+std::string error_on_one_process(const harness::Trial& trial);
+
 // The script's own error, if every rank stopped with it before any collective.
 std::string refusal_in(const harness::Run& run);
+// With its traceback, and what one process does.
+std::string refusal_in_full(const harness::Trial& trial);
 // A warning for each world size that it has refused. Throws UsageError if it has refused them all.
 Names account_for_refusals(const harness::Scope& scope);
 

@@ -56,7 +56,7 @@ void Passes::close(int rank, const std::string& key, Loader& loader) {
   const Pass& pass = loader.now;
   if (!pass.optimizer) return;
   history_.tell(rank, TrainingPass{key, ++loader.training_passes, pass.start, pass.order,
-                                   pass.first_batch, *pass.optimizer});
+                                   pass.first_batch, *pass.optimizer, history_.steps(rank)});
 }
 
 std::string Passes::uneven() const {

@@ -6,7 +6,7 @@
 
 namespace rankcheck::properties::script {
 
-// It is told of when it is over, if an optimizer has stepped on one of its batches.
+// It is told of when it is over, if one of its batches has led to a step.
 struct TrainingPass {
   std::string loader;  // its key, which is the same on all ranks
   int64_t number = 0;  // among that loader's training passes, from 1
@@ -14,6 +14,7 @@ struct TrainingPass {
   Ints order;
   Digest first_batch;
   int64_t optimizer = 0;
+  int64_t steps = 0;  // that the rank had taken by then
 };
 
 class Passes {

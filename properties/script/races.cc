@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fnmatch.h>
 #include <rankcheck/properties/script/races.h>
 
 namespace rankcheck::properties::script {
@@ -29,6 +30,17 @@ bool is_exempt(const std::string& path) {
                              has);
 }
 
+// A pattern that matches a folder covers all that is in it.
+bool matches_any(const std::string& path, const Names& patterns) {
+  const auto bare = [](std::string each) {
+    if (each.ends_with('/')) each.pop_back();
+    return each.starts_with("./") ? each.substr(2) : each;
+  };
+  return std::ranges::any_of(patterns, [&](const std::string& pattern) {
+    return ::fnmatch(bare(pattern).c_str(), bare(path).c_str(), FNM_LEADING_DIR) == 0;
+  });
+}
+
 bool conflicts_on_one_path(const Access& a, const Access& b) {
   switch (a.point.use) {
     case Use::kAsk:
@@ -37,10 +49,14 @@ bool conflicts_on_one_path(const Access& a, const Access& b) {
       return b.changes_existence();
     case Use::kRead:
       return b.changes_existence() || b.changes_content();
+    case Use::kOpen:
+      return !a.failed && !b.failed && b.point.use == Use::kOpen;
     case Use::kFill:
-      return b.point.use == Use::kFill || b.point.use == Use::kReplace;
+      return b.point.use == Use::kReplace;
+    case Use::kGoOn:
+      return a.found && b.found && b.point.use == Use::kGoOn;
     case Use::kRemove:
-      return !b.looks() && (!a.failed || b.changes_existence());
+      return !b.looks() && b.point.use != Use::kGoOn && (!a.failed || b.changes_existence());
     default:
       return false;
   }
@@ -53,13 +69,14 @@ bool Access::changes_existence() const {
 }
 
 bool Access::changes_content() const {
-  return !failed &&
-         (point.use == Use::kFill || point.use == Use::kAppend || point.use == Use::kReplace);
+  return !failed && (point.use == Use::kFill || point.use == Use::kAppend ||
+                     point.use == Use::kReplace || point.use == Use::kGoOn);
 }
 
 std::string Access::deed() const {
-  constexpr const char* kVerbs[] = {"looks for",  "lists",    "reads", "writes", "writes",
-                                    "appends to", "replaces", "makes", "makes",  "removes"};
+  constexpr const char* kVerbs[] = {"looks for", "lists",      "reads",           "writes",
+                                    "writes",    "appends to", "replaces",        "makes",
+                                    "makes",     "removes",    "is still writing"};
   return fmt::format("{} {}", kVerbs[static_cast<int>(point.use)],
                      path.starts_with("./") ? path.substr(2) : path);
 }
@@ -72,7 +89,8 @@ std::string Race::name() const {
 }
 
 Races::Races(History& history)
-    : history_(history),
+    : changed(history.c.world),
+      history_(history),
       case_(history.c),
       clocks_(case_.world, Ints(case_.world)),
       most_accesses_(kMaxRemembered),
@@ -84,6 +102,7 @@ Races::Races(History& history)
     if (pending_.size() % kMaxPending == 0) catch_up(event.time - kLateSeconds);
   };
   history.on<FileUsed>(put_off);
+  history.on<FileWritten>(put_off);
   history.on<FileLocked>(put_off);
   history.on<StoreUsed>(put_off);
   history.on(this, &Races::meet);
@@ -108,18 +127,17 @@ void Races::meet(int /*rank*/, const CallsMet& calls) {
 
 void Races::end(int /*rank*/, const RunEnded& /*event*/) {
   catch_up(INFINITY);
-  if (!history_.has_order) found.clear();
-  std::erase_if(found, [&](const Race& race) {
-    return std::ranges::any_of(std::array{&race.first, &race.second}, [&](const Access* each) {
-      return lock_holders_.contains(each->path) ||
-             (each->looks() && polls_.contains({each->point.rank, each->point.line}));
-    });
-  });
-  const auto is_clash = [](const Race& race) {
-    return race.first.point.use == Use::kFill && race.second.point.use == Use::kFill;
+  const auto is_void = [&](const Race& race) {
+    return !history_.has_order ||
+           std::ranges::any_of(std::array{&race.first, &race.second}, [&](const Access* each) {
+             return lock_holders_.contains(each->path) ||
+                    (each->looks() && polls_.contains({each->point.rank, each->point.line}));
+           });
   };
-  if (const auto first = std::ranges::find_if(found, is_clash); first != found.end())
-    clash = *first;
+  std::erase_if(found, is_void);
+  for (std::optional<Race>* race : {&unfinished, &clash, &echo}) {
+    if (*race && is_void(**race)) race->reset();
+  }
 }
 
 void Races::catch_up(double until) {
@@ -142,9 +160,18 @@ void Races::take(int rank, const FileLocked& lock) {
   merge_clock(clocks_[rank], clocks_[std::exchange(holder, rank)]);
 }
 
+void Races::take(int rank, const FileWritten& file) {
+  for (auto& [index, each] : held) {
+    if (each.access.point.rank == rank && each.access.path == file.path && !each.written)
+      each.written = file;
+  }
+}
+
 void Races::take(int rank, const FileUsed& use) {
-  if (is_exempt(use.path)) return;
+  if (is_exempt(use.path) || matches_any(use.path, history_.terms.unordered)) return;
   Access access{use};
+  if (!access.looks() && use.point.use != Use::kGoOn && !use.path.starts_with("$TMPDIR"))
+    changed[rank] += std::hash<std::string>()(use.path);
   follow_held(access);
   synchronise(access);
   access.clock = clocks_[rank];
@@ -225,6 +252,7 @@ bool Races::conflicts(const Access& a, const Access& b) const {
   if (a.path == b.path) return conflicts_on_one_path(a, b) || conflicts_on_one_path(b, a);
   const Access& above = a.path.size() < b.path.size() ? a : b;
   const Access& below = &above == &a ? b : a;
+  if (below.point.use == Use::kGoOn) return false;
   if (above.point.use == Use::kList) return below.changes_existence();
   if (!above.changes_existence()) return false;
   if (above.point.use == Use::kRemove || above.point.use == Use::kReplace) return true;
@@ -240,13 +268,24 @@ void Races::compare(const Access& access) {
     // The one that changes things comes first, and among equals the lower rank.
     const auto order = [](const Access& each) { return std::pair(each.looks(), each.point.rank); };
     if (order(race.second) < order(race.first)) std::swap(race.first, race.second);
-    const auto is_same = [&](const Race& known) {
-      return known.name() == race.name() && known.first.path == race.first.path;
-    };
-    const auto alike = std::ranges::count(found, race.name(), &Race::name);
-    if (found.size() < kMaxRaces && alike < 3 && std::ranges::none_of(found, is_same))
-      found.push_back(std::move(race));
+    keep(std::move(race));
   }
+}
+
+void Races::keep(Race race) {
+  if (race.first.point.use == Use::kGoOn) {
+    std::optional<Race>& sort = race.second.looks()                     ? unfinished
+                                : race.first.found != race.second.found ? clash
+                                                                        : echo;
+    if (!sort) sort = std::move(race);
+    return;
+  }
+  const auto is_same = [&](const Race& known) {
+    return known.name() == race.name() && known.first.path == race.first.path;
+  };
+  const auto alike = std::ranges::count(found, race.name(), &Race::name);
+  if (found.size() < kMaxRaces && alike < 3 && std::ranges::none_of(found, is_same))
+    found.push_back(std::move(race));
 }
 
 void Races::remember(Access access) {

@@ -41,17 +41,23 @@ class Races {
     Access access;
     bool was_made_good = false;  // the rank went on to make the path itself
     bool is_over = false;
+    std::optional<FileWritten> written;  // what the file held once the rank had closed it
   };
   std::map<size_t, Held> held;
-  std::vector<Race> found;    // none on real ranks, whose order is not known
-  std::optional<Race> clash;  // two ranks wrote one file in place
+  std::vector<Race> found;  // none on real ranks, whose order is not known
+  // These need no probe, since a rank went on writing a file that it had open. Another rank read it
+  // meanwhile, or wrote other bytes to it, or the same.
+  std::optional<Race> unfinished;
+  std::optional<Race> clash;
+  std::optional<Race> echo;
+  std::vector<size_t> changed;  // for each rank, a digest of the paths that it has changed
 
  private:
   struct Pending {
     int rank;
     int64_t tick;
     double time;
-    std::variant<FileUsed, FileLocked, StoreUsed> event;
+    std::variant<FileUsed, FileWritten, FileLocked, StoreUsed> event;
   };
 
   // The path, the use, the rank, the line, and whether it changes the path's existence. Whatever is
@@ -64,11 +70,13 @@ class Races {
   void meet(int rank, const CallsMet& calls);
   void end(int rank, const RunEnded& event);
   void take(int rank, const FileUsed& use);
+  void take(int rank, const FileWritten& file);
   void take(int rank, const FileLocked& lock);
   void take(int rank, const StoreUsed& use);
   void follow_held(const Access& access);
   void synchronise(const Access& access);
   void compare(const Access& access);
+  void keep(Race race);
   void remember(Access access);
   void forget_the_past();
   std::vector<const Access*> near(const Access& access) const;

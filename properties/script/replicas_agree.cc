@@ -1,127 +1,11 @@
 #include <fmt/format.h>
-#include <rankcheck/properties/script/parts.h>
-#include <rankcheck/properties/script/steps.h>
+#include <rankcheck/properties/script/combining.h>
+#include <rankcheck/properties/script/replicas.h>
 
 namespace rankcheck::properties::script {
 namespace {
 
 using namespace harness;
-
-struct Drift {
-  // What differed first.
-  enum Cause { kUnknown, kWeights, kUnreduced, kGradients, kSettings, kState, kUnstepped } cause;
-  std::string parameter;
-  std::array<int64_t, 2> ranks;
-  std::array<int64_t, 2> steps;
-  std::string where;
-  std::array<std::string, 2> settings;
-};
-
-using NameSet = std::set<std::string>;
-
-// The first of the parameters that both sets have, and for which `part` differs.
-std::optional<std::string> first_difference(const ParameterSet& a, const ParameterSet& b,
-                                            Digests ParameterSet::* part,
-                                            const NameSet* only = nullptr) {
-  if ((a.*part).empty() || (b.*part).empty() || a.*part == b.*part) return std::nullopt;
-  for (size_t index = 0; index < a.names.size(); ++index) {
-    const std::string& name = a.names[index];
-    const auto other = static_cast<size_t>(std::ranges::find(b.names, name) - b.names.begin());
-    if (other < b.names.size() && (a.*part).at(index) != (b.*part).at(other) &&
-        (only == nullptr || only->contains(name)))
-      return name;
-  }
-  return std::nullopt;
-}
-
-Drift::Cause cause_of(const PairedStep::Part& a, const PairedStep::Part& b, const NameSet* only) {
-  if (a.set.gradients.empty()) return Drift::kUnknown;
-  if (first_difference(a.set, b.set, &ParameterSet::before, only)) return Drift::kWeights;
-  if (first_difference(a.set, b.set, &ParameterSet::gradients, only))
-    return a.set.is_synced && b.set.is_synced ? Drift::kGradients : Drift::kUnreduced;
-  return a.step.settings != b.step.settings ? Drift::kSettings : Drift::kState;
-}
-
-NameSet equal_before(const PairedStep& paired) {
-  const ParameterSet& own = paired.first().set;
-  NameSet equal;
-  for (const std::string& name : own.names) {
-    const NameSet one = {name};
-    const auto agrees = [&](const auto& each) {
-      const ParameterSet& theirs = each.second.set;
-      return !theirs.before.empty() && !first_difference(own, theirs, &ParameterSet::before, &one);
-    };
-    if (std::ranges::all_of(paired.ranks, agrees)) equal.insert(name);
-  }
-  return equal;
-}
-
-class Replicas {
- public:
-  explicit Replicas(History& history)
-      : promised_(history.terms.replicas), steps_(history.keep<StepPairs>()) {
-    if (promised_ == ScriptTerms::kNone) return;
-    history.on(this, &Replicas::compare);
-    history.on<ModelsAtEnd>([this](int rank, const ModelsAtEnd& models) {
-      for (const ParameterSet& set : models.sets) at_end_[set.model_key()][rank] = set;
-    });
-    history.on(this, &Replicas::compare_at_end);
-  }
-
-  int64_t compared = 0;
-  std::optional<Drift> drift;
-  std::optional<Drift> unwrapped_drift;  // of parameters that only started equal
-  std::string unstepped_difference;      // a parameter of a model that no optimizer has stepped
-
- private:
-  void compare(int /*rank*/, const PairedStep& paired) {
-    const auto& [rank, own] = *paired.ranks.begin();
-    if (paired.ranks.size() < 2 || own.set.names.empty()) return;
-    const bool is_promised = own.set.sort != ParameterSet::kOther || promised_ == ScriptTerms::kAll;
-    const auto [equal, is_first] = started_equal_.try_emplace(paired.set);
-    if (!is_promised && is_first) equal->second = equal_before(paired);
-    compared += is_promised ? 1 : 0;
-    const NameSet* only = is_promised ? nullptr : &equal->second;
-    std::optional<Drift>& found = is_promised ? drift : unwrapped_drift;
-    for (const auto& [other, theirs] : paired.ranks) {
-      if (found && found->steps[0] <= own.step.number) return;
-      const auto parameter = first_difference(own.set, theirs.set, &ParameterSet::values, only);
-      if (!parameter) continue;
-      found = {cause_of(own, theirs, only),
-               *parameter,
-               {rank, other},
-               {own.step.number, theirs.step.number},
-               own.step.where,
-               {own.step.settings, theirs.step.settings}};
-    }
-  }
-
-  // A step that no other rank takes is never paired. Its harm shows at the end, unless the ranks
-  // have been brought together again, as DDP's join does.
-  void compare_at_end(int /*rank*/, const RunEnded& /*event*/) {
-    for (const auto& [model, ranks] : at_end_) {
-      const auto& [rank, own] = *ranks.begin();
-      for (const auto& [other, theirs] : ranks) {
-        const StepPairs::Latest a = steps_.latest(model, rank);
-        const StepPairs::Latest b = steps_.latest(model, other);
-        const auto parameter = first_difference(own, theirs, &ParameterSet::values);
-        if (drift || !parameter) continue;
-        if (a.step == 0 && b.step == 0) unstepped_difference = *parameter;
-        if (std::tie(a.calls, a.repeat) == std::tie(b.calls, b.repeat)) continue;
-        drift = {Drift::kUnstepped,
-                 *parameter,
-                 {rank, other},
-                 {a.step, b.step},
-                 a.step > b.step ? a.where : b.where};
-      }
-    }
-  }
-
-  ScriptTerms::Replicas promised_;
-  const StepPairs& steps_;
-  std::map<std::string, NameSet> started_equal_;                   // by set
-  std::map<std::string, std::map<int64_t, ParameterSet>> at_end_;  // by model and rank
-};
 
 std::string cause_in_words(const Drift& drift) {
   switch (drift.cause) {
@@ -155,7 +39,9 @@ std::string cause_in_words(const Drift& drift) {
     case Drift::kUnknown:
       break;
   }
-  return "";
+  return "\nUsually this step's gradients were not reduced, or its update used a number that is "
+         "one "
+         "rank's own, such as its loss.";
 }
 
 Json drift_lanes(const Drift& drift, int64_t world) {
@@ -174,43 +60,57 @@ Json drift_lanes(const Drift& drift, int64_t world) {
           {"caption", "The steps up to the one after which the replicas differ."}};
 }
 
-std::string drift_in_words(const Drift& drift) {
-  return fmt::format("{} differs between rank {} and rank {} after step {}, at {}", drift.parameter,
-                     drift.ranks[0], drift.ranks[1], std::max(drift.steps[0], drift.steps[1]),
-                     drift.where);
+Outcome drifted(const Drift& drift, const Trial& trial) {
+  std::string words = fmt::format("{} differs between rank {} and rank {} after step {}, at {}",
+                                  drift.parameter, drift.ranks[0], drift.ranks[1],
+                                  std::max(drift.steps[0], drift.steps[1]), drift.where);
+  if (drift.kept > 0) {
+    words += fmt::format("\nThey had kept it equal through {} on different data.",
+                         counted(drift.kept, "step"));
+  }
+  words +=
+      cause_in_words(drift) + "\n" +
+      trial.scope.contract.hint("that is meant", "replicas", drift.kept > 0 ? "wrapped" : "none");
+  return Outcome::broken(std::move(words), "", drift_lanes(drift, trial.c.world));
 }
 
-Outcome judge_replicas(const Trial& trial) {
-  const Replicas& replicas = history_of(trial).get<Replicas>();
-  if (const auto& drift = replicas.drift)
-    return Outcome::broken(drift_in_words(*drift) + cause_in_words(*drift), "",
-                           drift_lanes(*drift, trial.c.world));
-  if (!replicas.unstepped_difference.empty()) {
-    return {Outcome::kWarns,
-            fmt::format("DDP's {} differs between ranks when the script ends. No torch optimizer "
-                        "stepped it, so no step could be checked.",
-                        replicas.unstepped_difference)};
+Inquiry inquire_replicas(const Trial& trial) {
+  const History& history = training_in(trial);
+  const ScriptTerms::Replicas promised = history.terms.replicas;
+  if (promised == ScriptTerms::kNone)
+    return {Outcome::inapplicable("the contract says replicas=none; leave that out to check it")};
+  const auto& replicas = history.get<Replicas>();
+  if (replicas.drift) return {drifted(*replicas.drift, trial)};
+  if (auto lack = lack_of_training(history)) return {*std::move(lack)};
+  if (std::ranges::none_of(Courses::in(history), &Course::steps)) {
+    return {{Outcome::kUnknown,
+             "every step was skipped, since its gradients were not finite\nA run with a smaller "
+             "loss scale did not mend that. Try the script without mixed precision."}};
   }
-  if (const auto& drift = replicas.unwrapped_drift) {
-    return {Outcome::kWarns,
-            fmt::format(
-                "{} started equal on all ranks and then drifted apart, at {}. Neither DDP nor a "
-                "DTensor holds it.\n{}",
-                drift->parameter, drift->where,
-                trial.scope.contract.hint("it is meant to stay the same", "replicas", "all"))};
+  if (replicas.has_lost_steps && replicas.replicated.empty())
+    return {{Outcome::kUnknown, "the weights were not finite, so no step could be compared"}};
+  if (promised == ScriptTerms::kTrained || promised == ScriptTerms::kReduced) {
+    Inquiry inquiry =
+        replicas.has_lost_steps ? Inquiry{Outcome::holds()} : inquire_combining(trial);
+    if (inquiry.outcome.state != Outcome::kHolds) return inquiry;
   }
-  return replicas.compared > 0 ? Outcome::holds() : Outcome::skipped();
+  if (replicas.is_end_in_doubt) return {Outcome::skipped()};
+  if (!replicas.replicated.empty()) return {Outcome::holds()};
+  return {Outcome::inapplicable(
+      "no ranks keep a weight equal while they do different work, as under FSDP or tensor "
+      "parallelism. " +
+      trial.scope.contract.hint("all weights must be equal", "replicas", "all"))};
 }
 
 }  // namespace
 
 ScriptProperty replicas_agree() {
-  return {
+  return inquiring<inquire_replicas>(
       {"replicas-agree",
-       "DDP's parameters and a DTensor's replicas have the same bits after every optimizer step.",
+       "The ranks combine their work, and their copies of a weight have the same bits at the next "
+       "forward.",
        {"steps"}},
-      [](History& history) { history.keep<Replicas>(); },
-      judge_replicas};
+      [](History& history) { history.keep<Replicas>(); });
 }
 
 }  // namespace rankcheck::properties::script

@@ -87,7 +87,11 @@ class Orders {
 Outcome judge_orders(const Trial& trial) {
   const auto& orders = history_of(trial).get<Orders>();
   const auto repeat = orders.repeat();
-  if (!repeat) return orders.compared > 0 ? Outcome::holds() : Outcome::skipped();
+  if (!repeat && orders.compared > 0) return Outcome::holds();
+  if (!repeat) {
+    return Outcome::inapplicable(
+        "no DataLoader that shuffles was trained on twice; if the script has one, run two epochs");
+  }
   return Outcome::broken(
       fmt::format("the loader at {} asks for shuffling, and has the same order in epochs {} and "
                   "{}\nrank {} drew {} both times\n{}",

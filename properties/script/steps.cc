@@ -11,32 +11,34 @@ StepPairs::StepPairs(History& history) : history_(history) {
   });
 }
 
-StepPairs::Latest StepPairs::latest(const std::string& model_key, int64_t rank) const {
-  const auto found = of_models_.find({model_key, rank});
-  return found == of_models_.end() ? Latest() : found->second;
+// A rank's steps come in their order, so earlier ones of the same set can gain no more ranks.
+void StepPairs::close(std::list<PairedStep>::iterator paired) {
+  const std::string set = paired->set;
+  for (auto each = open_.begin(), end = std::next(paired); each != end;) {
+    if (each->set == set) history_.tell(0, *each);
+    each = each->set == set ? open_.erase(each) : std::next(each);
+  }
 }
 
-void StepPairs::hear(int rank, const Step& step) {
-  for (const ParameterSet& set : step.sets) {
-    const std::string key = set.model_key() + (set.names.empty() ? "" : set.names[0]);
-    Latest& own = of_sets_[{key, rank}];
-    own = {set.calls, own.calls == set.calls ? own.repeat + 1 : 0, step.number, step.where};
-    of_models_[{set.model_key(), rank}] = own;
+void StepPairs::hear(int rank, const Settled& step) {
+  Settled bare = step;
+  for (ParameterSet& set : std::exchange(bare.sets, {})) {
+    const std::string key = set.model_key();
+    const int64_t calls = step.is_last ? INT64_MAX : set.calls;
+    Latest& own = latest_[{key, rank}];
+    own = {calls, own.calls == calls ? own.repeat + 1 : 0};
     auto paired = std::ranges::find_if(open_, [&](const PairedStep& each) {
-      return each.calls == set.calls && each.repeat == own.repeat && each.set == key;
+      return each.calls == calls && each.repeat == own.repeat && each.set == key;
     });
-    if (paired == open_.end() && open_.size() >= kMaxOpenSteps) {
+    if (paired == open_.end() && open_.size() >= kMaxOpenSteps && !step.is_last) {
       // With no collective between, a rank can run far ahead. Its first steps are the ones to keep.
-      if (open_.front().set == key && open_.front().calls == set.calls) continue;
-      history_.tell(0, open_.front());
-      open_.pop_front();
+      if (open_.front().set == key && open_.front().calls == calls) continue;
+      close(open_.begin());
     }
-    if (paired == open_.end()) paired = open_.insert(paired, {key, set.calls, own.repeat});
-    paired->ranks[rank] = {set,
-                           {step.number, step.optimizer, step.where, step.settings, step.batch}};
-    if (paired->ranks.size() < set.members.size()) continue;
-    history_.tell(0, *paired);
-    open_.erase(paired);
+    if (paired == open_.end()) paired = open_.insert(paired, {key, calls, own.repeat});
+    const size_t members = set.members.size();
+    paired->ranks[rank] = {std::move(set), bare};
+    if (paired->ranks.size() == members) close(paired);
   }
 }
 

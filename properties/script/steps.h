@@ -1,7 +1,8 @@
-// Internal. Pairs each rank's optimizer steps with those of the ranks that share its parameters.
+// Internal. Pairs each rank's steps with those of the ranks that share its parameters.
 //
 // Steps are paired by how many collectives their group has made, so a rank that steps less often is
-// never compared with another step than its own.
+// never compared with another step than its own. What the ranks are left with at the end is paired
+// in any case.
 #pragma once
 
 #include <rankcheck/properties/script/history.h>
@@ -14,7 +15,7 @@ namespace rankcheck::properties::script {
 struct PairedStep {
   struct Part {
     ParameterSet set;
-    Step step;  // without its sets
+    Settled step;  // without its sets
   };
 
   std::string set;  // its key
@@ -29,22 +30,18 @@ class StepPairs {
  public:
   explicit StepPairs(History& history);
 
+ private:
   struct Latest {
     int64_t calls = -1;
     int64_t repeat = 0;
-    int64_t step = 0;
-    std::string where;
   };
-  // A rank's latest step of any set of this model.
-  Latest latest(const std::string& model_key, int64_t rank) const;
 
- private:
-  void hear(int rank, const Step& step);
+  void hear(int rank, const Settled& step);
+  void close(std::list<PairedStep>::iterator paired);
 
   History& history_;
   std::list<PairedStep> open_;
-  std::map<std::pair<std::string, int64_t>, Latest> of_sets_;    // by key and rank
-  std::map<std::pair<std::string, int64_t>, Latest> of_models_;  // the same
+  std::map<std::pair<std::string, int64_t>, Latest> latest_;  // by key and rank
 };
 
 }  // namespace rankcheck::properties::script

@@ -77,7 +77,9 @@ def import_module(name: str) -> ModuleType:
             raise _missing_module(error) from None
         text = "".join(traceback.format_exception_only(type(error), error)).strip()
         line = where.raised(error)
-        raise LoadError(f"importing {name} raised {text}{line and f' at {line}'}") from None
+        raise LoadError(
+            f"importing {name} raised {text}{line and f' at {line}'}\n{where.traceback_of(error)}"
+        ) from None
 
 
 def load(subject: str, module: ModuleType | None = None) -> Any:

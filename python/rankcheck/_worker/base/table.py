@@ -42,6 +42,7 @@ DDP = "torch.nn.parallel.DistributedDataParallel"
 FSDP = "torch.distributed.fsdp.fully_sharded_data_parallel"
 MESH = "torch.distributed.device_mesh"
 LOADER_ITERATOR = "torch.utils.data.dataloader._BaseDataLoaderIter"
+FETCH = "torch.utils.data._utils.fetch"
 _REEXPORTS = ("torch.distributed", MESH)
 
 PATCHED = [
@@ -86,14 +87,19 @@ PATCHED = [
     Row(f"{FSDP}.FullyShardedDataParallel", "__init__", RUN, after=FSDP),
     Row("torch._dynamo.config", "*", RUN, after="torch._dynamo.config"),
     # The kind `loader`.
-    Row("torch.utils.data._utils.fetch._IterableDatasetFetcher", "fetch", RUN),
-    Row("torch.utils.data._utils.fetch._MapDatasetFetcher", "fetch", RUN),
+    Row(f"{FETCH}._IterableDatasetFetcher", "fetch", RUN),
+    Row(f"{FETCH}._MapDatasetFetcher", "fetch", RUN),
     # The kind `script`. --steps and the masking of secrets rest on the first two.
     Row("torch.optim.Optimizer", "profile_hook_step", RUN),
     Row("os", "putenv", RUN),
     Row("torch.multiprocessing.spawn", "start_processes", RUN, also=("torch.multiprocessing",)),
     Row(DDP, "forward", STEPS),
+    Row("torch.nn.Module", "load_state_dict", STEPS),
     Row("torch.nn.Module", "__call__", BATCHES),
+    Row("torch", "randperm", BATCHES),
+    Row("random", "seed", BATCHES),
+    Row("random.Random", "seed", BATCHES),
+    Row("numpy.random", "seed default_rng RandomState", NOTHING),
     Row(LOADER_ITERATOR, "__init__ _reset _next_index __next__", BATCHES),
     Row("io", "open", FILES, also=("builtins",)),
     Row("os", "open stat lstat access listdir scandir rename replace remove unlink", FILES),
@@ -119,6 +125,9 @@ USED = [
     Row("torch.distributed.ProcessGroup", "_get_sequence_number_for_group _register_backend", RUN),
     Row("torch.distributed.Backend", "_plugins", RUN),
     Row("torch._C", "DisableTorchFunction _nn", RUN),
+    Row("torch._C", "_DisableFuncTorch", STEPS),
+    Row("torch._C._functorch", "is_functorch_wrapped_tensor get_unwrapped", STEPS),
+    Row("torch.Tensor", "_backward_hooks", STEPS),
     Row("torch._C._nn", "_parse_to", RUN),
     Row("torch._C._distributed_c10d", "Backend PrefixStore Store TCPStore", RUN),
     Row("torch.overrides", "_get_current_function_mode_stack", RUN),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
+import itertools
 import os
 import re
 import sys
@@ -15,6 +16,9 @@ from types import FrameType, ModuleType
 from typing import Any
 
 Lines = Iterable[tuple[str, int | None]]
+
+_MOST_LIBRARY_LINES = 5
+_MOST_TRACEBACK = 12000
 
 _own_files: set[str] = set()
 _WORKER = os.path.dirname(__file__)  # It stands for the files beside it.
@@ -121,6 +125,14 @@ def _users(lines: Lines) -> list[str]:
     return [f"{shown(name)}:{line}" for name, line in lines if is_beside_subject(name)]
 
 
+def _stack(lines: Lines) -> list[str]:
+    """From the innermost: the libraries' last few lines, and then the user's own."""
+    lines = list(lines)
+    inner = itertools.takewhile(lambda each: not is_beside_subject(each[0]), lines)
+    libraries = [f"{shown(name)}:{line}" for name, line in inner if shown(name)]
+    return list(dict.fromkeys(libraries))[:_MOST_LIBRARY_LINES] + _users(lines)
+
+
 def _first_shown(lines: Lines) -> str:
     return next((f"{shown_as}:{line}" for name, line in lines if (shown_as := shown(name))), "")
 
@@ -129,7 +141,9 @@ def _first_own(lines: Lines) -> str:
     if not prefers_users:
         return _first_shown(lines)
     lines = list(lines)
-    return next(iter(_users(lines)), None) or _first_shown(lines)
+    innermost = _first_shown(lines)
+    own = next(iter(_users(lines)), innermost)
+    return own if own == innermost else f"{own} (in {innermost})"
 
 
 def caller() -> str:
@@ -139,9 +153,19 @@ def caller() -> str:
 
 
 def stack_of(error: BaseException) -> list[str]:
-    """The user's own lines, from the outermost."""
-    stack = traceback.walk_tb(error.__traceback__)
-    return _users((frame.f_code.co_filename, line) for frame, line in stack)
+    """From the outermost line."""
+    stack = reversed(list(traceback.walk_tb(error.__traceback__)))
+    return _stack((frame.f_code.co_filename, line) for frame, line in stack)[::-1]
+
+
+def traceback_of(error: BaseException) -> str:
+    """As Python prints it, without our own lines and those that only import."""
+    printed = pending = traceback.TracebackException.from_exception(error)
+    while pending:
+        files = (each for each in pending.stack if not each.filename.startswith("<frozen"))
+        pending.stack[:] = [each for each in files if not is_ours(each.filename)]
+        pending = pending.__cause__ or pending.__context__  # type: ignore[assignment]
+    return "".join(printed.format()).encode(errors="replace").decode().strip()[-_MOST_TRACEBACK:]
 
 
 def here() -> str:
@@ -202,7 +226,7 @@ def printed(output: str) -> str:
 
 
 def printed_stack(output: str) -> list[str]:
-    return next(filter(None, map(_users, _printed_stacks(output))), [])[::-1]
+    return next(filter(None, map(_stack, _printed_stacks(output))), [])[::-1]
 
 
 class LastReturn:

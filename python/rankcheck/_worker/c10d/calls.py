@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -19,6 +19,8 @@ from .work import Carrier, GlooPairWork, Pending, Tensors, Work
 _all: weakref.WeakSet[Calls] = weakref.WeakSet()
 _batch_numbers = itertools.count()
 made = 0  # on all our groups, apart from making them
+exchanges = 0  # those of them that were all-to-all
+before: list[Callable[[], None]] = []  # for a script's observers
 
 
 def synchronize() -> None:
@@ -126,7 +128,10 @@ class Calls:
     def make(
         self, call: Message, inputs: Tensors, outputs: Tensors, options: Any, result: Tensors = ()
     ) -> Work:
-        global made
+        global made, exchanges
+        for listener in before:
+            listener()
+        exchanges += call["op"].startswith("all_to_all")
         made += call["op"] != "new_group"
         self.made += 1
         is_pair = call["op"] in ("send", "recv")

@@ -13,6 +13,7 @@ from ..base import tensors
 from ..base.channel import Message
 from ..base.loading import load
 from ..rank.place import Place
+from ..rank.world import calls_made
 from . import backward
 from .binding import ALIASES, Binding
 
@@ -168,9 +169,9 @@ class Driver:
         return offered
 
     def _try_a_dict(self, tensor: torch.Tensor, offered: Message, place: Place) -> Message:
-        before = place.calls_made()
+        before = calls_made()
         self._binding((collections.defaultdict(tensor.clone, x=tensor),), offered)
-        return {"communicated": True} if place.calls_made() > before else {}
+        return {"communicated": True} if calls_made() > before else {}
 
     def run(self, task: Message, place: Place) -> Message:
         calls = task["calls"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import tempfile
 import zlib
@@ -93,14 +92,6 @@ class Place:
             self._groups[key] = dist.new_group(members, timeout=world.TIMEOUT)
             groups.maker.is_for_subject = True
         return self._groups[key] if self.rank in members else None
-
-    def calls_made(self) -> int:
-        """A number that grows whenever this rank communicates."""
-        count = 0
-        for group in c10d._world.pg_map:
-            with contextlib.suppress(RuntimeError):  # a backend that does not count
-                count += group._get_sequence_number_for_group()  # type: ignore[attr-defined]
-        return count
 
     def is_worn_out(self) -> bool:
         limit = _MAX_SIM_GROUPS if self.backend == "sim" else _MAX_REAL_GROUPS

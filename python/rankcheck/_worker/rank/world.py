@@ -39,6 +39,15 @@ def collectives_on(group: Any) -> int:
     )
 
 
+def calls_made() -> int:
+    """A number that grows whenever this rank communicates."""
+    count = 0
+    for group in c10d._world.pg_map:
+        with contextlib.suppress(RuntimeError):  # a backend that does not count
+            count += group._get_sequence_number_for_group()  # type: ignore[attr-defined]
+    return count
+
+
 @dataclass
 class World:
     rank: int = 0

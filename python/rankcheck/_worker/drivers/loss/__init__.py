@@ -19,6 +19,7 @@ from ...base.channel import Message
 from ...base.loading import load
 from ...rank.life import seed_generators
 from ...rank.place import Place
+from ...rank.world import calls_made
 from .. import backward
 from ..watches import DtypeWatch, generator_states
 from .binding import LossBinding
@@ -72,9 +73,7 @@ class _Model(torch.nn.Module):
         self.watch = DtypeWatch()
         self.communicates = False
 
-    def forward(
-        self, roles: list[str], batch: list[torch.Tensor], calls_made: Callable[[], int]
-    ) -> Any:
+    def forward(self, roles: list[str], batch: list[torch.Tensor]) -> Any:
         inputs = [
             given @ self.weight.T if role == "features" else given.clone()
             for role, given in zip(roles, batch, strict=True)
@@ -111,7 +110,7 @@ def _step(model: _Model, stepped: Any, task: Message, batch: list[Any], place: P
     before = is_alone and generator_states()
     model.zero_grad()
     model.watch.seen.clear()
-    loss = stepped(task["inputs"], batch, place.calls_made)
+    loss = stepped(task["inputs"], batch)
     # The engine keeps the watch on for backward functions that are written in Python.
     with model.watch:
         backward.run([loss], [torch.ones_like(loss)])

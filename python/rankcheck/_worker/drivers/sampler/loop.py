@@ -13,6 +13,7 @@ from typing import Any
 
 from ...base.channel import Message
 from ...rank.place import Place
+from ...rank.world import calls_made
 from . import passes
 from .inner import Inner
 
@@ -86,12 +87,12 @@ class Loop:
 
     def _first_pass(self, sampler: Any) -> Message:
         length = self._length(sampler)
-        before = self._place.calls_made()
+        before = calls_made()
         items = passes.start(sampler)
         head = list(islice(items, 1))
         self.has_begun = True
         found = self._pass(chain(head, items), length)
-        self._communicates = self._place.calls_made() > before
+        self._communicates = calls_made() > before
         self._items = passes.count(found)
         return found
 

@@ -68,21 +68,24 @@ class _Script:
         self._spawning = Spawning(place, spawns)
         self._new_line = -1, ""  # the first since the rank's last call, with its number of calls
         place.last_line = lambda: self._new_line[1] * (self._new_line[0] == calls.made)
-        Lines([], self._note_line)
 
         events.begin(place.channel)
         own_node = place.rank // node.count
         place.link.stamp = lambda: {"events": events.sent, "node": own_node}
         world.current.on_join = lambda: events.tell("group")
         if isinstance(store := world.current.store, SimStore):
-            store.tell = lambda wrote: events.tell(
-                "store", False, wrote=wrote, time=time.monotonic()
-            )
+            store.tell = self._tell_of_store
         adapters.on_stray_load.append(self._tell_of_stray_load)
         patches.observe("os.putenv", _tell_of_variable)
-        self._observers = Observers(place.is_tracing)
-        self._observers.steps.after.append(self._end_at_last_step)
+        self._observers = Observers(place.is_tracing, self._launch["journal"])
+        self._observers.training.steps.after.append(self._end_at_last_step)
         interventions.arm(self._launch["interventions"], self._observers, place.folder)
+        Lines([], self._note_line)
+
+    def _tell_of_store(self, wrote: bool) -> None:
+        if wrote:
+            self._observers.files.give_sign()
+        events.tell("store", False, wrote=wrote, time=time.monotonic())
 
     def _tell_of_stray_load(self) -> None:
         adapters.on_stray_load.clear()
@@ -91,8 +94,9 @@ class _Script:
     def _note_line(self, line: str) -> None:
         if self._new_line[0] != calls.made:
             self._new_line = calls.made, line
+        self._observers.files.begin_line(line)
 
-    def _end_at_last_step(self, _optimizer: Any, number: int) -> None:
+    def _end_at_last_step(self, number: int) -> None:
         if number == self._launch["max_steps"]:
             self._tell_of_end(None)
             life.end_program(self._place, {"type": "returned", "cut": True, "where": ""})
@@ -128,8 +132,10 @@ class _Script:
         if pretence.looks and not world.current.has_called():
             pretence.ask(device="cuda")
         if error is None:
-            self._observers.training.end()
             sys.modules["__main__"].__dict__.clear()  # which closes its files
+        self._observers.files.give_sign()
+        if error is None:
+            self._observers.training.end()
         self._tell_of_end(error)
 
     def run(self) -> None:

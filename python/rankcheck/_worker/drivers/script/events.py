@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ...base import patches
+from ...base import patches, table
 from ...base.channel import Channel, Message
 
 sent = 0
@@ -59,6 +59,11 @@ def tell(what: str, is_news: bool = True, /, **facts: Any) -> None:
         with _counting:
             _channel.send({"type": "seen", "what": what, "is_news": is_news, **facts})
             sent += 1
+
+
+def guard(observed: str) -> contextlib.AbstractContextManager[None]:
+    """For code of the observers of steps that runs outside a patch."""
+    return patches.guard(table.STEPS, observed)
 
 
 def observe(target: str, observer: Callable[..., Any], topic: str | None = None) -> None:

@@ -19,9 +19,12 @@ class Intervention:
     number: int  # its position in the job
     point: Message
     folder: str  # that the rank shares with the harness
+    has_fired: bool = False
 
     def fire(self) -> None:
-        events.signal({"type": "fired", "number": self.number})
+        if not self.has_fired:
+            events.signal({"type": "fired", "number": self.number})
+        self.has_fired = True
 
 
 def arm(interventions: list[Message], observers: Observers, folder: str) -> None:

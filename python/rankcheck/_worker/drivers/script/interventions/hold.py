@@ -7,21 +7,31 @@ import time
 
 from .. import events
 from ..observers import Observers
-from ..observers.files import Use
+from ..observers.files import BELOW_PYTHON, Use
 from . import Intervention
 
 _PAUSE = 0.01
 
 
 def arm(hold: Intervention, observers: Observers) -> None:
+    def wait() -> None:
+        hold.fire()
+        events.signal({"type": "held", "number": hold.number})
+        with events.unwatched():
+            while not os.path.exists(f"{hold.folder}/go-{hold.number}"):
+                time.sleep(_PAUSE)
+
     def before(use: Use) -> None:
         if (use.use, use.line) != (hold.point["use"], hold.point["line"]):
             return
         use.is_of_interest = True
-        if use.nth == hold.point["nth"]:
-            hold.fire()
-            events.signal({"type": "held", "number": hold.number})
-            while not os.path.exists(f"{hold.folder}/go-{hold.number}"):
-                time.sleep(_PAUSE)
+        if use.nth == hold.point["nth"] and not use.line.endswith(BELOW_PYTHON):
+            wait()
+
+    # We hear of such a use only afterwards, so the rank waits before the line that led to it.
+    def before_line(line: str) -> None:
+        if line + BELOW_PYTHON == hold.point["line"]:
+            wait()
 
     observers.files.before.append(before)
+    observers.files.before_line.append(before_line)

@@ -2,13 +2,13 @@
 
 from .files import Files
 from .loaders import Loaders
-from .steps import Steps
+from .saves import Saves
 from .training import Training
 
 
 class Observers:
-    def __init__(self, is_tracing: bool) -> None:
-        self.steps = Steps()
-        self.training = Training(self.steps, is_tracing)
-        Loaders(self.training.note_batch)
-        self.files = Files()
+    def __init__(self, is_tracing: bool, journal: str | None = None) -> None:
+        self.training = Training(is_tracing)
+        self.loaders = Loaders(self.training.forwards.note_batch)
+        self.files = Files(journal, Saves(self.training.steps.tensors).consider)
+        self.training.before.append(self.files.catch_up)

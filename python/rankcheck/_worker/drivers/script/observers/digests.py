@@ -1,8 +1,12 @@
-"""Short numbers that stand for a tensor's bits."""
+"""Short numbers that stand for a tensor's bits. Call these within `unseen()`."""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+import math
+import sys
+import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -10,29 +14,54 @@ import torch
 
 from ....base import tensors
 
+Digest = int | None
+
 # A large tensor is first folded into this many sums of 64-bit words, which runs at the speed of
 # memory. Two that differ then meet only if their differences cancel in every one of the sums.
 _SUMS = 1021
+_DEEPEST = 6
+_MOST_PARTS = 4096
+_CODE = (type, types.ModuleType, types.FunctionType, types.MethodType, torch.nn.Module)
+
+
+@contextlib.contextmanager
+def unseen() -> Iterator[None]:
+    """Our own arithmetic, which neither a mode, nor autograd, nor torch.func is to see."""
+    with torch._C.DisableTorchFunction(), torch._C._DisableFuncTorch(), torch.no_grad():
+        yield
+
+
+def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
+    """The one that the script has handed to torch.func."""
+    while torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor
+
+
+def readable(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    """This rank's part. None if it has no values here, like a parameter that has been sharded."""
+    if tensor is None:
+        return None
+    tensor = unwrapped(getattr(tensor, "_local_tensor", tensor))
+    if tensor.is_sparse:
+        tensor = tensor.to_dense()
+    is_plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
+    is_dense = (
+        is_plain and tensor.is_cpu and tensor.layout is torch.strided and not tensor.is_nested
+    )
+    return tensor if is_dense and tensor.numel() and tensor.untyped_storage().nbytes() else None
 
 
 def of_bytes(data: bytes) -> int:
     return int.from_bytes(hashlib.blake2b(data, digest_size=6).digest(), "little")
 
 
-def of_tensor(tensor: torch.Tensor | None) -> int | None:
-    """Call it with torch's function modes off."""
-    if tensor is None:
-        return None
-    tensor = getattr(tensor, "_local_tensor", tensor)
-    if tensor.is_sparse:
-        tensor = tensor.to_dense()
-    is_plain = type(tensor).__torch_dispatch__ is torch.Tensor.__torch_dispatch__
-    if not (
-        is_plain
-        and tensor.is_cpu
-        and tensor.layout is torch.strided
-        and tensor.untyped_storage().nbytes()
-    ):
+def of_parts(*parts: object) -> int:
+    return of_bytes(ascii(parts).encode())
+
+
+def of_tensor(given: torch.Tensor | None) -> Digest:
+    if (tensor := readable(given)) is None:
         return None
     rows = tensors.size_in_bytes(tensor) // (8 * _SUMS)
     if rows < 2:
@@ -45,27 +74,66 @@ def of_tensor(tensor: torch.Tensor | None) -> int | None:
     return of_bytes(tensors.read(sums) + tensors.read(rest))
 
 
-def _leaves(value: Any, depth: int = 0) -> Iterator[Any]:
-    if isinstance(value, (torch.Tensor, str)):
-        yield value
-    elif depth < 4 and isinstance(value, (Mapping, list, tuple)):
-        for part in value.values() if isinstance(value, Mapping) else value:
-            yield from _leaves(part, depth + 1)
+def is_finite(given: torch.Tensor | None) -> bool:
+    tensor = readable(given)
+    if tensor is None or not tensor.is_floating_point() or tensor.element_size() == 1:
+        return True
+    # The sum is much quicker, but may overflow by itself.
+    return math.isfinite(tensor.sum().item()) or bool(tensor.isfinite().all())
 
 
-def of_batch(batch: Any) -> int | None:
-    """Of the data in it. Activations are none, and a row that is only repeated counts once."""
-    parts: list[object] = []
-    with torch._C.DisableTorchFunction():
-        for leaf in _leaves(batch):
-            if isinstance(leaf, str):
-                parts.append(leaf)
-            elif (
-                leaf.grad_fn is None
-                and type(leaf) is torch.Tensor
-                and leaf.layout is torch.strided
-                and not leaf.is_nested
-            ):
-                repeats = leaf.dim() and leaf.is_cpu and torch.equal(leaf, leaf[:1].expand_as(leaf))
-                parts.append(of_tensor(leaf[:1] if repeats else leaf))
-    return of_bytes(ascii(parts).encode()) if parts else None
+def _attributes(value: Any) -> list[Any]:
+    slots = (each for cls in type(value).__mro__ for each in vars(cls).values())
+    found = []
+    for slot in slots if not hasattr(value, "__dict__") else ():
+        if isinstance(slot, types.MemberDescriptorType):
+            with contextlib.suppress(AttributeError):  # It has not been set.
+                found.append(slot.__get__(value))
+    return found or list(getattr(value, "__dict__", {}).values())
+
+
+def found_in(root: Any, wanted: tuple[type, ...]) -> list[Any]:
+    """The values of these types in containers and objects of any sort.
+
+    An object's strings are left out, since they are more often its settings than its data.
+    """
+    found: list[Any] = []
+    seen: set[int] = set()
+    todo = [(root, 0, False)]
+    while todo and len(seen) < _MOST_PARTS:
+        value, depth, is_in_object = todo.pop()
+        if isinstance(value, wanted):
+            found += [] if is_in_object and isinstance(value, str) else [value]
+        elif depth < _DEEPEST and id(value) not in seen and not isinstance(value, _CODE):
+            seen.add(id(value))
+            if isinstance(value, (Mapping, list, tuple)):
+                parts = list(value.values() if isinstance(value, Mapping) else value[:_MOST_PARTS])
+            else:
+                parts, is_in_object = _attributes(value), True
+            todo += [(part, depth + 1, is_in_object) for part in reversed(parts)]
+    return found
+
+
+def data_in(batch: Any) -> list[torch.Tensor | str]:
+    """Activations and parameters are no data."""
+    arrays = (sys.modules["numpy"].ndarray,) if "numpy" in sys.modules else ()
+    data: list[torch.Tensor | str] = []
+    for leaf in found_in(batch, (torch.Tensor, str, *arrays)):
+        if isinstance(leaf, str):
+            data.append(leaf)
+        elif not isinstance(leaf, torch.Tensor):
+            data += [] if leaf.dtype.hasobject else [str(of_bytes(leaf.tobytes()))]
+        elif leaf.grad_fn is None and not isinstance(leaf, torch.nn.Parameter):
+            data += [each for each in [readable(leaf)] if each is not None]
+    return data
+
+
+def _of_input(tensor: torch.Tensor) -> Digest:
+    """A row that is only repeated counts once."""
+    repeats = tensor.dim() and torch.equal(tensor, tensor[:1].expand_as(tensor))
+    return of_tensor(tensor[:1] if repeats else tensor)
+
+
+def of_batch(batch: Any) -> Digest:
+    parts = [each if isinstance(each, str) else _of_input(each) for each in data_in(batch)]
+    return of_parts(*parts) if parts else None

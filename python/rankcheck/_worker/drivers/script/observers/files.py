@@ -1,4 +1,4 @@
-"""Watches what the rank does with files through Python and torch.save.
+"""Watches what the rank does with files: through Python as it happens, and all else soon after.
 
 A use is told once it is done. A look has the time at which it ended, and a change the time at which
 it began, so a look that saw a change is always the later.
@@ -22,10 +22,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ....base import patches, where
+from ....base import patches, table, where
 from ....c10d import calls
 from .. import events
-from . import digests
+from . import digests, writes
+from .journal import Entry, Journal
+from .writes import Write, Writes
+
+# It follows the line of a use that a subprocess, a loader's worker or compiled code has made.
+BELOW_PYTHON = ", below Python"
 
 _LOOKS = ("ask", "list", "read")
 _MAX_RECENT = 4096
@@ -40,25 +45,11 @@ class Use:
     use: str
     line: str
     nth: int  # among the rank's such uses at that line
-    is_of_interest: bool = (
-        False  # so it is always told, and a read with a digest of all it could read
-    )
+    # It is then always told: a read with a digest of all it could read, a write with what it wrote.
+    is_of_interest: bool = False
     found: int | None = None
     existed: bool = False
     failed: bool = False
-
-
-def _observe(target: str, observer: Callable[..., Any], path_at: int = 0) -> None:
-    def watch(do: Any, /, *args: Any, **kwargs: Any) -> None:
-        is_path = args[path_at:] and isinstance(args[path_at], (str, bytes, os.PathLike))
-        is_relative = any(
-            value is not None for key, value in kwargs.items() if key.endswith("dir_fd")
-        )
-        if is_path and not is_relative and events.is_watching():
-            with events.unwatched():
-                observer(do, *args[path_at:], **kwargs)
-
-    patches.observe(target, watch)
 
 
 def _names(entries: Any) -> int:
@@ -93,17 +84,15 @@ def _followed(path: Any) -> Any:
     return os.path.realpath(path) if _link_at(path) else path
 
 
-def _content(path: Any) -> int:
-    digest = 0
-    with open(path, "rb") as file:
-        while block := file.read(1 << 24):
-            digest = hash((digest, digests.of_bytes(block)))
-    return digest
-
-
 class Files:
-    def __init__(self) -> None:
-        self.before: list[Callable[[Use], None]] = []  # for interventions
+    def __init__(self, journal: str | None, on_written: Callable[[str], None]) -> None:
+        # These two are for interventions.
+        self.before: list[Callable[[Use], None]] = []
+        self.before_line: list[Callable[[str], None]] = []
+        self._journal = Journal(journal, self._hear)
+        self._writes = Writes(self._tell_of_more, self._tell_of_close)
+        self._on_written = on_written
+        self._line = ""  # the last of the user's to run for the first time
         self._roots = {os.getcwd(): ".", os.path.realpath(os.environ["TMPDIR"]): "$TMPDIR"}
         self._counts: collections.Counter[tuple[str, str]] = collections.Counter()
         self._recent: dict[tuple[str, str, str], Any] = {}
@@ -112,6 +101,37 @@ class Files:
         self._calls = 0
         self._cpu = self._polled = 0.0
         self._install()
+        calls.before.append(self.give_sign)
+
+    def begin_line(self, line: str) -> None:
+        self.catch_up()
+        self._line = line
+        for listener in self.before_line if events.is_watching() else ():
+            listener(line)
+
+    def give_sign(self) -> None:
+        """The rank is about to do something that another may wait for."""
+        self.catch_up(is_sign=True)
+
+    def catch_up(self, is_sign: bool = False) -> None:
+        if events.is_watching():
+            with patches.guard(table.FILES, "files"), events.unwatched():
+                self._journal.catch_up()
+                if self._writes.open:
+                    with self._journal.muted():
+                        self._writes.look(is_sign)
+
+    def _observe(self, target: str, observer: Callable[..., Any], path_at: int = 0) -> None:
+        def watch(do: Any, /, *args: Any, **kwargs: Any) -> None:
+            is_path = args[path_at:] and isinstance(args[path_at], (str, bytes, os.PathLike))
+            is_relative = any(
+                value is not None for key, value in kwargs.items() if key.endswith("dir_fd")
+            )
+            if is_path and not is_relative and events.is_watching():
+                with events.unwatched(), self._journal.muted():
+                    observer(do, *args[path_at:], **kwargs)
+
+        patches.observe(target, watch)
 
     def _install(self) -> None:
         plain = dict(vars(os))
@@ -130,11 +150,13 @@ class Files:
             ("pathlib.Path", "mkdir", self._make_folder),
         ):
             for name in names.split():
-                _observe(f"{owner}.{name}", observer)
+                self._observe(f"{owner}.{name}", observer)
         for name in ("glob", "rglob"):
-            _observe(f"pathlib.Path.{name}", functools.partial(self._match_lazily, name))
+            self._observe(f"pathlib.Path.{name}", functools.partial(self._match_lazily, name))
         # Torch opens the file in C++.
-        _observe("torch.serialization._open_zipfile_writer_file.__init__", self._save, path_at=1)
+        self._observe(
+            "torch.serialization._open_zipfile_writer_file.__init__", self._save, path_at=1
+        )
         for name in ("flock", "lockf"):
             events.observe(f"fcntl.{name}", self._lock)
         for functions in _SUPPORTS:
@@ -160,13 +182,45 @@ class Files:
                 break
         return whole.encode(errors="replace").decode()
 
-    @contextlib.contextmanager
-    def _use(self, use: str, path: Any) -> Iterator[Use]:
-        line = where.caller()
+    def _begin(self, use: str, line: str) -> Use:
         event = Use(use, line, self._counts[use, line])
         self._counts[use, line] += 1
         for listener in self.before:
             listener(event)
+        return event
+
+    def _hear(self, entry: Entry) -> None:
+        if not self._line:
+            return
+        path, line = self._shown(entry.path), self._line + BELOW_PYTHON
+        for use in ("open", "fill") if entry.use == "fill" else (entry.use,):
+            event = self._begin(use, line)
+            event.existed, event.failed = entry.size is not None, entry.failed
+            event.found = entry.size if use == "read" else None
+            self._send(event, path, entry.time, self._line)
+            if use in ("open", "replace") and not entry.failed:
+                self._writes.add(Write(entry.path, line, self._line, False, event.is_of_interest))
+
+    def _tell_of_more(self, write: Write, content: digests.Digest) -> None:
+        event = Use("go on", write.line, 0, found=content, existed=True)
+        self._send(event, self._shown(write.path), time.monotonic(), write.where)
+
+    def _tell_of_close(self, write: Write) -> None:
+        if write.is_of_interest:
+            facts = {"path": self._shown(write.path), "content": writes.content(write.path)}
+            events.tell("written", **facts, time=time.monotonic())
+        if not write.appends:
+            self._on_written(write.path)
+
+    def _send(self, event: Use, path: str, moment: float, line: str, is_news: bool = True) -> None:
+        facts = {"path": path, "time": moment, "where": line, "calls": calls.made}
+        events.tell("file", is_news, **vars(event), **facts)
+
+    @contextlib.contextmanager
+    def _use(self, use: str, path: Any) -> Iterator[Use]:
+        if use not in (*_LOOKS, "fill"):
+            self._writes.look(is_sign=True)
+        event = self._begin(use, where.caller())
         began = time.monotonic()
         try:
             yield event
@@ -189,8 +243,7 @@ class Files:
             events.signal({"type": "polls"})
         self._recent[key] = event.found
         if is_news or event.use not in _LOOKS or event.is_of_interest:
-            facts = {"path": path, "time": moment, "where": where.here(), "calls": calls.made}
-            events.tell("file", is_news, **vars(event), **facts)
+            self._send(event, path, moment, where.here(), is_news)
         self._cpu = time.thread_time()
 
     def _change(self, use: str, path: Any, do: Callable[[], Any]) -> Any:
@@ -231,15 +284,24 @@ class Files:
             status = os.fstat(opened if isinstance(opened, int) else opened.fileno())
             is_digested = event.is_of_interest and stat.S_ISREG(status.st_mode)
             event.found = (
-                _content(path) if is_digested else hash((status.st_size, status.st_mtime_ns))
+                (writes.content(path) or 0)
+                if is_digested
+                else hash((status.st_size, status.st_mtime_ns))
             )
             return opened
 
     def _write(self, do: Any, path: Any, is_new: bool, is_emptied: bool) -> Any:
         path = _followed(path)
-        opened = self._change("make" if is_new else "open" if is_emptied else "append", path, do)
-        if is_new or is_emptied:
+        with self._use("make" if is_new else "open" if is_emptied else "append", path) as event:
+            event.existed = _link_at(path) is not None
+            opened = do()
+        if fills := is_new or is_emptied:
             self._change("fill", path, lambda: None)
+        descriptor = opened if isinstance(opened, int | None) else opened.fileno()
+        whole = os.path.abspath(os.fsdecode(path))
+        self._writes.add(
+            Write(whole, event.line, where.here(), not fills, event.is_of_interest, descriptor)
+        )
         return opened
 
     def _open(self, do: Any, path: Any, mode: str = "r", *_: Any, **__: Any) -> Any:
@@ -257,8 +319,9 @@ class Files:
     def _save(self, do: Any, path: Any) -> None:
         self._write(do, path, False, True)
 
-    def _rename(self, do: Any, source: Any, target: Any, **_: Any) -> Any:
-        return self._change("remove", source, lambda: self._change("replace", target, do))
+    def _rename(self, do: Any, source: Any, target: Any, **_: Any) -> None:
+        self._change("remove", source, lambda: self._change("replace", target, do))
+        self._writes.rename(*(os.path.abspath(os.fsdecode(each)) for each in (source, target)))
 
     def _remove(self, do: Any, path: Any, *_: Any, **__: Any) -> Any:
         return self._change("remove", path, do)
@@ -276,6 +339,7 @@ class Files:
         return self._make_folders(do, path, mode, exist_ok)
 
     def _lock(self, do: Any, file: Any, operation: int, *_: Any) -> None:
+        self.give_sign()
         do()
         if operation != fcntl.LOCK_UN and events.is_watching():
             with events.unwatched():

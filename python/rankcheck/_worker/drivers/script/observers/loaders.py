@@ -16,7 +16,7 @@ from ....base.channel import Message
 from .. import events
 from . import digests
 
-_MAX_ORDER = 64
+_MAX_ORDER = 1024
 _RANDOM = (data.RandomSampler, data.SubsetRandomSampler, data.WeightedRandomSampler)
 # What is said of a pass where nothing more is known, as of a stream.
 _UNKNOWN: Message = {
@@ -34,6 +34,7 @@ _UNKNOWN |= {"shuffles": False, "is_weighted": False}
 class _Pass:
     number: int
     facts: Message
+    subsets: list[Any]  # the indices of each Subset, from the outermost
     order: list[int] = field(default_factory=list)
     told: int | None = None  # how much of the order; None before its first batch
 
@@ -46,6 +47,17 @@ def _samplers(loader: Any) -> Iterator[Any]:
         inner = (getattr(found, name, None) for name in ("batch_sampler", "sampler"))
         if (found := next((each for each in inner if each is not None), None)) is None:
             return
+
+
+def _subsets(dataset: Any) -> list[Any]:
+    return [dataset.indices, *_subsets(dataset.dataset)] if type(dataset) is data.Subset else []
+
+
+def _sample(index: Any, subsets: list[Any]) -> int:
+    """Its index in the whole data set."""
+    for indices in subsets:
+        index = indices[index] if index < len(indices) else index
+    return int(index)
 
 
 def _share(sampler: Any) -> Message:
@@ -80,7 +92,9 @@ def _facts(loader: Any) -> Message:
 
 
 class Loaders:
-    def __init__(self, on_batch: Callable[[], None]) -> None:
+    def __init__(self, on_batch: Callable[[bool], None]) -> None:
+        """`on_batch` is told whether the batch's samples have indices."""
+        self.after: list[Callable[[], None]] = []  # each batch, for interventions
         self._on_batch = on_batch
         self._numbers = itertools.count()
         self._passes: weakref.WeakKeyDictionary[Any, _Pass] = weakref.WeakKeyDictionary()
@@ -100,7 +114,9 @@ class Loaders:
         if self._datasets.get(key, (None,))[0] is not loader.dataset:
             self._datasets[key] = loader.dataset, next(self._numbers)
         self._passes[iterator] = _Pass(
-            next(self._numbers), {**facts, "dataset": self._datasets[key][1]}
+            next(self._numbers),
+            {**facts, "dataset": self._datasets[key][1]},
+            _subsets(loader.dataset),
         )
 
     def _draw(self, call: Any, iterator: Any) -> None:
@@ -108,7 +124,7 @@ class Loaders:
         if (own := self._passes.get(iterator)) and (room := _MAX_ORDER - len(own.order)):
             indices = drawn[:room] if isinstance(drawn, (list, tuple)) else [drawn]
             own.order += [
-                int(each)
+                _sample(int(each), own.subsets)
                 for each in indices
                 if hasattr(each, "__index__") and not getattr(each, "ndim", 0)
             ]
@@ -126,7 +142,10 @@ class Loaders:
         except StopIteration:
             events.tell("exhausted", **named)
             raise
-        digest = digests.of_batch(batch) if is_first else None
+        with digests.unseen():
+            digest = digests.of_batch(batch) if is_first else None
         events.tell("batch", **named, order=own.order[own.told :], digest=digest)
         own.told = len(own.order)
-        self._on_batch()
+        self._on_batch(bool(own.order))
+        for listener in self.after:
+            listener()

@@ -1,60 +1,275 @@
-"""Counts a rank's optimizer steps, and calls back round each."""
+"""Finds a rank's steps, whatever takes them, and tells what its weights are after each.
+
+A step has been taken if a torch.optim optimizer says so, or if a weight has changed from one
+backward pass to the next. It is settled when the next pass begins. Only then are the weights sure
+to be those that a forward has used, since a sharded optimizer may gather them as late as that.
+"""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable
+import itertools
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
-from torch.optim.optimizer import register_optimizer_step_post_hook
+import torch
 
-from ....base import patches, table
+from ....base import where
+from ....base.channel import Message
+from ....rank.world import collectives_on
 from .. import events
+from . import digests
+from .digests import Digest
+from .looks import size_of
+from .names import Names
+from .replicas import Replicas, Shared, gpus_of
+
+# NaN stays, so after these first steps it is enough to look for it once in so many.
+_FINITE_EVERY = 16
+_MOST_MIDWAY_DIGESTS = 20000
+
+
+@dataclass
+class _Weight:
+    tensor: torch.Tensor
+    sharing: list[Shared] | None
+    size: int
+    before: Digest
+    stepped: Digest = None  # just after its optimizer's step
+    midway: Digest = None  # at the first collective after any weight had changed
+    gradient: Digest = None
+
+    def digest(self) -> Digest:
+        """What is only a shard of it now says nothing."""
+        return digests.of_tensor(self.tensor) if size_of(self.tensor) == self.size else None
+
+
+@dataclass
+class _Step:
+    """The one in hand."""
+
+    weights: dict[str, _Weight] = field(default_factory=dict)
+    optimized: set[tuple[int, ...]] = field(default_factory=set)  # each optimizer's parameters
+    reduced: set[int] = field(default_factory=set)  # the ids of DDP's models
+    batch: Digest = None
+    is_by_loss: bool = True  # We saw no inputs, so its losses stand for its batch.
+    has_overflown: bool = False
+    is_told: bool = False
+    is_skipped: bool = False
+    where: str = ""
+    settings: str = ""
+    first_call: int | None = None  # the world's collectives until its first backward pass
+    reductions: int | None = None  # and from then until it was taken
+
+
+def _settings(optimizer: Any) -> str:
+    def shown(group: Message) -> str:
+        plain = ((k, v.tolist() if isinstance(v, torch.Tensor) else v) for k, v in group.items())
+        return " ".join(
+            f"{key}={value}"
+            for key, value in plain
+            if value and isinstance(value, (int, float, tuple))
+        )
+
+    return "; ".join(map(shown, optimizer.param_groups))
+
+
+def _differ(a: Digest, b: Digest) -> bool:
+    return a != b and a is not None and b is not None
+
+
+def gradient_of(weight: torch.Tensor) -> torch.Tensor | None:
+    return weight.grad if weight.is_leaf else None
 
 
 class Steps:
-    def __init__(self) -> None:
-        # They get the optimizer, and the step's number.
-        self.before: list[Callable[[Any, int], None]] = []
-        self.after: list[Callable[[Any, int], None]] = []
-        self._count = 0
-        self._is_stepping = False
-        # Torch's hooks cannot tell that a step has raised. So we go round the wrapper that calls
-        # them, which torch puts on each class, and keep a hook only to check that we miss nothing.
-        patches.wrap("torch.optim.Optimizer.profile_hook_step", self._hook)
-        register_optimizer_step_post_hook(self._require_seen)
+    """Call it within digests.unseen()."""
 
-    def _hook(self, real: Any, step: Any) -> Any:
-        hooked = real(step)
+    def __init__(self, is_tracing: bool) -> None:
+        self.names = Names()
+        self.after: list[Callable[[int], None]] = []  # They get a settled step's number.
+        self.taken = 0
+        self._is_tracing = is_tracing
+        self._replicas = Replicas()
+        self._world: Shared | None = None  # It outlives the script's group.
+        self._step = _Step()
+        self._optimizers: weakref.WeakKeyDictionary[Any, int] = weakref.WeakKeyDictionary()
+        self._numbers = itertools.count()
+        self._optimized: set[str] = set()
+        self._never_finite: dict[str, bool] = {}  # such as a mask, by name
+        self._midway_digests = 0
 
-        @functools.wraps(hooked)
-        def observed(*args: Any, **kwargs: Any) -> Any:
-            return patches.observed(table.RUN, "steps", self._step, hooked, *args, **kwargs)
+    def tensors(self) -> list[torch.Tensor]:
+        return [each.tensor for each in self._step.weights.values()]
 
-        return observed
+    def begin_backward(self, weights: dict[str, torch.Tensor], batch: Digest, loss: Digest) -> None:
+        for name, each in self._step.weights.items():
+            each.tensor = weights.get(name, each.tensor)  # A step may make new tensors.
+        known = self._settle_if_taken()
+        self._hold(weights, known)
+        step = self._step
+        step.batch = digests.of_parts(step.batch, loss if batch is None else batch)
+        step.is_by_loss &= batch is None
+        step.reduced |= self._replicas.take_reducing()
+        step.where = where.here()
+        if step.first_call is None:
+            step.first_call = self._calls()
 
-    def _step(self, step: Any, optimizer: Any, /, *_: Any, **__: Any) -> None:
-        # An optimizer that wraps another, as ZeRO does, has not stepped until the outer one has.
-        if self._is_stepping or not events.is_rank():
-            return
-        self._call(self.before, optimizer, self._count + 1)
-        self._is_stepping = True
-        try:
-            step()
-        finally:
-            self._is_stepping = False
-        self._count += 1
-        self._call(self.after, optimizer, self._count)
+    def end_backward(self, has_overflown: bool) -> None:
+        self._step.has_overflown |= has_overflown or self._has_bad_gradient()
 
-    def _call(
-        self, listeners: list[Callable[[Any, int], None]], optimizer: Any, number: int
-    ) -> None:
-        for listener in listeners:
-            with patches.guard(table.STEPS, "steps"):
-                listener(optimizer, number)
-
-    def _require_seen(self, optimizer: Any, *_: Any) -> None:
-        if events.is_rank() and not self._is_stepping:
-            patches.lose(
-                table.STEPS, f"its observer has missed a step of {type(optimizer).__name__}"
+    def optimizer_stepped(self, optimizer: Any) -> None:
+        parameters = [each for group in optimizer.param_groups for each in group["params"]]
+        key = tuple(map(id, parameters))
+        if key in self._step.optimized:  # with no backward pass between
+            weights = {name: each.tensor for name, each in self._step.weights.items()}
+            self._hold(weights, self._settle_if_taken())
+        step = self._step
+        own = self._hold_optimized(parameters)
+        for each in own:
+            each.stepped = each.digest()
+            each.gradient = (
+                digests.of_tensor(gradient_of(each.tensor)) if self._is_tracing else None
             )
+        step.optimized.add(key)
+        step.settings += _settings(optimizer)
+        if not step.is_told:
+            step.where = where.here()
+            if optimizer not in self._optimizers:
+                self._optimizers[optimizer] = next(self._numbers)
+            # A fused optimizer is told of an overflow, and then changes nothing.
+            is_skipped = step.has_overflown and all(each.stepped == each.before for each in own)
+            self._tell_of_step(self._optimizers[optimizer], is_skipped, gpus_of(parameters))
+
+    def note_call(self) -> None:
+        """Ranks that differ now, and no longer at the next forward, gather their weights late."""
+        weights = self._step.weights.values()
+        if self._midway_digests > _MOST_MIDWAY_DIGESTS or any(each.midway for each in weights):
+            return
+        self._midway_digests += len(weights)
+        now = [each.digest() for each in weights]
+        if any(_differ(digest, each.before) for digest, each in zip(now, weights, strict=True)):
+            for digest, each in zip(now, weights, strict=True):
+                each.midway = digest
+
+    def note_load(self) -> None:
+        """One rank may load other weights to test them, once its training is over."""
+        for each in self._step.weights.values():
+            each.stepped = each.stepped or each.digest()
+
+    def end(self) -> None:
+        self._settle_if_taken(is_last=True)
+
+    def _calls(self) -> int:
+        self._world = self._replicas.world() or self._world
+        return collectives_on(self._world.group) if self._world else 0
+
+    def _has_bad_gradient(self) -> bool:
+        """An overflow spreads to the first layer, or is in the last."""
+        tensors = self.tensors()
+        some = tensors if self.taken == 0 else tensors[:1] + tensors[-1:]
+        return not all(digests.is_finite(gradient_of(each)) for each in some)
+
+    def _hold(self, weights: dict[str, torch.Tensor], known: dict[str, Digest]) -> None:
+        held = self._step.weights
+        for name, tensor in weights.items():
+            if name not in held:
+                digest = known.get(name) or digests.of_tensor(tensor)
+                held[name] = _Weight(
+                    tensor, self._replicas.sharing(tensor), size_of(tensor), digest
+                )
+            if name not in self._never_finite:
+                self._never_finite[name] = not digests.is_finite(tensor)
+
+    def _hold_optimized(self, parameters: list[torch.Tensor]) -> list[_Weight]:
+        """Those that no forward has used are master copies, or shards."""
+        held = self._step.weights
+        names = {id(each.tensor): name for name, each in held.items()}
+        others = [each for each in parameters if id(each) not in names and each.requires_grad]
+        for name, tensor in self.names.of(others).items():
+            while name in held:
+                name += "'"
+            names[id(tensor)] = name
+            held[name] = _Weight(tensor, self._replicas.sharing(tensor), size_of(tensor), None)
+        own = [names[id(each)] for each in parameters if id(each) in names]
+        self._optimized.update(own)
+        return [held[name] for name in own]
+
+    def _tell_of_step(self, optimizer: int, is_skipped: bool, gpus: list[int]) -> None:
+        step = self._step
+        step.is_told, step.is_skipped = True, is_skipped
+        step.reductions = self._calls() - (step.first_call or 0)
+        self.taken += not is_skipped
+        facts = {"number": self.taken, "optimizer": optimizer, "where": step.where, "gpus": gpus}
+        events.tell("step", **facts, is_skipped=is_skipped)
+
+    def _settle_if_taken(self, is_last: bool = False) -> dict[str, Digest]:
+        """Returns the digests that it has had to make."""
+        step = self._step
+        # What an optimizer steps may be moved to and fro between two passes of one step.
+        watched = step.weights.keys() - (set() if step.is_told else self._optimized)
+        now = {name: step.weights[name].digest() for name in watched}
+        if not step.is_told:
+            has_changed = any(_differ(now[name], step.weights[name].before) for name in watched)
+            is_dropped = step.has_overflown and (is_last or not self._has_bad_gradient())
+            if has_changed or is_dropped:
+                # Optimizers have numbers from 0, and a model that has none is known by a weight.
+                model = -1 - digests.of_parts(next(iter(step.weights), ""))
+                self._tell_of_step(model, not has_changed, gpus_of(self.tensors()))
+            elif not is_last:
+                return now
+            now |= {name: step.weights[name].digest() for name in step.weights.keys() - watched}
+        self._tell_of_weights(now, is_last)
+        self._step = _Step()
+        for listener in self.after if step.is_told and not is_last else ():
+            listener(self.taken)
+        return now
+
+    def _first_not_finite(self, is_last: bool) -> str:
+        names: Iterable[str] = self._step.weights
+        if not (is_last or self.taken <= _FINITE_EVERY or self.taken % _FINITE_EVERY == 0):
+            names = itertools.islice(names, 1)
+        bad = (name for name in names if not digests.is_finite(self._step.weights[name].tensor))
+        return next((name for name in bad if not self._never_finite.get(name)), "")
+
+    def _tell_of_weights(self, now: dict[str, Digest], is_last: bool) -> None:
+        step = self._step
+        self._calls()
+        sets: dict[int, tuple[Shared, list[str]]] = {}
+        world = [self._world] if self._world else []
+        for shared in world:
+            sets[id(shared)] = shared, []
+        for name, each in step.weights.items():
+            for shared in world if each.sharing is None else each.sharing:
+                sets.setdefault(id(shared), (shared, []))[1].append(name)
+        events.tell(
+            "settled",
+            number=self.taken,
+            is_taken=step.is_told and not step.is_skipped,
+            is_last=is_last,
+            where=step.where,
+            settings=step.settings,
+            batch=step.batch,
+            is_by_loss=step.is_by_loss,
+            reductions=step.reductions or 0,
+            weights=digests.of_parts(*map(now.get, step.weights)),
+            not_finite=self._first_not_finite(is_last),
+            sets=[self._describe(shared, names, now) for shared, names in sets.values()],
+        )
+
+    def _describe(self, shared: Shared, names: list[str], now: dict[str, Digest]) -> Message:
+        weights = [self._step.weights[name] for name in names]
+        return {
+            "sort": shared.sort,
+            "members": shared.members,
+            "model": shared.model,
+            "calls": collectives_on(shared.group),
+            "is_synced": shared.sort != "ddp" or id(shared) in self._step.reduced,
+            "names": names,
+            "values": [now[name] for name in names],
+            **{
+                part: [getattr(each, part) for each in weights]
+                for part in ("before", "stepped", "midway", "gradient")
+            },
+        }

@@ -1,0 +1,96 @@
+"""Watches the calls of modules: which have learnt since the last backward pass, and from what."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ....rank.world import calls_made
+from .. import events
+from . import digests
+
+_MOST_ROWS = 512
+
+
+@dataclass
+class Fed:
+    """What the forward passes before one backward pass have used."""
+
+    parameters: dict[int, list[torch.Tensor]] = field(default_factory=dict)  # by their module's id
+    batch: digests.Digest = None
+    calls: int | None = None  # that the rank had made when the first began
+
+
+class Forwards:
+    def __init__(self) -> None:
+        self.before: list[Callable[[], None]] = []  # for interventions
+        self.is_paused = False  # A backward pass may repeat a forward, and that has no new batch.
+        self.counts_calls = True
+        self._fed = Fed()
+        self._thread = threading.local()
+        self._rows_left = _MOST_ROWS
+        # For a forward that does not learn, and for one that does.
+        self._has_fresh_batch = [False, False]
+        events.observe("torch.nn.Module.__call__", self._call)
+
+    def note_batch(self, has_indices: bool) -> None:
+        self._has_fresh_batch = [True, True]
+        if has_indices:
+            self._rows_left = 0
+
+    def take(self) -> Fed:
+        """At a backward pass, which has had a forward even if no module was called."""
+        self._use_batch(True)
+        fed, self._fed = self._fed, Fed()
+        return fed
+
+    def _call(self, call: Any, module: Any, /, *args: Any, **kwargs: Any) -> None:
+        learns = torch.is_grad_enabled()
+        is_wrapper = isinstance(module, torch.nn.parallel.DistributedDataParallel)
+        # What DDP says before it calls its module is about weights, and not about activations.
+        if learns and self.counts_calls and self._fed.calls is None and not is_wrapper:
+            self._fed.calls = None if self.is_paused else calls_made()
+        if self.is_paused or getattr(self._thread, "is_inside", False):
+            return
+        if next(module.parameters(), None) is None:
+            return
+        self._use_batch(learns)
+        # If we see no data in its arguments, we may in those of its parts.
+        if learns and not self._feed(module, (args, kwargs)):
+            return
+        self._thread.is_inside = True
+        try:
+            call()
+        finally:
+            self._thread.is_inside = False
+
+    def _use_batch(self, learns: bool) -> None:
+        if self._has_fresh_batch[learns]:
+            self._has_fresh_batch[learns] = False
+            events.tell("forward", learns=learns)
+
+    def _feed(self, module: torch.nn.Module, inputs: Any) -> bool:
+        fed = self._fed
+        for listener in self.before:
+            listener()
+        with digests.unseen():
+            if id(module) not in fed.parameters:
+                fed.parameters[id(module)] = [p for p in module.parameters() if p.requires_grad]
+            if (digest := digests.of_batch(inputs)) is None:
+                return False
+            if fed.batch is None and self._rows_left > 0:
+                self._tell_of_rows(inputs)
+        fed.batch = digests.of_parts(fed.batch, digest)
+        return True
+
+    def _tell_of_rows(self, inputs: Any) -> None:
+        """Where no loader gives the samples' indices, their rows stand for them."""
+        tables = (x for x in digests.data_in(inputs) if isinstance(x, torch.Tensor) and x.dim())
+        if (table := next(tables, None)) is not None:
+            rows = [digests.of_tensor(row) for row in table[: self._rows_left]]
+            self._rows_left -= len(rows)
+            events.tell("rows", rows=rows)

@@ -1,0 +1,48 @@
+"""Calls back after each step of a torch.optim optimizer."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from torch.optim.optimizer import register_optimizer_step_post_hook
+
+from ....base import patches, table
+from .. import events
+
+
+class Optimizers:
+    def __init__(self, on_step: Callable[[Any], None]) -> None:
+        self._on_step = on_step
+        self._is_stepping = False
+        # Torch's hooks cannot tell that a step has raised. So we go round the wrapper that calls
+        # them, which torch puts on each class, and keep a hook only to check that we miss nothing.
+        patches.wrap("torch.optim.Optimizer.profile_hook_step", self._hook)
+        register_optimizer_step_post_hook(self._require_seen)
+
+    def _hook(self, real: Any, step: Any) -> Any:
+        hooked = real(step)
+
+        @functools.wraps(hooked)
+        def observed(*args: Any, **kwargs: Any) -> Any:
+            return patches.observed(table.STEPS, "steps", self._step, hooked, *args, **kwargs)
+
+        return observed
+
+    def _step(self, step: Any, optimizer: Any, /, *_: Any, **__: Any) -> None:
+        # An optimizer that wraps another, as ZeRO does, has not stepped until the outer one has.
+        if self._is_stepping or not events.is_rank():
+            return
+        self._is_stepping = True
+        try:
+            step()
+        finally:
+            self._is_stepping = False
+        self._on_step(optimizer)
+
+    def _require_seen(self, optimizer: Any, *_: Any) -> None:
+        if events.is_rank() and not self._is_stepping:
+            patches.lose(
+                table.STEPS, f"its observer has missed a step of {type(optimizer).__name__}"
+            )
