@@ -230,7 +230,11 @@ void write_summary(const Report& report, Page& page) {
   // One saved case is not meant to cover anything.
   if (!report.replayed) {
     write_few("skip", "not tried: ", report.untried, "; ", page);
-    write_few("skip", "lines not reached: ", describe_unreached(report), ", ", page);
+    const Names lines = describe_unreached(report);
+    // A program has only a few, and the other reports have no more.
+    const bool is_whole = report.is_of_program && !lines.empty();
+    write_few("skip", "lines not reached: ",
+              is_whole ? Names{fmt::to_string(fmt::join(lines, ", "))} : lines, ", ", page);
   }
   if (!report.stopped.empty()) {
     page.block(

@@ -67,7 +67,7 @@ std::vector<const Fault*> worth_reporting(const std::vector<Fault>& faults) {
 
 // For a property that no fault is reported under.
 PropertyReport without_fault(const std::string& name, const Counts::OfProperty& counts,
-                             bool any_fault) {
+                             bool any_fault, bool was_stopped) {
   const auto entry = [&](Status status, const std::string& message = "") {
     return PropertyReport{name, status, counts.applied, message};
   };
@@ -81,6 +81,8 @@ PropertyReport without_fault(const std::string& name, const Counts::OfProperty& 
   if (counts.applied > 0) return entry(Status::kHeld);
   if (!counts.skipped.empty()) return entry(Status::kInDoubt, counts.skipped);
   if (!counts.reason.empty()) return entry(Status::kSkipped, counts.reason);
+  if (was_stopped && !any_fault)
+    return entry(Status::kSkipped, "the search ended first; let it run to its end");
   return entry(Status::kSkipped,
                any_fault
                    ? "no case got far enough; mend the failure first"
@@ -117,7 +119,8 @@ void write_properties(const Counts& counts, const std::vector<Fault>& faults,
                                    fault->smallest.outcomes[index].message, std::move(finding)});
     }
     if (report.properties.size() == before)
-      report.properties.push_back(without_fault(name, counts.of(index), !reported.empty()));
+      report.properties.push_back(
+          without_fault(name, counts.of(index), !reported.empty(), !report.stopped.empty()));
   }
 }
 

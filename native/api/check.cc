@@ -25,6 +25,8 @@ Result check_native(const Kind& kind, native::NativeSubject subject, const Optio
                        .max_world = options.max_world,
                        .seed = options.seed.value_or(fresh_seed()),
                        .timeout = options.timeout,
+                       .required = options.require,
+                       .is_strict = options.strict,
                        .fixtures = options.fixtures};
   Subject named = native::in_this_process(options.name, std::move(subject));
   if (kind.is_contained) named.access = {options.writable, options.network};

@@ -32,6 +32,8 @@ struct Options {
   // server.
   std::vector<std::string> writable;
   bool network = false;
+  std::vector<std::string> require;  // properties whose skip is inconclusive
+  bool strict = false;               // every warning is a failure
 };
 
 // Checks throw std::invalid_argument for wrong options.

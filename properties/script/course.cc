@@ -19,7 +19,8 @@ void add_look(Course& course, const Look& look) {
 }
 
 void add_settled(Course& course, const Settled& step) {
-  course.fed += step.batch && !step.is_by_loss ? 1 : 0;
+  course.learnt += step.batch ? 1 : 0;
+  course.has_inputs |= step.batch && !step.is_by_loss;
   if (step.is_last) course.last_weights = step.weights;
   if (!step.is_taken) return;
   if (course.weights.size() < kStepsDigested) course.weights.push_back(step.weights);

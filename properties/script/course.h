@@ -11,7 +11,8 @@ struct Course {
   int64_t steps = 0;
   int64_t skipped = 0;
   int64_t fetched = 0;  // batches, from loaders
-  int64_t fed = 0;      // steps that had inputs
+  int64_t learnt = 0;   // steps that had a backward pass
+  bool has_inputs = false;
   int64_t saves = 0;
   std::string where;  // its first step
 

@@ -137,7 +137,7 @@ Outcome without_fault(const History& history) {
   if (!course.first_look && shares.batches.empty())
     return Outcome::inapplicable("the script made no backward pass, so it has no training batch");
   // Dropout makes losses differ on one batch, so they stand for it only where no module is called.
-  const bool is_seen = std::ranges::any_of(Courses::in(history), &Course::fed) ||
+  const bool is_seen = std::ranges::any_of(Courses::in(history), &Course::has_inputs) ||
                        !shares.loader.empty() || !course.last_look.has_modules;
   if (!is_seen) {
     return {Outcome::kUnknown,

@@ -17,7 +17,7 @@ using testing::HasSubstr;
 
 constexpr int kRuns = 200;
 
-using Event = std::variant<Step, PassBegun, BatchFetched, Forward>;
+using Event = std::variant<Step, Settled, PassBegun, BatchFetched, Forward>;
 using Events = std::vector<std::deque<Event>>;  // by rank
 
 struct MadeUp {
@@ -37,9 +37,12 @@ struct MadeUp {
 // The ranks' events may arrive in any order that keeps each rank's own.
 Outcome judged(const ScriptProperty& property, Events events, Draw& draw) {
   MadeUp run(std::ssize(events));
+  run.scope.learnt = Learnt{.does_combine = true};  // which would take a probe
   while (!std::ranges::all_of(events, &std::deque<Event>::empty)) {
     const auto rank = static_cast<int>(draw.uniform(0, std::ssize(events) - 1));
     if (events[rank].empty()) continue;
+    if (const auto* step = std::get_if<Settled>(&events[rank].front()))
+      run.history().tell(rank, Step{step->number});
     std::visit([&](const auto& event) { run.history().tell(rank, event); }, events[rank].front());
     events[rank].pop_front();
   }
@@ -47,20 +50,32 @@ Outcome judged(const ScriptProperty& property, Events events, Draw& draw) {
   return property.judge({run.scope, run.c, run.jobs, run.observation});
 }
 
-Step step_of(int64_t world, int64_t number, int64_t calls, int64_t batch) {
-  ParameterSet set{
-      .members = Ints(world), .names = {"w", "b"}, .values = {calls, -calls}, .calls = calls};
+Settled step_of(int64_t world, int64_t number, int64_t calls, int64_t batch,
+                ParameterSet::Sort sort = ParameterSet::kDdp) {
+  ParameterSet set{.sort = sort,
+                   .members = Ints(world),
+                   .calls = calls,
+                   .names = {"w", "b"},
+                   .values = {calls, -calls},
+                   .before = {calls - 1, 1 - calls},
+                   .stepped = Digests(2),
+                   .midway = Digests(2),
+                   .gradients = Digests(2)};
   std::iota(set.members.begin(), set.members.end(), 0);
-  return {.number = number, .where = "t.py:9", .batch = batch, .sets = {set}};
+  return {.number = number, .where = "t.py:9", .batch = batch, .reductions = 1, .sets = {set}};
 }
 
-Events sound_steps(int64_t world, int64_t steps) {
+Events sound_steps(int64_t world, int64_t steps, ParameterSet::Sort sort = ParameterSet::kDdp) {
   Events events(world);
   for (int64_t rank = 0; rank < world; ++rank) {
     for (int64_t step = 1; step <= steps; ++step)
-      events[rank].emplace_back(step_of(world, step, step, 100 * step + rank));
+      events[rank].emplace_back(step_of(world, step, step, 100 * step + rank, sort));
   }
   return events;
+}
+
+ParameterSet& set_at(Events& events, int64_t rank, int64_t step) {
+  return std::get<Settled>(events[rank][step - 1]).sets[0];
 }
 
 TEST(HistoryTest, FindsASpoiltReplicaAtItsStep) {
@@ -74,13 +89,48 @@ TEST(HistoryTest, FindsASpoiltReplicaAtItsStep) {
     const int64_t rank = draw.uniform(0, world - 1);
     const int64_t step = draw.uniform(1, steps);
     const int64_t parameter = draw.uniform(0, 1);
-    std::get<Step>(events[rank][step - 1]).sets[0].values[parameter] =
-        draw.one_in(2) ? Digest(0) : Digest();
+    set_at(events, rank, step).values[parameter] = draw.one_in(2) ? Digest(0) : Digest();
     ASSERT_THAT(
         judged(replicas_agree(), events, draw).message,
         HasSubstr(fmt::format("{} differs between rank 0 and rank {} after step {},",
                               parameter == 0 ? "w" : "b", std::max<int64_t>(1, rank), step)));
   }
+}
+
+TEST(HistoryTest, AWeightIsAReplicaOnceItHasBeenKeptEqualOnDifferentData) {
+  Draw draw(1);
+  const auto parted_at = [&](int64_t step, bool has_same_data) {
+    Events events = sound_steps(2, 4, ParameterSet::kOther);
+    if (has_same_data) events[1] = events[0];
+    for (int64_t later = step; later <= 4; ++later) {
+      set_at(events, 1, later).values[1] = 100 + later;
+      if (later > step) set_at(events, 1, later).before[1] = 99 + later;
+    }
+    return judged(replicas_agree(), events, draw);
+  };
+  EXPECT_THAT(parted_at(2, false).message, HasSubstr("kept it equal through 1 step"));
+  EXPECT_EQ(parted_at(1, false).state, Outcome::kHolds);
+  EXPECT_NE(parted_at(2, true).state, Outcome::kBroken);
+}
+
+TEST(HistoryTest, ReplicasMayPartOnlyWhileTheySkipTheirCollectivesAndMustMeetAgain) {
+  Draw draw(1);
+  const auto parted_at = [&](int64_t step, int64_t reductions) {
+    Events events = sound_steps(2, 4);
+    set_at(events, 1, step).values[0] = 100;
+    for (auto& own : events) std::get<Settled>(own[step - 1]).reductions = reductions;
+    return judged(replicas_agree(), events, draw).state;
+  };
+  EXPECT_EQ(parted_at(2, 0), Outcome::kHolds);
+  EXPECT_EQ(parted_at(2, 1), Outcome::kBroken);
+  EXPECT_EQ(parted_at(4, 0), Outcome::kBroken);
+}
+
+TEST(HistoryTest, NanIsNoAgreement) {
+  Draw draw(1);
+  Events events = sound_steps(2, 1);
+  for (auto& own : events) std::get<Settled>(own[0]).not_finite = "w";
+  EXPECT_EQ(judged(replicas_agree(), events, draw).state, Outcome::kUnknown);
 }
 
 TEST(HistoryTest, PairsStepsByTheCollectivesBeforeThem) {

@@ -190,8 +190,9 @@ void Races::follow_held(const Access& access) {
     if (access.path == each.access.path && access.point.use == point.use &&
         access.point.line == point.line)
       each.access = access;
+    const bool lacks_folder = point.use == Use::kAsk && !each.access.found;
     const bool is_there = access.path == each.access.path ||
-                          (point.use == Use::kAsk && is_below(access.path, each.access.path));
+                          (lacks_folder && is_below(access.path, each.access.path));
     each.was_made_good |= is_there && !access.looks();
   }
 }

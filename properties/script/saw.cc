@@ -16,7 +16,7 @@ Json what_it_saw(const Trial& trial, const Json& known) {
   const Json saw = {{"world", trial.c.world},
                     {"steps", most(&Course::steps)},
                     {"skipped_steps", most(&Course::skipped)},
-                    {"batches", std::max(most(&Course::fetched), most(&Course::fed))},
+                    {"batches", std::max(most(&Course::fetched), most(&Course::learnt))},
                     {"replicated_parameters", replicated},
                     {"saves", most(&Course::saves)}};
   const auto worth = [](const Json& each) {

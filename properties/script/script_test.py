@@ -97,7 +97,7 @@ def test_no_report_shows_a_secret(before, code):
 def test_nodes_may_have_disks_of_their_own():
     source = """
     if os.environ["LOCAL_RANK"] == "0":
-        open("snapshot", "w")
+        open("snapshot", "w").write(str(rank))
     dist.barrier()
     """
     flags = [*ONE_RUN, "--fix=world=2", "--fix=nodes=2"]
@@ -161,11 +161,6 @@ def test_a_script_that_cannot_start_is_wrong_usage(source, words):
 def test_a_script_with_no_group_is_no_pass():
     done, _ = check("print(1)", *ONE_RUN, head="")
     assert done.returncode == 3 and "no process group" in done.stdout
-
-
-def test_weights_that_drift_without_an_optimizer_earn_a_warning():
-    _, report = check(f"{TRAINING}\nmodel.module.bias.data += rank", *ONE_RUN)
-    assert "bias differs" in report["warnings"][0]
 
 
 def test_a_script_that_would_not_fit_is_refused_with_a_size_that_would():

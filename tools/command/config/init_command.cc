@@ -46,6 +46,8 @@ Json entry_for(const Invocation& invocation, const fs::path& config) {
     entry["writable"].push_back(seen_from(config, path));
   if (request.in_place) entry["in-place"] = true;
   if (request.network) entry["network"] = true;
+  if (!request.options.required.empty()) entry["require"] = request.options.required;
+  if (request.options.is_strict) entry["strict"] = true;
   entry["fix"] = request.options.fixed;
   if (const auto labels = invocation.last("--labels")) entry["labels"] = seen_from(config, *labels);
   if (const auto column = invocation.last("--column")) entry["column"] = *column;

@@ -1,4 +1,4 @@
-"""Faulty: every rank writes the same checkpoint in place."""
+"""Faulty: every rank writes the checkpoint in place, each with its own loss."""
 
 import torch
 import torch.distributed as dist
@@ -15,10 +15,11 @@ optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
 for _ in range(3):
     x, y = torch.randn(8, 4), torch.randn(8, 1)
     optimizer.zero_grad()
-    F.mse_loss(model(x), y).backward()
+    loss = F.mse_loss(model(x), y)
+    loss.backward()
     optimizer.step()
 
-torch.save(model.module.state_dict(), "checkpoint.pt")  # reported
+torch.save((model.module.state_dict(), loss.item()), "checkpoint.pt")  # reported
 dist.barrier()
 
 dist.destroy_process_group()

@@ -27,8 +27,14 @@ _CODE = (type, types.ModuleType, types.FunctionType, types.MethodType, torch.nn.
 @contextlib.contextmanager
 def unseen() -> Iterator[None]:
     """Our own arithmetic, which neither a mode, nor autograd, nor torch.func is to see."""
-    with torch._C.DisableTorchFunction(), torch._C._DisableFuncTorch(), torch.no_grad():
-        yield
+    guard: Any = torch._C._DisableFuncTorch()
+    # That of torch 2.0 holds for as long as it lives.
+    with guard if hasattr(guard, "__enter__") else contextlib.nullcontext():
+        try:
+            with torch._C.DisableTorchFunction(), torch.no_grad():
+                yield
+        finally:
+            del guard
 
 
 def unwrapped(tensor: torch.Tensor) -> torch.Tensor:

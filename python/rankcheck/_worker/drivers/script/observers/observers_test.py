@@ -51,14 +51,61 @@ def test_a_step_has_its_replicas_and_its_batch(tmp_path):
     optimizer = torch.optim.SGD(model.parameters(), lr=0.5)
     for batch in (torch.eye(2), torch.eye(2), 2 * torch.eye(2)):
         train(model, optimizer, batch)
-    numbers, batches, sets = zip(*told.of("step", "number", "batch", "sets"), strict=True)
-    assert numbers == (1, 2, 3) and batches[0] == batches[1] != batches[2]
-    (last,) = sets[2]
-    assert (last["sort"], last["names"], last["is_synced"]) == ("ddp", ["weight", "bias"], True)
-    assert last["values"] == [digests.of_tensor(each) for each in model.parameters()]
-    assert last["before"] == sets[1][0]["values"] != last["values"]
     train(model.module, optimizer, batch)
-    assert not told.of("step", "sets")[-1][0][0]["is_synced"] and patches.lost == {}
+    told.observers.training.end()
+    numbers, batches, sets = zip(*told.of("settled", "number", "batch", "sets"), strict=True)
+    assert numbers == (1, 2, 3, 4) and batches[0] == batches[1] != batches[2]
+    others, last = sets[3]
+    assert (last["sort"], last["names"], others["names"]) == ("ddp", ["weight", "bias"], [])
+    assert last["values"] == [digests.of_tensor(each) for each in model.parameters()]
+    assert last["before"] == sets[2][1]["values"] != last["values"]
+    assert [each[1]["is_synced"] for each in sets] == [True, True, True, False]
+    assert patches.lost == {}
+
+
+def test_a_step_is_found_by_the_weights_alone_and_an_overflow_is_a_skipped_one(tmp_path):
+    told = Told(tmp_path)
+    weight = torch.ones(3, requires_grad=True)
+    for scale, updates in ((1, False), (1, True), (torch.inf, False), (1, True)):
+        (weight * scale).sum().backward()
+        if updates:
+            weight.data -= weight.grad
+        if updates or scale > 1:
+            weight.grad = None
+    told.observers.training.end()
+    assert told.of("step", "number", "is_skipped") == [(1, False), (1, True), (2, False)]
+    assert patches.lost == {}
+
+
+def test_a_look_sees_the_gradient_before_the_scripts_own_hook(tmp_path):
+    told = Told(tmp_path)
+    weight = torch.ones(3, requires_grad=True)
+    weight.register_hook(torch.zeros_like)
+    (2 * weight).sum().backward()
+    assert told.of("look", "gradients") == [([digests.of_tensor(torch.full((3,), 2.0))],)]
+    assert not weight.grad.any() and len(weight._backward_hooks) == 1
+
+
+def test_a_batch_is_known_by_its_tensors_in_any_object():
+    class Slotted:
+        __slots__ = "label", "rows", "unset"
+
+    batch = Slotted()
+    batch.label, batch.rows = "cuda:1", {"x": [torch.eye(2)]}
+    assert digests.of_batch(batch) == digests.of_batch(torch.eye(2)) is not None
+    assert digests.of_batch(torch.eye(2, requires_grad=True) * 2) is None
+
+
+def test_a_save_is_a_file_with_the_weights_in_any_format(tmp_path):
+    told = Told(tmp_path)
+    model = torch.nn.Linear(8, 2)
+    train(model, torch.optim.SGD(model.parameters(), lr=0.5), torch.eye(8))
+    torch.save(torch.randn(16), "cache")
+    told.observers.files.catch_up()
+    assert not told.of("save")
+    Path("raw").write_bytes(model.weight.detach().half().numpy().tobytes())
+    told.observers.files.catch_up()
+    assert len(told.of("save")) == 1 and patches.lost == {}
 
 
 def test_steps_are_counted_once_and_also_after_one_has_raised(tmp_path):
