@@ -65,7 +65,8 @@ Outcome outputs_are_due(const Sequence& s) {
 }
 
 Outcome reductions_agree(const Sequence& s) {
-  Outcome outcome = Outcome::skipped();
+  Outcome outcome = Outcome::inapplicable(
+      "no case had an all_reduce on several ranks; run more cases, with fewer fields pinned");
   for (const auto& members : s.parts) {
     if (members[0].call->op != BackendOp::kAllReduce || members.size() < 2) continue;
     const Array& first = members[0].outputs[0].values_after;
@@ -100,7 +101,8 @@ Outcome writes_only_outputs(const Sequence& s) {
 
 // Times can be compared only between ranks that have one clock.
 Outcome barrier_holds(const Sequence& s) {
-  Outcome outcome = Outcome::skipped();
+  Outcome outcome = Outcome::inapplicable(
+      "no case had a barrier with two ranks on one host; run more cases, with fewer fields pinned");
   for (const auto& members : s.parts) {
     if (members[0].call->op != BackendOp::kBarrier) continue;
     const int64_t root = members[0].call->root;

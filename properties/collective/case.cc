@@ -70,7 +70,7 @@ const std::string& Collective::name() const { return reference::collective_names
 CollectiveTerms::CollectiveTerms(const Collective& collective, const Contract& contract)
     : gradient(contract.choice<Rule>("gradient")),
       op(collective.reduces() ? contract["op"] : ""),
-      is_in_place(contract["input"] == "in-place"),
+      may_overwrite(contract["input"] != "kept"),
       calls(contract, gradient != kUnchecked, gradient != kUnchecked) {
   calls.is_local = contract["form"] == "world";
   has_dims = !calls.is_local && contract["dims"] == "any" && contract.term("dims").is_settled();

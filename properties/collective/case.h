@@ -26,9 +26,9 @@ struct CollectiveTerms {
   CollectiveTerms(const Collective& collective, const harness::Contract& contract);
 
   enum Rule { kUnchecked, kAdjoint, kIdentity } gradient;
-  std::string op;  // empty if nothing is reduced
-  bool is_in_place;
-  bool has_dims;  // it takes more than one
+  std::string op;      // empty if nothing is reduced
+  bool may_overwrite;  // its input
+  bool has_dims;       // it takes more than one
   CallTerms calls;
 };
 

@@ -11,6 +11,8 @@ using namespace harness;
 
 std::vector<ContractKey> collective_keys(const std::string& name) {
   const Names inputs = name == "all_reduce" ? Names{"kept", "in-place"} : Names{"kept"};
+  Names any_input = inputs;
+  if (name == "all_reduce") any_input.emplace_back("overwritten");
   Names gradients = {"unchecked", "adjoint", "identity"};
   if (name == "reduce_scatter") gradients.pop_back();
   std::vector<ContractKey> keys = {
@@ -19,7 +21,13 @@ std::vector<ContractKey> collective_keys(const std::string& name) {
        "one rank's part, or the local form over a list of all ranks' tensors",
        {"rank", "world"},
        {"size-invariant"}},
-      {"input", inputs, "whether it may overwrite its input", inputs, {"input-untouched"}},
+      {"input",
+       any_input,
+       name == "all_reduce"
+           ? "its input: stays as it was; ends up holding the result; may end up holding anything"
+           : "its input stays as it was",
+       inputs,
+       {"input-untouched"}},
       {"op", reduce_ops(),
        Collective::named(name).reduces()
            ? "the reduction; a subject with an `op` parameter is passed it"

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/properties/collective/parts.h>
+#include <rankcheck/properties/shared/skips.h>
 #include <rankcheck/properties/shared/tensors/answer.h>
 #include <rankcheck/properties/shared/tensors/reduction.h>
 #include <rankcheck/reference/array_collectives.h>
@@ -80,6 +81,35 @@ Outcome has_due_length(const Collected& k) {
 
 Outcome keeps_dtype(const Collected& k) { return check_dtype_and_device(k.answers); }
 
+// A caller of a function that works in place may drop what it returns, and read the input. Where we
+// only saw it change its input, it has promised no such thing.
+Outcome leaves_result_in_input(const Collected& k) {
+  const Contract::Term& term = k.contract.term("input");
+  for (size_t call = 0; call < k.exchanges.size() && term.value == "in-place"; ++call) {
+    for (int64_t member = 0; member < k.members; ++member) {
+      const Array& result = k.exchanges[call].results[member];
+      const Input& input = k.answers[call][k.is_local ? 0 : member].inputs[k.is_local ? member : 0];
+      if (!result.defined() || same_values(result, input.values_after)) continue;
+      const std::string waiver =
+          k.contract.hint("its callers use only what it returns", "input", "overwritten");
+      if (term.source != Contract::Source::kDeclared) {
+        return {Outcome::kWarns,
+                "It changes its input, which does not always end up holding the result that it "
+                "returns.\n" +
+                    waiver +
+                    "\nTo make it a failure: " + k.contract.spell({{"input", "in-place"}})};
+      }
+      Outcome outcome = differing(
+          k.exchanges[call].who[member] + " has an input that does not end up holding the result",
+          input.values_after, result);
+      outcome.message += "\n" + waiver;
+      outcome.tag = "input";
+      return outcome;
+    }
+  }
+  return Outcome::holds();
+}
+
 Outcome has_due_values(const Collected& k) {
   Outcome outcome = Outcome::skipped();
   for (size_t call = 0; call < k.exchanges.size(); ++call) {
@@ -105,11 +135,13 @@ Outcome has_due_values(const Collected& k) {
       }
     }
   }
-  return outcome;
+  return outcome.state == Outcome::kHolds ? leaves_result_in_input(k) : outcome;
 }
 
 Outcome ranks_agree(const Collected& k) {
-  if (!k.c.collective.is_shared() || k.members < 2) return Outcome::skipped();
+  if (!k.c.collective.is_shared())
+    return Outcome::inapplicable("each rank is due another result; `values` checks those");
+  if (k.members < 2) return Outcome::inapplicable(kOnlyOneRank);
   for (const Exchange& exchange : k.exchanges) {
     if (!std::ranges::all_of(exchange.results, &Array::defined)) return Outcome::skipped();
     for (int64_t member = 1; member < k.members; ++member) {
@@ -162,12 +194,17 @@ bool is_within(const std::vector<double>& got, const std::vector<double>& due,
 }
 
 Outcome has_due_gradient(const Collected& k) {
-  Outcome outcome = Outcome::skipped();
+  if (k.is_local)
+    return Outcome::inapplicable("the local form has no backward; check one rank's part too");
+  if (!k.terms.calls.has_gradient)
+    return Outcome::inapplicable(
+        "the contract says gradient=unchecked; declare a rule to check it");
+  Outcome outcome = Outcome::inapplicable(kNoBackward);
   const std::string& rule = k.contract["gradient"];
   for (size_t call = 0; call < k.exchanges.size(); ++call) {
     const Exchange& exchange = k.exchanges[call];
-    if (!k.terms.calls.has_gradient || !k.answers[call][0].upstream.defined() ||
-        k.c.calls[call].length == 0 || !std::ranges::all_of(exchange.results, &Array::defined))
+    if (!k.answers[call][0].upstream.defined() || k.c.calls[call].length == 0 ||
+        !std::ranges::all_of(exchange.results, &Array::defined))
       continue;
     Arrays upstream;
     for (const Answer& answer : k.answers[call]) upstream.push_back(answer.effective_upstream());
@@ -201,34 +238,21 @@ Outcome has_due_gradient(const Collected& k) {
 }
 
 Outcome keeps_input(const Collected& k) {
-  Outcome outcome = check_inputs_untouched(k.answers, k.terms.is_in_place);
-  if (outcome.state != Outcome::kBroken)
-    outcome = check_upstream_untouched(k.answers, k.contract, k.terms.calls);
-  if (outcome.state == Outcome::kBroken || !k.terms.is_in_place) return outcome;
-  for (size_t call = 0; call < k.exchanges.size(); ++call) {
-    for (int64_t member = 0; member < k.members; ++member) {
-      const Array& result = k.exchanges[call].results[member];
-      const Input& input = k.answers[call][k.is_local ? 0 : member].inputs[k.is_local ? member : 0];
-      if (!result.defined() || same_values(result, input.values_after)) continue;
-      return {Outcome::kWarns,
-              "It works in place, but its input does not always end up holding the result that it "
-              "returns.\n"
-              "To hold it to leaving its input alone: " +
-                  k.contract.spell({{"input", "kept"}})};
-    }
-  }
-  return outcome;
+  const Outcome inputs = check_inputs_untouched(k.answers, k.terms.may_overwrite);
+  return inputs.state == Outcome::kBroken
+             ? inputs
+             : check_upstream_untouched(k.answers, k.contract, k.terms.calls);
 }
 
 Outcome shares_no_memory(const Collected& k) {
-  const bool may_share = k.members == 1 || k.terms.is_in_place;
+  const bool may_share = k.members == 1 || k.terms.may_overwrite;
   return check_no_aliasing(
       k.answers, [&](size_t, size_t slot, size_t input) { return may_share && slot == input; });
 }
 
 Outcome repeats(const Collected& k) {
   const auto again = std::ranges::find_if(k.c.calls, &CollectiveCall::repeat);
-  return again == k.c.calls.end() ? Outcome::skipped()
+  return again == k.c.calls.end() ? Outcome::inapplicable(kNoRepeatedCall)
                                   : check_repeated(k.answers, again - k.c.calls.begin());
 }
 
@@ -238,12 +262,12 @@ constexpr Property<Collected> kCollectiveProperties[] = {
     {"dtype-device", "The result has the input's dtype and device.", keeps_dtype},
     {"values",
      "Moved data is right bit for bit. A reduction is exact, or for general floats within its "
-     "error bound.",
+     "error bound. If input=in-place is declared, the input holds it too.",
      has_due_values},
     {"ranks-agree", "Where all ranks get the same result, they get the same bits.", ranks_agree},
     {"gradient-value", "The input's gradient is what the contract's rule gives.", has_due_gradient},
     {"input-untouched",
-     "The input stays as it was, unless input=in-place; and so do the upstream gradient and the "
+     "The input stays as it was, under input=kept; and so do the upstream gradient and the "
      "memory around a view.",
      keeps_input},
     {"no-aliasing",

@@ -2,6 +2,7 @@
 #include <fmt/ranges.h>
 #include <rankcheck/properties/gather/case.h>
 #include <rankcheck/properties/gather/parts.h>
+#include <rankcheck/properties/shared/skips.h>
 #include <rankcheck/properties/shared/tensors/answer.h>
 #include <rankcheck/reference/array_gather.h>
 
@@ -9,6 +10,11 @@ namespace rankcheck::properties {
 namespace {
 
 using namespace harness;
+
+constexpr const char* kGradientUnchecked =
+    "the contract says gradient=unchecked; leave that out to check it";
+constexpr const char* kNotPromised =
+    "the contract does not promise it; set the key of that name to yes to check it";
 
 struct Gathered {
   explicit Gathered(const Trial& trial)
@@ -166,9 +172,9 @@ Outcome wrong_gradient(const Gathered& g, size_t call, size_t member, const Arra
 }
 
 Outcome gradient_value(const Gathered& g) {
-  if (g.terms.gradient == GatherTerms::kUnchecked) return Outcome::skipped();
+  if (g.terms.gradient == GatherTerms::kUnchecked) return Outcome::inapplicable(kGradientUnchecked);
   Arrays due;
-  return g.on_each([&](const Answer& answer, size_t call, size_t member) {
+  const auto check = [&](const Answer& answer, size_t call, size_t member) {
     if (g.terms.gradient == GatherTerms::kNone)
       return answer.tracked ? detached(answer, g.contract) : Outcome::skipped();
     const auto is_shaped = [&](const Answer& each) { return g.is_well_shaped(each, call); };
@@ -190,15 +196,21 @@ Outcome gradient_value(const Gathered& g) {
     const Array got = answer.gradient.reshaped(due[member].shape());
     return same_values(got, due[member]) ? Outcome::holds()
                                          : wrong_gradient(g, call, member, got, due[member]);
-  });
+  };
+  return with_reason(g.on_each(check), kNoBackward);
 }
 
 Outcome gradient_locality(const Gathered& g) {
-  if (g.terms.gradient == GatherTerms::kSum || g.c.setting.members() < 2) return Outcome::skipped();
-  return g.on_each([&](const Answer& answer, size_t call, size_t member) {
+  if (g.terms.gradient == GatherTerms::kUnchecked) return Outcome::inapplicable(kGradientUnchecked);
+  if (g.terms.gradient == GatherTerms::kSum || g.terms.gradient == GatherTerms::kNone) {
+    return Outcome::inapplicable(
+        "it is only for gradient=local and scaled; declare one if that is what you meant");
+  }
+  if (g.c.setting.members() < 2) return Outcome::inapplicable(kOnlyOneRank);
+  const auto check = [&](const Answer& answer, size_t call, size_t member) {
     const Answer& first = g.answers[0][member];
     if (g.c.calls[call].keep != std::ptrdiff_t(member) || !answer.gradient.defined() ||
-        !is_like(answer.gradient, first.gradient) || !g.terms.calls.has_gradient ||
+        !is_like(answer.gradient, first.gradient) ||
         // An expanded upstream gradient cannot change in some rows only.
         !same_bits(g.due_gradients(call, "local")[member], g.due_gradients(0, "local")[member])) {
       return Outcome::skipped();
@@ -208,7 +220,10 @@ Outcome gradient_locality(const Gathered& g) {
         answer.who +
             " got another gradient when only other ranks' rows and upstream gradients changed",
         answer.gradient, first.gradient);
-  });
+  };
+  return with_reason(g.on_each(check),
+                     "no case changed only the other ranks' rows for a second backward pass; run "
+                     "more cases, or pin calls=others-change");
 }
 
 Outcome input_untouched(const Gathered& g) {
@@ -229,12 +244,15 @@ Outcome no_aliasing(const Gathered& g) {
 
 Outcome repeatable(const Gathered& g) {
   const auto again = std::ranges::find_if(g.c.calls, &GatherCall::repeat);
-  if (g.answers.empty() || again == g.c.calls.end()) return Outcome::skipped();
+  if (g.answers.empty()) return Outcome::skipped();
+  if (again == g.c.calls.end()) return Outcome::inapplicable(kNoRepeatedCall);
   return check_repeated(g.answers, again - g.c.calls.begin());
 }
 
 Outcome single_rank_identity(const Gathered& g) {
-  if (!g.is_identity) return Outcome::skipped();
+  if (!g.terms.has_identity) return Outcome::inapplicable(kNotPromised);
+  if (!g.is_identity)
+    return Outcome::inapplicable("no case had a lone rank; run more cases, or pin world=1");
   return g.on_each([](const Answer& answer, size_t, size_t) {
     if (answer.form == Form::kTensor && answer.slots[0].is_input) return Outcome::holds();
     return Outcome::broken(answer.who + " is alone, and did not get its input itself back");
@@ -242,7 +260,12 @@ Outcome single_rank_identity(const Gathered& g) {
 }
 
 Outcome raises_uninitialized(const Gathered& g) {
-  if (g.c.initialized) return Outcome::skipped();
+  if (g.c.initialized) {
+    return Outcome::inapplicable(
+        g.contract["raises-uninitialized"] == "no"
+            ? kNotPromised
+            : "every case had a process group; run more cases, or pin initialized=false");
+  }
   if (g.run.ranks[0].ending == Ending::kRaised) return Outcome::holds();
   return Outcome::broken("it returned, though there is no process group");
 }
@@ -274,7 +297,11 @@ constexpr Property<Gathered> kGatherProperties[] = {
 std::vector<PropertyInfo> gather_properties() { return list_properties(kGatherProperties); }
 
 std::vector<Outcome> judge_gather(const Trial& trial) {
-  return check_properties(kGatherProperties, Gathered(trial));
+  std::vector<Outcome> outcomes = check_properties(kGatherProperties, Gathered(trial));
+  if (trial.c.as<GatherCase>().initialized) return outcomes;
+  for (Outcome& each : outcomes)
+    each = with_reason(each, "no case had a process group; leave `initialized` unpinned");
+  return outcomes;
 }
 
 }  // namespace rankcheck::properties

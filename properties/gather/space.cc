@@ -174,6 +174,13 @@ Space gather_space(const Scope& scope) {
       [](GatherCase& c, int64_t most, Draw& draw) {
         change_alike(c, &GatherCall::rows, [&](Ints& rows) { set_most_rows(rows, most, draw); });
       });
+  space.add(
+      coincidence_field(scope), [](const GatherCase& c) { return coincidence_of(c.calls[0].rows); },
+      [](GatherCase& c, int64_t level, Draw& draw) {
+        change_alike(c, &GatherCall::rows, [&](Ints& rows) {
+          set_coincidence(rows, static_cast<Coincidence>(level), draw);
+        });
+      });
   // A scalar is joined along the first dimension, whatever the contract's.
   add_shape(space, {scope.contract["scalars"] == "yes" ? 1 : fewest_dims(terms), 4,
                     "the contract's dim needs more"});

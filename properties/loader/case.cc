@@ -22,6 +22,10 @@ std::vector<harness::ContractKey> loader_keys() {
   keys[0].meaning =
       "what ranks, workers and batches don't divide is: drawn again; left out; neither; or any "
       "sample may repeat or be missed";
+  harness::ContractKey& shuffles =
+      *std::ranges::find(keys, "shuffles", &harness::ContractKey::name);
+  shuffles.values.emplace_back("shards");
+  shuffles.meaning += "; or it shuffles only whole shards";
   keys.insert(
       keys.begin() + 1,
       {{"lengths", {"equal", "any"}, "whether every rank yields as many items"},
@@ -30,9 +34,9 @@ std::vector<harness::ContractKey> loader_keys() {
         .meaning = "under which an item that is a dict holds its ids",
         .form = harness::ContractKey::kName},
        {"resume",
-        {"exact", "no-loss", "elastic"},
-        "after a resume: the same items follow; some may repeat; or none is lost or repeated, on "
-        "other ranks and workers too"},
+        {"exact", "no-loss", "elastic", "none"},
+        "after a resume: the same items follow; some may repeat; none is lost or repeated, on "
+        "other ranks and workers too; or it is never resumed"},
        {"shards",
         {"any", "nonempty", "enough", "even"},
         "the shards it takes: any; none empty; also one for each worker of each rank; or as many "
@@ -44,13 +48,14 @@ Terms::Terms(const Scope& scope)
     : sampler::Terms(scope.contract),
       has_equal_lengths(scope.contract["lengths"] == "equal"),
       saves_at_end(!harness::contains(scope.contract.list("never"), "save-at-end")),
+      shuffles_only_shards(scope.contract["shuffles"] == "shards"),
       key(scope.contract["key"]),
       resume(scope.contract.choice<Resume>("resume")),
       shards(scope.contract.choice<Shards>("shards")),
       takes_shards(scope.takes("shards") || scope.takes("files")),
       is_bare(scope.described("is_bare") != false),
       is_stream(scope.described("is_stream") != false),
-      has_state(scope.described("has_state") != false) {}
+      has_state(resume != kNever && scope.described("has_state") != false) {}
 
 const Names& saved_names() {
   static const Names names = {"middle", "start", "end"};
@@ -121,6 +126,7 @@ std::vector<Job> Case::jobs(const Scope& scope) const {
   const auto& terms = scope.as<Terms>();
   const Json own = {{"key", terms.key},
                     {"persistent", persistent},
+                    {"saves", terms.resume != Terms::kNever},
                     {"saves_at_end", terms.saves_at_end},
                     {"shard_sizes", shard_sizes.empty() ? Ints{size} : shard_sizes},
                     {"sends_state", resume_world > 0},

@@ -23,8 +23,9 @@ struct Terms : sampler::Terms {
 
   bool has_equal_lengths;
   bool saves_at_end;
+  bool shuffles_only_shards;
   std::string key;
-  enum Resume { kSameItems, kNoLoss, kElastic } resume;
+  enum Resume { kSameItems, kNoLoss, kElastic, kNever } resume;
   enum Shards { kAny, kNonempty, kEnough, kEven } shards;
 
   // The rest is known of the subject.

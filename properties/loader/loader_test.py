@@ -133,8 +133,9 @@ def test_the_kind_sampler_gives_its_verdict_and_points_here(tmp_path):
     assert json.loads((tmp_path / "report.json").read_text())["checks"][0]["kind"] == "sampler"
 
 
-@pytest.mark.parametrize(("after_a_pass", "warns"), [("self.start = 0", False), ("pass", True)])
-def test_a_position_that_outlives_its_epoch_is_a_warning(tmp_path, after_a_pass, warns):
+@pytest.mark.parametrize("resume", ["exact", "no-loss"])
+@pytest.mark.parametrize(("after_a_pass", "fails"), [("self.start = 0", False), ("pass", True)])
+def test_a_position_that_outlives_its_epoch_fails(tmp_path, after_a_pass, fails, resume):
     source = f"""
         from torch.utils.data import IterableDataset
 
@@ -152,8 +153,31 @@ def test_a_position_that_outlives_its_epoch_is_a_warning(tmp_path, after_a_pass,
     """
     (tmp_path / "own.py").write_text(textwrap.dedent(source))
     flags = "--contract=shuffles=no", "--contract=never=save-at-end", "--fix=num_workers=0"
-    code, printed = check(tmp_path, "own.py:Stream", *EXACT, *flags, "--cases=10")
-    assert (code, "outlives set_epoch" in printed) == (0, warns), printed
+    flags += f"--contract=resume={resume}", "--cases=10", "--fail-fast"
+    code, printed = check(tmp_path, "own.py:Stream", *EXACT, *flags)
+    assert (code, "outlives its epoch" in printed) == (fails, fails), printed
+    assert ("--contract never=save-at-end,epoch-after-resume" in printed) == fails, printed
+
+
+@pytest.mark.parametrize(
+    ("name", "remainder", "words"),
+    [
+        ("SavesWhatItLacks", "pad", ["its state: KeyError: 'taken'", "--contract resume=none"]),
+        ("StarvesTheEndOfAShard", "drop", ["--contract shuffles=shards"]),
+    ],
+)
+def test_a_failure_names_its_waiver(tmp_path, name, remainder, words):
+    flags = f"--contract=remainder={remainder}", "--max-world=2", "--fail-fast"
+    code, printed = check(tmp_path, f"{SUBJECTS}/faulty.py:{name}", *flags)
+    assert (code, all(word in printed for word in words)) == (1, True), printed
+
+
+def test_workers_by_another_name_can_be_held_at_a_number(tmp_path):
+    subject = f"{SUBJECTS}/faulty.py:doubles_with_workers"
+    flags = *EXACT, "--cases=2", "--max-world=2", "--fail-fast"
+    assert check(tmp_path, subject, *flags, "--arg=workers=1")[0] == 0
+    code, printed = check(tmp_path, subject, *flags, "--arg=workers=3")
+    assert (code, "1 rank with 3 workers" in printed) == (1, True), printed
 
 
 @pytest.mark.parametrize(

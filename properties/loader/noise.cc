@@ -99,7 +99,11 @@ Outcome repeated(const Lane& one, const Lane& other) {
 
 Outcome fresh_randomness(const Facts& f) {
   const std::vector<Lane> lanes = lanes_of(f);
-  Outcome outcome;
+  const bool has_noise =
+      std::ranges::any_of(lanes, [](const Lane& lane) { return !lane.values.empty(); });
+  Outcome outcome = Outcome::inapplicable(
+      has_noise ? "no case had draws enough to compare; run more cases, and pin no small size"
+                : "its items have no `noise`; put a random number of your augmentation there");
   for (const Lane& lane : lanes) {
     const Names& values = lane.values;
     if (values.size() >= kSureConstant &&

@@ -6,8 +6,12 @@ namespace {
 
 using sampler::Pass;
 
+constexpr const char* kInOrder =
+    "it yields its samples in order, and takes no `shuffle`; let it shuffle to check it";
+
 Outcome equal_lengths(const Facts& f) {
-  if (!f.own_terms.has_equal_lengths) return Outcome::skipped();
+  if (!f.own_terms.has_equal_lengths)
+    return Outcome::inapplicable("the contract says lengths=any; leave that out to check it");
   // A remainder gives a rank an item more for each worker. More than that is another fault.
   Outcome outcome = sampler::equal_lengths(f.epochs, std::max<int64_t>(1, f.workers));
   const bool is_lopsided = outcome.state == Outcome::kBroken;
@@ -30,6 +34,7 @@ Outcome len_matches(const Facts& f) {
 
 // A loader for evaluation has a set_epoch too, if its sampler or its dataset has one.
 bool never_shuffles(const Facts& f) {
+  if (!f.terms.loop.shuffles) return false;  // The contract is then the reason for the skip.
   if (f.scope.takes("shuffle") || f.scope.described("given").contains("shuffle")) return false;
   // Padding starts the order again.
   const auto ascends = [&](const Ints& indices) {
@@ -51,7 +56,7 @@ bool never_shuffles(const Facts& f) {
 // A stream may shuffle no more than each reader's shards.
 Outcome reshuffles(const Facts& f) {
   if (!f.c.shuffle) return keeps_one_order(f.epochs);
-  if (never_shuffles(f)) return Outcome::skipped();
+  if (never_shuffles(f)) return Outcome::inapplicable(kInOrder);
   const int64_t workers = f.own_terms.is_stream ? std::max<int64_t>(1, f.workers) : 1;
   int64_t freedom = f.steps() / workers;
   if (const Ints& sizes = f.loader.shard_sizes; !sizes.empty())
@@ -60,13 +65,20 @@ Outcome reshuffles(const Facts& f) {
   return sampler::reshuffles(f.epochs, freedom);
 }
 
-// For the same reason, the end of a shard may always be the remainder.
+// If it shuffles no more than that, the end of a shard may always be the remainder.
 Outcome no_starvation(const Facts& f) {
-  if (!f.c.shuffle || never_shuffles(f)) return Outcome::skipped();
+  if (f.own_terms.shuffles_only_shards)
+    return Outcome::inapplicable("the contract says shuffles=shards; leave that out to check it");
+  if (!f.c.shuffle) return sampler::not_shuffled(f.epochs);
+  if (never_shuffles(f)) return Outcome::inapplicable(kInOrder);
   Outcome outcome = sampler::no_starvation(f.epochs, std::vector<int32_t>(f.c.size));
-  if (outcome.state != Outcome::kBroken || f.loader.shard_sizes.empty()) return outcome;
-  return {Outcome::kWarns,
-          "With few shards, the remainder that it drops has the same sample in every epoch."};
+  if (outcome.state == Outcome::kBroken && !f.loader.shard_sizes.empty()) {
+    outcome.message +=
+        "\n" +
+        f.scope.contract.hint("it shuffles only whole shards, and the end of one may never come",
+                              "shuffles", "shards");
+  }
+  return outcome;
 }
 
 // One with no promise has the sampler's.

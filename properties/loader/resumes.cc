@@ -95,27 +95,53 @@ Outcome judge_restart(const Facts& f, const Restart& restart) {
                   loses ? "lost" : "repeated", brief(samples), taken, restart.after.listing()));
 }
 
+std::optional<Outcome> unsaved(const Facts& f) {
+  for (size_t rank = 0; rank < f.epochs.observation[0].ranks.size(); ++rank) {
+    const Json& result = f.epochs.result(0, rank);
+    if (!result.contains("unsaved")) continue;
+    return Outcome::broken(
+        fmt::format("rank {} cannot save its state: {}\n{}", rank,
+                    result["unsaved"].get<std::string>(),
+                    f.scope.contract.hint("it is never resumed", "resume", "none")),
+        "unsaved");
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Outcome resumes(const Facts& f) {
+  if (f.own_terms.resume == Terms::kNever)
+    return Outcome::inapplicable("the contract says resume=none; leave that out to check it");
+  if (auto fault = unsaved(f)) return *std::move(fault);
+  if (f.own_terms.has_state && f.own_terms.is_bare && f.workers > 0) {
+    return Outcome::inapplicable(
+        "each worker advances its own copy of the state; return a loader that saves those");
+  }
   const bool is_exact = f.own_terms.resume == Terms::kSameItems;
-  Outcome outcome = is_exact ? sampler::resumes(f.epochs) : Outcome::skipped();
-  if (is_exact && outcome.state != Outcome::kBroken) return outcome;
+  Outcome outcome = is_exact ? sampler::resumes(f.epochs) : sampler::not_resumed(f.epochs);
+  if (is_exact && (outcome.state != Outcome::kBroken || outcome.tag == "outlives")) return outcome;
   if (outcome.tag == "end") {
     outcome.message +=
-        "\n" + f.scope.contract.hint("your loop goes on with the next epoch from such a state",
-                                     "never", "save-at-end");
+        "\n" + sampler::hint_at_never(f.scope.contract,
+                                      "your loop goes on with the next epoch from such a state",
+                                      "save-at-end");
     return outcome;
   }
-  if (f.remainder == Terms::kReplacement) return outcome;
+  if (f.remainder == Terms::kReplacement) {
+    return is_exact ? outcome
+                    : sampler::short_epoch_after_resume(f.epochs).value_or(Outcome::inapplicable(
+                          "under remainder=replacement only resume=exact can be judged; declare "
+                          "that to check it"));
+  }
   for (const Restart& restart : restarts(f)) {
     Outcome own = judge_restart(f, restart);
     if (own.state == Outcome::kBroken) return is_exact ? outcome : own;
     if (!is_exact) outcome = Outcome::holds();
   }
-  if (is_exact)
-    outcome.message +=
-        "\n" + f.scope.contract.hint("samples may repeat after a resume", "resume", "no-loss");
+  if (!is_exact) return sampler::short_epoch_after_resume(f.epochs).value_or(outcome);
+  outcome.message +=
+      "\n" + f.scope.contract.hint("samples may repeat after a resume", "resume", "no-loss");
   return outcome;
 }
 

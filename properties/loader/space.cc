@@ -131,13 +131,14 @@ harness::Space space(const Scope& scope) {
       [&scope](Case& c, int64_t count, Draw&) {
         c.num_workers = std::min(count, most_workers(c.plan.world, scope));
       });
-  space.add(
-      {.name = "persistent",
-       .meaning = "whether the workers of an IterableDataset outlast an epoch",
-       .levels = {{"false"},
-                  Level{"true"}.moot_if(!terms.is_bare).warns(true, "with persistent workers")},
-       .odds = 3},
-      &Case::persistent);
+  Level persistent = Level{"true"}.moot_if(!terms.is_bare).warns(true, "with persistent workers");
+  if (!scope.fixed.contains("persistent"))
+    persistent.hint = "If you train with them, --fix persistent=true makes this a failure.";
+  space.add({.name = "persistent",
+             .meaning = "whether the workers of an IterableDataset outlast an epoch",
+             .levels = {{"false"}, persistent},
+             .odds = 3},
+            &Case::persistent);
   add_shards(space, scope);
   sampler::add_plan(space, scope, terms.order.has_value(), sampler::may_starve);
   add_resuming(space, scope);
@@ -216,6 +217,16 @@ std::vector<Json> first_cases(const Scope& scope, Draw& draw) {
   if (terms.takes_shards)
     cases.push_back(
         add({{"world", 2}, {"num_workers", 2}, {"size", 4}, {"shards", 2}, {"supply", 2}}));
+  // With one shard, a shuffle of the shards alone leaves the same remainder in every epoch.
+  if (terms.takes_shards && (terms.remainder == Terms::kDrop || scope.takes("drop_last"))) {
+    cases.push_back(add({{"world", 2},
+                         {"size", 3},
+                         {"shards", 1},
+                         {"supply", 3},
+                         {"cut", 0},
+                         {"drop_last", 1},
+                         {"run", 1}}));
+  }
   return cases;
 }
 

@@ -60,7 +60,6 @@ Json task_of(const LossCase& c, const LossTerms& terms) {
       {"weight",
        with_bytes(Values(c.seed, 0).reals(c.width, model_inputs(c), bound).to(terms.dtype))},
       {"seed", c.seed},
-      {"idle", terms.idle},
       {"find_unused", terms.finds_unused}};
   for (const LossTerms::Role role : terms.inputs) task["inputs"].push_back(kRoles[role]);
   return task;
@@ -77,9 +76,6 @@ LossTerms::LossTerms(const Scope& scope)
       ignored(scope.contract.integer("ignored")) {
   for (const std::string& role : scope.contract.list("inputs"))
     inputs.push_back(static_cast<Role>(index_of(kRoles, role)));
-  if (const Json seen = scope.described("ignores"); !ignored && !seen.is_null())
-    ignored = seen.get<int64_t>();
-  if (const Json seen = scope.described("idle"); !seen.is_null()) idle = seen.get<Names>();
 }
 
 LossCase LossCase::read(const Json& data) {

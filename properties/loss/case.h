@@ -22,8 +22,6 @@ struct LossTerms {
   bool finds_unused;
   // The label that it ignores: as declared, or as it was seen to on one process.
   std::optional<int64_t> ignored;
-  // The parameters that it was never seen to use on one process.
-  harness::Names idle;
 };
 
 // A tensor for each of the loss's inputs.

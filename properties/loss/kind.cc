@@ -11,11 +11,6 @@ using namespace harness;
 
 constexpr size_t kMaxInputs = 6;
 
-std::string hint_at_unused(const Scope& scope) {
-  return scope.contract.hint("you build DDP with find_unused_parameters", "unused-parameters",
-                             "found");
-}
-
 std::vector<ContractKey> loss_keys() {
   return {
       rows_key(),
@@ -33,7 +28,8 @@ std::vector<ContractKey> loss_keys() {
       {"min-rows", {"0", "2", "3"}, "the rows that each rank needs, as for batch statistics"},
       {.name = "ignored",
        .values = {"none"},
-       .meaning = "a label that some rows get, and that it ignores, such as -100",
+       .meaning = "a label that some rows get, and that it ignores, such as -100. Inferred on one "
+                  "process; declare none if no row ever has it",
        .form = ContractKey::kInteger,
        .low = INT32_MIN,
        .high = INT32_MAX},
@@ -43,7 +39,11 @@ std::vector<ContractKey> loss_keys() {
        .meaning = "how many steps one loss takes; 1 for state that is each rank's own on purpose",
        .form = ContractKey::kInteger,
        .low = 1,
-       .high = kMaxSteps}};
+       .high = kMaxSteps},
+      {.name = "batch-size",
+       .values = {"any", "fixed"},
+       .meaning = "whether the rows may change from step to step, as in an epoch's last batch",
+       .is_quiet = true}};
 }
 
 class LossKind : public Kind {
@@ -110,21 +110,17 @@ class LossKind : public Kind {
     if (trial.is_study()) learn_of_loss(trial, scope);
   }
 
-  Conclusion conclude(const Scope& scope) const override {
-    const Names& idle = scope.as<LossTerms>().idle;
-    if (idle.empty()) return {};
-    return {.warnings = {fmt::format(
-                "It never uses its parameter {}, which was therefore kept out of DDP. Real DDP "
-                "would wait for its\n"
-                "gradient, and raise in the second step. Freeze it, or take it out.\n{}",
-                fmt::join(idle, ", "), hint_at_unused(scope))}};
-  }
   Explanation explain(const Trial& trial) const override {
     const bool may_be_unused =
         trial.observation.size() > 1 && trial.scope.described("has_parameters") == true;
     if (!may_be_unused || trial.scope.as<LossTerms>().finds_unused) return {};
-    return {{"DDP waits for the gradient of every parameter, on every rank.\n" +
-             hint_at_unused(trial.scope)}};
+    std::string hint = "DDP waits for the gradient of every parameter, on every rank.\n";
+    if (const Json idle = trial.scope.described("idle"); !idle.empty()) {
+      hint += fmt::format("It never uses its parameter {}. Freeze it, or take it out.\n",
+                          fmt::join(idle.get<Names>(), ", "));
+    }
+    return {{hint + trial.scope.contract.hint("you build DDP with find_unused_parameters",
+                                              "unused-parameters", "found")}};
   }
 };
 

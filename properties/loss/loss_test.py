@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 import torch
+from rankcheck._bench import served
 from rankcheck._worker.base.loading import LoadError
 from rankcheck._worker.drivers.loss.binding import LossBinding
 
@@ -101,3 +102,22 @@ def test_a_random_loss_is_inconclusive_though_it_is_also_off(tmp_path):
     done = subprocess.run(command.split(), cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 3, done.stdout + done.stderr
     assert "random on one process" in done.stdout
+
+
+def test_later_steps_that_cannot_be_compared_are_inconclusive(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import random\n"
+        "class Loss:\n"
+        "    scale = 1\n"
+        "    def __call__(self, features):\n"
+        "        loss = features.logsumexp(1).mean() * self.scale\n"
+        "        self.scale = 1 + random.random()\n"
+        "        return loss\n"
+    )
+    words = ["check", "loss", "mine.py:Loss", "--cases=6", "--max-world=2", "--seed=1"]
+    words += ["--group=sim", "--contract=rows=equal"]
+    done = served.run(*words, cwd=tmp_path)
+    assert done.returncode == 3, done.stdout + done.stderr
+    assert "later steps cannot be compared" in done.stdout
+    assert "--contract steps=1" in done.stdout
+    assert served.run(*words, "--contract=steps=1", cwd=tmp_path).returncode == 0

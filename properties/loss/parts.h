@@ -11,8 +11,8 @@ harness::Space loss_space(const harness::Scope& scope);
 
 // The study of a loss, on one process.
 harness::Jobs probes_of_loss(const harness::Trial& study);
-// Adds to the subject's description the parameters that are "idle", and the label that it
-// "ignores". Throws UsageError for a loss that returns its scalar inside something else.
+// Adds to the subject's description the parameters that are "idle", and infers the label that
+// it ignores. Throws UsageError for a loss that returns its scalar inside something else.
 void learn_of_loss(const harness::Trial& study, harness::Scope& scope);
 
 std::vector<harness::PropertyInfo> loss_properties();

@@ -4,6 +4,7 @@
 #include <rankcheck/properties/loss/case.h>
 #include <rankcheck/properties/loss/comparison.h>
 #include <rankcheck/properties/loss/parts.h>
+#include <rankcheck/properties/shared/skips.h>
 
 #include <cmath>
 
@@ -211,9 +212,10 @@ Outcome later_steps(const Facts& facts) {
     const Comparison& step = facts.steps[index];
     if (step.state == Comparison::kComparable && matches(step, facts)) continue;
     if (step.state != Comparison::kComparable || step.draws) {
-      return {Outcome::kWarns,
-              "After its first step, the loss is random or not finite on one process, so its later "
-              "steps were not compared."};
+      return {Outcome::kUnknown,
+              "after its first step, the loss is random or not finite on one process, so its later "
+              "steps cannot be compared\n" +
+                  facts.contract.hint("the first step is enough", "steps", "1")};
     }
     // State is not to blame if an ordinary first step is wrong too, or if this one's first had no
     // gradient to get wrong.
@@ -234,7 +236,7 @@ Outcome matches_one_process(const Facts& facts) {
   if (step.state != Comparison::kComparable) return unjudged(step, facts);
   if (facts.c.ordinary() && facts.steps.back().state == Comparison::kRandom)
     return unjudged(facts.steps.back(), facts);
-  if (facts.c.world() == 1) return Outcome::skipped();
+  if (facts.c.world() == 1) return Outcome::inapplicable(kOnlyOneRank);
   if (!matches(step, facts)) {
     // Chance that is too rare to show on one process may have struck a rank. It gives no exact
     // ratio.

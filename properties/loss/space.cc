@@ -27,14 +27,10 @@ void set_ignored(LossCase& c, int64_t level, Draw& draw) {
 }
 
 Field ignored_field(const Scope& scope, const LossTerms& terms) {
-  const std::string label = std::to_string(terms.ignored.value_or(0));
-  const bool is_declared = scope.contract.integer("ignored").has_value();
-  Level some =
-      Level{"some"}
-          .only_if(terms.ignored.has_value(), "no label is known to be ignored")
-          .warns(!is_declared, "when some rows have the label " + label + ", which it ignores");
+  Level some = Level{"some"}.only_if(terms.ignored.has_value(), "no label is known to be ignored");
   some.key = "ignored";
-  if (!is_declared) some.hint = scope.contract.hint("your labels have it", "ignored", label);
+  some.hint = scope.contract.hint("no row ever has the label " + scope.contract["ignored"],
+                                  "ignored", "none");
   return {.name = "ignored",
           .meaning = "whether some rows have the ignored label",
           .levels = {{"none"}, some},
@@ -100,6 +96,11 @@ Space loss_space(const Scope& scope) {
        .bounds = {terms.min_rows, INT64_MAX, "min-rows leaves that out"}},
       [](const LossCase& c) { return std::ranges::max(c.rows); },
       [](LossCase& c, int64_t most, Draw& draw) { set_most_rows(c.rows, most, draw); });
+  space.add(
+      coincidence_field(scope), [](const LossCase& c) { return coincidence_of(c.rows); },
+      [](LossCase& c, int64_t level, Draw& draw) {
+        set_coincidence(c.rows, static_cast<Coincidence>(level), draw);
+      });
   space.add({.name = "width",
              .meaning = "of the features, and the number of classes",
              .range = {.values = {3, 2, 6},
@@ -128,8 +129,8 @@ Space loss_space(const Scope& scope) {
              .levels = {{"false"},
                         Level{"true"}
                             .moot_if(terms.steps == 1)
-                            .warns(scope.contract["rows"] == "equal",
-                                   "when the batch size changes from step to step")}},
+                            .unless(scope, "batch-size", {"fixed"},
+                                    "every step has as many rows as the first")}},
             &LossCase::rows_change);
   space.add({.name = "seed",
              .meaning = "of the values",

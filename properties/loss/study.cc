@@ -49,7 +49,8 @@ bool shows_no_difference(const Run& run) {
 
 Ints labels_to_try(const Scope& scope) {
   const auto& terms = scope.as<LossTerms>();
-  if (terms.ignored || std::ranges::count(terms.inputs, LossTerms::kLabels) == 0) return {};
+  const bool is_open = scope.contract.term("ignored").source == Contract::Source::kDefault;
+  if (!is_open || std::ranges::count(terms.inputs, LossTerms::kLabels) == 0) return {};
   Ints labels = {kUsualIgnoredLabel};
   for (const int64_t number : scope.described("numbers")) {
     const bool may_mark = (number < 0 || number >= kPastAllClasses) && number != kUsualIgnoredLabel;
@@ -102,8 +103,8 @@ Jobs probes_of_loss(const Trial& study) { return LossStudy(study).next; }
 void learn_of_loss(const Trial& study, Scope& scope) {
   const LossStudy found(study);
   scope.subject["has_parameters"] = found.has_parameters;
-  if (!scope.as<LossTerms>().finds_unused) scope.subject["idle"] = found.idle.value_or(Names());
-  if (found.ignored) scope.subject["ignores"] = *found.ignored;
+  scope.subject["idle"] = found.idle.value_or(Names());
+  if (found.ignored) scope.contract.infer("ignored", std::to_string(*found.ignored));
 }
 
 }  // namespace rankcheck::properties

@@ -1,5 +1,8 @@
 #include <rankcheck/properties/shared/rows.h>
 
+#include <numeric>
+#include <set>
+
 namespace rankcheck::properties {
 
 using namespace harness;
@@ -23,6 +26,21 @@ Field spread_field(const Scope& scope) {
               .odds = 1};
   field.levels.back().alone = true;
   return field;
+}
+
+Field coincidence_field(const Scope& scope) {
+  const Json pin = scope.fixed.value("rows", Json());
+  const bool is_moot = scope.contract["rows"] == "equal" ||
+                       scope.pinned("world", scope.max_world) < 3 || pin.is_array() ||
+                       pin == "equal" || pin == "all-empty";
+  const auto level = [&](const char* name) { return Level{name}.moot_if(is_moot); };
+  return {.name = "coincidence",
+          .meaning =
+              "whether, among unequal rows, the first rank or another has their mean, or the "
+              "first and the last have as many",
+          .levels = {{"none"}, level("first-is-mean"), level("other-is-mean"), level("ends-alike")},
+          .odds = 3,
+          .has_traits = false};
 }
 
 Spread spread_of(const Ints& rows) {
@@ -58,12 +76,55 @@ void set_most_rows(Ints& rows, int64_t most, Draw& draw) {
   }
 }
 
+Coincidence coincidence_of(const Ints& rows) {
+  if (std::ranges::min(rows) == std::ranges::max(rows)) return Coincidence::kNone;
+  const int64_t total = std::reduce(rows.begin(), rows.end());
+  const auto is_mean = [&](int64_t own) { return own * std::ssize(rows) == total; };
+  if (is_mean(rows[0])) return Coincidence::kFirstIsMean;
+  if (std::ranges::any_of(rows, is_mean)) return Coincidence::kOtherIsMean;
+  return rows.front() == rows.back() ? Coincidence::kEndsAlike : Coincidence::kNone;
+}
+
+void set_coincidence(Ints& rows, Coincidence coincidence, Draw& draw) {
+  auto [fewest, most] = std::ranges::minmax(rows);
+  const int64_t last = std::ssize(rows) - 1;
+  if (coincidence == Coincidence::kNone || coincidence == coincidence_of(rows) || last < 2 ||
+      fewest == most)
+    return;
+  if (coincidence == Coincidence::kEndsAlike) {
+    if (draw.one_in(2)) std::swap(fewest, most);
+    std::ranges::fill(rows, most);
+    rows[draw.uniform(1, last - 1)] = fewest;
+    return;
+  }
+  // One rank is as far below the mean as another is above it, and the rest have it.
+  if ((most - fewest) % 2 == 1) {
+    if (fewest > 1) {
+      --fewest;
+    } else {
+      most += most - fewest > 1 ? -1 : 1;
+    }
+  }
+  std::ranges::fill(rows, (fewest + most) / 2);
+  if (draw.one_in(2)) std::swap(fewest, most);
+  const int64_t one = coincidence == Coincidence::kFirstIsMean ? draw.uniform(1, last - 1) : 0;
+  rows[one] = fewest;
+  rows[draw.uniform(one + 1, last)] = most;
+}
+
 std::vector<Ints> simpler_rows(const Ints& rows) {
   std::vector<Ints> all;
   if (spread_of(rows) == Spread::kEqual) {
     for (const int64_t count : towards(rows[0], 1)) all.emplace_back(rows.size(), count);
     return all;
   }
+  // The least counts in the same order keep a coincidence, which a change on one rank would lose.
+  std::set<int64_t> distinct(rows.begin(), rows.end());
+  distinct.insert(0);
+  Ints least;
+  for (const int64_t own : rows)
+    least.push_back(std::distance(distinct.begin(), distinct.find(own)));
+  if (least != rows) all.push_back(std::move(least));
   for (size_t rank = 0; rank < std::min<size_t>(rows.size(), 16); ++rank) {
     Ints counts = rows[rank] == 0 ? Ints{1, 2} : towards(rows[rank], 1);
     if (rows[rank] > 3) counts.insert(counts.begin() + 1, 2);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/shared/samplers/epochs.h>
+#include <rankcheck/properties/shared/skips.h>
 #include <rankcheck/properties/stratified/parts.h>
 #include <rankcheck/reference/samplers.h>
 
@@ -10,6 +11,9 @@ using harness::counted;
 using sampler::brief;
 using sampler::Epoch;
 using sampler::Pass;
+
+constexpr const char* kOtherStrategy =
+    "no case had that strategy; declare `strategy` if the sampler follows it";
 
 struct Facts {
   const Case& c;
@@ -79,7 +83,7 @@ Outcome group_coverage(const Facts& f) {
 }
 
 Outcome disjoint(const Facts& f) {
-  if (f.c.plan.world == 1) return Outcome::skipped();
+  if (f.c.plan.world == 1) return Outcome::inapplicable(kOnlyOneRank);
   return f.epochs.each([&](const Epoch& epoch) {
     std::vector<int32_t> owners(f.c.size(), -1);
     for (int32_t rank = 0; rank < std::ssize(epoch.ranks); ++rank) {
@@ -117,7 +121,8 @@ bool favours_groups(const Facts& f) {
 }
 
 Outcome balanced(const Facts& f) {
-  if (!f.terms.is_even) return Outcome::skipped();
+  if (!f.terms.is_even)
+    return Outcome::inapplicable("the contract says balance=any; leave that out to check it");
   Outcome outcome = each_pass(f, [&](const Pass& pass) -> std::string {
     Ints totals(f.c.groups());
     int64_t number = 0;
@@ -146,7 +151,7 @@ Outcome balanced(const Facts& f) {
 }
 
 Outcome oversample_covers(const Facts& f) {
-  if (!f.promises(Strategy::kOversample)) return Outcome::skipped();
+  if (!f.promises(Strategy::kOversample)) return Outcome::inapplicable(kOtherStrategy);
   return f.epochs.each([&](const Epoch& epoch) {
     if (epoch.cut()) return Outcome::skipped();
     const auto draws = epoch.draws(f.c.size());
@@ -168,7 +173,7 @@ Outcome oversample_covers(const Facts& f) {
 }
 
 Outcome undersample_no_repeats(const Facts& f) {
-  if (!f.promises(Strategy::kUndersample)) return Outcome::skipped();
+  if (!f.promises(Strategy::kUndersample)) return Outcome::inapplicable(kOtherStrategy);
   return each_pass(f, [&](const Pass& pass) -> std::string {
     Ints sorted = pass.indices;
     std::ranges::sort(sorted);
@@ -199,7 +204,7 @@ Outcome reshuffles(const Facts& f) {
 
 // How many batches an epoch has is for the other properties to judge.
 Outcome matches_order(const Facts& f) {
-  if (!f.terms.is_ordered) return Outcome::skipped();
+  if (!f.terms.is_ordered) return Outcome::inapplicable(sampler::kNoOrder);
   reference::Stratification setup{.labels = {f.c.group_of.begin(), f.c.group_of.end()},
                                   .batch_size = f.c.batch_size,
                                   .strategy = strategy_names()[static_cast<int>(f.c.strategy)],
@@ -225,7 +230,10 @@ Outcome matches_order(const Facts& f) {
 constexpr harness::Property<Facts> kProperties[] = {
     {"refuses-impossible",
      "It raises if a batch can't hold every group, or a group can't reach every rank.",
-     [](const Facts&) { return Outcome::skipped(); }},
+     [](const Facts&) {
+       return Outcome::inapplicable(
+           "no case was impossible to serve; run more cases, with fewer fields pinned");
+     }},
     {"in-range", "Every index is one of the dataset's.",
      [](const Facts& f) { return sampler::in_range(f.epochs); }},
     {"no-aliasing", "A batch stays as it was yielded.",

@@ -172,6 +172,34 @@ def test_chance_is_inconclusive_and_the_other_assertions_are_still_judged(value,
     assert "FAIL  same-on-all-ranks" in report(both, x=rc.rows(8))
 
 
+@pytest.mark.parametrize("same", [rc.same_as_one_process, rc.same_on_all_ranks])
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [
+        (lambda total: total * torch.nan, "value is NaN"),
+        (lambda total: [torch.nan, torch.nan], "value is NaN"),
+        (lambda total: {"total": total, "mean": torch.nan}, "value['mean'] is NaN"),
+    ],
+)
+def test_a_value_that_is_always_nan_is_inconclusive(same, value, words):
+    def body(x):
+        same(dist.get_world_size() > 0)
+        same(value(summed(x.sum())))
+
+    text = report(body, x=rc.rows())
+    assert text.startswith("the check is inconclusive")
+    assert words in text
+
+
+def test_a_value_that_is_nan_in_part_or_at_times_is_judged():
+    def body(x):
+        total = summed(x.sum())
+        rc.same_as_one_process([total, torch.nan])
+        rc.same_on_all_ranks(total.sqrt())
+
+    check(body, x=rc.rows())
+
+
 def test_assume_drops_a_case_on_all_ranks_and_dropping_all_is_no_pass():
     def body(x):
         rc.assume(len(x))

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/shared/rounding.h>
+#include <rankcheck/properties/shared/skips.h>
 #include <rankcheck/properties/shared/tensors/answer.h>
 #include <rankcheck/properties/test/difference.h>
 #include <rankcheck/properties/test/jobs.h>
@@ -88,6 +89,19 @@ Outcome tell_difference(const Difference& found, const Assertion& assertion,
   }
   outcome.tag = assertion.site.first;
   return outcome;
+}
+
+constexpr const char* kNanTag = "NaN";
+
+// NaN equals NaN here, so ranks that agree on it have shown nothing.
+Outcome agreement_on(const Shown& value, const Assertion& assertion) {
+  const auto path = value.nan_in();
+  if (!path) return Outcome::holds();
+  return {Outcome::kSkipped,
+          fmt::format("at {}, value{} is NaN, and every case has such a value\nNaN equals NaN, so "
+                      "that hides any fault. Give the test inputs for which it is a number.",
+                      assertion.where(), *path),
+          kNanTag};
 }
 
 // One call of same_as_one_process, on the ranks and in each run of the one process.
@@ -191,7 +205,7 @@ class AsOne {
       const Json* call = call_in(run);
       if (call != nullptr) note_movement(due, value_in(*call));
     }
-    Outcome outcome = Outcome::holds();
+    Outcome outcome = agreement_on(due, assertion_);
     for (const auto& [whose, value] : sides) {
       const Difference found = first_difference(value, due, likeness);
       if (found.state == Difference::kReal)
@@ -220,10 +234,12 @@ size_t nudge_in(const Trial& trial, const std::vector<Assertion>& assertions) {
   return coarsest;
 }
 
-// A misuse outweighs a fault, and a fault a doubt. The first among equals is kept.
+// A misuse outweighs a fault, and a fault a doubt. A call that holds does not make up for one that
+// is given NaN. The first among equals is kept.
 void keep_weightier(Outcome& kept, Outcome other) {
   const auto weight = [](const Outcome& each) {
-    return std::tuple(each.is_misuse, each.state, !each.message.empty());
+    const bool is_nan = each.state == Outcome::kSkipped && each.tag == kNanTag;
+    return std::tuple(each.is_misuse, is_nan ? Outcome::kHolds : each.state, !each.message.empty());
   };
   if (weight(other) > weight(kept)) kept = std::move(other);
 }
@@ -231,7 +247,9 @@ void keep_weightier(Outcome& kept, Outcome other) {
 Outcome same_as_one_process(const Trial& trial) {
   const std::vector<Assertion> assertions = comparisons_in(trial);
   const size_t nudge = nudge_in(trial, assertions);
-  Outcome outcome;
+  Outcome outcome = Outcome::inapplicable(
+      trial.c.world == 1 ? kOnlyOneRank
+                         : "the test never calls same_as_one_process; call it to check a value");
   for (const Assertion& each : assertions) keep_weightier(outcome, AsOne(trial, each).judge(nudge));
   const std::vector<Assertion> alone = assertions_in(*trial.last(Role::kOneProcess), kAsOne);
   if (assertions.empty() && !alone.empty() && trial.c.world > 1)
@@ -248,14 +266,15 @@ Outcome is_same_on_all(const Assertion& assertion) {
     return tell_difference(found, assertion, fmt::format("rank {}", rank),
                            fmt::format("rank {}", assertion.calls.begin()->first));
   }
-  return assertion.calls.size() > 1 ? Outcome::holds()
+  return assertion.calls.size() > 1 ? agreement_on(due, assertion)
                                     : Outcome::skipped(fmt::format(
                                           "only one rank makes the call at {}", assertion.where()));
 }
 
 Outcome same_on_all_ranks(const Trial& trial) {
-  Outcome outcome;
-  if (trial.c.world == 1) return outcome;
+  if (trial.c.world == 1) return Outcome::inapplicable(kOnlyOneRank);
+  Outcome outcome =
+      Outcome::inapplicable("the test never calls same_on_all_ranks; call it to check a value");
   for (const Assertion& each : assertions_in(trial.observation.back(), kOnAll)) {
     try {
       keep_weightier(outcome, is_same_on_all(each));

@@ -50,6 +50,24 @@ std::string Shown::other_in(const std::string& path) const {
   return "";
 }
 
+std::optional<std::string> Shown::nan_in() const {
+  if (is_numeric()) {
+    const bool is_nan = is_floating(array.dtype()) && array.numel() > 0 &&
+                        std::ranges::all_of(array.reals(), [](double x) { return std::isnan(x); });
+    return is_nan ? std::optional<std::string>("") : std::nullopt;
+  }
+  // Such a list is as one tensor, in which some class may well be absent from every case.
+  const auto is_scalar = [](const Shown& part) { return part.is_numeric() && !part.has_rows(); };
+  if (sort == kList && !parts.empty() && std::ranges::all_of(parts, is_scalar)) {
+    const auto is_nan = [](const Shown& part) { return part.nan_in().has_value(); };
+    return std::ranges::all_of(parts, is_nan) ? std::optional<std::string>("") : std::nullopt;
+  }
+  for (size_t index = 0; index < parts.size(); ++index) {
+    if (const auto path = parts[index].nan_in()) return step_to(index) + *path;
+  }
+  return std::nullopt;
+}
+
 double Shown::longest() const {
   double length = 0;
   if (is_numeric() && is_floating(array.dtype())) {

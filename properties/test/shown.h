@@ -33,6 +33,8 @@ struct Shown {
   std::string describe() const;
   // Where it holds something that cannot be compared, and what; empty if it does not.
   std::string other_in(const std::string& path) const;
+  // Where it has a tensor, a number or a list of numbers that is all NaN; none if it has not.
+  std::optional<std::string> nan_in() const;
   // The length of its longest vector of floats, without what is not finite.
   double longest() const;
 };

@@ -14,6 +14,10 @@ def discards_the_sum(x: Tensor) -> Tensor:
     return x / dist.get_world_size()
 
 
+def leaves_the_sum_in_its_input(x: Tensor) -> Tensor:
+    return x.copy_(reduce_copy(x)) / dist.get_world_size()
+
+
 def different_ops(x: Tensor) -> Tensor:
     return reduce_copy(x, dist.ReduceOp.MAX if dist.get_rank() else dist.ReduceOp.SUM)
 

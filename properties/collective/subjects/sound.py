@@ -120,6 +120,17 @@ def mean_beside_the_sum(x: Tensor) -> Tensor:
     return x.copy_(reduce_copy(x)) / dist.get_world_size()
 
 
+def mean_in_place(x: Tensor) -> Tensor:
+    return x.copy_(reduce_copy(x)).div_(dist.get_world_size())
+
+
+def mean_over_its_scratch(x: Tensor) -> Tensor:
+    """Needs input=overwritten."""
+    mean = reduce_copy(x) / dist.get_world_size()
+    x.zero_()
+    return mean
+
+
 class ForwardOnly(AdjointReduce):
     @staticmethod
     def backward(ctx: Any, *upstream: Tensor) -> Tensor:

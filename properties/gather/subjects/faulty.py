@@ -86,6 +86,18 @@ def leaves_padding(x: Tensor) -> Tensor:
     return joined(equal_parts(padded(x, max(all_rows(x)))), x)
 
 
+def trims_unless_it_has_the_mean(x: Tensor) -> Tensor:
+    rows = all_rows(x)
+    parts = equal_parts(padded(x, max(rows)))
+    return joined(parts if len(x) * len(rows) == sum(rows) else trimmed(parts, rows), x)
+
+
+def trims_unless_the_ends_agree(x: Tensor) -> Tensor:
+    rows = all_rows(x)
+    parts = equal_parts(padded(x, max(rows)))
+    return joined(parts if rows[0] == rows[-1] else trimmed(parts, rows), x)
+
+
 def empty_rank_skips(x: Tensor) -> Tensor:
     if len(x) == 0:
         return x

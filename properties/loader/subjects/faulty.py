@@ -19,6 +19,7 @@ from .sound import (
     Shards,
     Stream,
     Truncated,
+    WholeShards,
     _order,
     _worker,
 )
@@ -29,6 +30,14 @@ class IgnoresWorkers(Stream):
 
     def __iter__(self) -> Iterator[int]:
         return iter(self.share())
+
+
+def doubles_with_workers(
+    size: int, rank: int, world_size: int, workers: int = 0
+) -> DataLoader[Any]:
+    """It has the same fault, and another name for the number of workers."""
+    stream = IgnoresWorkers(size, rank, world_size, seed=0, shuffle=False)
+    return DataLoader(stream, None, num_workers=workers)
 
 
 class IgnoresRanks(Stream):
@@ -219,6 +228,24 @@ class RestartsAFinishedEpoch(Resumable):
         return {"epoch": self.epoch, "position": self.position % len(self.batches())}
 
 
+class StartsEveryEpochLate(Resumable):
+    """The position that it has loaded holds for all later epochs too."""
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch, self.position = epoch, self.start
+
+    def begin(self) -> int:
+        self.position = self.start
+        return self.start
+
+
+class SavesWhatItLacks(Resumable):
+    """Its state names an attribute that nothing sets."""
+
+    def state_dict(self) -> dict[str, int]:
+        return {"epoch": self.epoch, "position": vars(self)["taken"]}
+
+
 class SkipsTheRestOfABlock(Resumable):
     """Takes the block of four batches that it was in for finished."""
 
@@ -273,6 +300,10 @@ class CutsBeforeShuffling(Truncated):
 
     def order(self) -> list[int]:
         return [index for index in super().order() if index < len(self) * self.world]
+
+
+class StarvesTheEndOfAShard(WholeShards):
+    """It never shuffles inside a shard, whose end may thus always be the remainder."""
 
 
 class KeepsAnotherOrder(Stream):

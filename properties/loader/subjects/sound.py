@@ -219,6 +219,25 @@ class EvenShards(Shards):
         return shards[reader * each :][:each]
 
 
+class WholeShards(IterableDataset[int]):
+    """Needs shuffles=shards: it reads each shard in order, and drops what the ranks leave over."""
+
+    epoch = 0
+
+    def __init__(self, shards: list[list[int]], rank: int, world_size: int, seed: int) -> None:
+        self.shards, self.rank, self.world, self.seed = shards, rank, world_size, seed
+
+    def set_epoch(self, epoch: int) -> None:
+        self.epoch = epoch
+
+    def __iter__(self) -> Iterator[int]:
+        order = _order(len(self.shards), True, self.seed, self.epoch)
+        samples = [sample for at in order for sample in self.shards[at]]
+        own = samples[self.rank :: self.world][: len(samples) // self.world]
+        worker, workers = _worker()
+        return iter(own[worker::workers])
+
+
 class ByteRanges(IterableDataset[dict[str, int]]):
     """Each reader takes the lines that start in its range of each file's bytes."""
 
@@ -309,6 +328,23 @@ class Resumable(_Position):
 
     def __iter__(self) -> Iterator[torch.Tensor]:
         return self.counted(self.loaded(self.batches()[self.begin() :]))
+
+
+class HasNoState(Resumable):
+    """Needs resume=none."""
+
+    def state_dict(self) -> dict[str, int]:
+        raise NotImplementedError("it cannot be saved")
+
+
+class LeavesItsStateToALoader(Stream):
+    """Only a loader of its own knows how far the loop has come."""
+
+    def state_dict(self, taken: int) -> dict[str, int]:
+        return {"taken": taken}
+
+    def load_state_dict(self, state: dict[str, int]) -> None:
+        raise NotImplementedError("only its loader resumes it")
 
 
 class RewindsToABlock(Resumable):

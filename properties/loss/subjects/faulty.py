@@ -3,7 +3,7 @@
 import torch
 import torch.distributed as dist
 from parts import all_rows, contrast, gather, offset, share, summed
-from sound import Margin
+from sound import HasASpareParameter, KeepsItsOffset, Margin
 from torch import Tensor
 from torch.nn import functional
 
@@ -102,6 +102,14 @@ class TemperatureScaledTwice(torch.nn.Module):
 
 class SkipsItsMarginWhenEmpty(Margin):
     """Sound only if DDP is told to look for unused parameters."""
+
+
+class NeverUsesAParameter(HasASpareParameter):
+    """The same holds for this one."""
+
+
+class HasAStaleOffset(KeepsItsOffset):
+    """Sound only while every step has as many rows."""
 
 
 def counts_own_tokens(logits: Tensor, labels: Tensor) -> Tensor:

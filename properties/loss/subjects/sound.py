@@ -49,11 +49,29 @@ class Temperature(torch.nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.log_scale = torch.nn.Parameter(torch.rand(()))
-        self.unused = torch.nn.Parameter(torch.zeros(2))
 
     def forward(self, images: Tensor, texts: Tensor) -> Tensor:
         images, texts = gather(images, "scaled"), gather(texts, "scaled")
         return contrast(images, texts, scale=self.log_scale.exp()).mean()
+
+
+class HasASpareParameter(Temperature):
+    """Needs unused-parameters=found."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.spare = torch.nn.Parameter(torch.zeros(2))
+
+
+class KeepsItsOffset:
+    """Needs batch-size=fixed: its rows' offset is that of the first step."""
+
+    start: int | None = None
+
+    def __call__(self, images: Tensor, texts: Tensor) -> Tensor:
+        if self.start is None:
+            self.start = offset(images)
+        return share(contrast(images, gather(texts, "sum"), self.start))
 
 
 class RunningCentre(torch.nn.Module):

@@ -7,7 +7,7 @@ from itertools import cycle
 
 import torch
 
-from .sound import Resumable, Strided, Wrapping
+from .sound import Resumable, ServesOneResumedEpoch, Strided, Wrapping
 
 
 class WrapsOnce(Strided):
@@ -113,6 +113,10 @@ class CountsFromTheResume(Resumable):
         for index in self.share()[start:]:
             self.position += 1
             yield index
+
+
+class StartsEveryEpochLate(ServesOneResumedEpoch):
+    """Sound only if the loop makes a new one after the resumed epoch."""
 
 
 class KeysSixteenBits(Strided):

@@ -129,7 +129,7 @@ def with_replacement(size: int, world_size: int, rank: int, seed: int, epoch: in
 
 
 class Careless(Resumable):
-    """Right in what it yields, and earns every warning."""
+    """Right in what it yields, and earns warnings."""
 
     def __init__(self, dataset: Sized, num_replicas: int, rank: int, seed: int = 0) -> None:
         super().__init__(dataset, num_replicas, rank % num_replicas, seed=seed)
@@ -137,6 +137,10 @@ class Careless(Resumable):
     def shuffled(self) -> list[int]:
         torch.manual_seed(self.seed + self.epoch)
         return torch.randperm(self.size).tolist()
+
+
+class ServesOneResumedEpoch(Resumable):
+    """Needs never=epoch-after-resume, since every pass starts at the loaded position."""
 
     def __iter__(self) -> Iterator[int]:
         start = self.start

@@ -1,6 +1,7 @@
 // The properties of epochs.h that compare one pass with another.
 #include <fmt/format.h>
 #include <rankcheck/properties/shared/samplers/epochs.h>
+#include <rankcheck/properties/shared/skips.h>
 
 #include <algorithm>
 #include <numeric>
@@ -12,6 +13,15 @@ namespace {
 // cheap keyed permutation reaches few of those orders.
 constexpr int64_t kFreeEnough = 18;
 constexpr int64_t kFreeEnoughForAPair = 256;
+
+constexpr const char* kNotMeantToShuffle =
+    "the contract says shuffles=no; leave that out to check it";
+constexpr const char* kNoEpochs = "it has no set_epoch; give it one if it is meant to shuffle";
+constexpr const char* kTooFewOrders =
+    "no case had steps and epochs enough to compare orders; run more cases, and pin no size, seed "
+    "or epoch";
+constexpr const char* kNoLongRun =
+    "no case ran enough epochs on few samples; run more cases, or pin run=long and a size up to 8";
 
 std::optional<size_t> differing_rank(const Epoch& one, const Epoch& other) {
   for (size_t rank = 0; rank < one.ranks.size(); ++rank) {
@@ -81,7 +91,8 @@ Outcome repeatable(const Epochs& epochs) {
           "copy");
     }
   }
-  if (epochs.jobs.size() == 1) return Outcome::skipped();
+  if (epochs.jobs.size() == 1)
+    return Outcome::inapplicable("every case ran only once; pin runs=2 to check it");
   const Epoch& first = epochs.all[0];
   const Epoch& again = epochs.all[epochs.second_job];
   if (const auto rank = differing_rank(first, again)) {
@@ -113,13 +124,42 @@ Outcome repeatable(const Epochs& epochs) {
   return Outcome::holds();
 }
 
+// Over all ranks, since another order may deal them other shares.
+std::optional<Outcome> short_epoch_after_resume(const Epochs& epochs) {
+  if (epochs.run_length < 2 || epochs.all[1].cut()) return std::nullopt;
+  const Epoch& next = epochs.all[1];
+  int64_t got = 0;
+  int64_t due = 0;
+  for (size_t rank = 0; rank < next.ranks.size(); ++rank) {
+    const int64_t own = std::ssize(next.ranks[rank].indices);
+    got += epochs.result(0, rank).value("samples_after_resumed", own);
+    due += own;
+  }
+  if (got >= due) return std::nullopt;
+  return Outcome::broken(
+      fmt::format("the saved position outlives its epoch: after a resume in epoch {}, epoch {} has "
+                  "{} of its {}\nStart from the saved position once, and only in the epoch that it "
+                  "was saved in.\n{}",
+                  epochs.all[0].number, next.number, got, harness::counted(due, "sample"),
+                  hint_at_never(epochs.contract, "your loop makes a new one for the next epoch",
+                                kEpochAfterResume)),
+      "outlives");
+}
+
+Outcome not_resumed(const Epochs& epochs) {
+  if (!epochs.jobs[0].tasks[0].contains("stop_after"))
+    return Outcome::inapplicable("every case was too large to resume too; pin a smaller one");
+  return Outcome::inapplicable(
+      "it has no state that can be saved; give it state_dict() and load_state_dict() to check it");
+}
+
 Outcome resumes(const Epochs& epochs) {
   // With the global generators, a fresh instance has an order of its own.
   const auto differs = [&](const Pass& got, const Pass& due) {
     return got.items() != due.items() ||
            (!epochs.terms.follows_global_seed && got.indices != due.indices);
   };
-  Outcome outcome;
+  Outcome outcome = not_resumed(epochs);
   std::optional<Outcome> at_end;
   for (size_t rank = 0; rank < epochs.all[0].ranks.size(); ++rank) {
     const Json& result = epochs.result(0, rank);
@@ -154,20 +194,13 @@ Outcome resumes(const Epochs& epochs) {
       const Pass got = read_pass(each.at("got"));
       if (differs(got, due)) return broken(in_words(step), got, due);
     }
-    if (epochs.run_length > 1 &&
-        result.value("items_after_resumed", INT64_MAX) < epochs.all[1].ranks[rank].items()) {
-      outcome = {
-          Outcome::kWarns,
-          "The epoch after a resumed one is short too: the saved position outlives set_epoch."};
-    } else if (outcome.state == Outcome::kSkipped) {
-      outcome = Outcome::holds();
-    }
+    outcome = Outcome::holds();
   }
-  return at_end.value_or(outcome);
+  return short_epoch_after_resume(epochs).value_or(at_end.value_or(outcome));
 }
 
 Outcome reshuffles(const Epochs& epochs, int64_t freedom) {
-  if (!epochs.terms.shuffles) return Outcome::skipped();
+  if (!epochs.terms.shuffles) return Outcome::inapplicable(kNotMeantToShuffle);
   for (const Epoch& epoch : epochs.run()) {
     for (size_t rank = 0; rank < epoch.ranks.size(); ++rank) {
       const Pass& pass = epoch.ranks[rank];
@@ -179,7 +212,8 @@ Outcome reshuffles(const Epochs& epochs, int64_t freedom) {
           "inner");
     }
   }
-  if (!epochs.plan.is_small() || freedom < kFreeEnough) return Outcome::skipped();
+  if (!epochs.has_epochs && epochs.second_job < 2) return Outcome::inapplicable(kNoEpochs);
+  if (!epochs.plan.is_small() || freedom < kFreeEnough) return Outcome::inapplicable(kTooFewOrders);
   std::vector<const Epoch*> by_epoch;
   std::vector<const Epoch*> by_seed = {&epochs.all[0]};
   for (size_t i = 0; i < epochs.second_job; ++i) {
@@ -191,11 +225,17 @@ Outcome reshuffles(const Epochs& epochs, int64_t freedom) {
   Outcome outcome = of_seeds.state > of_epochs.state ? of_seeds : of_epochs;
   if (outcome.state == Outcome::kBroken)
     outcome.message += "\n" + epochs.contract.hint("it is not meant to shuffle", "shuffles", "no");
-  return outcome;
+  return with_reason(std::move(outcome), kTooFewOrders);
+}
+
+Outcome not_shuffled(const Epochs& epochs) {
+  return Outcome::inapplicable(epochs.terms.shuffles
+                                   ? "every case had shuffle=False; let it shuffle to check it"
+                                   : kNotMeantToShuffle);
 }
 
 Outcome keeps_one_order(const Epochs& epochs) {
-  if (!epochs.terms.shuffles || epochs.second_job < 2) return Outcome::skipped();
+  if (!epochs.terms.shuffles || epochs.second_job < 2) return not_shuffled(epochs);
   const Epoch& first = epochs.all[0];
   for (const Epoch& epoch : std::span(epochs.all).first(epochs.second_job)) {
     const auto rank = differing_rank(first, epoch);
@@ -207,14 +247,15 @@ Outcome keeps_one_order(const Epochs& epochs) {
         "unshuffled");
   }
   // That shows nothing of a new order, which is what the property is counted for.
-  return Outcome::skipped();
+  return not_shuffled(epochs);
 }
 
 Outcome no_starvation(const Epochs& epochs, const std::vector<int32_t>& group_of) {
   const auto run = epochs.run();
-  if (!epochs.has_epochs || !epochs.terms.shuffles || !epochs.plan.is_small() ||
-      std::ssize(run) < kLongRun)
-    return Outcome::skipped();
+  if (!epochs.terms.shuffles) return Outcome::inapplicable(kNotMeantToShuffle);
+  if (!epochs.has_epochs) return Outcome::inapplicable(kNoEpochs);
+  if (!epochs.plan.is_small() || std::ssize(run) < kLongRun)
+    return Outcome::inapplicable(kNoLongRun);
   Ints epochs_in(epochs.size);
   for (const Epoch& epoch : run) {
     const auto draws = epoch.draws(epochs.size);
@@ -226,7 +267,8 @@ Outcome no_starvation(const Epochs& epochs, const std::vector<int32_t>& group_of
     chances[group_of[sample]] += std::ssize(run);
     taken[group_of[sample]] += epochs_in[sample];
   }
-  Outcome outcome;
+  Outcome outcome = Outcome::inapplicable(
+      "an epoch draws under a quarter of the samples; make it longer to check it");
   for (int64_t sample = 0; sample < epochs.size; ++sample) {
     if (4 * taken[group_of[sample]] < chances[group_of[sample]]) continue;
     if (epochs_in[sample] == 0) {

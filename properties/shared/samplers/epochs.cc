@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/properties/shared/samplers/epochs.h>
+#include <rankcheck/properties/shared/skips.h>
 
 namespace rankcheck::properties::sampler {
 namespace {
@@ -191,8 +192,9 @@ Epochs::Epochs(const harness::Trial& trial, Plan planned, int64_t samples, const
 }
 
 Outcome no_aliasing(const Epochs& epochs) {
-  if (!epochs.terms.keeps_batches) return Outcome::skipped();
-  return epochs.each([&](const Epoch& epoch) {
+  if (!epochs.terms.keeps_batches)
+    return Outcome::inapplicable("the contract says batches=refilled; leave that out to check it");
+  const auto check = [&](const Epoch& epoch) {
     for (size_t rank = 0; rank < epoch.ranks.size(); ++rank) {
       if (!epoch.ranks[rank].refilled) continue;
       return Outcome::broken(
@@ -204,7 +206,8 @@ Outcome no_aliasing(const Epochs& epochs) {
                                            "batches", "refilled")));
     }
     return epoch.ranks[0].batches ? Outcome::holds() : Outcome::skipped();
-  });
+  };
+  return with_reason(epochs.each(check), "it yields no batches; check what batches its samples");
 }
 
 Outcome in_range(const Epochs& epochs) {
@@ -236,7 +239,7 @@ Outcome equal_lengths(const Epochs& epochs, int64_t slack) {
 }
 
 Outcome len_matches(const Epochs& epochs) {
-  return epochs.each([&](const Epoch& epoch) {
+  const auto check = [&](const Epoch& epoch) {
     Outcome outcome;
     for (size_t rank = 0; rank < epoch.ranks.size(); ++rank) {
       const Pass& pass = epoch.ranks[rank];
@@ -260,7 +263,8 @@ Outcome len_matches(const Epochs& epochs) {
       }
     }
     return outcome;
-  });
+  };
+  return with_reason(epochs.each(check), "it has no len(); give it one to check it");
 }
 
 }  // namespace rankcheck::properties::sampler

@@ -93,18 +93,27 @@ Pass read_pass(const Json& json);
 // "[3, 1, 4, ...]".
 std::string brief(std::span<const int64_t> indices);
 
+constexpr const char* kNoOrder = "the contract names no order; declare `order` to check it";
+
 Outcome in_range(const Epochs& epochs);
 Outcome equal_lengths(const Epochs& epochs, int64_t slack);
 Outcome len_matches(const Epochs& epochs);
 Outcome no_aliasing(const Epochs& epochs);
 Outcome repeatable(const Epochs& epochs);
 Outcome resumes(const Epochs& epochs);
+// The part of `resumes` that holds however loosely the subject resumes. None if it is not broken.
+std::optional<Outcome> short_epoch_after_resume(const Epochs& epochs);
+// The skip of `resumes` in a case where nothing was resumed.
+Outcome not_resumed(const Epochs& epochs);
 
 // `freedom` is a number of things that the sampler is surely free to put in any order on a rank.
 Outcome reshuffles(const Epochs& epochs, int64_t freedom);
 
 // For shuffle=False.
 Outcome keeps_one_order(const Epochs& epochs);
+
+// The skip of a property of shuffling, in a case with shuffle=False.
+Outcome not_shuffled(const Epochs& epochs);
 
 // `group_of` gives each sample's group. The samples of a group are owed the same chance.
 Outcome no_starvation(const Epochs& epochs, const std::vector<int32_t>& group_of);

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <rankcheck/properties/shared/samplers/fields.h>
 
 namespace rankcheck::properties::sampler {
@@ -60,20 +59,16 @@ Field step_field(const Scope& scope, bool is_first) {
                                   : "and what it does after that",
               .levels = harness::levels_named(step_names()),
               .odds = is_first ? 2 : 4};
-  Names never = scope.contract.list("never");
-  std::erase(never, "none");
+  const Names never = scope.contract.list("never");
   for (size_t index = 1; index < field.levels.size(); ++index) {
     const auto step = static_cast<Step>(index);
     Level& level = field.levels[index];
-    Names with_this = never;
-    with_this.push_back(level.name);
     level = level.only_if(!harness::contains(never, level.name), "the contract says never")
                 .moot_if(!is_first && step == Step::kBeforeSetEpoch)
                 .moot_if(!is_first && step >= Step::kLatePeek)
                 .warns(step >= Step::kLatePeek, in_words(step));
     level.key = "never";
-    level.hint = scope.contract.hint("your training loop never does that", "never",
-                                     fmt::to_string(fmt::join(with_this, ",")));
+    level.hint = hint_at_never(scope.contract, "your training loop never does that", level.name);
   }
   return field;
 }

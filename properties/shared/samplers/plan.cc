@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <rankcheck/properties/shared/samplers/plan.h>
 
 #include <algorithm>
@@ -61,6 +62,8 @@ std::string in_words(Step step) {
 }
 
 std::vector<harness::ContractKey> loop_keys() {
+  Names habits = step_names();
+  habits.emplace_back(kEpochAfterResume);
   return {
       {"ranks", {"many", "one"}, "whether it shards, or is for a single process"},
       {"shuffles", {"yes", "no"}, "whether its set_epoch and its seed are there to shuffle"},
@@ -73,17 +76,26 @@ std::vector<harness::ContractKey> loop_keys() {
        .high = INT64_MAX},
       {"batches", {"kept", "refilled"}, "whether a batch stays as it was once the next is yielded"},
       {.name = "never",
-       .values = step_names(),
+       .values = habits,
        .meaning = "the steps that its training loop never takes, with commas between",
        .form = harness::ContractKey::kList}};
 }
 
 LoopTerms::LoopTerms(const harness::Contract& contract)
     : is_alone(contract["ranks"] == "one"),
-      shuffles(contract["shuffles"] == "yes"),
+      shuffles(contract["shuffles"] != "no"),
       follows_global_seed(contract["seed"] == "global"),
       keeps_batches(contract["batches"] == "kept"),
+      goes_on_after_resume(!harness::contains(contract.list("never"), kEpochAfterResume)),
       max_size(contract.integer("max-size").value_or(INT64_MAX)) {}
+
+std::string hint_at_never(const harness::Contract& contract, std::string_view condition,
+                          const std::string& name) {
+  Names never = contract.list("never");
+  std::erase(never, "none");
+  never.push_back(name);
+  return contract.hint(condition, "never", fmt::to_string(fmt::join(never, ",")));
+}
 
 Names Plan::with_fields(Names own) {
   own.insert(own.end(), {"world", "seed", "epoch", "epochs", "stop_after", "rng_seed", "hash_seeds",
@@ -155,6 +167,7 @@ std::vector<Job> plan_jobs(const Plan& plan, const Json& task, int64_t size, int
     }
   }
   if (plan.epochs > 1) first["stop_after"] = plan.stop_after;
+  if (!terms.goes_on_after_resume) first["ends_after_resume"] = true;
   for (const Step step : plan.steps) {
     if (step != Step::kNone) first["steps"].push_back(step_names()[static_cast<int>(step)]);
   }

@@ -40,6 +40,13 @@ const Names& step_names();
 // "after a break".
 std::string in_words(Step step);
 
+// The key `never` takes this beside the steps: an instance that has resumed runs the next epoch
+// too.
+constexpr const char* kEpochAfterResume = "epoch-after-resume";
+// The hint that adds `name` to that key.
+std::string hint_at_never(const harness::Contract& contract, std::string_view condition,
+                          const std::string& name);
+
 // The contract keys that both kinds have, and what they say.
 std::vector<harness::ContractKey> loop_keys();
 struct LoopTerms {
@@ -49,6 +56,7 @@ struct LoopTerms {
   bool shuffles;
   bool follows_global_seed;
   bool keeps_batches;
+  bool goes_on_after_resume;
   int64_t max_size;
 };
 

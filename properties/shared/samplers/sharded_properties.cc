@@ -1,11 +1,15 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/shared/samplers/sharded_properties.h>
+#include <rankcheck/properties/shared/skips.h>
 #include <rankcheck/reference/samplers.h>
 
 namespace rankcheck::properties::sampler {
 namespace {
 
 using harness::counted;
+
+constexpr const char* kWithReplacement =
+    "the contract says remainder=replacement; leave that out to check it";
 
 Outcome check_in_range(const Facts& f) {
   Outcome outcome = in_range(f.epochs);
@@ -33,7 +37,7 @@ Outcome check_equal_lengths(const Facts& f) {
 }
 
 Outcome disjoint(const Facts& f) {
-  if (f.remainder == Terms::kReplacement) return Outcome::skipped();
+  if (f.remainder == Terms::kReplacement) return Outcome::inapplicable(kWithReplacement);
   return f.epochs.each([&](const Epoch& epoch) {
     const Census census(epoch, f.c.size);
     if (census.repeats <= f.may_repeat) return Outcome::holds();
@@ -62,7 +66,7 @@ Outcome draws_some(const Facts& f) {
 }
 
 Outcome coverage(const Facts& f) {
-  if (f.remainder == Terms::kReplacement) return draws_some(f);
+  if (f.remainder == Terms::kReplacement) return with_reason(draws_some(f), kWithReplacement);
   return f.epochs.each([&](const Epoch& epoch) {
     if (epoch.cut()) return Outcome::skipped();
     const Census census(epoch, f.c.size);
@@ -80,12 +84,13 @@ Outcome check_reshuffles(const Facts& f) {
 }
 
 Outcome check_no_starvation(const Facts& f) {
-  return f.c.shuffle ? no_starvation(f.epochs, std::vector<int32_t>(f.c.size)) : Outcome::skipped();
+  return f.c.shuffle ? no_starvation(f.epochs, std::vector<int32_t>(f.c.size))
+                     : not_shuffled(f.epochs);
 }
 
 // How many entries a rank takes is for the other properties to judge.
 Outcome matches_order(const Facts& f) {
-  if (!f.terms.order) return Outcome::skipped();
+  if (!f.terms.order) return Outcome::inapplicable(kNoOrder);
   return f.epochs.each([&](const Epoch& epoch) {
     if (!epoch.is_ordered) return Outcome::skipped();
     const Ints order = reference::sharded_indices({.size = f.c.size,

@@ -24,6 +24,16 @@ PRELOAD = (
     "multiprocessing.synchronize",
     "numpy.random",
 )
+_WORKER_COUNTS = (
+    "num_workers",
+    "workers",
+    "n_workers",
+    "nworkers",
+    "num_worker",
+    "worker_count",
+    "workers_per_gpu",
+    "dataloader_num_workers",
+)
 _workers = functools.cache(Workers)  # made in the rank
 
 
@@ -41,14 +51,14 @@ class Driver(sampler.Driver):
         **sampler.Driver.offers,
         "shards": ("shards",),
         "files": ("files",),
-        "num_workers": ("num_workers",),
+        "num_workers": _WORKER_COUNTS,
     }
     may_wrap = False
     wrapper = "dataset, num_workers, batch_size, rank, world_size"
 
     def __init__(self, name: str, arguments: Message) -> None:
         super().__init__(name, arguments)
-        self._given_workers = arguments.get("num_workers")
+        self._given_workers = self.description["given"].get("num_workers")
         takes = self.description["takes"]
         self.description["takes_workers"] = "num_workers" in takes
         # A bare stream gets workers from us, and an epoch may go to a part of the loader.

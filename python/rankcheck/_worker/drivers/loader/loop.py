@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 import pickle
 from collections.abc import Callable, Iterator
 from itertools import islice
@@ -22,6 +23,16 @@ _RESUMES = 3
 
 def _as_it_is(item: Any) -> Any:
     return item
+
+
+def _needs_arguments(function: Any) -> bool:
+    try:
+        inspect.signature(function).bind()
+    except ValueError:  # a compiled function with no signature
+        return False
+    except TypeError:
+        return True
+    return False
 
 
 class StreamLoader(DataLoader[Any]):
@@ -92,6 +103,18 @@ class LoaderLoop(Loop):
         running = passes.start(sampler)
         self._taken = self._pass(islice(running, count))
         return running
+
+    def epochs(self, after_first: Callable[[], Message]) -> bool:
+        has_ended = super().epochs(after_first)
+        if self._can_save and not self._task["saves"]:
+            self._can_save = False
+            self._skip("state_dict", "resuming (resume=none)")
+        return has_ended
+
+    def _note_unsaved(self, sampler: Any, error: Exception) -> None:
+        """A state_dict that needs arguments is meant for a loader of its own to call."""
+        if not _needs_arguments(sampler.state_dict):
+            self.result["unsaved"] = f"{type(error).__name__}: {error}"[:400]
 
     def _save(self, load_first: bool = False) -> None:
         super()._save(load_first)

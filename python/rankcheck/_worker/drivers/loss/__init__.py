@@ -91,9 +91,6 @@ def _distributed(model: _Model, task: Message) -> DistributedDataParallel:
     # The weight is the same on all ranks, and most of a step's collectives would go to ensure it.
     has_only_weight = len([*model.parameters(), *model.buffers()]) == 1
     options: Message = {"init_sync": False} if has_only_weight and _HAS_INIT_SYNC else {}
-    if task["idle"]:
-        ignore: Any = DistributedDataParallel._set_params_and_buffers_to_ignore_for_model
-        ignore(model, [f"loss.{name}" for name in task["idle"]])
     return DistributedDataParallel(model, find_unused_parameters=task["find_unused"], **options)
 
 
@@ -145,7 +142,11 @@ class Driver:
         model = _Model(weight, *self._binding.fresh(len(batches[0]), offered, place.group(None)))
         stepped = model if "alone" in task else _distributed(model, task)
         seed_generators(task["seed"] + place.rank + (repeat + 1) * 1_000_003)
-        return [_step(model, stepped, task, batch, place) for batch in batches]
+        steps = [_step(model, stepped, task, batch, place) for batch in batches]
+        if stepped is not model and steps[-1].answer["unused"] and not task["find_unused"]:
+            # DDP objects to a gradient that never came only in the next step, which training has.
+            _step(model, stepped, task, batches[-1], place)
+        return steps
 
     def _study(
         self, take: Callable[..., list[_Step]], weight: torch.Tensor, nudge: Any

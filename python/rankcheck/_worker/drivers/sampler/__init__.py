@@ -75,7 +75,12 @@ class Driver:
         takes = set(self._binding.takes)
         if self._inner == "batch_sampler" and "batch_size" not in arguments:
             takes.add("batch_size")
-        given = {k: v for k, v in arguments.items() if k in self.offers and _is_case_field(k, v)}
+        given = {
+            offer: arguments[alias]
+            for offer, aliases in self.offers.items()
+            for alias in aliases
+            if alias in arguments and _is_case_field(offer, arguments[alias])
+        }
         self._require(takes | set(given))
         # What a function returns is known only once it has run.
         if not isinstance(subject, type) or hasattr(subject, "set_epoch") or self._inner:

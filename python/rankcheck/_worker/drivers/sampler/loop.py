@@ -138,7 +138,11 @@ class Loop:
                 raise failure
             return min(taken, self._items), state
         self._can_save = False
+        self._note_unsaved(sampler, failure)
         raise CannotError(f"resuming (its state_dict raises {type(failure).__name__})")
+
+    def _note_unsaved(self, sampler: Any, error: Exception) -> None:
+        """A sampler may leave its state to the loader that it is made for."""
 
     def resume(self) -> None:
         """Stops and resumes, and then again one item later."""
@@ -164,9 +168,10 @@ class Loop:
     def _go_on(self, resumed: Any) -> None:
         """With the next epoch, after the rest of a resumed one."""
         later = self._task["instances"][0]["epochs"][1:]
-        if later and (set_epoch := self._epoch_setter(resumed)):
+        set_epoch = self._epoch_setter(resumed)
+        if later and set_epoch and "ends_after_resume" not in self._task:
             set_epoch(later[0])
-            self.result["items_after_resumed"] = passes.count(self._read(resumed))
+            self.result["samples_after_resumed"] = len(self._read(resumed)["indices"])
 
     def step(self, name: str) -> None:
         """One more step for the instance that takes them all."""
