@@ -42,17 +42,6 @@ int64_t model_inputs(const LossCase& c) { return c.width + 2; }
 
 const Names kRoles = {"features", "labels", "binary"};
 
-// The case as it is in a later step: each rank has its neighbour's rows, and any that has some has
-// more.
-LossCase at_step(LossCase c, int64_t step) {
-  if (!c.rows_change) return c;
-  for (Ints* counts : {&c.rows, &c.ignored}) {
-    if (!counts->empty()) std::ranges::rotate(*counts, counts->begin() + step % c.world());
-  }
-  for (int64_t& rows : c.rows) rows += rows > 0 ? step : 0;
-  return c;
-}
-
 Json task_of(const LossCase& c, const LossTerms& terms) {
   // Features come out near 1 in size, where few losses saturate.
   const double bound = 2 / std::sqrt(static_cast<double>(model_inputs(c)));
@@ -66,6 +55,15 @@ Json task_of(const LossCase& c, const LossTerms& terms) {
 }
 
 }  // namespace
+
+LossCase at_step(LossCase c, int64_t step) {
+  if (!c.rows_change) return c;
+  for (Ints* counts : {&c.rows, &c.ignored}) {
+    if (!counts->empty()) std::ranges::rotate(*counts, counts->begin() + step % c.world());
+  }
+  for (int64_t& rows : c.rows) rows += rows > 0 ? step : 0;
+  return c;
+}
 
 LossTerms::LossTerms(const Scope& scope)
     : dtype(dtype_named(scope.contract["dtype"])),

@@ -58,4 +58,8 @@ struct LossCase {
   std::vector<harness::Job> jobs(const LossTerms& terms) const;
 };
 
+// The case as it is in a later step: each rank has its neighbour's rows, and any that has some has
+// more.
+LossCase at_step(LossCase c, int64_t step);
+
 }  // namespace rankcheck::properties

@@ -79,7 +79,8 @@ constexpr Sort kOwnCount = {"alone",
 constexpr Sort kOwnSum = {"alone", kOneOverWorld.headline,
                           "DDP averages the ranks' gradients, so multiply a sum over a rank's own "
                           "rows by the world size."};
-constexpr Sort kState = {"state",
+// A later step may also have the unequal rows that a fault needs, where the first had others.
+constexpr Sort kState = {kUnequalRows.tag,
                          "the gradient is right in the first step, and wrong in a later one",
                          "It keeps state, such as a running mean or a queue, that each rank makes "
                          "from its own rows. Make it\n"

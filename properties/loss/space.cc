@@ -53,6 +53,12 @@ void tidy_loss(LossCase& c, const Scope& scope) {
 
 std::vector<LossCase> simpler_losses(const LossCase& c) {
   std::vector<LossCase> all;
+  // The rows of a later step may be at fault, and not the steps before it.
+  for (int64_t step = 1; c.rows_change && step < c.steps; ++step) {
+    LossCase& alone = all.emplace_back(at_step(c, step));
+    alone.steps = 1;
+    alone.rows_change = false;
+  }
   for (const int64_t world : towards(c.world(), 1))
     all.push_back({Ints(world, 2), c.width, c.seed, c.steps});
   for (int64_t rank = 0; c.world() > 1 && rank < std::min<int64_t>(c.world(), 16); ++rank) {

@@ -219,19 +219,11 @@ class EvenShards(Shards):
         return shards[reader * each :][:each]
 
 
-class WholeShards(IterableDataset[int]):
+class WholeShards(Shards):
     """Needs shuffles=shards: it reads each shard in order, and drops what the ranks leave over."""
 
-    epoch = 0
-
-    def __init__(self, shards: list[list[int]], rank: int, world_size: int, seed: int) -> None:
-        self.shards, self.rank, self.world, self.seed = shards, rank, world_size, seed
-
-    def set_epoch(self, epoch: int) -> None:
-        self.epoch = epoch
-
     def __iter__(self) -> Iterator[int]:
-        order = _order(len(self.shards), True, self.seed, self.epoch)
+        order = _order(len(self.shards), self.shuffle, self.seed, self.epoch)
         samples = [sample for at in order for sample in self.shards[at]]
         own = samples[self.rank :: self.world][: len(samples) // self.world]
         worker, workers = _worker()
