@@ -53,4 +53,6 @@ def test_a_skip_gives_its_own_reason(label, name, words, check_entry):
 def test_a_short_search_has_rows_that_only_look_equal(name, seed, check_entry):
     entry = ENTRIES[f"gather/{name}", True]
     flags = f"--seed={seed}", "--cases=100", "--max-world=4", "--group=sim", "--fail-fast"
-    assert entry.finding(check_entry(entry, *flags))
+    finding = entry.finding(check_entry(entry, *flags))
+    assert finding
+    assert set(finding["counterexample"]["rows"]) <= {1, 2, 3}

@@ -124,7 +124,11 @@ std::vector<Ints> simpler_rows(const Ints& rows) {
   Ints least;
   for (const int64_t own : rows)
     least.push_back(std::distance(distinct.begin(), distinct.find(own)));
-  if (least != rows) all.push_back(std::move(least));
+  if (least != rows) all.push_back(least);
+  // So does a row more on every rank, which leaves none empty.
+  if (spread_of(rows) == Spread::kSomeEmpty && coincidence_of(rows) != Coincidence::kNone) {
+    for (int64_t& own : all.emplace_back(least)) ++own;
+  }
   for (size_t rank = 0; rank < std::min<size_t>(rows.size(), 16); ++rank) {
     Ints counts = rows[rank] == 0 ? Ints{1, 2} : towards(rows[rank], 1);
     if (rows[rank] > 3) counts.insert(counts.begin() + 1, 2);
