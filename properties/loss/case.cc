@@ -42,8 +42,20 @@ int64_t model_inputs(const LossCase& c) { return c.width + 2; }
 
 const Names kRoles = {"features", "labels", "binary"};
 
-// The case as it is in a later step: each rank has its neighbour's rows, and any that has some has
-// more.
+Json task_of(const LossCase& c, const LossTerms& terms) {
+  // Features come out near 1 in size, where few losses saturate.
+  const double bound = 2 / std::sqrt(static_cast<double>(model_inputs(c)));
+  Json task = {
+      {"weight",
+       with_bytes(Values(c.seed, 0).reals(c.width, model_inputs(c), bound).to(terms.dtype))},
+      {"seed", c.seed},
+      {"find_unused", terms.finds_unused}};
+  for (const LossTerms::Role role : terms.inputs) task["inputs"].push_back(kRoles[role]);
+  return task;
+}
+
+}  // namespace
+
 LossCase at_step(LossCase c, int64_t step) {
   if (!c.rows_change) return c;
   for (Ints* counts : {&c.rows, &c.ignored}) {
@@ -52,21 +64,6 @@ LossCase at_step(LossCase c, int64_t step) {
   for (int64_t& rows : c.rows) rows += rows > 0 ? step : 0;
   return c;
 }
-
-Json task_of(const LossCase& c, const LossTerms& terms) {
-  // Features come out near 1 in size, where few losses saturate.
-  const double bound = 2 / std::sqrt(static_cast<double>(model_inputs(c)));
-  Json task = {
-      {"weight",
-       with_bytes(Values(c.seed, 0).reals(c.width, model_inputs(c), bound).to(terms.dtype))},
-      {"seed", c.seed},
-      {"idle", terms.idle},
-      {"find_unused", terms.finds_unused}};
-  for (const LossTerms::Role role : terms.inputs) task["inputs"].push_back(kRoles[role]);
-  return task;
-}
-
-}  // namespace
 
 LossTerms::LossTerms(const Scope& scope)
     : dtype(dtype_named(scope.contract["dtype"])),
@@ -77,9 +74,6 @@ LossTerms::LossTerms(const Scope& scope)
       ignored(scope.contract.integer("ignored")) {
   for (const std::string& role : scope.contract.list("inputs"))
     inputs.push_back(static_cast<Role>(index_of(kRoles, role)));
-  if (const Json seen = scope.described("ignores"); !ignored && !seen.is_null())
-    ignored = seen.get<int64_t>();
-  if (const Json seen = scope.described("idle"); !seen.is_null()) idle = seen.get<Names>();
 }
 
 LossCase LossCase::read(const Json& data) {

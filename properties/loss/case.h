@@ -22,8 +22,6 @@ struct LossTerms {
   bool finds_unused;
   // The label that it ignores: as declared, or as it was seen to on one process.
   std::optional<int64_t> ignored;
-  // The parameters that it was never seen to use on one process.
-  harness::Names idle;
 };
 
 // A tensor for each of the loss's inputs.
@@ -59,5 +57,9 @@ struct LossCase {
   // One process on the whole batch; then, in a world of several, the ranks on their parts.
   std::vector<harness::Job> jobs(const LossTerms& terms) const;
 };
+
+// The case as it is in a later step: each rank has its neighbour's rows, and any that has some has
+// more.
+LossCase at_step(LossCase c, int64_t step);
 
 }  // namespace rankcheck::properties

@@ -27,14 +27,10 @@ void set_ignored(LossCase& c, int64_t level, Draw& draw) {
 }
 
 Field ignored_field(const Scope& scope, const LossTerms& terms) {
-  const std::string label = std::to_string(terms.ignored.value_or(0));
-  const bool is_declared = scope.contract.integer("ignored").has_value();
-  Level some =
-      Level{"some"}
-          .only_if(terms.ignored.has_value(), "no label is known to be ignored")
-          .warns(!is_declared, "when some rows have the label " + label + ", which it ignores");
+  Level some = Level{"some"}.only_if(terms.ignored.has_value(), "no label is known to be ignored");
   some.key = "ignored";
-  if (!is_declared) some.hint = scope.contract.hint("your labels have it", "ignored", label);
+  some.hint = scope.contract.hint("no row ever has the label " + scope.contract["ignored"],
+                                  "ignored", "none");
   return {.name = "ignored",
           .meaning = "whether some rows have the ignored label",
           .levels = {{"none"}, some},
@@ -57,6 +53,12 @@ void tidy_loss(LossCase& c, const Scope& scope) {
 
 std::vector<LossCase> simpler_losses(const LossCase& c) {
   std::vector<LossCase> all;
+  // The rows of a later step may be at fault, and not the steps before it.
+  for (int64_t step = 1; c.rows_change && step < c.steps; ++step) {
+    LossCase& alone = all.emplace_back(at_step(c, step));
+    alone.steps = 1;
+    alone.rows_change = false;
+  }
   for (const int64_t world : towards(c.world(), 1))
     all.push_back({Ints(world, 2), c.width, c.seed, c.steps});
   for (int64_t rank = 0; c.world() > 1 && rank < std::min<int64_t>(c.world(), 16); ++rank) {
@@ -100,6 +102,11 @@ Space loss_space(const Scope& scope) {
        .bounds = {terms.min_rows, INT64_MAX, "min-rows leaves that out"}},
       [](const LossCase& c) { return std::ranges::max(c.rows); },
       [](LossCase& c, int64_t most, Draw& draw) { set_most_rows(c.rows, most, draw); });
+  space.add(
+      coincidence_field(scope), [](const LossCase& c) { return coincidence_of(c.rows); },
+      [](LossCase& c, int64_t level, Draw& draw) {
+        set_coincidence(c.rows, static_cast<Coincidence>(level), draw);
+      });
   space.add({.name = "width",
              .meaning = "of the features, and the number of classes",
              .range = {.values = {3, 2, 6},
@@ -128,8 +135,8 @@ Space loss_space(const Scope& scope) {
              .levels = {{"false"},
                         Level{"true"}
                             .moot_if(terms.steps == 1)
-                            .warns(scope.contract["rows"] == "equal",
-                                   "when the batch size changes from step to step")}},
+                            .unless(scope, "batch-size", {"fixed"},
+                                    "every step has as many rows as the first")}},
             &LossCase::rows_change);
   space.add({.name = "seed",
              .meaning = "of the values",
