@@ -6,6 +6,7 @@ namespace rankcheck::harness {
 namespace {
 
 constexpr size_t kMaxLanes = 64;
+constexpr size_t kCallsBeforeParting = 2;
 constexpr size_t kMaxCalls = 12;
 constexpr size_t kMaxChips = 200;
 constexpr int64_t kMaxColumns = 8;
@@ -185,7 +186,11 @@ std::string draw_timeline(const std::vector<RankStory>& ranks) {
     // What leads up to the rank's first unmet call, or else to its end.
     const auto focus = static_cast<size_t>(std::ranges::find(rank.calls, false, &CallRecord::met) -
                                            rank.calls.begin());
-    const size_t begin = longest <= kMaxCalls ? 0 : focus - std::min(focus, kMaxCalls / 3);
+    // Where the ranks part must be in sight without scrolling.
+    const size_t before = any_unmet              ? kCallsBeforeParting
+                          : longest <= kMaxCalls ? count
+                                                 : kMaxCalls / 3;
+    const size_t begin = focus - std::min(focus, before);
     std::string cells;
     if (begin > 0) cells += "<td>" + more(std::min(begin, count), "earlier call") + "</td>";
     for (size_t at = begin; at < std::min(count, begin + kMaxCalls); ++at) {

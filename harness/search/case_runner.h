@@ -67,7 +67,7 @@ class CaseRunner {
   void study(Mode mode);
 
   // From now on it judges only `property`, and `completes` if that held in this case. Returns the
-  // result as it would then have been. rescope() ends that.
+  // result as it would then have been. The caller restores the scope's `unchecked`.
   CaseResult focus(CaseResult result, size_t property);
 
   // Gloo here accepts what sim refuses by this rule, so such calls count as unmodelled from now on.

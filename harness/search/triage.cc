@@ -15,6 +15,19 @@ constexpr int kMaxUnrepeated = 120;
 constexpr int kMaxUnrepeatedBesideAFault = 8;
 constexpr double kProvenDeadlockSeconds = 1;
 
+// Ends CaseRunner::focus, however the looking into a fault ends.
+class Focus {
+ public:
+  explicit Focus(Scope& scope) : scope_(scope), unchecked_(scope.unchecked) {}
+  Focus(const Focus&) = delete;
+  Focus& operator=(const Focus&) = delete;
+  ~Focus() { scope_.unchecked = std::move(unchecked_); }
+
+ private:
+  Scope& scope_;
+  Names unchecked_;
+};
+
 bool includes_traits(const std::vector<Trait>& all, const std::vector<Trait>& some) {
   return std::ranges::all_of(some, [&](const Trait& trait) {
     return std::ranges::find(all, trait.name, &Trait::name) != all.end();
@@ -207,12 +220,11 @@ void Triage::confirm(Fault& fault) {
 
 CaseResult Triage::consider(CaseResult failing, int64_t number) {
   if (!runner_.kind().is_program) return consider_first(std::move(failing), number);
-  const Names unchecked = runner_.scope().unchecked;
   const auto for_each_cause = [&](const auto& take) {
     for (size_t property = 0; property < failing.outcomes.size(); ++property) {
       if (failing.outcomes[property].state != Outcome::kBroken) continue;
+      const Focus focus(runner_.scope());
       take(runner_.focus(failing, property));
-      runner_.scope().unchecked = unchecked;
     }
   };
   for_each_cause([&](const CaseResult& one) {

@@ -34,6 +34,7 @@ class Combining {
   }
 
   Inquiry inquire() const {
+    if (!courses_[last_].first_look) return {Outcome::holds()};  // It has no gradients to follow.
     const bool may_work_alone =
         must_combine_ && !has_promised_ && !is_mixed_ && !Learnt::in(trial_.scope).does_combine;
     if (may_work_alone || has_suspects()) {

@@ -119,6 +119,21 @@ def test_training_with_no_batch_in_sight_is_inconclusive():
     assert check(source, "--contract=unchecked=data-sharded")[0].returncode == 0
 
 
+@pytest.mark.parametrize(("reduce", "code"), [("dist.all_reduce(prompt.grad)", 0), ("", 1)])
+def test_a_plain_tensor_that_an_optimizer_holds_is_a_weight(reduce, code):
+    source = f"""
+    model = torch.nn.Linear(4, 1).requires_grad_(False)
+    prompt = torch.zeros(4, requires_grad=True)
+    optimizer = torch.optim.SGD([prompt], lr=0.1)
+    for _ in range(3):
+        model(torch.randn(8, 4) + prompt).square().mean().backward()
+        {reduce}
+        optimizer.step()
+    """
+    flags = "--require=replicas-agree", "--contract=unchecked=data-sharded"
+    assert check(source, *flags)[0].returncode == code
+
+
 def test_steps_end_a_script_that_has_no_optimizer():
     source = """
     weight = torch.ones(4, requires_grad=True)
@@ -145,6 +160,10 @@ def test_separate_causes_are_separate_failures_and_each_is_told_when_it_is_found
     names = ["replicas-agree", "data-sharded", "files-ordered"]
     assert failures(report) == names and all("replay" in entry(report, each) for each in names)
     assert [line.split()[1] for line in done.stderr.splitlines()] == [f"{n}:" for n in names]
+    known = 'known = [{ property = "files-ordered", reason = "later", also = ["data-sharded"] }]'
+    Path("rankcheck.toml").write_text(f'[[check]]\nkind = "script"\nsubject = "train.py"\n{known}')
+    text = served.run("check", *ONE_RUN).stdout
+    assert text.count("KNOWN") == 2 and text.count("FAIL") == 1 and "FAIL  replicas-agree" in text
 
 
 def install_library(source):
@@ -161,7 +180,7 @@ def test_a_stack_goes_on_into_a_library_and_an_error_keeps_its_cause():
         try:
             read()
         except KeyError as error:
-            raise RuntimeError("could not start " + "at all " * 200 + "for want of a rate") from error
+            raise RuntimeError("no start " + "at all " * 200 + "for want of a rate") from error
     """
     done, report = check(install_library(library) + "dist.barrier()\ntrainer.train()")
     rank = entry(report, "completes")["ranks"][0]

@@ -94,6 +94,7 @@ PATCHED = [
     Row("os", "putenv", RUN),
     Row("torch.multiprocessing.spawn", "start_processes", RUN, also=("torch.multiprocessing",)),
     Row(DDP, "forward", STEPS),
+    Row("torch.optim.Optimizer", "add_param_group", STEPS),
     Row("torch.nn.Module", "load_state_dict", STEPS),
     Row("torch.nn.Module", "__call__", BATCHES),
     Row("torch", "randperm", BATCHES),

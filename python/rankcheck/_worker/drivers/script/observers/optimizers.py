@@ -1,8 +1,9 @@
-"""Calls back after each step of a torch.optim optimizer."""
+"""Knows what torch.optim's optimizers hold, and calls back after each of their steps."""
 
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -16,10 +17,21 @@ class Optimizers:
     def __init__(self, on_step: Callable[[Any], None]) -> None:
         self._on_step = on_step
         self._is_stepping = False
+        self._held: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        events.observe("torch.optim.Optimizer.add_param_group", self._add)
         # Torch's hooks cannot tell that a step has raised. So we go round the wrapper that calls
         # them, which torch puts on each class, and keep a hook only to check that we miss nothing.
         patches.wrap("torch.optim.Optimizer.profile_hook_step", self._hook)
         register_optimizer_step_post_hook(self._require_seen)
+
+    def holds(self, tensor: Any) -> bool:
+        return id(tensor) in self._held
+
+    def _add(self, add: Any, optimizer: Any, /, *_: Any, **__: Any) -> None:
+        add()
+        self._held.update(
+            {id(x): x for group in optimizer.param_groups[-1:] for x in group["params"]}
+        )
 
     def _hook(self, real: Any, step: Any) -> Any:
         hooked = real(step)

@@ -36,7 +36,7 @@ class Training:
         # Parameters that a graph has had, though no module that was called holds them.
         self._strays: weakref.WeakValueDictionary[int, torch.Tensor] = weakref.WeakValueDictionary()
         backwards.watch(self._backward)
-        Optimizers(self._stepped)
+        self._optimizers = Optimizers(self._stepped)
         events.observe("torch.nn.Module.load_state_dict", self._load)
         calls.before.append(self._call)
 
@@ -57,12 +57,15 @@ class Training:
             with events.guard("weights"), digests.unseen():
                 self.steps.note_call()
 
+    def _is_declared(self, leaf: torch.Tensor) -> bool:
+        return isinstance(leaf, torch.nn.Parameter) or self._optimizers.holds(leaf)
+
     def _leaves(self, graph: Graph, fed: Fed | None) -> list[torch.Tensor]:
-        """Those that are weights. Beside modules, a plain tensor is an input or an activation."""
+        """Those that are weights. Beside modules, any other is an input or an activation."""
         if fed is not None and not fed.parameters:
             return graph.leaves
         given = {id(each) for own in fed.parameters.values() for each in own} if fed else set()
-        return [x for x in graph.leaves if isinstance(x, torch.nn.Parameter) or id(x) in given]
+        return [x for x in graph.leaves if self._is_declared(x) or id(x) in given]
 
     def _named(self, leaves: list[torch.Tensor], names: dict[int, str]) -> dict[str, torch.Tensor]:
         return {names[key]: x for x in leaves if (key := id(digests.unwrapped(x))) in names}
@@ -75,7 +78,7 @@ class Training:
         fed = self.forwards.take()
         is_walked = self._is_looking or bool(self.meddlers) or not fed.parameters
         leaves = self._leaves(graph, fed) if is_walked else []
-        self._strays.update({id(x): x for x in leaves if isinstance(x, torch.nn.Parameter)})
+        self._strays.update({id(x): x for x in leaves if self._is_declared(x)})
         given = [each for own in fed.parameters.values() for each in own]
         with digests.unseen():
             known = [*given, *leaves, *(() if is_walked else self._strays.values())]
