@@ -36,6 +36,20 @@ size_t head_of(const Names& source, size_t first) {
   return 0;
 }
 
+// An `else` says nothing by itself, so it is shown with the line that it answers.
+std::string condition_at(const Names& source, size_t head) {
+  const size_t indent = indent_of(source[head - 1]);
+  const bool is_else = starts_with_any(source[head - 1], {"else:"});
+  for (size_t number = head; number > 0; --number) {
+    std::string text = source[number - 1];
+    if (indent_of(text) != indent || starts_with_any(text, {"else:", "#", ")"})) continue;
+    text = text.substr(indent, text.find('#') - indent);
+    text.erase(text.find_last_not_of(":\\ \r") + 1);
+    return (is_else ? "the else of " : "") + excerpt(text, 48);
+  }
+  return "else";
+}
+
 void add_branches(const std::string& file, const std::map<int64_t, bool>& ran, bool is_elsewhere,
                   std::vector<Branch>& branches) {
   Names source;
@@ -50,11 +64,8 @@ void add_branches(const std::string& file, const std::map<int64_t, bool>& ran, b
     if (last_run > head && indent_of(source[last_run - 1]) == indent_of(source[first->first - 1]))
       continue;
     const auto end = std::find_if(first, ran.end(), [](const auto& each) { return each.second; });
-    std::string text = source[head - 1].substr(indent_of(source[head - 1]));
-    text.erase(std::min(text.find('#'), text.size()));
-    text.erase(text.find_last_not_of(": \r") + 1);
     branches.push_back({is_elsewhere, std::distance(first, end),
-                        fmt::format("{}:{} ({})", file, head, excerpt(text, 48))});
+                        fmt::format("{}:{} ({})", file, head, condition_at(source, head))});
   }
 }
 

@@ -55,7 +55,8 @@ constexpr Sort kDirection = {
     "others', their gradient must go back to them: use a gather whose backward sums over the "
     "ranks\n(gradient=\"sum\"). Also look for labels that lack the rank's offset, and for "
     "statistics of one rank."};
-constexpr Sort kSlightly = {"direction",
+// One fault may be gross on some values and slight on others.
+constexpr Sort kSlightly = {kDirection.tag,
                             "the gradient is close, but further off than rounding explains",
                             "Look for an epsilon that each rank adds, or a value that is rounded "
                             "on its way between ranks."};

@@ -153,9 +153,9 @@ class Holding {
       if (held.size() < 2) continue;
       const std::optional<FileWritten>& a = held.at(0).written;
       const std::optional<FileWritten>& b = held.at(1).written;
-      if (!a || !b || a->path != b->path) continue;
-      is_empty &= !a->content;
-      if (a->content == b->content) continue;
+      const bool are_closed = a && b && a->path == b->path;
+      is_empty &= !(are_closed && a->content) && !races(probe).echo;
+      if (!(are_closed && a->content != b->content) && !races(probe).clash) continue;
       Outcome outcome = clashed({*seen(0), *seen(1)}, c(), trial_.scope);
       outcome.run = first_ + probe;
       outcome.direct_case = c().write();
@@ -212,8 +212,7 @@ Outcome judge_open_files(const Trial& trial) {
             unordered(race->first, race->second), waiver_for(race->first, trial.scope)),
         "unfinished", lanes_of(race->first, race->second, c.world));
   }
-  if (races.clash) return clashed(*races.clash, c, trial.scope);
-  return races.echo ? echoed(*races.echo) : Outcome();
+  return races.clash ? clashed(*races.clash, c, trial.scope) : Outcome();
 }
 
 bool is_checked(const Trial& trial) {
@@ -264,10 +263,8 @@ struct Progress {
 Outcome judge_files(const Trial& trial) {
   if (!is_checked(trial))
     return Outcome::inapplicable("the contract says files=unchecked; leave that out to check it");
-  Outcome of_open_files = judge_open_files(trial);
-  if (of_open_files.state == Outcome::kBroken) return of_open_files;
+  if (Outcome open = judge_open_files(trial); open.state == Outcome::kBroken) return open;
   Names warnings;
-  if (of_open_files.state == Outcome::kWarns) warnings.push_back(of_open_files.message);
   for (const Holding& pair : Holding::all_in(trial)) {
     Outcome outcome = pair.judge();
     if (outcome.state == Outcome::kBroken) return outcome;

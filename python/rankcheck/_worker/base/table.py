@@ -105,6 +105,7 @@ PATCHED = [
     Row("io", "open", FILES, also=("builtins",)),
     Row("os", "open stat lstat access listdir scandir rename replace remove unlink", FILES),
     Row("os", "rmdir link symlink mkdir makedirs", FILES),
+    Row("os.path", "realpath", FILES),
     Row("shutil", "rmtree", FILES),
     Row("glob", "glob", FILES),
     Row("fcntl", "flock lockf", FILES),

@@ -18,6 +18,8 @@ _kept: collections.deque[object] = collections.deque(
     maxlen=0 if torch.__version__ >= "2.8" else 1024
 )
 
+after_wait: list[Callable[[], None]] = []  # for a script's interventions
+
 
 class Pending(Protocol):
     """A call that has been started."""
@@ -81,6 +83,8 @@ class Work(dist.Work):
             call.wait()
         while self.then:
             self.then.pop(0)()
+        for listener in after_wait:
+            listener()
 
     def wait(self, timeout: object = None) -> bool:
         self.finish()

@@ -5,12 +5,14 @@ from __future__ import annotations
 import os
 import time
 
+from ....c10d import work
 from .. import events
 from ..observers import Observers
 from ..observers.files import BELOW_PYTHON, Use
 from . import Intervention
 
 _PAUSE = 0.01
+_MOST_LAGS = 200
 
 
 def arm(hold: Intervention, observers: Observers) -> None:
@@ -33,5 +35,14 @@ def arm(hold: Intervention, observers: Observers) -> None:
         if line + BELOW_PYTHON == hold.point["line"]:
             wait()
 
+    # Two ranks that keep one file open must write in turn, or each may read back the other's bytes.
+    lags = iter(range(_MOST_LAGS))
+
+    def lag() -> None:
+        if hold.has_fired and observers.files.has_open_writes() and next(lags, None) is not None:
+            time.sleep(2 * _PAUSE)
+
+    if hold.point["use"] == "open" and hold.number > 0:
+        work.after_wait.append(lag)
     observers.files.before.append(before)
     observers.files.before_line.append(before_line)

@@ -109,6 +109,9 @@ class Files:
         for listener in self.before_line if events.is_watching() else ():
             listener(line)
 
+    def has_open_writes(self) -> bool:
+        return any(each.is_of_interest for each in self._writes.open)
+
     def give_sign(self) -> None:
         """The rank is about to do something that another may wait for."""
         self.catch_up(is_sign=True)
@@ -139,6 +142,7 @@ class Files:
             ("io", "open", self._open),
             ("os", "open", self._open_descriptor),
             ("os", "stat lstat access", self._ask),
+            ("os.path", "realpath", self._resolve),
             ("os", "listdir scandir", self._list),
             ("os", "rename replace", self._rename),
             ("os", "remove unlink rmdir", self._remove),
@@ -256,6 +260,10 @@ class Files:
             answer = do()
             event.found = None if answer is False else 1
             return answer
+
+    def _resolve(self, do: Any, path: Any, *, strict: Any = False) -> Any:
+        """Unless it is strict, it gives the same whether or not the path exists."""
+        return self._ask(do, path) if strict else do()
 
     def _list(self, do: Any, path: Any, *_: Any) -> Any:
         if _is_search_for_modules(path):
