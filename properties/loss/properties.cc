@@ -55,7 +55,7 @@ constexpr Sort kDirection = {
     "others', their gradient must go back to them: use a gather whose backward sums over the "
     "ranks\n(gradient=\"sum\"). Also look for labels that lack the rank's offset, and for "
     "statistics of one rank."};
-// One fault may be gross on some values and slight on others.
+// One fault may be gross on some values, and slight on others.
 constexpr Sort kSlightly = {kDirection.tag,
                             "the gradient is close, but further off than rounding explains",
                             "Look for an epsilon that each rank adds, or a value that is rounded "

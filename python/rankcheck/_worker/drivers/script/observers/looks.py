@@ -46,7 +46,8 @@ class Look:
 
     def _see(self, name: str, leaf: torch.Tensor, gradient: torch.Tensor | None) -> None:
         with events.guard("gradients"), digests.unseen():
-            self._seen[name] = leaf, size_of(leaf), *map(digests.of_tensor, (leaf, gradient))
+            value, own = digests.of_tensor(leaf), digests.of_tensor(gradient)
+            self._seen[name] = leaf, size_of(leaf), value, own
             self.has_overflown |= not digests.is_finite(gradient)
 
     def tell(self, **facts: Any) -> None:

@@ -38,7 +38,7 @@ class Names:
     def _keep(self, tensor: torch.Tensor, name: str) -> None:
         if id(tensor) not in self._known:
             self._known[id(tensor)] = name
-            weakref.finalize(tensor, self._known.pop, id(tensor)).atexit = False
+            weakref.finalize(tensor, self._known.pop, id(tensor))
 
     def _adopt(self, model: Module | None, prefix: str) -> None:
         for name, parameter in _parameters(model) if model is not None else ():

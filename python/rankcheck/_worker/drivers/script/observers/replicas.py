@@ -67,7 +67,7 @@ class Replicas:
 
     def _own(self, weight: torch.Tensor, owners: list[Shared]) -> list[Shared]:
         self._owners[id(weight)] = owners
-        weakref.finalize(weight, self._owners.pop, id(weight), None).atexit = False
+        weakref.finalize(weight, self._owners.pop, id(weight), None)
         return owners
 
     def _of_group(self, sort: str, group: Any) -> Shared:
