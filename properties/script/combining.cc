@@ -35,8 +35,12 @@ class Combining {
 
   Inquiry inquire() const {
     if (!courses_[last_].first_look) return {Outcome::holds()};  // It has no gradients to follow.
+    // What a forward has sent may have been only a loss for the log. If it was activations, the
+    // gradients of one step reach the other ranks in the next.
+    const bool is_in_doubt = !is_mixed_ || (replicas_.first_together == 0 && has_suspects() &&
+                                            courses_[last_].steps >= first_change() + kStepsToShow);
     const bool may_work_alone =
-        must_combine_ && !has_promised_ && !is_mixed_ && !Learnt::in(trial_.scope).does_combine;
+        must_combine_ && !has_promised_ && is_in_doubt && !Learnt::in(trial_.scope).does_combine;
     if (may_work_alone || has_suspects()) {
       const Probe probe{kFlipped, steps_to_probe(may_work_alone), {}, last_};
       const Run* run = run_of(trial_, probe);
@@ -81,11 +85,14 @@ class Combining {
     });
   }
 
+  int64_t first_change() const {
+    return static_cast<int64_t>(courses_[last_].first_change.value_or(0)) + 1;
+  }
+
   std::optional<int64_t> steps_to_probe(bool may_work_alone) const {
-    const auto first_change = static_cast<int64_t>(courses_[last_].first_change.value_or(0)) + 1;
-    if (!may_work_alone) return first_change;
+    if (!may_work_alone) return first_change();
     if (replicas_.first_together == 0) return std::nullopt;
-    return std::max(first_change, replicas_.first_together) + kStepsToShow;
+    return std::max(first_change(), replicas_.first_together) + kStepsToShow;
   }
 
   std::optional<Outcome> judge_probe(const Run& run, bool may_work_alone) const {
@@ -100,7 +107,7 @@ class Combining {
       has_reached_any |= has_changed(courses_[rank], probed[rank]);
     }
     if (!is_repeatable) {
-      if (!may_work_alone || replicas_.first_together > 0) return std::nullopt;
+      if (!may_work_alone || is_mixed_ || replicas_.first_together > 0) return std::nullopt;
       return Outcome{
           Outcome::kUnknown,
           "the ranks' weights differ, and rankcheck cannot tell whether they are shards\n"

@@ -14,8 +14,8 @@ torch.manual_seed(10 + rank)
 for _ in range(3):
     optimizer.zero_grad()
     loss = F.mse_loss(model(torch.randn(8, 4)), torch.randn(8, 1))
+    dist.all_reduce(loss.detach().clone())
     loss.backward()
     optimizer.step()  # reported
-    dist.all_reduce(loss.detach())
 
 dist.destroy_process_group()

@@ -1,5 +1,6 @@
 """Each module here watches one thing that a script does, and tells the harness of it."""
 
+from .file_calls import FileCalls
 from .files import Files
 from .loaders import Loaders
 from .saves import Saves
@@ -11,4 +12,5 @@ class Observers:
         self.training = Training(is_tracing)
         self.loaders = Loaders(self.training.forwards.note_batch)
         self.files = Files(journal, Saves(self.training.steps.tensors).consider)
+        FileCalls(self.files)
         self.training.before.append(self.files.catch_up)

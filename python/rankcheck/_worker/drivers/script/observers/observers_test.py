@@ -158,6 +158,17 @@ def test_a_use_of_a_file_is_told_as_a_whole(tmp_path):
     assert told.of("file", "failed")[-2:] == [(False,), (True,)] and patches.lost == {}
 
 
+def test_a_file_goes_on_being_written_only_if_its_bytes_change_after_a_sign(tmp_path):
+    told = Told(tmp_path)
+    Path("data").write_bytes(b"abcd")
+    for mode, deed in (("rb", "read"), ("r+b", "read"), ("ab", "write")):
+        with open("data", mode, buffering=0) as file:
+            told.observers.files.give_sign()
+            file.read(2) if deed == "read" else file.write(b"e")
+            told.observers.files.give_sign()
+        assert told.uses().count(("go on", "./data")) == (deed == "write")
+
+
 def test_a_look_is_told_again_only_once_it_finds_something_else(tmp_path):
     told = Told(tmp_path)
     for turn in range(6):

@@ -107,13 +107,14 @@ class Training:
             look.add(graph, self.steps.names.of(self._leaves(graph, None)))
 
     def _facts(self, graph: Graph, fed: Fed) -> dict[str, bool]:
+        has_called = calls_made() > self._calls
         if fed.calls is None:
-            communicates = graph.may_communicate() and calls_made() > self._calls
+            communicates = has_called and graph.may_communicate()
         else:
             communicates = calls_made() > fed.calls
         return {
             "communicates": communicates,
             "has_exchanged": calls.exchanges > 0,
-            "is_stage": graph.loss is None or graph.loss.numel() != 1,
+            "is_stage": has_called and (graph.loss is None or graph.loss.numel() != 1),
             "has_modules": bool(fed.parameters),
         }

@@ -7,6 +7,7 @@ that another could wait for: a collective, a write to the store, or a change to 
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import os
 import stat
 from collections.abc import Callable
@@ -39,12 +40,14 @@ class Write:
     # As they were when the rank last gave others a sign; None until it has.
     offset: int | None = None
     size: int = 0
+    changed: int = 0
 
     def position(self) -> int | None:
-        """None once it is closed."""
+        """None once it is closed. A reader of the same file may have got its descriptor."""
         with contextlib.suppress(OSError):
             if self.descriptor is not None and os.fstat(self.descriptor).st_ino == self.inode:
-                return os.lseek(self.descriptor, 0, os.SEEK_CUR)
+                is_writable = fcntl.fcntl(self.descriptor, fcntl.F_GETFL) & os.O_ACCMODE
+                return os.lseek(self.descriptor, 0, os.SEEK_CUR) if is_writable else None
         return None
 
 
@@ -85,9 +88,12 @@ class Writes:
                 continue
             self.open.append(write)
             if is_sign and write.descriptor is not None:
-                if write.offset not in (None, position):
+                status = os.fstat(write.descriptor)
+                now = status.st_size, status.st_mtime_ns
+                # To read it moves the position too.
+                if write.offset not in (None, position) and now != (write.size, write.changed):
                     self._tell(write, position)
-                write.offset, write.size = position, os.fstat(write.descriptor).st_size
+                write.offset, (write.size, write.changed) = position, now
 
     def _tell(self, write: Write, end: int | None) -> None:
         start = write.offset or 0
