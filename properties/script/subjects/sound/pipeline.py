@@ -1,4 +1,4 @@
-"""Sound: each rank is a stage, and all stages start with the same weights."""
+"""Sound: each rank is a stage that starts like the others, and makes all its forwards first."""
 
 import torch
 import torch.distributed as dist
@@ -12,19 +12,24 @@ stage = nn.Linear(4, 4)
 optimizer = torch.optim.SGD(stage.parameters(), lr=0.1)
 
 for (x,) in DataLoader(TensorDataset(torch.randn(12, 4)), batch_size=4):
-    if rank > 0:
-        dist.recv(x, rank - 1)
-    y = stage(x.requires_grad_())
     optimizer.zero_grad()
-    if rank < world - 1:
-        dist.send(y.detach(), rank + 1)
-        gradient = torch.empty_like(y)
-        dist.recv(gradient, rank + 1)
-        y.backward(gradient)
-    else:
-        y.square().mean().backward()
-    if rank > 0:
-        dist.send(x.grad, rank - 1)
+    passes = []
+    for part in x.chunk(2):
+        inputs = part.clone()
+        if rank > 0:
+            dist.recv(inputs, rank - 1)
+        passes.append((inputs, stage(inputs.requires_grad_())))
+        if rank < world - 1:
+            dist.send(passes[-1][1].detach(), rank + 1)
+    for inputs, outputs in passes:
+        if rank < world - 1:
+            gradient = torch.empty_like(outputs)
+            dist.recv(gradient, rank + 1)
+            outputs.backward(gradient)
+        else:
+            outputs.square().mean().backward()
+        if rank > 0:
+            dist.send(inputs.grad, rank - 1)
     optimizer.step()
 
 dist.destroy_process_group()

@@ -109,7 +109,8 @@ class Steps:
         known = self._settle_if_taken()
         self._hold(weights, known)
         step = self._step
-        step.batch = digests.of_parts(step.batch, loss if batch is None else batch)
+        if batch is not None or step.is_by_loss:
+            step.batch = digests.of_parts(step.batch, loss if batch is None else batch)
         step.is_by_loss &= batch is None
         step.reduced |= self._replicas.take_reducing()
         step.where = where.here()

@@ -31,6 +31,7 @@ class Training:
         self.meddlers: list[Meddler] = []  # for interventions
         self._passes = 0
         self._is_looking = True
+        self._has_modules = False  # A pass may belong to a forward from before the last pass.
         self._look: Look | None = None  # during a pass
         self._calls = 0  # that had been made when the last pass ended
         # Parameters that a graph has had, though no module that was called holds them.
@@ -62,7 +63,7 @@ class Training:
 
     def _leaves(self, graph: Graph, fed: Fed | None) -> list[torch.Tensor]:
         """Those that are weights. Beside modules, any other is an input or an activation."""
-        if fed is not None and not fed.parameters:
+        if fed is not None and not self._has_modules:
             return graph.leaves
         given = {id(each) for own in fed.parameters.values() for each in own} if fed else set()
         return [x for x in graph.leaves if self._is_declared(x) or id(x) in given]
@@ -76,6 +77,7 @@ class Training:
         for listener in self.before:
             listener()
         fed = self.forwards.take()
+        self._has_modules |= bool(fed.parameters)
         is_walked = self._is_looking or bool(self.meddlers) or not fed.parameters
         leaves = self._leaves(graph, fed) if is_walked else []
         self._strays.update({id(x): x for x in leaves if self._is_declared(x)})
@@ -116,5 +118,5 @@ class Training:
             "communicates": communicates,
             "has_exchanged": calls.exchanges > 0,
             "is_stage": has_called and (graph.loss is None or graph.loss.numel() != 1),
-            "has_modules": bool(fed.parameters),
+            "has_modules": self._has_modules,
         }
