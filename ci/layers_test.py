@@ -89,7 +89,7 @@ def test_a_wrong_include_is_found(path, header):
 
 WORKER = ROOT / "python/rankcheck/_worker"
 # Each may import those before it.
-ROOMS = ["base", "c10d", "gpus", "rank", "drivers", "host", "labels"]
+ROOMS = ["door", "base", "c10d", "gpus", "libraries", "rank", "drivers", "host", "labels"]
 
 
 def wrong_imports(path, text):

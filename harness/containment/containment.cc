@@ -12,6 +12,10 @@ constexpr uintmax_t kLeastFreeBytes = 16 << 20;
 
 }  // namespace
 
+std::string name_of_node(int64_t node) {
+  return node == 0 ? real_host_name() : fmt::format("node{}-{:.50}", node, real_host_name());
+}
+
 Containment::Containment(const Access& access)
     : access(access),
       root_(std::filesystem::canonical(keeper_.scratch())),
@@ -51,7 +55,7 @@ void Containment::add_host_name(const std::string& name) {
 
 std::string Containment::host_name(int64_t node) {
   if (node == 0) return "";
-  std::string name = fmt::format("node{}-{:.50}", node, real_host_name());
+  std::string name = name_of_node(node);
   add_host_name(name);
   return name;
 }
@@ -106,7 +110,7 @@ bool Containment::review(const Enclosure& enclosure, Run& run) {
   const std::scoped_lock lock(mutex);
   is_undoing_ = is_undoing_ || enclosure.has_met_leftovers;
   const bool is_stuck = !run.was_cut && (run.any(Ending::kHung) || run.any(Ending::kWaiting));
-  if (run.culprit || is_stuck) {
+  if (run.culprit || run.command || is_stuck) {
     run.obstacles = enclosure.denials();
     if (enclosure.has_written && std::filesystem::space(root_).available < kLeastFreeBytes) {
       run.obstacles.push_back(fmt::format(

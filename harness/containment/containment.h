@@ -15,6 +15,9 @@
 
 namespace rankcheck::harness {
 
+// The first has this machine's.
+std::string name_of_node(int64_t node);
+
 class Containment {
  public:
   // Throws UsageError for a writable path that makes no sense.

@@ -14,13 +14,25 @@ constexpr size_t kMostDenials = 20;
 void Enclosure::admit(pid_t thread) {
   const std::scoped_lock lock(mutex_);
   alive_.insert(thread);
-  ever_.insert(thread);
+  ever_[thread].reset();
   if (has_ended_) ::kill(thread, SIGKILL);
 }
 
-void Enclosure::release(pid_t thread) {
+void Enclosure::release(pid_t thread, int status) {
   const std::scoped_lock lock(mutex_);
   alive_.erase(thread);
+  ever_[thread] = status;
+}
+
+std::optional<int> Enclosure::status_of(pid_t thread) const {
+  const std::scoped_lock lock(mutex_);
+  const auto found = ever_.find(thread);
+  return found == ever_.end() ? std::nullopt : found->second;
+}
+
+bool Enclosure::is_empty() const {
+  const std::scoped_lock lock(mutex_);
+  return alive_.empty();
 }
 
 bool Enclosure::has_had(pid_t thread) const {

@@ -7,17 +7,26 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 
 namespace rankcheck::harness {
 
 class Containment;
+struct Entrance;
+struct View;
+
+// A rank, and all that it has started, see what its seat holds.
+using Seat = std::shared_ptr<View>;
 
 // Any thread may use it, also while a call is being handled.
 class Enclosure {
  public:
   void admit(pid_t thread);
-  void release(pid_t thread);
+  void release(pid_t thread, int status);
+  // As waitpid gives it; none until it has ended.
+  std::optional<int> status_of(pid_t thread) const;
+  bool is_empty() const;
   // True for one that has ended too, since its parent may not know that yet.
   bool has_had(pid_t thread) const;
   // Whether any of its processes has this real file open, or mapped.
@@ -44,6 +53,9 @@ class Enclosure {
   // The first run to write each path, under the containment's lock.
   std::map<std::string, int64_t> written;
 
+  // Those that a process may ask to move to, by their position. Under the containment's lock.
+  std::vector<std::weak_ptr<View>> seats;
+
   // For deferred_copies.h, under the containment's lock.
   struct {
     std::set<std::string> files;
@@ -54,7 +66,7 @@ class Enclosure {
  private:
   mutable std::mutex mutex_;
   std::set<pid_t> alive_;
-  std::set<pid_t> ever_;
+  std::map<pid_t, std::optional<int>> ever_;
   bool has_ended_ = false;
   Names denials_;
   std::string forbidden_;
@@ -71,9 +83,13 @@ struct View {
   // That of a pool's next run. Its ranks get there one by one, and the last one frees this view.
   std::shared_ptr<View> next;
   std::shared_ptr<Journal> journal;  // only for the rank of a program
-};
 
-// A rank, and all that it has started, see what its seat holds.
-using Seat = std::shared_ptr<View>;
+  // For entrance.h. A Python that is started here is named after this view and its position, which
+  // is the same in every run.
+  std::shared_ptr<const Entrance> entrance;
+  int64_t node = 0;
+  std::string name;
+  int64_t pythons = 0;
+};
 
 }  // namespace rankcheck::harness

@@ -6,8 +6,9 @@
 
 namespace rankcheck::harness {
 
-// An option of prctl that no kernel has: "rank" in ASCII.
+// Options of prctl that no kernel has: "rank" and "seat" in ASCII.
 constexpr int kNextRunRequest = 0x72616E6B;
+constexpr int kSeatRequest = 0x73656174;
 
 // From here on, this process and all that it starts are contained. `invitation` is a Tracer's.
 // Throws UsageError if the system does not allow it.

@@ -67,6 +67,13 @@ void hear_request(Tracee& thread, Seat& seat) {
   thread.answer(0);
   // We could no longer read the paths of a process that has made itself unfit for a core dump.
   if (thread.descriptor(0) == PR_SET_DUMPABLE) return;
+  if (thread.descriptor(0) == kSeatRequest) {
+    const auto& offered = seat->enclosure->seats;
+    const uint64_t number = thread.call.args[1];
+    if (number >= offered.size() || offered[number].expired()) throw Errno{EINVAL};
+    seat = offered[number].lock();
+    return;
+  }
   if (!seat->next) {
     seat->next = std::make_shared<View>(seat->containment->view_for_a_run(seat->enclosure));
   }
@@ -86,6 +93,7 @@ std::vector<Trap> machine_traps() {
                              {SYS_process_vm_writev, control_process<0>},
                              {SYS_uname, name_the_node},
                              {SYS_prctl, hear_request, {0, ~0U, kNextRunRequest}},
+                             {SYS_prctl, hear_request, {0, ~0U, kSeatRequest}},
                              {SYS_prctl, hear_request, {0, ~0U, PR_SET_DUMPABLE}},
                              // These would give a run files without a call that names them.
                              {kIoUringSetup, nullptr},

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/containment/containment.h>
 #include <rankcheck/harness/containment/deferred_copies.h>
+#include <rankcheck/harness/containment/entrance.h>
 #include <rankcheck/harness/containment/path_calls.h>
 #include <sys/syscall.h>
 
@@ -25,6 +26,7 @@ void run_program(Tracee& thread, Seat& seat) {
   const uint64_t flags = arg == 1 ? thread.call.args[4] : 0;
   if (is_about_descriptor(thread, flags)) return;
   const FileUse use = named(thread, seat, arg, follows_by(flags), arg == 1);
+  if (run_through_entrance(use, thread, *seat, arg)) return;
   const int64_t result = look_at(use, thread, arg);
   if (result == -EACCES) note_lack_of_right_to_run(use, seat);
   // The kernel looks for the program after "#!" by itself, among the real files.

@@ -8,14 +8,14 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
-#include <climits>
 #include <utility>
 
 namespace rankcheck::harness {
 namespace {
 
-// A call has two paths at most. They cannot go below the stack, which in Go is another's memory.
-constexpr size_t kRoomBytes = 2 * PATH_MAX;
+// For two paths, or an environment. They cannot go below the stack, which in Go is another's
+// memory.
+constexpr size_t kRoomBytes = 2 * Tracee::kMostVariableBytes;
 constexpr size_t kLeastPageBytes = 4096;
 
 #if defined(__x86_64__)
@@ -169,10 +169,10 @@ std::string Tracee::read(uint64_t address, size_t size) const {
   return bytes;
 }
 
-std::string Tracee::read_path(uint64_t address) const {
+std::string Tracee::read_path(uint64_t address, size_t most) const {
   std::string path;
   // The page after its end may not be there.
-  while (path.find('\0') == std::string::npos && path.size() < PATH_MAX) {
+  while (path.find('\0') == std::string::npos && path.size() < most) {
     const uint64_t next = address + path.size();
     path += read(next, std::min<size_t>(512, kLeastPageBytes - next % kLeastPageBytes));
   }
@@ -188,7 +188,13 @@ void Tracee::write(uint64_t address, const void* bytes, size_t size) const {
 
 uint64_t Tracee::lend(const std::string& bytes) {
   if (bytes.size() >= PATH_MAX) throw std::system_error(ENAMETOOLONG, std::generic_category());
-  const uint64_t address = room_ + std::exchange(lent_, lent_ + bytes.size() + 1);
+  return lend_variable(bytes);
+}
+
+uint64_t Tracee::lend_variable(const std::string& bytes) {
+  const size_t size = (bytes.size() / sizeof room_ + 1) * sizeof room_;
+  if (lent_ + size > kRoomBytes) throw std::system_error(E2BIG, std::generic_category());
+  const uint64_t address = room_ + std::exchange(lent_, lent_ + size);
   write(address, bytes.c_str(), bytes.size() + 1);
   return address;
 }

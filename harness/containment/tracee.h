@@ -5,6 +5,7 @@
 #include <sys/user.h>
 
 #include <array>
+#include <climits>
 #include <cstdint>
 #include <cstring>
 #include <deque>
@@ -77,10 +78,13 @@ class Tracee {
     std::memcpy(&plain, read(address, sizeof plain).data(), sizeof plain);
     return plain;
   }
-  std::string read_path(uint64_t address) const;
+  std::string read_path(uint64_t address, size_t most = PATH_MAX) const;
   void write(uint64_t address, const void* bytes, size_t size) const;
   // Copies `bytes` and a zero into the thread's memory, until its next call, and says where.
   uint64_t lend(const std::string& bytes);
+  // The same for a part of a program's environment, which may be longer than a path.
+  static constexpr size_t kMostVariableBytes = 128 << 10;  // as the kernel has it
+  uint64_t lend_variable(const std::string& bytes);
 
   // "/proc/ID/fd/N", or for AT_FDCWD the link to its working folder.
   std::string link_to(int descriptor) const;

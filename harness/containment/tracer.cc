@@ -104,10 +104,10 @@ void Tracer::serve() {
   }
 }
 
-void Tracer::forget(pid_t thread) {
+void Tracer::forget(pid_t thread, int status) {
   const auto found = threads_.find(thread);
   if (found == threads_.end()) return;
-  (*found->second.seat)->enclosure->release(thread);
+  (*found->second.seat)->enclosure->release(thread, status);
   threads_.erase(found);
 }
 
@@ -116,6 +116,8 @@ void Tracer::add_child(const Thread& parent, bool is_thread) {
   if (id == 0) return;
   Thread child{{id, stops_}, parent.seat};
   if (!is_thread) child.tracee.inherit_room(parent.tracee);
+  // The processes of a script's run move to other seats one by one.
+  if (!is_thread && (*parent.seat)->entrance) child.seat = std::make_shared<Seat>(*parent.seat);
   if (const std::scoped_lock lock(seating_);
       parent.tracee.id() == host_ && !is_thread && next_seat_)
     child.seat = std::make_shared<Seat>(std::exchange(next_seat_, nullptr));
@@ -131,7 +133,7 @@ void Tracer::hear(const Stops::Stop& stop) {
     unclaimed_[id] = status;
     return;
   }
-  if (!WIFSTOPPED(status)) return forget(id);
+  if (!WIFSTOPPED(status)) return forget(id, status);
   Thread& thread = found->second;
   if (is_call_exit(status)) return thread.tracee.finish();
   const int signal = WSTOPSIG(status);

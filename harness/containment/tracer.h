@@ -36,7 +36,7 @@ class Tracer {
   void serve();
   void hear(const Stops::Stop& stop);
   void add_child(const Thread& parent, bool is_thread);
-  void forget(pid_t thread);
+  void forget(pid_t thread, int status = 0);
 
   Containment& containment_;
   std::shared_ptr<Enclosure> enclosure_ = std::make_shared<Enclosure>();

@@ -3,6 +3,7 @@
 
 #include <rankcheck/harness/model/watcher.h>
 
+#include <chrono>
 #include <functional>
 #include <map>
 #include <set>
@@ -38,7 +39,8 @@ using Disks = std::vector<std::shared_ptr<const Disk>>;
 struct Launch {
   int64_t nodes = 1;
   Names arguments;
-  // For each rank, an object of variables. One that is null is taken away.
+  // For each rank, an object of variables, unless a command starts the ranks. One that is null is
+  // taken away.
   std::vector<Json> environments;
   std::optional<int64_t> max_steps;
   std::vector<Intervention> interventions;
@@ -52,6 +54,7 @@ struct Launch {
 // One run on a group of ranks. A case is a sequence of jobs.
 struct Job {
   Role role = Role::kCase;
+  std::string question;  // that a probe is to answer, for the line of progress
   // What the driver does on each rank; there are as many as the world has ranks.
   std::vector<Json> tasks;
   // The hash seed of each rank's Python interpreter. Empty means 1 for all.
@@ -138,6 +141,9 @@ struct RunOptions {
   int64_t at_once = 1;  // how many jobs may be running on this machine
   // Told now and then how many steps rank 0 has taken, if the job has a watcher.
   std::function<void(int64_t)> on_step;
+  // For a launch: once it is this late, the ranks end at their next step.
+  std::chrono::steady_clock::time_point cut_at = std::chrono::steady_clock::time_point::max();
+  std::optional<int64_t> steps_in_time;  // as its max_steps, for lack of time
   // Told when the subject's description has changed, before the job is run again. It may throw.
   std::function<void()> on_reload;
 };
@@ -168,6 +174,16 @@ struct Run {
   int64_t peak_bytes = 0;
   // A rank reached its last allowed step, and the others were ended wherever they had got to.
   bool was_cut = false;
+  std::optional<int64_t> steps_in_time;  // if that step was all that there was time for
+  double longest_pause = 0;              // the seconds to its first step, or to any other
+  double cpu_seconds = 0;
+  // A rank that has waited for longer than the script's own time-out, and that in seconds.
+  std::optional<std::pair<int, double>> expired;
+  // How the command that has started the ranks has ended, unless that was well.
+  std::optional<RankRecord> command;
+  // Why some ranks never came, if that is known.
+  std::string absence;
+  std::set<int64_t> unjudged_groups;  // the sizes of the others that the command has made
 
   // The rest is known only on sim.
   bool has_calls = false;

@@ -77,6 +77,10 @@ struct Report {
   // If a GPU or NCCL was pretended: the "device", the "backend", and whether the subject "asked".
   Json pretended;
   double search_seconds = 0;  // without starting processes, and without shrinking
+  // For a program: its runs, their CPU time, and the most steps of one that the budget has cut.
+  int64_t runs = 0;
+  double cpu_seconds = 0;
+  std::optional<int64_t> steps_in_time;
   std::vector<PropertyReport> properties;
   // What the cases covered. docs/checking.md describes all three.
   Json tried = Json::object();

@@ -29,6 +29,8 @@ struct Subject {
   std::string interpreter;  // of a Python subject
   // If set, each run has a private view of the machine, but for this.
   std::optional<Access> access;
+  // True: even the start of its host is contained, since the user has not chosen that program.
+  bool is_foreign = false;
 };
 
 // For a program that speaks the protocol of docs/protocol.md: sends it a request's fields, and

@@ -4,11 +4,15 @@
 #include <rankcheck/harness/process/peer.h>
 
 #include <map>
+#include <set>
 
 namespace rankcheck::harness {
 
-// The processes that this one has started, and theirs.
-std::vector<pid_t> descendants(pid_t pid);
+// The processes that this one has started, and theirs; but for those `apart`, and theirs.
+std::vector<pid_t> descendants(pid_t pid, const std::set<pid_t>& apart = {});
+
+// With that of the children that it has waited for. Zero if there is no such process.
+double cpu_seconds(pid_t pid);
 
 class Activity {
  public:
@@ -17,7 +21,7 @@ class Activity {
 
   // Whether the process, or one that it started, has been at work since this was last asked. On a
   // busy machine, waiting for a core counts as work.
-  bool is_working();
+  bool is_working(const std::set<pid_t>& apart = {});
 
  private:
   struct Times {

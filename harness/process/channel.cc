@@ -8,7 +8,7 @@
 namespace rankcheck::harness {
 namespace {
 
-constexpr size_t kMaxDescriptors = 3;
+constexpr size_t kMaxDescriptors = 128;
 constexpr size_t kHeadBytes = sizeof(uint32_t);
 
 void append_message(const Packer& message, std::string& bytes) {

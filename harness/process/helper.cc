@@ -29,6 +29,13 @@ Json ask_once(const Names& command, const Json& request) {
   return std::move(reply);
 }
 
+std::string last_line(const std::string& output) {
+  std::string text = masked(output.substr(
+      0, std::min(output.find("Fatal Python error"), output.find("rankcheck-stack"))));
+  text.erase(text.find_last_not_of(" \r\n") + 1);
+  return excerpt(text.substr(text.find_last_of("\r\n") + 1), 300);
+}
+
 std::string last_words(std::string output) {
   output = masked(output);
   // Of the stack that Python prints in a crash, only the frames inside the import are of interest.

@@ -14,5 +14,7 @@ Json ask_once(const Names& command, const Json& request);
 
 // The end of what a process printed, after a colon and a line break; empty if it printed nothing.
 std::string last_words(std::string output);
+// Only its last line, without the stack that a signal handler has added.
+std::string last_line(const std::string& output);
 
 }  // namespace rankcheck::harness

@@ -13,6 +13,7 @@ constexpr size_t kTailBytes = 16384;
 constexpr int64_t kLongestPollMs = 200;
 
 std::atomic<bool> interrupted = false;
+thread_local bool ignores_interrupt = false;
 
 struct Pipe {
   Pipe() {
@@ -49,6 +50,13 @@ void interrupt() { interrupted = true; }
 
 bool is_interrupted() { return interrupted; }
 
+void despite_interrupt(const std::function<void()>& body) {
+  ignores_interrupt = true;
+  const std::unique_ptr<bool, void (*)(bool*)> restore(&ignores_interrupt,
+                                                       [](bool* flag) { *flag = false; });
+  body();
+}
+
 std::pair<Peer, Peer::Ends> Peer::make() {
   auto [ours, theirs] = socket_pair();
   Pipe output;
@@ -81,14 +89,16 @@ const std::string& Peer::output() {
 std::optional<Peer::Event> Peer::wait(const std::vector<Peer*>& peers, Clock::time_point deadline) {
   std::vector<pollfd> watched;
   for (bool last_look = false;;) {
-    if (interrupted) throw Interrupted();
+    if (interrupted && !ignores_interrupt) throw Interrupted();
     watched.clear();
     for (size_t index = 0; index < peers.size(); ++index) {
       Peer* peer = peers[index];
       if (peer == nullptr) continue;
-      if (auto message = peer->channel_.next()) return Event{index, std::move(message)};
-      if (peer->closed_) return Event{index, std::nullopt};
-      watched.push_back({peer->channel_.fd(), POLLIN});
+      if (peer->is_heard_) {
+        if (auto message = peer->channel_.next()) return Event{index, std::move(message)};
+        if (peer->closed_) return Event{index, std::nullopt};
+      }
+      watched.push_back({peer->is_heard_ ? peer->channel_.fd() : -1, POLLIN});
       watched.push_back({peer->output_.get(), POLLIN});
       watched.push_back({peer->channel_.has_unsent() ? peer->channel_.out_fd() : -1, POLLOUT});
     }

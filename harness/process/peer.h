@@ -5,6 +5,7 @@
 
 #include <chrono>
 #include <csignal>
+#include <functional>
 
 namespace rankcheck::harness {
 
@@ -22,12 +23,18 @@ inline double seconds_since(Clock::time_point start) {
 // A rank writes its stack when it gets this. Training scripts use SIGUSR1 themselves.
 inline int stack_signal() { return SIGRTMIN + 7; }
 
-// Thrown by any wait once interrupt() has been called.
-struct Interrupted {};
+// Thrown by any wait once interrupt() has been called, and by a run that outlasts its check's time.
+struct Interrupted {
+  bool is_out_of_time = false;
+  Names whereabouts;        // of each process, for the user
+  double since_a_step = 0;  // seconds
+};
 
 // Safe in a signal handler.
 void interrupt();
 bool is_interrupted();
+// For the few waits that an account of the interrupt needs.
+void despite_interrupt(const std::function<void()>& body);
 
 // The harness's view of another process: its messages, and the last of what it printed.
 class Peer {
@@ -40,8 +47,12 @@ class Peer {
   };
   static std::pair<Peer, Ends> make();
   static std::pair<Peer, Ends> make_piped();
+  // One that has connected to us.
+  explicit Peer(Descriptor socket) : channel_(std::move(socket)) {}
 
   Channel& channel() { return channel_; }
+  // From now on a wait only reads what it prints.
+  void stop_hearing() { is_heard_ = false; }
   // Reads what has been printed so far, and returns the last few kilobytes.
   const std::string& output();
   void forget_output() { tail_.clear(); }
@@ -60,6 +71,7 @@ class Peer {
 
   Channel channel_;
   bool closed_ = false;
+  bool is_heard_ = true;
   Descriptor output_;
   std::string tail_;
 };

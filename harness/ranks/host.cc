@@ -1,5 +1,7 @@
 #include <fmt/format.h>
+#include <rankcheck/harness/containment/entry.h>
 #include <rankcheck/harness/process/helper.h>
+#include <rankcheck/harness/process/limits.h>
 #include <rankcheck/harness/ranks/host.h>
 
 namespace rankcheck::harness {
@@ -43,19 +45,25 @@ Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout, Spare
            Containment* containment)
     : name_(subject.name),
       load_timeout_(load_timeout),
-      spares_(subject.is_python ? spares : nullptr),
+      spares_(subject.is_python && !subject.is_foreign ? spares : nullptr),
       spare_name_(to_text({subject.interpreter, hash_seed, subject.load.value("device", ""),
                            subject.load.value("backend", ""), subject.access.has_value()})),
-      containment_(containment) {
+      containment_(containment),
+      load_by_(after(load_timeout)) {
+  const Json invitation =
+      containment_ != nullptr ? tracer_.emplace(*containment_).invitation() : Json();
   if (spares_ != nullptr) process_ = std::move((*spares_)[spare_name_]);
-  if (!process_)
-    process_ =
-        std::make_unique<HostProcess>(Peer::make(), [&] { become_host(subject, hash_seed); });
+  if (!process_) {
+    process_ = std::make_unique<HostProcess>(Peer::make(), [&] {
+      if (subject.is_foreign) enter_containment(invitation);
+      become_host(subject, hash_seed);
+    });
+  }
   // The arguments go as text, so that none is taken for part of the protocol.
   Json request = {
       {"type", "load"}, {"subject", subject.name}, {"arguments", to_text(subject.arguments)}};
   request.update(subject.load);
-  if (containment_ != nullptr) request["containment"] = tracer_.emplace(*containment_).invitation();
+  if (containment_ != nullptr && !subject.is_foreign) request["containment"] = invitation;
   if (spares_ != nullptr) {
     request["is_spared"] = true;
     const std::string folder = std::filesystem::current_path();
@@ -67,7 +75,7 @@ Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout, Spare
 
 // A process that is in any other state than idle is not worth keeping.
 Host::~Host() {
-  if (spares_ == nullptr || description_.is_null()) return;
+  if (spares_ == nullptr || description_.is_null() || is_sharing_) return;
   try {
     if (ask({{"type", "unload"}}).at("type") != "unloaded") return;
     for (const auto& entry : std::filesystem::directory_iterator(scratch()))
@@ -81,12 +89,17 @@ Host::~Host() {
 
 const Json& Host::description() {
   if (!description_.is_null()) return description_;
+  auto event = Peer::wait({&process_->peer}, after(load_timeout_));
+  while (!event && is_copying()) event = Peer::wait({&process_->peer}, after(load_timeout_));
+  hear_of_loading(std::move(event));
+  return description_;
+}
+
+void Host::hear_of_loading(std::optional<Peer::Event> event) {
   const auto refuse = [&](const std::string& cause) {
     if (tracer_) containment_->remember_denials(tracer_->enclosure());
     return UsageError(fmt::format("cannot load {}: {}", name_, cause));
   };
-  auto event = Peer::wait({&process_->peer}, after(load_timeout_));
-  while (!event && is_copying()) event = Peer::wait({&process_->peer}, after(load_timeout_));
   if (tracer_) tracer_->enclosure().require_nothing_forbidden();
   if (!event) {
     throw refuse(fmt::format("it was still loading after {} s; --timeout raises the limit{}",
@@ -102,14 +115,43 @@ const Json& Host::description() {
   description_ = reply.at("description");
   for (const std::string& module : reply.value("preloaded", Names()))
     process_->preloaded.insert(module);
-  return description_;
+}
+
+void Host::share(const Json& libraries) {
+  process_->peer.channel().post({{"type", "share"}, {"libraries", libraries}});
+  is_sharing_ = true;
+}
+
+// False if it is still at it.
+bool Host::hear_of_sharing(Clock::time_point deadline) {
+  if (!is_sharing_) return true;
+  const auto event = Peer::wait({&process_->peer}, deadline);
+  if (!event) return false;
+  if (!event->message)
+    throw HarnessError("the process that imports libraries is gone" +
+                       last_words(process_->peer.output()));
+  unfit_ = event->message->at("unfit").get<Names>();
+  is_sharing_ = false;
+  return true;
+}
+
+bool Host::is_ready() {
+  if (description_.is_null()) {
+    auto event = Peer::wait({&process_->peer}, Clock::now());
+    if (!event && Clock::now() < load_by_) return false;
+    hear_of_loading(std::move(event));
+  }
+  return hear_of_sharing(Clock::now());
 }
 
 Json Host::ask(const Json& request, const std::vector<int>& descriptors) {
   const std::scoped_lock lock(asking_);
   description();
-  process_->peer.channel().send(request, descriptors);
-  auto event = Peer::wait({&process_->peer}, after(kRequestSeconds));
+  std::optional<Peer::Event> event;
+  if (hear_of_sharing(after(kRequestSeconds))) {
+    process_->peer.channel().send(request, descriptors);
+    event = Peer::wait({&process_->peer}, after(kRequestSeconds));
+  }
   if (!event || !event->message) {
     throw HarnessError("the process that starts ranks is gone" +
                        last_words(process_->peer.output()));
@@ -117,16 +159,17 @@ Json Host::ask(const Json& request, const std::vector<int>& descriptors) {
   return *std::move(event->message);
 }
 
-RankProcess Host::fork(Json join, Seat view) {
+RankProcess Host::fork(Json join, Seat view, const std::vector<int>& more) {
   join["environment"].update(thread_counts_of_a_rank());
   const std::scoped_lock lock(asking_);
   description();
   if (tracer_) tracer_->seat_next_fork(std::move(view));
   auto [peer, ends] = Peer::make_piped();
-  const std::vector<int> descriptors = {ends.channel.get(), ends.output.get(), ends.answers.get()};
+  std::vector<int> descriptors = {ends.channel.get(), ends.output.get(), ends.answers.get()};
+  descriptors.insert(descriptors.end(), more.begin(), more.end());
   const pid_t pid = ask({{"type", "fork"}, {"join", join}}, descriptors).at("pid");
   if (pid <= 0) throw HarnessError("the system refused another process for a rank");
-  return {std::move(peer), pid};
+  return {std::move(peer), pid, this, join.value("stack_file", ""), resident_bytes(pid)};
 }
 
 void Host::preload(const std::string& module) {
@@ -141,7 +184,9 @@ void Host::adapt(const Json& load) {
 int Host::reap(pid_t pid) { return ask({{"type", "reap"}, {"pid", pid}}).at("status"); }
 
 void Host::dismiss(pid_t pid) {
-  process_->peer.channel().send({{"type", "dismiss"}, {"pid", pid}});
+  const Json request = {{"type", "dismiss"}, {"pid", pid}};
+  Channel& channel = process_->peer.channel();
+  channel.has_unsent() ? channel.post(request) : channel.send(request);
 }
 
 Location Host::locate(const std::string& stack) {

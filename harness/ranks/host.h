@@ -9,9 +9,14 @@
 
 namespace rankcheck::harness {
 
+class Host;
+
 struct RankProcess {
   Peer peer;
   pid_t pid;
+  Host* host;  // that it descends from
+  std::filesystem::path stack_file;
+  int64_t bytes_at_start = 0;
 };
 
 // Where a rank is in the user's code.
@@ -19,6 +24,9 @@ struct Location {
   std::string where;
   Names stack;  // all of the user's own lines, from the outermost
 };
+
+// The longer a case may take, the longer may the loading of its subject.
+inline double load_timeout_for(double timeout) { return 20 + 10 * std::clamp(timeout, 0.0, 1e6); }
 
 class Host {
  public:
@@ -36,8 +44,8 @@ class Host {
   const Json& description();
 
   // `join` tells the new rank its place: "rank", "world", "backend" and "store". A contained
-  // host's rank starts with `view`.
-  RankProcess fork(Json join, Seat view = nullptr);
+  // host's rank starts with `view`. It gets the descriptors of its Peer, and then `more`.
+  RankProcess fork(Json join, Seat view = nullptr, const std::vector<int>& more = {});
   // Null if it is not contained.
   Containment* containment() const { return containment_; }
   // The thread of ours that handles its ranks' calls; 0 if there is none.
@@ -46,7 +54,14 @@ class Host {
   // Imports a module, so that the ranks forked from now on have it.
   void preload(const std::string& module);
 
-  // Changes part of the "load" request, for a host whose description says that it "adapts".
+  // Has it import a script's libraries, and returns at once.
+  void share(const Json& libraries);
+  // Whether it has loaded, and has imported all that it was given. It never waits.
+  bool is_ready();
+  // The modules among those that it should not have imported. No rank may then be forked from it.
+  const Names& unfit() const { return unfit_; }
+
+  // Changes part of the "load" request, for a script's host.
   void adapt(const Json& load);
 
   // Kills a rank with its process group, and returns its status as waitpid gives it.
@@ -60,6 +75,8 @@ class Host {
   const std::filesystem::path& scratch() const { return process_->keeper.scratch(); }
 
  private:
+  void hear_of_loading(std::optional<Peer::Event> event);
+  bool hear_of_sharing(Clock::time_point deadline);
   Json ask(const Json& request, const std::vector<int>& descriptors = {});
 
   std::string name_;
@@ -70,6 +87,9 @@ class Host {
   Containment* containment_;
   std::optional<Tracer> tracer_;
   Json description_;
+  Clock::time_point load_by_;
+  bool is_sharing_ = false;
+  Names unfit_;
   std::recursive_mutex asking_;  // Pools that run side by side may both have a crash to ask about.
 };
 

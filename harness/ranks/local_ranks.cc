@@ -13,7 +13,7 @@ constexpr size_t kMaxIdleRanks = 200;
 
 LocalRanks::LocalRanks(Subject subject, double timeout, std::shared_ptr<SpareHosts> spares)
     : subject_(std::move(subject)),
-      load_timeout_(20 + 10 * std::clamp(timeout, 0.0, 1e6)),
+      load_timeout_(load_timeout_for(timeout)),
       spares_(std::move(spares)),
       containment_(subject_.access ? std::make_unique<Containment>(*subject_.access) : nullptr) {
   // The first case needs two hosts at most, and may be the last. More would slow their imports.
@@ -44,7 +44,7 @@ LocalRanks::Sort::Sort(const Job& job, Mode mode, const RunOptions& options)
       hash_seeds(job.hash_seeds.empty() ? Ints(job.tasks.size(), 1) : job.hash_seeds),
       apart(job.apart || options.apart) {}
 
-std::unique_ptr<Pool> LocalRanks::make_pool(const Sort& sort, const std::optional<Launch>& launch) {
+std::unique_ptr<Pool> LocalRanks::make_pool(const Sort& sort) {
   size_t idle = 0;
   pools_.remove_if([&](const Kept& kept) { return (idle += kept.pool->size()) > kMaxIdleRanks; });
   if (sort.hash_seeds.size() > hosts_.size()) start_hosts(subject_.hash_seeds.size());
@@ -54,18 +54,17 @@ std::unique_ptr<Pool> LocalRanks::make_pool(const Sort& sort, const std::optiona
                                            ? std::filesystem::path(containment_->shared_folder())
                                            : hosts_.begin()->second->scratch();
   try {
-    return std::make_unique<Pool>(hosts, sort.backend, folder, launch);
+    return std::make_unique<Pool>(hosts, sort.backend, folder);
   } catch (const HarnessError&) {
     pools_.clear();  // They may hold what was lacking.
-    return std::make_unique<Pool>(hosts, sort.backend, folder, launch);
+    return std::make_unique<Pool>(hosts, sort.backend, folder);
   }
 }
 
 // One that was kept, if there is one.
-LocalRanks::Kept LocalRanks::take_pool(const Sort& sort, int64_t copy,
-                                       const std::optional<Launch>& launch) {
+LocalRanks::Kept LocalRanks::take_pool(const Sort& sort, int64_t copy) {
   const auto found = std::ranges::find_if(
-      pools_, [&](const Kept& kept) { return !launch && kept.sort == sort && kept.copy == copy; });
+      pools_, [&](const Kept& kept) { return kept.sort == sort && kept.copy == copy; });
   Kept taken{sort, copy};
   if (found != pools_.end()) {
     taken.pool = std::move(found->pool);
@@ -73,7 +72,7 @@ LocalRanks::Kept LocalRanks::take_pool(const Sort& sort, int64_t copy,
     return taken;
   }
   const auto before = Clock::now();
-  taken.pool = make_pool(sort, launch);
+  taken.pool = make_pool(sort);
   starting_seconds_ += seconds_since(before);
   return taken;
 }
@@ -83,13 +82,9 @@ void LocalRanks::provide(const Json& needs, const Sort& sort) {
   if (needs.contains("load")) {
     pools_.clear();
     subject_.load.update(needs["load"]);
-    if (description().contains("adapts")) {
-      for (const auto& [seed, each] : hosts_) each->adapt(subject_.load);
-    } else {
-      hosts_.clear();
-      start_hosts(subject_.hash_seeds.size());
-      description();
-    }
+    hosts_.clear();
+    start_hosts(subject_.hash_seeds.size());
+    description();
   } else if (needs.contains("module")) {
     for (const int64_t seed : std::set(sort.hash_seeds.begin(), sort.hash_seeds.end()))
       host(seed).preload(needs.at("module"));
@@ -102,7 +97,7 @@ Run LocalRanks::run(const Job& job, Mode mode, const RunOptions& options) {
   const Sort sort(job, mode, options);
   if (options.fresh) pools_.remove_if([&](const Kept& kept) { return kept.sort == sort; });
   while (true) {
-    Kept kept = take_pool(sort, 0, job.launch);
+    Kept kept = take_pool(sort, 0);
     Run run = run_job(*kept.pool, job, options);
     const Json needs = kept.pool->needs;
     if (needs.is_null()) {

@@ -1,5 +1,5 @@
-// Internal. Ranks on this machine. Their processes are kept between jobs, in a pool for each
-// backend and world size.
+// Internal. Ranks on this machine that do tasks. Their processes are kept between jobs, in a pool
+// for each backend and world size.
 #pragma once
 
 #include <rankcheck/harness/ranks/background.h>
@@ -12,7 +12,7 @@ namespace rankcheck::harness {
 
 class LocalRanks : public Ranks {
  public:
-  // Starts to load the subject. The longer a case may take, the longer may that.
+  // Starts to load the subject.
   LocalRanks(Subject subject, double timeout, std::shared_ptr<SpareHosts> spares = nullptr);
 
   std::string subject_name() const override { return subject_.name; }
@@ -46,8 +46,8 @@ class LocalRanks : public Ranks {
     std::unique_ptr<Pool> pool;
   };
 
-  Kept take_pool(const Sort& sort, int64_t copy, const std::optional<Launch>& launch = {});
-  std::unique_ptr<Pool> make_pool(const Sort& sort, const std::optional<Launch>& launch);
+  Kept take_pool(const Sort& sort, int64_t copy);
+  std::unique_ptr<Pool> make_pool(const Sort& sort);
   void provide(const Json& needs, const Sort& sort);
 
   Subject subject_;

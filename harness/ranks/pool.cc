@@ -1,7 +1,7 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/data/file.h>
-#include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/process/activity.h>
+#include <rankcheck/harness/process/helper.h>
 #include <rankcheck/harness/process/limits.h>
 #include <rankcheck/harness/ranks/pool.h>
 #include <sys/wait.h>
@@ -18,13 +18,7 @@ constexpr double kStartLookSeconds = 0.1;
 constexpr int kStackPauses = 20;
 constexpr double kStackPauseSeconds = 0.015;
 
-// The last line that a rank printed, without the stack that its signal handler added.
-std::string last_output(const std::string& output) {
-  std::string text = masked(output.substr(
-      0, std::min(output.find("Fatal Python error"), output.find("rankcheck-stack"))));
-  text.erase(text.find_last_not_of(" \r\n") + 1);
-  return excerpt(text.substr(text.rfind('\n') + 1), 300);
-}
+}  // namespace
 
 std::string describe_status(int status) {
   if (WIFEXITED(status)) return fmt::format("exit({})", WEXITSTATUS(status));
@@ -40,100 +34,72 @@ std::string describe_status(int status) {
   return fmt::format("signal {}", WTERMSIG(status));
 }
 
-Json part_of(const Launch& launch, int64_t rank) {
-  Json interventions = Json::array();
-  for (size_t number = 0; number < launch.interventions.size(); ++number) {
-    const Intervention& each = launch.interventions[number];
-    if (each.rank == rank)
-      interventions.push_back({{"number", number}, {"sort", each.sort}, {"point", each.point}});
-  }
-  return {{"nodes", launch.nodes},
-          {"arguments", launch.arguments},
-          {"max_steps", launch.max_steps ? Json(*launch.max_steps) : Json()},
-          {"interventions", interventions},
-          {"journal", nullptr}};
-}
-
-}  // namespace
-
-Pool::Pool(std::vector<Host*> hosts, const std::string& backend,
-           const std::filesystem::path& scratch, const std::optional<Launch>& launch, Share share)
-    : hosts_(std::move(hosts)),
-      share_(std::move(share)),
+Pool::Pool(size_t size, const std::string& backend, const std::filesystem::path& scratch,
+           Containment* containment)
+    : enclosure_(containment != nullptr ? std::make_shared<Enclosure>() : nullptr),
+      ranks_(size),
+      containment_(containment),
       is_simulated_(backend == "sim" || backend == "none") {
   static int64_t pools = 0;
   folder_ = scratch / fmt::format("pool-{}", pools++);
   std::filesystem::create_directory(folder_);
-  std::vector<Json> joins;
-  for (size_t rank = 0; rank < size(); ++rank) {
-    joins.push_back({{"rank", rank},
-                     {"world", size()},
-                     {"backend", backend},
-                     {"scratch", scratch.string()},
-                     {"folder", folder_.string()},
-                     {"store", (folder_ / "store").string()},
-                     {"stack_file", stack_file(rank).string()},
-                     {"stack_signal", stack_signal()},
-                     {"may_need", share_.join.empty()},
-                     {"launch", launch ? part_of(*launch, static_cast<int64_t>(rank)) : Json()}});
-    joins.back().update(share_.join);
-  }
-  try {
-    const std::vector<Seat> seats = seat(launch, joins);
-    // Neighbours often have different hosts, which can then fork at the same time.
-    std::future<RankProcess> previous;
-    for (size_t rank = 0; rank < size(); ++rank) {
-      auto next = std::async(&Host::fork, hosts_[rank], std::move(joins[rank]), seats[rank]);
-      if (previous.valid()) ranks_.push_back(previous.get());
-      previous = std::move(next);
-    }
-    ranks_.push_back(previous.get());
-    await_ready();
-  } catch (...) {
-    stop();
-    throw;
-  }
 }
 
-Pool::~Pool() { stop(); }
-
-// What each rank first sees of the machine. Ranks that are kept move to a new disk for each run.
-std::vector<Seat> Pool::seat(const std::optional<Launch>& launch, std::vector<Json>& joins) {
-  std::vector<Seat> seats(size());
-  Containment* containment = hosts_[0]->containment();
-  if (containment == nullptr) return seats;
-  enclosure_ = std::make_shared<Enclosure>();
-  if (!launch) {
-    // Not the hosts' own view: OpenMP leaves a file for each fork, which every run would then copy.
-    std::ranges::fill(seats, std::make_shared<View>(containment->view_for_a_run(enclosure_)));
-    return seats;
-  }
-  const size_t local = size() / launch->nodes;
-  // First, so that the disks have these folders.
+Pool::Pool(const std::vector<Host*>& hosts, const std::string& backend,
+           const std::filesystem::path& scratch, Share share)
+    : Pool(hosts.size(), backend, scratch, hosts[0]->containment()) {
+  share_ = std::move(share);
+  // Not the hosts' own view: OpenMP leaves a file for each fork, which every run would then copy.
+  // The ranks move to a new disk for each run.
+  const Seat seat =
+      enclosure_ ? std::make_shared<View>(containment_->view_for_a_run(enclosure_)) : nullptr;
+  const auto fork = [&](size_t rank) {
+    Json join = {{"rank", rank},
+                 {"world", size()},
+                 {"backend", backend},
+                 {"scratch", scratch.string()},
+                 {"folder", folder_.string()},
+                 {"store", (folder_ / "store").string()},
+                 {"stack_file", (folder_ / fmt::format("stack-{}", rank)).string()},
+                 {"stack_signal", stack_signal()},
+                 {"may_need", share_.join.empty()}};
+    join.update(share_.join);
+    ranks_[rank] = std::make_shared<RankProcess>(hosts[rank]->fork(std::move(join), seat));
+  };
+  // Neighbours often have different hosts, which can then fork at the same time.
+  std::future<void> previous;
   for (size_t rank = 0; rank < size(); ++rank) {
-    Json& environment = joins[rank]["environment"] = launch->environments.at(rank);
-    environment["TMPDIR"] = containment->temporary_folder(static_cast<int64_t>(rank / local));
+    auto next = std::async(fork, rank);
+    if (previous.valid()) previous.get();
+    previous = std::move(next);
   }
-  View view = containment->view_for_a_run(enclosure_, launch->disks.at(0).get());
-  for (size_t node = 0; node * local < size(); ++node) {
-    if (node < launch->disks.size()) {
-      if (node > 0) view.disk = containment->new_disk(launch->disks[node].get());
-      disks_.push_back(view.disk);
-    }
-    view.host_name = containment->host_name(static_cast<int64_t>(node));
-    for (size_t rank = node * local; rank < (node + 1) * local; ++rank) {
-      const std::string journal = folder_ / fmt::format("journal-{}", rank);
-      joins[rank]["launch"]["journal"] = journal;
-      view.journal = std::make_shared<Journal>(journal);
-      seats[rank] = std::make_shared<View>(view);
-    }
+  previous.get();
+  await_ready();
+}
+
+Pool::~Pool() {
+  if (enclosure_) {
+    enclosure_->end();
+    containment_->remember_denials(*enclosure_);
   }
-  return seats;
+  for (size_t rank = 0; rank < size(); ++rank) {
+    if (pid(rank) > 0) ::kill(-pid(rank), SIGKILL);
+  }
+  for (size_t rank = 0; rank < size(); ++rank) {
+    if (pid(rank) > 0) ranks_[rank]->host->dismiss(pid(rank));
+  }
+  remove_tree(folder_);
+}
+
+std::optional<Peer::Event> Pool::wait(const std::vector<bool>& heard, Clock::time_point deadline) {
+  std::vector<Peer*> peers(size());
+  for (size_t rank = 0; rank < size(); ++rank) peers[rank] = heard[rank] ? &peer(rank) : nullptr;
+  return Peer::wait(peers, deadline);
 }
 
 void Pool::await_ready() {
   std::vector<Peer*> starting;
-  for (RankProcess& rank : ranks_) starting.push_back(&rank.peer);
+  for (const auto& rank : ranks_) starting.push_back(&rank->peer);
   const auto deadline = after(kStartSeconds);
   for (size_t left = size(); left > 0;) {
     const auto event = Peer::wait(starting, after(kStartLookSeconds));
@@ -147,26 +113,12 @@ void Pool::await_ready() {
     if (!event->message || (*event->message)["type"] != "ready") {
       throw HarnessError(fmt::format("rank {} could not start: {}",
                                      share_.join.value("rank", event->index),
-                                     last_output(starting[event->index]->output())));
+                                     last_line(starting[event->index]->output())));
     }
     starting[event->index] = nullptr;
     --left;
   }
-  for (const RankProcess& rank : ranks_) bytes_at_start_.push_back(resident_bytes(rank.pid));
-}
-
-void Pool::stop() {
-  if (enclosure_) {
-    enclosure_->end();
-    hosts_[0]->containment()->remember_denials(*enclosure_);
-  }
-  for (const RankProcess& rank : ranks_) {
-    if (rank.pid > 0) ::kill(-rank.pid, SIGKILL);
-  }
-  for (size_t rank = 0; rank < ranks_.size(); ++rank) {
-    if (ranks_[rank].pid > 0) hosts_[rank]->dismiss(ranks_[rank].pid);
-  }
-  remove_tree(folder_);
+  for (const auto& rank : ranks_) rank->bytes_at_start = resident_bytes(rank->pid);
 }
 
 void Pool::hand_out(std::span<const Job* const> jobs, const RunOptions& options, size_t rank) {
@@ -188,30 +140,29 @@ void Pool::announce(std::span<const Job* const> jobs, const RunOptions& options)
 }
 
 int64_t Pool::peak_growth(size_t rank) const {
-  return peak_bytes(pid(rank)) - bytes_at_start_[rank];
+  return has(rank) ? peak_bytes(pid(rank)) - ranks_[rank]->bytes_at_start : 0;
 }
 
 int64_t Pool::growth(size_t rank) const {
-  return std::max<int64_t>(0, resident_bytes(pid(rank)) - bytes_at_start_[rank]);
+  if (!has(rank)) return 0;
+  return std::max<int64_t>(0, resident_bytes(pid(rank)) - ranks_[rank]->bytes_at_start);
 }
+
+int Pool::end(size_t rank) { return ranks_[rank]->host->reap(std::exchange(ranks_[rank]->pid, 0)); }
 
 bool Pool::reap(size_t rank, RankRecord& record) {
   usable = false;
-  const int status = hosts_[rank]->reap(std::exchange(ranks_[rank].pid, 0));
+  const int status = end(rank);
   record.ending = Ending::kCrashed;
   record.error = describe_status(status);
-  record.detail = last_output(peer(rank).output());
-  record.where = hosts_[rank]->locate(stack_text(rank)).where;
+  record.detail = last_line(peer(rank).output());
+  record.where = ranks_[rank]->host->locate(stack_text(rank)).where;
   return status == 0;
-}
-
-std::filesystem::path Pool::stack_file(size_t rank) const {
-  return folder_ / fmt::format("stack-{}", rank);
 }
 
 // A Python rank writes it to a file, since a subject may send its output anywhere.
 std::string Pool::stack_text(size_t rank) {
-  std::ifstream file(stack_file(rank));
+  std::ifstream file(ranks_[rank]->stack_file);
   return peer(rank).output() + std::string(std::istreambuf_iterator<char>(file), {});
 }
 
@@ -222,12 +173,13 @@ std::vector<Location> Pool::locate(const std::vector<size_t>& ranks) {
   std::vector<Location> found(size());
   Names texts(size());
   std::vector<size_t> left = ranks;
+  std::erase_if(left, [&](size_t rank) { return !has(rank); });
   for (int pause = 0; pause < kStackPauses && !left.empty(); ++pause) {
     Peer::wait({}, after(kStackPauseSeconds));
     std::erase_if(left, [&](size_t rank) {
       // A stack is written line by line, so it is whole only once it has stopped growing.
       const std::string before = std::exchange(texts[rank], stack_text(rank));
-      if (texts[rank] != before) found[rank] = hosts_[rank]->locate(texts[rank]);
+      if (texts[rank] != before) found[rank] = ranks_[rank]->host->locate(texts[rank]);
       return texts[rank] == before && (pid(rank) == 0 || !found[rank].where.empty());
     });
   }
@@ -238,17 +190,17 @@ std::vector<Location> Pool::locate(const std::vector<size_t>& ranks) {
 std::string Pool::locate_in_forks(size_t rank) {
   for (const pid_t fork : descendants(pid(rank))) {
     peer(rank).forget_output();
-    std::ofstream(stack_file(rank)).close();
+    std::ofstream(ranks_[rank]->stack_file).close();
     ::kill(fork, stack_signal());
     Peer::wait({}, after(3 * kStackPauseSeconds));
-    if (Location found = hosts_[rank]->locate(stack_text(rank)); !found.where.empty())
+    if (Location found = ranks_[rank]->host->locate(stack_text(rank)); !found.where.empty())
       return found.where;
   }
   return "";
 }
 
 void Pool::review(Run& run) {
-  const bool is_valid = hosts_[0]->containment()->review(*enclosure_, run);
+  const bool is_valid = containment_->review(*enclosure_, run);
   // A process may remember a file that an earlier run wrote, such as a temporary folder of
   // multiprocessing's, and that has gone with that run's disk.
   const bool has_missed = enclosure_->has_missed_a_file.exchange(false);

@@ -17,26 +17,34 @@ struct Share {
 class Pool {
  public:
   // Rank r is a fork of hosts[r]. `backend` is "sim", "none", or a real one such as "gloo". The
-  // ranks share `scratch` with each other, and with those of the subject's other pools. With a
-  // `launch` they serve that one job, and their hosts must be contained.
-  Pool(std::vector<Host*> hosts, const std::string& backend, const std::filesystem::path& scratch,
-       const std::optional<Launch>& launch = {}, Share share = {});
+  // ranks share `scratch` with each other, and with those of the subject's other pools.
+  Pool(const std::vector<Host*>& hosts, const std::string& backend,
+       const std::filesystem::path& scratch, Share share = {});
   Pool(const Pool&) = delete;
   Pool& operator=(const Pool&) = delete;
-  ~Pool();
+  virtual ~Pool();
 
-  size_t size() const { return hosts_.size(); }
+  size_t size() const { return ranks_.size(); }
   bool is_simulated() const { return is_simulated_; }
   bool is_called_off() const { return share_.is_called_off(); }
-  Peer& peer(size_t rank) { return ranks_[rank].peer; }
-  pid_t pid(size_t rank) const { return ranks_[rank].pid; }
-  const Host& host(size_t rank) const { return *hosts_[rank]; }
+  // A script's rank may come late, or never.
+  bool has(size_t rank) const { return ranks_[rank] != nullptr; }
+  Peer& peer(size_t rank) { return ranks_[rank]->peer; }
+  pid_t pid(size_t rank) const { return has(rank) ? ranks_[rank]->pid : 0; }
+  const Host& host(size_t rank) const { return *ranks_[rank]->host; }
   // It goes when the pool does.
   const std::filesystem::path& folder() const { return folder_; }
   // Null if the hosts are not contained.
   const Enclosure* enclosure() const { return enclosure_.get(); }
-  // Those of a launch.
-  const Disks& disks() const { return disks_; }
+
+  // The next message of a rank that is `heard`, or its end; none if there is none in time.
+  virtual std::optional<Peer::Event> wait(const std::vector<bool>& heard,
+                                          Clock::time_point deadline);
+  // These four are for what else a script's run has than its ranks (scripts/script_pool.h).
+  virtual bool is_starting() const { return false; }  // we keep a process waiting
+  virtual bool are_others_working() { return false; }
+  virtual bool goes_on() const { return false; }  // once all ranks have ended well
+  virtual void conclude(Run& /*run*/) {}
 
   // Gives a rank its task of each of these jobs, which it does one after another.
   void hand_out(std::span<const Job* const> jobs, const RunOptions& options, size_t rank);
@@ -66,23 +74,29 @@ class Pool {
   // has neither key, the run was void, and needs only new processes.
   Json needs;
 
- private:
-  std::vector<Seat> seat(const std::optional<Launch>& launch, std::vector<Json>& joins);
-  void await_ready();
-  std::filesystem::path stack_file(size_t rank) const;
-  std::string stack_text(size_t rank);
-  void stop();
+ protected:
+  // With no ranks yet.
+  Pool(size_t size, const std::string& backend, const std::filesystem::path& scratch,
+       Containment* containment);
+  // Ends the process, and says how it has ended, as waitpid does.
+  virtual int end(size_t rank);
 
-  std::vector<Host*> hosts_;
+  std::shared_ptr<Enclosure> enclosure_;
+  std::vector<std::shared_ptr<RankProcess>> ranks_;
+
+ private:
+  void await_ready();
+  std::string stack_text(size_t rank);
+
+  Containment* containment_;
   Share share_;
   bool is_simulated_;
   std::filesystem::path folder_;
-  std::shared_ptr<Enclosure> enclosure_;
-  Disks disks_;
   int64_t runs_ = 0;
-  std::vector<RankProcess> ranks_;
-  std::vector<int64_t> bytes_at_start_;
 };
+
+// "exit(1)" or "SIGSEGV", from what waitpid gives.
+std::string describe_status(int status);
 
 // The loop that runs every job, in run_job.cc: it hears the ranks, lets the hub answer them, and
 // asks a watchdog whether to go on. Afterwards the pool says whether it is still `usable`, and

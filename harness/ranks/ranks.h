@@ -1,7 +1,8 @@
 // Internal. The one way to run a job: a job goes in, and what its ranks did comes out.
 //
 // The search knows nothing else of processes. Behind this interface are this machine's own
-// (local_ranks.h), a launcher's (launched/), and in tests none at all (fake_ranks.h).
+// (local_ranks.h, and scripts/ for launches), a launcher's (launched/), and in tests none at all
+// (fake_ranks.h).
 #pragma once
 
 #include <rankcheck/harness/model/observation.h>
@@ -29,6 +30,8 @@ class Ranks {
   // subject to load, and throws UsageError if it cannot be loaded or bound. What is "pretended"
   // for it changes once the subject asks for a GPU or for NCCL.
   virtual const Json& description() = 0;
+  // From then on, what waits for a launch throws Interrupted.
+  virtual void end_at(std::chrono::steady_clock::time_point /*deadline*/) {}
   // The most ranks in one job.
   virtual int64_t world_limit(Mode mode) const = 0;
 

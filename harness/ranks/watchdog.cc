@@ -58,10 +58,7 @@ class Deadline : public Watchdog {
 
 class Idleness : public Watchdog {
  public:
-  Idleness(Pool& pool, Run& run, Holds& holds) : pool_(pool), run_(run), holds_(holds) {
-    for (size_t rank = 0; rank < pool.size(); ++rank)
-      activities_.emplace_back(pool.pid(rank), pool.host(rank).tracer());
-  }
+  Idleness(Pool& pool, Run& run, Holds& holds) : pool_(pool), run_(run), holds_(holds) {}
 
   void note(Sign sign, size_t rank) override {
     if (sign == kPolls || sign == kWaits) polling_.insert(rank);
@@ -102,12 +99,14 @@ class Idleness : public Watchdog {
 
   bool is_any_working() {
     const std::set<size_t> polling = std::exchange(polling_, {});
-    bool any = is_copying();
+    bool any = pool_.are_others_working() || pool_.is_starting() || is_copying();
     for (size_t rank = 0; rank < pool_.size(); ++rank) {
       const Ending ending = run_.ranks[rank].ending;
-      if (ending != Ending::kHung && ending != Ending::kWaiting) continue;
-      any |=
-          activities_[rank].is_working() && !polling.contains(rank) && holds_.held_rank() != rank;
+      if ((ending != Ending::kHung && ending != Ending::kWaiting) || !pool_.has(rank)) continue;
+      const pid_t pid = pool_.pid(rank);
+      Activity& activity =
+          activities_.try_emplace(pid, pid, pool_.host(rank).tracer()).first->second;
+      any |= activity.is_working() && !polling.contains(rank) && holds_.held_rank() != rank;
     }
     return any;
   }
@@ -125,7 +124,7 @@ class Idleness : public Watchdog {
   Run& run_;
   Holds& holds_;
   int64_t memory_limit_ = launch_memory_limit();
-  std::vector<Activity> activities_;
+  std::map<pid_t, Activity> activities_;
   std::set<size_t> polling_;  // since the last look
   bool is_polled_for_ = false;
   Clock::time_point progressed_ = Clock::now();

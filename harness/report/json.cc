@@ -69,6 +69,7 @@ Json check_to_json(const Report& report) {
     json["cases"].update({{"gloo", 0}, {"launched", report.real_cases}});
     json["launched"] = report.launched;
   }
+  if (report.runs > 0) json.update({{"runs", report.runs}, {"cpu_seconds", report.cpu_seconds}});
   if (!report.saw.is_null()) json["saw"] = report.saw;
   if (!report.pretended.is_null()) json["pretended"] = report.pretended;
   if (!report.name.empty()) json["name"] = report.name;

@@ -225,6 +225,11 @@ void write_summary(const Report& report, Page& page) {
   }
   if (!parts.empty()) page.block("ok", kGreen, wrapped(fmt::to_string(fmt::join(parts, "; "))));
   if (!report.saw_in_words.empty()) page.block("saw", kPlain, wrapped(report.saw_in_words));
+  if (report.runs > 0) {
+    page.block(
+        "time", kPlain,
+        fmt::format("{:.1f} s of CPU in {}", report.cpu_seconds, counted(report.runs, "run")));
+  }
   for (const auto& [reason, names] : skipped)
     page.block("skip", kPlain, wrapped(fmt::format("{}: {}", fmt::join(names, ", "), reason)));
   // One saved case is not meant to cover anything.

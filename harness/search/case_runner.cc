@@ -129,7 +129,9 @@ bool CaseRunner::run_next_job(CaseResult& result, RunOptions options) {
         fmt::format("the case needs real processes, whose limit is {} ranks", kMaxRealWorld)};
     return false;
   }
-  options.on_step = on_step;
+  if (on_step) options.on_step = [&](int64_t step) { on_step(job, step); };
+  if (budget != nullptr) budget->limit(options);
+  const auto start = Clock::now();
   options.on_reload = on_reload;
   options.timeout *= static_cast<double>(job.patience);
   // A job that follows another on the same ranks is meant to find what that left.
@@ -140,6 +142,7 @@ bool CaseRunner::run_next_job(CaseResult& result, RunOptions options) {
   result.ahead.resize(result.jobs.size());
   std::optional<Run> done = std::exchange(result.ahead[index], {});
   Run run = done ? *std::move(done) : ranks_.run(job, result.mode, options);
+  if (budget != nullptr) budget->note(run, seconds_since(start));
   note_lines(run);
   if (distrusted_.contains(run.refusal)) run.unmodelled = "a call that another Gloo refuses";
   if (!run.unmodelled.empty()) {

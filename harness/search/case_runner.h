@@ -3,6 +3,7 @@
 
 #include <rankcheck/harness/model/kind.h>
 #include <rankcheck/harness/ranks/ranks.h>
+#include <rankcheck/harness/search/budget.h>
 #include <rankcheck/harness/search/completes.h>
 
 namespace rankcheck::harness {
@@ -74,8 +75,9 @@ class CaseRunner {
   void distrust(const std::string& refusal) { distrusted_.insert(refusal); }
 
   // Every job gets these, as RunOptions describes them.
-  std::function<void(int64_t)> on_step;
+  std::function<void(const Job&, int64_t)> on_step;
   std::function<void()> on_reload;
+  Budget* budget = nullptr;  // for a program
 
   RunOptions usual() const { return {.timeout = timeout_}; }
   Ranks& ranks() const { return ranks_; }

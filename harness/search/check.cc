@@ -41,8 +41,12 @@ class Search {
                                                                             : Mode::kSim) {
     runner.scope().learnt.reset();
     runner.on_reload = [] { throw Outdated(); };
-    runner.on_step = [this](int64_t step) {
-      if (options_.progress) options_.progress(fmt::format("{}, step {}", doing_, step));
+    triage_.on_shrinking = [this] { tell("shrinking a failure"); };
+    runner.on_step = [this](const Job& job, int64_t step) {
+      if (!options_.progress) return;
+      options_.progress(fmt::format("{}, {}, step {}{}{}", doing_,
+                                    counted(std::ssize(job.tasks), "rank"), step,
+                                    job.question.empty() ? "" : ", probing ", job.question));
     };
   }
 
@@ -67,17 +71,20 @@ class Search {
     Pipeline pipeline(runner_, mode_, [&] { return next(); }, total, at_once);
     for (int64_t done = 0; done < total && !must_stop(); ++done) {
       tell(done, total, mode_);
-      CaseResult result = timed([&] { return pipeline.next(); });
-      // Later cases run meanwhile, unless this one has failed.
-      const bool is_timed = !result.failure();
-      const auto before = Clock::now();
-      take(settle(std::move(result), mode_, false), again.is_turn_of(done), again);
-      if (is_timed) report_.search_seconds += seconds_since(before);
+      const bool was_run = in_time(counted(total - done, "more case"), [&] {
+        CaseResult result = timed([&] { return pipeline.next(); });
+        // Later cases run meanwhile, unless this one has failed.
+        const bool is_timed = !result.failure();
+        const auto before = Clock::now();
+        take(settle(std::move(result), mode_, false), again.is_turn_of(done), again);
+        if (is_timed) report_.search_seconds += seconds_since(before);
+      });
+      if (!was_run) break;
     }
     const std::vector<Case> for_real = again.chosen();
     for (int64_t done = 0; done < std::ssize(for_real) && !must_stop(); ++done) {
       tell(done, std::ssize(for_real), Mode::kReal);
-      run_case(for_real[done], Mode::kReal, true);
+      if (!in_time("a run on Gloo", [&] { run_case(for_real[done], Mode::kReal, true); })) break;
     }
   }
 
@@ -99,11 +106,29 @@ class Search {
     return cases_->next();
   }
 
+  void tell(std::string doing) {
+    doing_ = std::move(doing);
+    if (options_.progress) options_.progress(doing_);
+  }
+
   void tell(int64_t done, int64_t total, Mode mode) {
     if (!options_.progress) return;
-    doing_ =
-        fmt::format("case {} of {} on {}", done + 1, total, mode == Mode::kSim ? "sim" : "Gloo");
-    options_.progress(doing_);
+    tell(fmt::format("case {} of {} on {}", done + 1, total, mode == Mode::kSim ? "sim" : "Gloo"));
+  }
+
+  // Once a case has been judged, one that the budget has no room for is left out. False if so.
+  bool in_time(std::string what, const std::function<void()>& run_it) {
+    Budget* budget = number_ > 0 ? runner_.budget : nullptr;
+    try {
+      if (budget == nullptr || budget->has_room()) {
+        run_it();
+        return true;
+      }
+    } catch (const Interrupted& interrupted) {
+      if (budget == nullptr || !budget->excuses(interrupted)) throw;
+    }
+    budget->leave_out(std::move(what));
+    return false;
   }
 
   bool must_stop() {
@@ -219,9 +244,8 @@ class Search {
 
 // `runner` is made here unless an earlier search left one.
 Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool replaying,
-               std::optional<CaseRunner>& runner, int64_t at_once = cases_at_once()) {
-  require_valid(options);
-  require_known_demands(kind, options);
+               std::optional<CaseRunner>& runner, Budget& budget,
+               int64_t at_once = cases_at_once()) {
   Report report{.kind = kind.name,
                 .subject = ranks.subject_name(),
                 .seed = options.seed,
@@ -242,18 +266,19 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
                            .argv = options.argv,
                            .max_steps = options.steps},
                      options.timeout);
+    runner->budget = kind.is_program ? &budget : nullptr;
     report.launched = ranks.launched();
     search.emplace(*runner, options, replaying, report);
     search->run(at_once);
   } catch (const Outdated&) {
     search.reset();
     runner.reset();
-    return conduct(kind, ranks, options, replaying, runner, at_once);
+    return conduct(kind, ranks, options, replaying, runner, budget, at_once);
   } catch (const Disturbed& once) {
     search.reset();
     runner.reset();
     ranks.renew();
-    report = conduct(kind, ranks, options, replaying, runner, 1);
+    report = conduct(kind, ranks, options, replaying, runner, budget, 1);
     if (verdict_of(report) == Verdict::kPass) {
       report.warnings.push_back(fmt::format(
           "Once, while other cases ran beside it, it broke {}\nA new search of one case at a time "
@@ -262,8 +287,9 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
           once.what()));
     }
     return report;
-  } catch (const Interrupted&) {
-    report.stopped = "by an interrupt";
+  } catch (const Interrupted& interrupted) {
+    report.stopped = interrupted.is_out_of_time ? budget.why_stopped() : "by an interrupt";
+    std::ranges::copy(interrupted.whereabouts, std::back_inserter(report.notes));
   } catch (const HarnessError& error) {
     report.stopped = fmt::format("because {}", error.what());
   } catch (const ProtocolError& error) {
@@ -284,6 +310,7 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
     report.warnings.emplace_back("Only one rank was tried, and most faults need two.");
   }
   search->conclude();
+  budget.write(report);
   return report;
 }
 
@@ -292,7 +319,11 @@ Report conduct_and_account(const Kind& kind, Ranks& ranks, const CheckOptions& o
                            bool replaying, std::optional<CaseRunner>& runner) {
   note_secrets_in_environment();
   try {
-    Report report = conduct(kind, ranks, options, replaying, runner);
+    require_valid(options);
+    require_known_demands(kind, options);
+    Budget budget(options.budget.value_or(kUsualBudgetSeconds));
+    ranks.end_at(budget.deadline());
+    Report report = conduct(kind, ranks, options, replaying, runner, budget);
     const Names effects = ranks.side_effects();
     report.notes.insert(report.notes.begin(), effects.begin(), effects.end());
     apply_demands(options, report);

@@ -55,6 +55,25 @@ Completion completes(const Job& job, const Run& run) {
                ? broken(Breakdown::kRaised, message, rank.error + " " + rank.where)
                : broken(Breakdown::kCrashed, message);
   }
+  if (run.expired) {
+    return broken(Breakdown::kRaised,
+                  fmt::format("rank {} waited for longer than the script's own time-out of {} s\n"
+                              "Usually mended by a longer timeout=, or by sharing the slow work "
+                              "among the ranks.",
+                              run.expired->first, run.expired->second),
+                  "expired");
+  }
+  if (const auto& command = run.command) {
+    const std::string ending =
+        command->ending == Ending::kCrashed ? "ended with " + command->error
+        : command->ending == Ending::kHung
+            ? fmt::format("made no progress for {} s once its ranks had ended", run.timeout)
+            : describe_ending(*command);
+    return broken(command->ending == Ending::kHung ? Breakdown::kTimeout : Breakdown::kRaised,
+                  fmt::format("the command {}{}{}{}", ending, command->where.empty() ? "" : ", at ",
+                              command->where, command->detail),
+                  "command " + command->error);
+  }
   // Calls that only lack a rank might have met in the steps that were not run.
   if (run.was_cut && (!run.mismatch || run.mismatch->sort == Mismatch::kAbsent ||
                       run.mismatch->sort == Mismatch::kCycle)) {
@@ -65,6 +84,8 @@ Completion completes(const Job& job, const Run& run) {
                   fmt::format("{}{}", static_cast<int>(run.mismatch->sort), run.mismatch->rule));
   }
   const auto hung = std::ranges::find(run.ranks, Ending::kHung, &RankRecord::ending);
+  if (!run.absence.empty() && hung != run.ranks.end())
+    return broken(Breakdown::kTimeout, "the ranks never meet\n" + run.absence, "absence");
   if (job.launch && (hung != run.ranks.end() || run.any(Ending::kWaiting))) {
     return broken(Breakdown::kTimeout,
                   fmt::format("no rank made any progress for {} s\nIf it only waits or sleeps for "

@@ -25,6 +25,8 @@ void require_valid(const CheckOptions& options) {
   memory_limit(1);
   cases_at_once();
   if (options.cases && *options.cases < 1) throw UsageError("a check needs at least one case");
+  if (const double budget = options.budget.value_or(1); !(budget > 0 && budget <= 1e7))
+    throw UsageError("the budget must be more than 0 and at most ten million seconds");
   if (!(options.timeout > 0 && options.timeout <= 1e6)) {
     throw UsageError("the time-out must be more than 0 and at most a million seconds");
   }

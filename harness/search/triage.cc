@@ -241,8 +241,16 @@ CaseResult Triage::consider(CaseResult failing, int64_t number) {
 
 CaseResult Triage::consider_first(CaseResult failing, int64_t number) {
   if (is_explained(failing)) return failing;
-  if (options_.progress) options_.progress("shrinking a failure");
-  Fault fault = isolate(failing);
+  if (on_shrinking) on_shrinking();
+  if (runner_.budget != nullptr) runner_.budget->protect_repeats();
+  Fault fault{*failing.failure(), failing};
+  try {
+    fault = isolate(failing);
+  } catch (const Interrupted&) {
+    // A program's processes have run nothing else, so its failure stands without a repeat.
+    if (runner_.kind().is_program) faults_.push_back(std::move(fault));
+    throw;
+  }
   fault.found_after = number;
   unrepeated_ += fault.flaky ? 1 : 0;
   if (absorb(fault)) {

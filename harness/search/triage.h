@@ -32,6 +32,8 @@ class Triage {
 
   const std::vector<Fault>& faults() const { return faults_; }
 
+  std::function<void()> on_shrinking;
+
  private:
   CaseResult consider_first(CaseResult failing, int64_t number);
   bool is_explained(const CaseResult& failing) const;

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/model/report.h>
 #include <rankcheck/harness/process/limits.h>
+#include <rankcheck/harness/ranks/scripts/survey.h>
 #include <rankcheck/harness/search/completes.h>
 #include <rankcheck/properties/script/passes.h>
 #include <rankcheck/properties/script/probes.h>
@@ -10,7 +11,9 @@ namespace rankcheck::properties::script {
 using namespace harness;
 
 Jobs probe_memory(const Trial& trial) {
-  if (!trial.observation.back().out_of_memory || trial.jobs.back().tasks.size() <= 2) return {};
+  if (!trial.observation.back().out_of_memory || trial.jobs.back().tasks.size() <= 2 ||
+      set_ranks(trial.scope) > 0)
+    return {};
   Job job = job_of({.world = 2}, trial.scope);
   job.role = Role::kProbe;
   return {job};
@@ -23,6 +26,13 @@ std::string lack_of_memory(const Trial& trial) {
       "{} does not fit: on {} it needs more than the {} MiB that it may take here",
       trial.scope.subject.value("name", ""), counted(trial.c.world, "rank"), limit >> 20);
   const Run& two = trial.observation.back();
+  if (const int64_t most =
+          std::min(limit / std::max<int64_t>(1, two.peak_bytes), set_ranks(trial.scope) - 1);
+      most >= 2) {
+    return fmt::format("{}. A rank takes {} MiB or more. {}", lack, two.peak_bytes >> 20,
+                       advice_to_shrink(trial.scope.described("layout").at("flag"),
+                                        trial.c.as<ScriptCase>().nodes, most));
+  }
   if (two.out_of_memory || trial.c.world <= 2)
     return lack + ", and no world size of 2 or more would fit. Give it a smaller model or batch.";
   const int64_t most =
@@ -34,10 +44,8 @@ std::string lack_of_memory(const Trial& trial) {
 
 Jobs probe_error(const Trial& trial) {
   const Run* run = trial.last(Role::kCase);
-  // A script that starts a set number of ranks has no run on one process.
   if (run == nullptr || trial.c.world == 1 || run_of(trial, kOnOneProcess) != nullptr ||
-      trial.scope.described("spawns").contains("ranks") ||
-      contains(trial.scope.unchecked, kCompletes))
+      !can_run_alone(trial.scope) || contains(trial.scope.unchecked, kCompletes))
     return {};
   const auto is_alike = [&](const RankRecord& rank) {
     return rank.ending == Ending::kRaised && rank.error == run->ranks[0].error &&
@@ -69,8 +77,7 @@ std::string error_on_one_process(const Trial& trial) {
 std::string refusal_in(const Run& run) {
   const std::vector<Ended>& endings = History::of(run).endings;
   const RankRecord& first = run.ranks[0];
-  // The ranks that a script starts by itself are never started if it fails before.
-  for (size_t index = 0; index < (endings[0].is_alone ? 1 : run.ranks.size()); ++index) {
+  for (size_t index = 0; index < run.ranks.size(); ++index) {
     const RankRecord& rank = run.ranks[index];
     if (rank.ending != Ending::kRaised || rank.error != first.error || rank.where != first.where ||
         endings[index].has_called)

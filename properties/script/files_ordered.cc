@@ -9,7 +9,6 @@ namespace {
 
 using namespace harness;
 
-constexpr const char* kFilesOrdered = "files-ordered";
 constexpr size_t kMaxProbedRaces = 16;
 constexpr const char* kMendOrder =
     "Usually mended by a dist.barrier() on all ranks between the two, or for a folder by "
@@ -24,6 +23,7 @@ Jobs probes_holding(const ScriptCase& c, const Scope& scope) {
   Jobs jobs(2, job_of(c, scope));
   for (const size_t last : {0, 1}) {
     jobs[last].role = Role::kProbe;
+    jobs[last].question = "a race on a file at " + c.held[last].line;
     std::optional<Launch>& launch = jobs[last].launch;
     for (const Point& point : {c.held[1 - last], c.held[last]}) {
       if (launch) launch->interventions.push_back({"hold", point.rank, point.write()});

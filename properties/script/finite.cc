@@ -34,19 +34,19 @@ Inquiry inquire_finite(const Trial& trial) {
       fmt::format("{} is NaN or infinite on rank {} after step {}, at {}", several.step->not_finite,
                   several.rank, several.step->number, several.step->where);
   const Run* alone = history.c.world == 1 ? trial.last(Role::kCase) : run_of(trial, kOnOneProcess);
-  if (alone == nullptr) return {Outcome::skipped(), kOnOneProcess};
-  if (History::of(*alone).get<Divergence>().step) {
+  if (alone == nullptr && can_run_alone(trial.scope)) return {Outcome::skipped(), kOnOneProcess};
+  if (alone != nullptr && History::of(*alone).get<Divergence>().step) {
     return {{Outcome::kWarns,
              fmt::format("The weights become NaN or infinite at {}, and do so on one process too, "
                          "so the ranks are not to blame. No later step was checked.",
                          several.step->where)}};
   }
-  const int64_t steps = History::of(*alone).steps(0);
+  const int64_t steps = alone != nullptr ? History::of(*alone).steps(0) : 0;
   return {Outcome::broken(fmt::format(
       "{}\n{}\nUsually something is divided by a count that is 0 in one rank's part of the batch, "
       "or a sum over ranks overflows.\n{}",
       words,
-      alone->culprit && steps == 0
+      alone == nullptr || (alone->culprit && steps == 0)
           ? "The script does not run on one process, so that could not be compared."
           : fmt::format("On one process all weights are still finite after {}.",
                         counted(steps, "step")),

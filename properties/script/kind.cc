@@ -1,5 +1,7 @@
+#include <fmt/format.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/script/combining.h>
+#include <rankcheck/properties/script/variables.h>
 
 namespace rankcheck::properties::script {
 namespace {
@@ -20,7 +22,7 @@ const std::vector<ScriptProperty>& script_properties() {
 KindInfo script_info() {
   KindInfo info{
       .name = "script",
-      .summary = "train.py or package.module: a whole script, as torchrun would start it",
+      .summary = "train.py, package.module or -- COMMAND: a whole script, as it is launched",
       .driver = "script",
       .contract_keys =
           {{"replicas",
@@ -44,31 +46,6 @@ KindInfo script_info() {
       .is_contained = true};
   for (const ScriptProperty& each : script_properties()) info.properties.push_back(each.info);
   return info;
-}
-
-// All but MASTER_PORT, which differs from run to run. A script that starts its own ranks gets none.
-Json torchruns_variables(const ScriptCase& c, int64_t rank, bool are_set) {
-  const int64_t local = c.world / c.nodes;
-  Json variables = {{"RANK", rank},
-                    {"LOCAL_RANK", rank % local},
-                    {"GROUP_RANK", rank / local},
-                    {"ROLE_RANK", rank},
-                    {"WORLD_SIZE", c.world},
-                    {"LOCAL_WORLD_SIZE", local},
-                    {"GROUP_WORLD_SIZE", c.nodes},
-                    {"ROLE_WORLD_SIZE", c.world},
-                    {"ROLE_NAME", "default"},
-                    {"MASTER_ADDR", "127.0.0.1"},
-                    {"TORCHELASTIC_RESTART_COUNT", 0},
-                    {"TORCHELASTIC_MAX_RESTARTS", 0},
-                    {"TORCHELASTIC_RUN_ID", "none"},
-                    {"TORCHELASTIC_USE_AGENT_STORE", "False"}};
-  for (Json& value : variables) {
-    if (!value.is_string()) value = to_text(value);
-    if (!are_set) value = nullptr;
-  }
-  variables["MASTER_PORT"] = nullptr;
-  return variables;
 }
 
 class ScriptKind : public Kind {
@@ -106,7 +83,7 @@ class ScriptKind : public Kind {
     std::vector<Outcome> outcomes;
     for (const ScriptProperty& property : script_properties()) {
       const bool can_judge =
-          trial.last(Role::kCase) != nullptr || &property == &script_properties().back();
+          trial.last(Role::kCase) != nullptr || property.info.name == kFilesOrdered;
       outcomes.push_back(can_judge ? property.judge(trial) : Outcome::skipped());
     }
     return outcomes;
@@ -129,11 +106,20 @@ class ScriptKind : public Kind {
         trial.c.as<ScriptCase>().held.empty() && (has_races(trial) || !history.has_order))
       return leave_only(Outcome::skipped());
     if (outcomes[0].state != Outcome::kBroken) {
-      if (history.has_group) return;
-      return leave_only({Outcome::kUnknown,
-                         "the script made no process group, so nothing distributed was checked\n"
-                         "Ranks that a script starts by itself are followed only under "
-                         "torch.multiprocessing.spawn."});
+      if (!history.has_group) {
+        return leave_only(
+            {Outcome::kUnknown,
+             "the script made no process group, so nothing distributed was checked\n"
+             "If it needs a launcher of its own, check that: rankcheck check -- COMMAND"});
+      }
+      if (run->unjudged_groups.empty()) return;
+      outcomes[0] = {
+          Outcome::kUnknown,
+          fmt::format("it also made a group of {}, which was not judged\nrankcheck follows "
+                      "one group at a time, and one size in a check. Check that part "
+                      "of the command by itself.",
+                      counted(*run->unjudged_groups.begin(), "rank"))};
+      return;
     }
     // What held so far says nothing of the rest.
     for (Outcome& outcome : outcomes) {
@@ -158,7 +144,8 @@ class ScriptKind : public Kind {
       learnt.has_started = true;
     }
     if (outcomes[0].state != Outcome::kUnknown) learnt.probed_races = probed_races(trial);
-    learnt.has_shown_race |= outcomes.back().state == Outcome::kBroken && outcomes.back().run;
+    const Outcome& files = outcomes[index_of(property_names(), kFilesOrdered)];
+    learnt.has_shown_race |= files.state == Outcome::kBroken && files.run;
     const Outcome& replicas = outcomes[index_of(property_names(), "replicas-agree")];
     learnt.does_combine |= has_probed_combining(trial) &&
                            (replicas.state == Outcome::kHolds || !replicas.reason.empty());
@@ -168,7 +155,7 @@ class ScriptKind : public Kind {
 
   Declarations skipped(const Trial& trial) const override {
     Declarations all;
-    if (trial.last(Role::kCase)->was_cut) {
+    if (const Run& run = *trial.last(Role::kCase); run.was_cut && !run.steps_in_time) {
       all["steps"] = "the rest of the script, after " +
                      counted(trial.scope.max_steps.value_or(0), "step") + " (--steps)";
     }
@@ -201,7 +188,6 @@ const Learnt& Learnt::in(const Scope& scope) {
 
 Job job_of(const ScriptCase& c, const Scope& scope, const std::string& purpose) {
   const auto& terms = scope.as<ScriptTerms>();
-  const Json spawns = scope.described("spawns");
   Launch launch{.nodes = c.nodes,
                 .arguments = scope.argv,
                 .max_steps = scope.max_steps,
@@ -211,11 +197,11 @@ Job job_of(const ScriptCase& c, const Scope& scope, const std::string& purpose) 
     for (const ScriptProperty& property : script_properties()) property.follow(*history);
     return history;
   };
-  Job job{.rng_seed = c.rng_seed};
+  Job job{.question = purpose, .rng_seed = c.rng_seed};
   for (int64_t rank = 0; rank < c.world; ++rank) {
-    job.tasks.push_back({{"spawns", spawns}});
+    job.tasks.emplace_back();
     job.hash_seeds.push_back(c.hash_seed + rank % kHashSeeds);
-    launch.environments.push_back(torchruns_variables(c, rank, spawns.is_null()));
+    launch.environments.push_back(variables_of(c, rank, scope.described("scheduler")));
   }
   job.launch = std::move(launch);
   return job;

@@ -2,7 +2,7 @@
 #include <gmock/gmock.h>
 #include <rankcheck/harness/data/file.h>
 #include <rankcheck/harness/process/helper.h>
-#include <rankcheck/harness/ranks/local_ranks.h>
+#include <rankcheck/harness/ranks/scripts/script_ranks.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/script/parts.h>
 
@@ -26,12 +26,12 @@ TEST(LaunchTest, EachJobHasItsOwnArgumentsVariablesStepsInterventionsAndDisk) {
   const std::string log = folder.scratch() / "log";
   write_file(script, kCounting);
   const Names worker = {RANKCHECK_TEST_PYTHON, "python/rankcheck/_worker/start.py", "host"};
-  LocalRanks ranks({.name = script,
-                    .become_host = [&] { become(worker); },
-                    .load = {{"driver", "script"}, {"path", ""}, {"device", ""}, {"backend", ""}},
-                    .is_python = true,
-                    .access = Access()},
-                   30);
+  ScriptRanks ranks({.name = script,
+                     .become_host = [&] { become(worker); },
+                     .load = {{"driver", "script"}, {"path", ""}, {"device", ""}, {"backend", ""}},
+                     .is_python = true,
+                     .access = Access()},
+                    {.worker = std::filesystem::absolute("python/rankcheck/_worker")}, 30);
   Scope scope{.contract = Contract(script_kind().contract_keys, {}), .argv = {log}};
   scope.terms = script_kind().terms(scope);
   const auto run = [&](const std::function<void(Launch&)>& change) {

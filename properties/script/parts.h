@@ -6,7 +6,14 @@
 
 namespace rankcheck::properties::script {
 
+constexpr const char* kFilesOrdered = "files-ordered";
+
 harness::Space script_space(const harness::Scope& scope);
+
+// Zero unless a command starts a set number of ranks.
+int64_t set_ranks(const harness::Scope& scope);
+// False if that cannot be one process instead.
+bool can_run_alone(const harness::Scope& scope);
 
 // The script as torchrun would start it, with a History that has every property's fold.
 harness::Job job_of(const ScriptCase& c, const harness::Scope& scope,

@@ -69,7 +69,8 @@ Jobs probes_for(const Trial& trial, Inquiry (*inquire)(const Trial&)) {
   if (has_skipped_all(History::of(*plain)) && run_of(trial, kTamed) == nullptr)
     return {job_for(trial, kTamed)};
   const std::optional<Probe> next = inquire(trial).next;
-  return next ? Jobs{job_for(trial, *next)} : Jobs();
+  if (!next || (next->is_alone && !can_run_alone(trial.scope))) return {};
+  return {job_for(trial, *next)};
 }
 
 }  // namespace rankcheck::properties::script

@@ -8,25 +8,26 @@ using namespace harness;
 
 constexpr int64_t kMostRngSeed = 999999;
 
-// Zero unless the script starts a set number of ranks by itself.
-int64_t spawned_ranks(const Scope& scope) {
-  const Json spawns = scope.described("spawns");
-  return spawns.is_null() ? 0 : spawns.value("ranks", 0);
+// Zero unless a command starts the ranks.
+int64_t set_nodes(const Scope& scope) {
+  const Json layout = scope.described("layout");
+  return layout.is_null() ? 0 : layout.value("nodes", 1);
 }
 
 // 2 ranks, 3 ranks, and 4 ranks on 2 nodes, as far as the pins and the script allow.
 std::vector<Json> first_script_cases(const Scope& scope, Draw& draw) {
-  const int64_t spawned = spawned_ranks(scope);
-  const bool has_one_node = !scope.described("spawns").is_null();
+  const int64_t ranks = set_ranks(scope);
+  const int64_t nodes = set_nodes(scope);
   std::vector<std::pair<int64_t, int64_t>> layouts;
   for (const int64_t usual : {2, 3, 4}) {
     const int64_t pinned = scope.pinned("nodes", 1);
-    const int64_t world = scope.pinned("world", spawned > 0  ? spawned
+    const int64_t world = scope.pinned("world", ranks > 0    ? ranks
                                                 : pinned > 1 ? (usual - 1) / 2 * pinned + pinned
                                                              : std::min(usual, scope.max_world));
-    const bool is_split = usual == 4 && !has_one_node && world % 2 == 0 &&
-                          (world >= 4 || scope.fixed.contains("world"));
-    const std::pair layout(world, scope.pinned("nodes", is_split ? 2 : 1));
+    const bool is_split =
+        usual == 4 && nodes == 0 && world % 2 == 0 && (world >= 4 || scope.fixed.contains("world"));
+    const std::pair layout(world,
+                           scope.pinned("nodes", is_split ? 2 : std::max<int64_t>(nodes, 1)));
     if (std::ranges::count(layouts, layout) == 0) layouts.push_back(layout);
   }
   std::vector<Json> cases;
@@ -37,6 +38,16 @@ std::vector<Json> first_script_cases(const Scope& scope, Draw& draw) {
 
 }  // namespace
 
+int64_t set_ranks(const Scope& scope) {
+  const Json layout = scope.described("layout");
+  return layout.is_null() ? 0 : layout.value("ranks", 0);
+}
+
+bool can_run_alone(const Scope& scope) {
+  const Json layout = scope.described("layout");
+  return layout.is_null() || layout.at("can_run_alone") == true;
+}
+
 Space script_space(const Scope& scope) {
   SpaceOf<ScriptCase> space({});
   Field world = world_field(scope.max_world);
@@ -46,16 +57,16 @@ Space script_space(const Scope& scope) {
   world.range.large.clear();
   std::erase_if(world.range.values,
                 [&](int64_t each) { return each < world.range.least || each > 4; });
-  if (const int64_t ranks = spawned_ranks(scope))
-    world.bounds = {ranks, ranks, "the script starts " + counted(ranks, "rank") + " by itself"};
+  if (const int64_t ranks = set_ranks(scope))
+    world.bounds = {ranks, ranks, "it starts " + counted(ranks, "rank") + " by itself"};
   space.add(world, &ScriptCase::world);
 
   Field nodes{"nodes", "how many nodes the ranks are shared among"};
   nodes.range = {
       .values = {1, 2}, .low = 1, .common = 2, .high = 4, .limit = kMaxWorld, .least = 1};
   nodes.hint = "It needs several nodes, where RANK and LOCAL_RANK differ.";
-  if (!scope.described("spawns").is_null())
-    nodes.bounds = {1, 1, "the script starts its ranks by itself, on one node"};
+  if (const int64_t count = set_nodes(scope))
+    nodes.bounds = {count, count, "it starts its ranks by itself, on " + counted(count, "node")};
   space.add(nodes, &ScriptCase::nodes);
 
   // A run is too slow to be spent on a smaller seed, so a seed counts as simplest whatever it is.

@@ -87,7 +87,7 @@ def demand_flags(require: str | Iterable[str], strict: bool) -> dict[str, list[s
 
 def check(
     kind: str,
-    subject: str | Callable[..., Any],
+    subject: str | Callable[..., Any] | None = None,
     *,
     args: Mapping[str, Any] | None = None,
     fix: Mapping[str, Any] | None = None,
@@ -101,7 +101,10 @@ def check(
     labels_file: str | os.PathLike[str] | None = None,
     column: str | int | None = None,
     argv: Iterable[object] = (),
+    command: Iterable[object] = (),
     steps: int | None = None,
+    budget: float | None = None,
+    set: Mapping[str, object] | None = None,
     writable: Paths = (),
     in_place: bool = False,
     network: bool = False,
@@ -115,7 +118,7 @@ def check(
     module. The ranks import it afresh in this interpreter, so they do not see patches made here.
     The named options are the command's flags. Other keywords are contract keys, with `_` for `-`.
     A `seed` that is a word, such as "global", is a sampler's contract key. For a script, `subject`
-    is its path and `argv` its arguments.
+    is its path and `argv` its arguments; or else `command` has the words that launch it.
 
     Returns the check's entry in the JSON report if it passes. Raises AssertionError, with the
     command's report, if it fails or is inconclusive; and ValueError for wrong usage or a subject
@@ -124,6 +127,16 @@ def check(
     __tracebackhide__ = True
     if isinstance(argv, str):
         raise ValueError('argv is a list of words, such as ["--epochs", "2"]')
+    if isinstance(command, str):
+        raise ValueError('command is a list of words, such as ["bash", "launch.sh"]')
+    words = [*map(str, command)]
+    if (subject is None) != bool(words) or (words and kind != "script"):
+        raise ValueError("give either a subject or, for a script, a command")
+    operands = (
+        []
+        if subject is None
+        else [kind, subject if isinstance(subject, str) else _name_of(subject)]
+    )
     if kind != "script" and steps is not None:  # a loss's contract key
         contract["steps"], steps = steps, None
     if isinstance(seed, str) and seed.isalpha():
@@ -140,13 +153,14 @@ def check(
         "labels": labels_file and os.fspath(labels_file),
         "column": column,
         "steps": steps,
+        "budget": budget,
     }
     flags = flags_for(options, args, fix) | access_flags(writable, in_place, network)
     flags |= demand_flags(require, strict)
+    flags["--set"] = [f"{name}={value!r}" for name, value in (set or {}).items()]
     outcome = _command.run_check(
         [
-            kind,
-            subject if isinstance(subject, str) else _name_of(subject),
+            *operands,
             *(
                 f"{flag}={value}" if value else flag
                 for flag, values in flags.items()
@@ -157,6 +171,7 @@ def check(
                 for k, v in contract.items()
             ),
             "--",
+            *words,
             *map(str, argv),
         ]
     )

@@ -42,7 +42,7 @@ ExitCode run_selfcheck(const Invocation& invocation) {
 
 ExitCode run_check(const Invocation& invocation) {
   const auto seeds = invocation.last("--seeds");
-  if (invocation.operands.empty()) {
+  if (invocation.operands.empty() && !invocation.has_command) {
     if (seeds) throw UsageError("--seeds needs a KIND and a SUBJECT");
     return run_configured(invocation);
   }
@@ -52,7 +52,7 @@ ExitCode run_check(const Invocation& invocation) {
         fmt::format("a script's own arguments go after --, as in: rankcheck check {} -- {}",
                     operands[0], operands[1]));
   }
-  if (operands.size() == 1 && !is_script_name(operands[0])) {
+  if (operands.size() == 1 && !invocation.has_command && !is_script_name(operands[0])) {
     throw UsageError("SUBJECT is missing; the usage is: rankcheck check KIND SUBJECT");
   }
   for (const Flag& flag : config_flags()) {
@@ -60,10 +60,14 @@ ExitCode run_check(const Invocation& invocation) {
     throw UsageError(flag.names + " is for configured checks; leave out KIND and SUBJECT");
   }
   Request request = read_request(invocation);
-  request.kind = operands.size() == 1
+  request.kind = operands.size() < 2
                      ? *std::ranges::find(properties::kinds(), Kind::kScript, &Kind::naming)
                      : &properties::kind_named(operands[0]);
-  request.subject = operands.back();
+  if (invocation.has_command) {
+    take_command(request);
+  } else {
+    request.subject = operands.back();
+  }
   pin_labels(invocation, request);
   Reporter reporter(invocation);
   if (seeds) {
@@ -82,7 +86,13 @@ ExitCode run_replay(const Invocation& invocation) {
     throw UsageError(path + " records refusals, which only 'rankcheck golden verify' can judge");
   }
   Request request = read_request(invocation);
-  request.subject = invocation.operands[1];
+  if (invocation.has_command) {
+    take_command(request);
+  } else if (invocation.operands.size() > 1) {
+    request.subject = invocation.operands[1];
+  } else {
+    throw UsageError("SUBJECT is missing; the usage is: rankcheck replay FIXTURE SUBJECT");
+  }
   std::vector<CheckOptions> replays;
   try {
     request.kind = &properties::kind_named(fixture.kind);
@@ -105,8 +115,8 @@ ExitCode run_replay(const Invocation& invocation) {
 Command selfcheck_command() {
   std::vector<Flag> flags = joined({subject_flags(), search_flags(), report_flags()});
   std::erase_if(flags, [](const Flag& flag) {
-    return contains({"--contract", "--arg", "--python", "--steps", "--require"}, flag.names) ||
-           contains(access_flags(), flag.names);
+    return contains({"--contract", "--arg", "--python", "--require"}, flag.names) ||
+           contains(script_flags(), flag.names) || contains(access_flags(), flag.names);
   });
   return {"selfcheck",
           {"[KIND]"},
@@ -131,7 +141,7 @@ Command check_command() {
 
 Command replay_command() {
   return {"replay",
-          {"FIXTURE", "SUBJECT"},
+          {"FIXTURE", "[SUBJECT]"},
           "runs a saved case again",
           joined({subject_flags(), report_flags()}),
           run_replay,

@@ -18,7 +18,8 @@ struct Flag {
 
 struct Invocation {
   harness::Names operands;
-  harness::Names rest;  // the words after `--` that no operand needed
+  harness::Names rest;       // the words after `--` that no operand needed
+  bool has_command = false;  // those are one, and stand for the subject
   // By long name, with every value that was given. A switch has one empty value.
   std::map<std::string, harness::Names> flags;
   std::shared_ptr<harness::SpareHosts> spares;  // if this process runs one command after another

@@ -3,6 +3,7 @@
 #include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/data/text.h>
 #include <rankcheck/harness/process/peer.h>
+#include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/command.h>
 #include <rankcheck/tools/command/launched.h>
 #include <rankcheck/tools/command/subjects.h>
@@ -18,6 +19,7 @@ using harness::UsageError;
 
 constexpr const char* kFooter =
     "To check a training script: rankcheck check train.py -- ARGS\n"
+    "To check it as you launch it: rankcheck check -- COMMAND\n"
     "Any other SUBJECT is package.module:name, path/file.py:name, exec:COMMAND, impl or "
     "reference.\n"
     "`rankcheck list` shows the kinds, and `rankcheck COMMAND --help` a command's flags.\n"
@@ -76,6 +78,25 @@ void require_operands(const Command& command, Names& operands) {
   }
 }
 
+// Whether the words after `--` launch a script. They may also be the operands themselves, or the
+// arguments of a configured script, which start with a flag.
+bool is_command(const Command& command, const Invocation& invocation) {
+  const Names& rest = invocation.rest;
+  const Names& operands = invocation.operands;
+  if (rest.empty() || rest[0].starts_with('-') || rest[0].find(':') < rest[0].find('=') ||
+      rest[0].ends_with(".py"))
+    return false;
+  // NAME=VALUE before a program sets a variable, while name=value is an argument.
+  const bool is_assignment = rest[0].find('=') != std::string::npos;
+  if (is_assignment &&
+      (rest.size() == 1 || std::isupper(static_cast<unsigned char>(rest[0][0])) == 0))
+    return false;
+  if (command.name == "replay") return operands.size() == 1 && !is_native_subject(rest[0]);
+  const auto is_kind = [&](const harness::Kind* kind) { return kind->name == rest[0]; };
+  return command.name == "check" && operands.empty() && !invocation.has("--only") &&
+         std::ranges::none_of(properties::kinds(), is_kind);
+}
+
 // The first signal ends the search with a report. A second ends us at once.
 void handle_signals() {
   struct sigaction action = {};
@@ -132,7 +153,9 @@ ExitCode dispatch(Names words, Invocation invocation) {
   const Command& command = all[chosen - parsers.begin()];
   invocation.operands = top.remaining(true);
   Names& operands = invocation.operands;
-  while (!invocation.rest.empty() && operands.size() < command.operands.size() &&
+  invocation.has_command = is_command(command, invocation);
+  while (!invocation.has_command && !invocation.rest.empty() &&
+         operands.size() < command.operands.size() &&
          (operands.empty() || !is_script_name(operands[0]))) {
     operands.push_back(invocation.rest[0]);
     invocation.rest.erase(invocation.rest.begin());

@@ -5,6 +5,7 @@
 #include <rankcheck/harness/report/render.h>
 #include <rankcheck/harness/search/verdict.h>
 #include <rankcheck/tools/command/launched.h>
+#include <rankcheck/tools/command/progress.h>
 #include <rankcheck/tools/command/reporter.h>
 #include <rankcheck/tools/command/subjects.h>
 #include <unistd.h>
@@ -14,41 +15,10 @@ namespace {
 
 using namespace harness;
 
-bool is_terminal(int fd) {
-  const char* term = std::getenv("TERM");
-  return ::isatty(fd) != 0 && (term == nullptr || std::string_view(term) != "dumb");
-}
-
 bool wants_colour() {
   const char* refusal = std::getenv("NO_COLOR");
   return is_terminal(STDOUT_FILENO) && (refusal == nullptr || *refusal == '\0');
 }
-
-// One line on a terminal, rewritten in place and gone at the end.
-class ProgressLine {
- public:
-  ProgressLine() = default;
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() {
-    if (shown_) std::fputs("\r\x1b[K", stderr);
-  }
-
-  void show(const std::string& text) {
-    if (!shown_ || (text.starts_with("case") && Clock::now() < next_)) return;
-    next_ = after(0.1);
-    fmt::print(stderr, "\r\x1b[K{}", printable(excerpt(text, 72)));
-  }
-
-  // On a line that stays.
-  void tell_of_fault(const std::string& brief) const {
-    fmt::print(stderr, "{}found {}\n", shown_ ? "\r\x1b[K" : "", printable(brief));
-  }
-
- private:
-  bool shown_ = is_terminal(STDERR_FILENO);
-  Clock::time_point next_;
-};
 
 // The report files must be written even if this fails. run_command_line looks at the stream.
 void print_out(const std::string& text) {
@@ -106,7 +76,7 @@ void Reporter::run(Request request, Report (*how)(const Kind&, Ranks&, const Che
   if (is_follower()) return follow(request);
   if (!reports_.empty() && is_interrupted()) return;
   {
-    ProgressLine progress;
+    ProgressLine progress(request.kind->is_program);
     request.options.progress = [&](const std::string& text) { progress.show(text); };
     request.options.on_found = [&](const std::string& brief) { progress.tell_of_fault(brief); };
     const auto conduct = [&] {
@@ -126,7 +96,7 @@ void Reporter::show_last(const Request& request, const Amend& amend) {
     if (finding && !finding->fixture.empty())
       finding->replay = request.cluster != nullptr
                             ? launched_replay_line(request, reports_.back(), *finding)
-                            : replay_line(request, finding->fixture);
+                            : replay_line(request, finding->fixture, reports_.back().steps_in_time);
   }
   if (amend) amend(reports_.back());
   print_out((reports_.size() > 1 ? "\n" : "") + render_text(reports_.back(), wants_colour()));

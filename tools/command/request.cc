@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/data/secrets.h>
 #include <rankcheck/harness/data/text.h>
+#include <rankcheck/harness/search/budget.h>
 #include <rankcheck/tools/command/launched.h>
 #include <rankcheck/tools/command/request.h>
 
@@ -53,6 +54,9 @@ std::vector<Flag> subject_flags() {
       {"--backend", "NAME", "whose rules decide: gloo or nccl (default gloo; nccl for cuda)"},
       {"--timeout", "SECONDS", "for one case, or for a script to make no progress (default 10)"},
       {"--steps", "N", "ends a script after N training steps"},
+      {"--budget", "SECONDS",
+       "for a script's whole check, whose runs are cut to fit (default 600)"},
+      {"--set", "NAME=VALUE", "replaces the value of an assignment in a script (repeatable)"},
       {"--require", "PROPERTY", "makes a skip of that property inconclusive (repeatable)"},
       {"--strict", "", "makes every warning a failure"},
       {"--writable", "PATH", "lets a script or a test really change what is under it (repeatable)"},
@@ -64,6 +68,19 @@ std::vector<Flag> subject_flags() {
 const Names& access_flags() {
   static const Names flags = {"--writable", "--in-place", "--network"};
   return flags;
+}
+
+const Names& script_flags() {
+  static const Names flags = {"--steps", "--budget", "--set"};
+  return flags;
+}
+
+void take_command(Request& request) {
+  request.command = std::exchange(request.options.argv, {});
+  if (request.command.empty()) throw UsageError("the command is missing; it goes after --");
+  request.subject.clear();
+  for (const std::string& word : request.command)
+    request.subject += (request.subject.empty() ? "" : " ") + shell_word(word);
 }
 
 std::vector<Flag> search_flags() {
@@ -111,6 +128,9 @@ Request read_request(const Invocation& invocation) {
   request.options.argv = invocation.rest;
   request.options.steps = read_number<int64_t>(invocation, "--steps");
   if (request.options.steps.value_or(1) < 1) throw UsageError("--steps must be at least 1");
+  options.budget = read_number<double>(invocation, "--budget");
+  request.settings = read_pairs(invocation, "--set");
+  note_secrets_in_words(invocation.all("--set"));
   request.writable = invocation.all("--writable");
   if (contains(request.writable, "")) throw UsageError("--writable takes a path, and got nothing");
   request.in_place = invocation.has("--in-place");
@@ -146,11 +166,12 @@ void adopt_settings(Request& request, const Json& flags) {
       std::tie(settled.writable, settled.in_place, settled.network);
 }
 
-std::string replay_line(const Request& request, const std::string& fixture) {
+std::string replay_line(const Request& request, const std::string& fixture,
+                        std::optional<int64_t> steps_in_time) {
   const char* program = std::getenv("RANKCHECK_COMMAND");  // ./run sets it
-  std::string line =
-      fmt::format("{} replay {} {}", shell_word(program != nullptr ? program : "rankcheck"),
-                  shell_word(fixture), shell_word(request.subject));
+  std::string line = fmt::format(
+      "{} replay {}", shell_word(program != nullptr ? program : "rankcheck"), shell_word(fixture));
+  if (request.command.empty()) line += " " + shell_word(request.subject);
   for (const auto& [name, value] : request.arguments.items())
     line += " --arg " + shell_word(name + "=" + to_text(value));
   if (!request.python.empty()) line += " --python " + shell_word(request.python);
@@ -159,10 +180,16 @@ std::string replay_line(const Request& request, const std::string& fixture) {
   if (request.options.modes == Modes::kReal) line += " --group gloo";
   if (request.options.timeout != CheckOptions().timeout)
     line += fmt::format(" --timeout {}", request.options.timeout);
-  if (request.options.steps) line += fmt::format(" --steps {}", *request.options.steps);
+  if (const auto steps = steps_in_time ? steps_in_time : request.options.steps)
+    line += fmt::format(" --steps {}", *steps);
+  if (request.options.budget > kUsualBudgetSeconds)
+    line += fmt::format(" --budget {}", request.options.budget.value_or(0));
+  for (const auto& [name, value] : request.settings)
+    line += " --set " + shell_word(name + "=" + value);
   for (const std::string& path : request.writable) line += " --writable " + shell_word(path);
   if (request.in_place) line += " --in-place";
   if (request.network) line += " --network";
+  if (!request.command.empty()) line += " -- " + request.subject;
   if (!request.options.argv.empty()) line += " --";
   for (const std::string& word : request.options.argv) line += " " + shell_word(word);
   return line;

@@ -16,6 +16,8 @@ constexpr const char* kUsualFixtures = ".rankcheck";
 struct Request {
   const harness::Kind* kind = nullptr;
   std::string subject;
+  harness::Names command;  // that launches a script; `subject` is then the same as one line
+  std::map<std::string, std::string> settings;  // from --set
   harness::Json arguments = harness::Json::object();
   std::string python;    // empty: the default
   bool is_ours = false;  // a Python subject that is imported from rankcheck's own package
@@ -44,11 +46,18 @@ const harness::Names& access_flags();
 // Reads whichever of those flags were given. The kind and the subject are left to the caller.
 Request read_request(const Invocation& invocation);
 
+// Makes the words after `--` the subject. Throws UsageError if there are none.
+void take_command(Request& request);
+
+// Those that only a script takes.
+const harness::Names& script_flags();
+
 // Takes a test's own settings, where no flag outranks them. `flags` has their lists of values.
 void adopt_settings(Request& request, const harness::Json& flags);
 
 // The command that runs a saved counterexample of this request again.
-std::string replay_line(const Request& request, const std::string& fixture);
+std::string replay_line(const Request& request, const std::string& fixture,
+                        std::optional<int64_t> steps_in_time = {});
 
 // --labels and --column, which pin the labels of a check to the user's own.
 std::vector<Flag> labels_flags();

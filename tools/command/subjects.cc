@@ -3,9 +3,12 @@
 #include <rankcheck/harness/process/helper.h>
 #include <rankcheck/harness/ranks/launched/launched_ranks.h>
 #include <rankcheck/harness/ranks/program.h>
+#include <rankcheck/harness/ranks/scripts/script_ranks.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/tools/command/installation.h>
 #include <rankcheck/tools/command/subjects.h>
+
+#include <ranges>
 
 namespace rankcheck::tools {
 namespace {
@@ -53,6 +56,7 @@ Subject script_subject(const Request& request) {
   if (!request.arguments.empty())
     throw UsageError("a script takes no --arg; its own arguments go after --, or in 'argv'");
   Subject subject = python_subject(request, default_python());
+  subject.arguments = {{"is_command", !request.command.empty()}, {"set", request.settings}};
   // A program that uses NCCL needs GPUs.
   if (request.device.empty() && request.backend == "nccl") subject.load["device"] = "cuda";
   const Scope scope{.fixed = request.options.fixed};
@@ -60,6 +64,24 @@ Subject script_subject(const Request& request) {
   const int64_t seeds = std::clamp<int64_t>(scope.pinned("world", ranks), 1, 4);
   for (int64_t seed = 2; seed <= seeds; ++seed) subject.hash_seeds.push_back(seed);
   return subject;
+}
+
+// A command finds the programs of --python first. It finds the default's last, unless it has no
+// torch of its own.
+std::string path_for(const Request& request) {
+  const char* variable = std::getenv("PATH");
+  const std::string own = variable != nullptr ? variable : "/usr/bin:/bin";
+  const std::filesystem::path python = request.python.empty() ? default_python() : request.python;
+  if (!python.has_parent_path()) return own;
+  const std::string chosen = std::filesystem::absolute(python).parent_path();
+  const auto has_torch = [](const auto& folder) {
+    std::error_code ignored;
+    return std::filesystem::exists(std::filesystem::path(folder.begin(), folder.end()) / "torchrun",
+                                   ignored);
+  };
+  const bool is_first =
+      !request.python.empty() || std::ranges::none_of(std::views::split(own, ':'), has_torch);
+  return is_first ? chosen + ':' + own : own + ':' + chosen;
 }
 
 Subject program_subject(const Request& request) {
@@ -130,8 +152,11 @@ bool is_script_name(const std::string& word) {
 
 Subject resolve_subject(const Request& request) {
   if (request.kind->naming == Kind::kScript) return script_subject(request);
-  if (!request.options.argv.empty() || request.options.steps)
-    throw UsageError("--steps and arguments after -- are only for a script");
+  if (!request.options.argv.empty() || !request.command.empty())
+    throw UsageError("arguments after -- are only for a script");
+  for (const std::string& flag : script_flags()) {
+    if (request.invocation.has(flag)) throw UsageError(flag + " is only for a script");
+  }
   for (const std::string& flag : access_flags()) {
     if (request.invocation.has(flag) && !request.kind->is_contained)
       throw UsageError(flag + " is only for a script or a test");
@@ -164,6 +189,12 @@ std::unique_ptr<Ranks> start_ranks(const Request& request) {
     if (!subject.is_python)
       throw UsageError(
           fmt::format("{} is for Python subjects, and {} is none", flag, subject.name));
+  }
+  if (request.kind->naming == Kind::kScript) {
+    ScriptSetup setup{request.command, package_folder() / "_worker", subject.interpreter,
+                      path_for(request)};
+    return std::make_unique<ScriptRanks>(std::move(subject), std::move(setup), timeout,
+                                         request.spares);
   }
   return std::make_unique<LocalRanks>(std::move(subject), timeout, request.spares);
 }

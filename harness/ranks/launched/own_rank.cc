@@ -60,7 +60,7 @@ Json OwnRank::start(const Json& order) {
                        {"prefix", order.at("prefix")}}}};
   pools_[order.at("pool")] = std::make_unique<Pool>(
       std::vector{&local_.host(order.at("hash_seed"))}, order.at("backend"),
-      local_.host(order.at("hash_seed")).scratch(), std::nullopt, Share{join, is_called_off_});
+      local_.host(order.at("hash_seed")).scratch(), Share{join, is_called_off_});
   return Json::object();
 }
 

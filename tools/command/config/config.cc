@@ -27,9 +27,9 @@ Names with_settings(Names keys) {
 }
 
 const Names& check_keys() {
-  static const Names keys =
-      with_settings({"kind", "subject", "name", "contract", "args", "fix", "labels", "column",
-                     "known", "argv", "steps", "writable", "in-place", "network", "require"});
+  static const Names keys = with_settings(
+      {"kind", "subject", "name", "contract", "args", "fix", "labels", "column", "known", "argv",
+       "command", "steps", "budget", "set", "writable", "in-place", "network", "require"});
   return keys;
 }
 
@@ -43,6 +43,17 @@ bool is_pyproject(const fs::path& path) { return path.filename() == "pyproject.t
 bool is_finite(const Json& json) {
   return json.is_primitive() ? !json.is_number_float() || std::isfinite(json.get<double>())
                              : std::ranges::all_of(json, is_finite);
+}
+
+void add_settings(const std::string& owner, const Json& table, Names& settings) {
+  for (const auto& [name, value] : table.items()) {
+    if (value.is_object()) {
+      add_settings(owner + name + '.', value, settings);
+    } else {
+      settings.push_back(fmt::format(
+          "{}{}={}", owner, name, value.is_string() ? value.get<std::string>() : to_text(value)));
+    }
+  }
 }
 
 class Reader {
@@ -141,10 +152,12 @@ class Reader {
               key, fmt::format("an integer from {} to {}", low, high));
       flags[std::string("--") + key] = {to_text(value->json)};
     }
-    if (const TomlValue* value = table.find("timeout")) {
-      require(value->json.is_number() && value->json > 0 && value->json <= 1e6, *value, "timeout",
+    for (const char* key : {"timeout", "budget"}) {
+      const TomlValue* value = table.find(key);
+      if (value == nullptr) continue;
+      require(value->json.is_number() && value->json > 0 && value->json <= 1e6, *value, key,
               "a number of seconds, above 0 and at most a million");
-      flags["--timeout"] = {to_text(value->json)};
+      flags[std::string("--") + key] = {to_text(value->json)};
     }
     for (const auto& choice : {std::pair<const char*, Names>{"group", {"sim", "gloo", "both"}},
                                {"device", {"cpu", "cuda"}},
@@ -187,27 +200,45 @@ class Reader {
     }
   }
 
-  void read_script_keys(const TomlValue& table, ConfiguredCheck& check) const {
-    for (const char* key : {"argv", "steps"}) {
+  Names words(const TomlValue& list, const char* key, const char* example) const {
+    const auto is_word = [](const Json& each) {
+      return each.is_string() ? each.get<std::string>().find('\0') == std::string::npos
+                              : each.is_number() && is_finite(each);
+    };
+    // An error would show the value, which is most often a whole command line as one string.
+    std::istringstream line(list.json.is_string() ? list.json.get<std::string>() : "");
+    Names all(std::istream_iterator<std::string>(line), {});
+    for (const Json& word : list.json)
+      all.push_back(word.is_string() ? word.get<std::string>() : to_text(word));
+    note_secrets_in_words(all);
+    require(list.json.is_array() && std::ranges::all_of(list.json, is_word), list, key,
+            fmt::format("a list of words, such as {}", example));
+    return all;
+  }
+
+  void read_subject(const TomlValue& table, ConfiguredCheck& check) const {
+    for (const char* key : {"argv", "command", "steps", "budget", "set"}) {
       if (table.find(key) == nullptr || check.kind->naming == Kind::kScript) continue;
       refuse(*table.find(key), fmt::format("'{}' is only for a script", key));
     }
-    if (const TomlValue* argv = table.find("argv")) {
-      const auto is_word = [](const Json& each) {
-        return each.is_string() ? each.get<std::string>().find('\0') == std::string::npos
-                                : each.is_number() && is_finite(each);
-      };
-      // An error would show the value, which is most often a whole command line as one string.
-      std::istringstream line(argv->json.is_string() ? argv->json.get<std::string>() : "");
-      Names words(std::istream_iterator<std::string>(line), {});
-      for (const Json& word : argv->json)
-        words.push_back(word.is_string() ? word.get<std::string>() : "");
-      note_secrets_in_words(words);
-      require(argv->json.is_array() && std::ranges::all_of(argv->json, is_word), *argv, "argv",
-              R"(a list of words, such as ["--epochs", "2"])");
-      for (const Json& word : argv->json)
-        check.flags.rest.push_back(word.is_string() ? word.get<std::string>() : to_text(word));
+    const TomlValue* command = table.find("command");
+    if (command == nullptr) {
+      check.subject = text(table, "subject");
+      if (const TomlValue* argv = table.find("argv"))
+        check.flags.rest = words(*argv, "argv", R"(["--epochs", "2"])");
+      return;
     }
+    for (const char* key : {"subject", "argv"}) {
+      if (table.find(key) != nullptr)
+        refuse(*table.find(key), fmt::format("'command' stands for '{}', so give only one", key));
+    }
+    Request request;
+    request.options.argv = check.flags.rest =
+        words(*command, "command", R"(["bash", "launch.sh"])");
+    if (check.flags.rest.empty()) refuse(*command, "'command' is empty");
+    take_command(request);
+    check.subject = request.subject;
+    check.flags.has_command = true;
   }
 
   void read_access(const TomlValue& table, ConfiguredCheck& check) const {
@@ -285,13 +316,14 @@ class Reader {
   ConfiguredCheck read_check(const TomlValue& table, ConfiguredCheck check) const {
     allow_keys(table, check_keys());
     check.where = where(table);
-    const std::string kind_name = text(table, "kind");
-    check.kind = at(*table.find("kind"), [&] { return &properties::kind_named(kind_name); });
+    const bool has_command = table.find("command") != nullptr;
+    const std::string kind_name = has_command ? text(table, "kind", "script") : text(table, "kind");
+    check.kind = at(table.find("kind") != nullptr ? *table.find("kind") : table,
+                    [&] { return &properties::kind_named(kind_name); });
     const Kind& kind = *check.kind;
-    check.subject = text(table, "subject");
+    read_subject(table, check);
     check.name = read_name(table, check);
     read_settings(table, check);
-    read_script_keys(table, check);
     read_access(table, check);
     read_required(table, check);
     read_pairs(table, "contract", "--contract", check, [&](const auto& key, const Json& value) {
@@ -300,6 +332,11 @@ class Reader {
     });
     read_pairs(table, "args", "--arg", check,
                [](const auto& /*name*/, const Json& value) { return to_text(value); });
+    // TOML reads GPTConfig.n_layer = 1 as a table within a table.
+    if (const TomlValue* settings = table.find("set")) {
+      require_table(*settings, "set");
+      add_settings("", settings->json, check.flags.flags["--set"]);
+    }
     read_pairs(table, "fix", "--fix", check, [&](const auto& field, const Json& value) {
       // One field is seldom a whole case, so only a complaint about its name counts here.
       try {

@@ -42,6 +42,8 @@ Json entry_for(const Invocation& invocation, const fs::path& config) {
   entry["args"] = request.arguments;
   entry["argv"] = request.options.argv;
   if (request.options.steps) entry["steps"] = *request.options.steps;
+  if (request.options.budget) entry["budget"] = *request.options.budget;
+  entry["set"] = request.settings;
   for (const std::string& path : request.writable)
     entry["writable"].push_back(seen_from(config, path));
   if (request.in_place) entry["in-place"] = true;

@@ -88,7 +88,8 @@ InProject::~InProject() {
 
 Request InProject::request(const ConfiguredCheck& check, const Invocation& over) const {
   Invocation merged = check.flags;
-  if (!over.rest.empty()) merged.rest = over.rest;
+  if (!over.rest.empty() && !merged.has_command) merged.rest.clear();
+  merged.rest.insert(merged.rest.end(), over.rest.begin(), over.rest.end());
   for (const auto& [flag, values] : over.flags) {
     for (std::string value : values) {
       if (flag == "--python" && !folder_.empty()) value = program_from(users_, value);
@@ -98,7 +99,9 @@ Request InProject::request(const ConfiguredCheck& check, const Invocation& over)
       merged.flags[flag].push_back(std::move(value));
     }
   }
-  if (check.kind->naming != Kind::kScript) merged.flags.erase("--steps");
+  for (const std::string& flag : script_flags()) {
+    if (check.kind->naming != Kind::kScript) merged.flags.erase(flag);
+  }
   for (const std::string& flag : access_flags()) {
     if (!check.kind->is_contained) merged.flags.erase(flag);
   }
@@ -110,6 +113,7 @@ Request InProject::request(const ConfiguredCheck& check, const Invocation& over)
   });
   request.kind = check.kind;
   request.subject = check.subject;
+  if (merged.has_command) take_command(request);
   request.options.fixtures = check.fixtures;
   request.options.dialect = Dialect::kToml;
   pin_labels(merged, request);

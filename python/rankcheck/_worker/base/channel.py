@@ -18,6 +18,7 @@ CHANNEL_FD = 3
 
 _HEAD = struct.Struct("<I")
 _BLOCK = 1 << 16
+_MOST_DESCRIPTORS = 128
 _open = os.open  # A script's rank later puts an observer in its place.
 
 
@@ -92,7 +93,7 @@ class HostChannel(Channel):
         self.descriptors = array.array("i")
 
     def _read(self) -> bytes:
-        data, rights, _, _ = self._socket.recvmsg(_BLOCK, 64)
+        data, rights, _, _ = self._socket.recvmsg(_BLOCK, socket.CMSG_SPACE(_MOST_DESCRIPTORS * 4))
         for _, _, numbers in rights:
             self.descriptors.frombytes(numbers)
         return data

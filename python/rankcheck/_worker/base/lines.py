@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FrameType
 from typing import Any, ClassVar
 
@@ -38,10 +39,28 @@ class Lines:
             sys.monitoring.use_tool_id(_TOOL, "rankcheck")
             sys.monitoring.register_callback(_TOOL, events.PY_START, self._on_start)
             sys.monitoring.register_callback(_TOOL, events.LINE, self._on_line)
-            sys.monitoring.set_events(_TOOL, events.PY_START)
         else:
             threading.settrace(self._trace)
-            sys.settrace(self._trace)
+        self._follow(True)
+
+    @staticmethod
+    @contextlib.contextmanager
+    def paused() -> Iterator[None]:
+        """For the import of a library, which tracing would make several times as slow."""
+        if Lines.current is None:
+            yield
+            return
+        Lines.current._follow(False)
+        try:
+            yield
+        finally:
+            Lines.current._follow(True)
+
+    def _follow(self, is_on: bool) -> None:
+        if sys.version_info >= (3, 12):
+            sys.monitoring.set_events(_TOOL, sys.monitoring.events.PY_START if is_on else 0)
+        else:
+            sys.settrace(self._trace if is_on else None)
 
     def news(self) -> Message:
         """The lines that became "known" or "ran" since this was last asked, by file."""

@@ -23,19 +23,21 @@ DEVICE = "_rankcheck_device"  # the name of the note on a storage
 
 is_pretending = False
 was_used = False  # whether anything has depended on this rank's GPU, or on their number
+hides_real_gpus = False
+on_count: Callable[[], None] = lambda: None  # noqa: E731
 count = 1
 own = 0
 has_chosen = False  # its current GPU
 # The package and the function that have asked about a device, if no tensor has been made since.
 last_question: tuple[str, CodeType] | None = None
 
-# Frames that only pass a call on, and the one part of torch that refuses to run without a GPU.
+# Frames that only pass a call on, and the parts of torch that refuse to run without a GPU.
 _OURS = __name__.removesuffix("base.node")
 _PASSING_ON = (
     *("torch.overrides", "torch.nn.modules.module", "typing_extensions"),
     *(f"{_OURS}gpus.", f"{_OURS}base.node", f"{_OURS}base.patches"),
 )
-_SEES_GPUS = "torch.nn.modules.batchnorm"
+_SEES_GPUS = ("torch.nn.modules.batchnorm", "torch.distributed.run")
 
 _thread = threading.local()
 _masks: dict[int, int] = {}
@@ -54,14 +56,14 @@ def is_torch_asking() -> bool:
         module = frame.f_globals.get("__name__", "")
         if not module.startswith(_PASSING_ON) and frame.f_code.co_name != "__torch_function__":
             last_question = module.partition(".")[0], frame.f_code
-            return bool(module.partition(".")[0] == "torch" and module != _SEES_GPUS)
+            return bool(module.partition(".")[0] == "torch" and module not in _SEES_GPUS)
         frame = frame.f_back
     return False
 
 
 def has_real_gpu() -> bool:
     """Torch's own answer would start CUDA, which does not survive a fork."""
-    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+    is_hidden = hides_real_gpus or os.environ.get("CUDA_VISIBLE_DEVICES") == ""
     return torch.backends.cuda.is_built() and os.path.exists("/dev/nvidiactl") and not is_hidden
 
 
@@ -71,10 +73,14 @@ def settle(rank: int, world: int) -> None:
     set_current(rank)
 
 
+def named_gpus() -> list[int]:
+    words = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
+    return [int(word) for word in words if word.strip().isdecimal()]
+
+
 def visible() -> list[int]:
     """The node's GPUs, as far as the subject has not hidden them from itself."""
-    words = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    named = [int(word) for word in words if word.strip().isdecimal()]
+    named = named_gpus()
     return [gpu for gpu in named if gpu < count] if named else list(range(count))
 
 

@@ -80,6 +80,11 @@ def change(target: str, make: Callable[[Any], Any]) -> None:
     _when_imported(row.after, apply) if row.after else apply()
 
 
+def present(target: str) -> Any:
+    owner_name, _, name = target.rpartition(".")
+    return getattr(table.find(owner_name), name)
+
+
 def put(owner: str, values: Mapping[str, Any]) -> None:
     for name, value in values.items():
         change(f"{owner}.{name}", lambda _, value=value: value)  # type: ignore[misc]

@@ -6,6 +6,7 @@ torch, which ci/try-wheel does for the oldest and the newest.
 
 from __future__ import annotations
 
+import functools
 import pkgutil
 import re
 import sys
@@ -89,17 +90,27 @@ PATCHED = [
     # The kind `loader`.
     Row(f"{FETCH}._IterableDatasetFetcher", "fetch", RUN),
     Row(f"{FETCH}._MapDatasetFetcher", "fetch", RUN),
+    # The watch on a script's libraries.
+    Row("builtins", "__import__", RUN),
+    Row("importlib._bootstrap", "_find_and_load _load_unlocked", RUN),
+    Row("os", "getcwd getpid urandom", RUN),
+    Row("sys", "argv", RUN),
+    Row("random", "_urandom", RUN),
+    Row("tempfile", "gettempdir", RUN),
+    Row("socket", "gethostname", RUN),
+    Row("platform", "node", RUN),
     # The kind `script`. --steps and the masking of secrets rest on the first two.
     Row("torch.optim.Optimizer", "profile_hook_step", RUN),
     Row("os", "putenv", RUN),
-    Row("torch.multiprocessing.spawn", "start_processes", RUN, also=("torch.multiprocessing",)),
+    Row("multiprocessing.process.BaseProcess", "_bootstrap", RUN),
+    Row("runpy", "_run_code", RUN),
     Row(DDP, "forward", STEPS),
     Row("torch.optim.Optimizer", "add_param_group", STEPS),
     Row("torch.nn.Module", "load_state_dict", STEPS),
     Row("torch.nn.Module", "__call__", BATCHES),
     Row("torch", "randperm", BATCHES),
     Row("random", "seed", BATCHES),
-    Row("random.Random", "seed", BATCHES),
+    Row("random.Random", "seed", RUN),
     Row("numpy.random", "seed default_rng RandomState", NOTHING),
     Row(LOADER_ITERATOR, "__init__ _reset _next_index __next__", BATCHES),
     Row("io", "open", FILES, also=("builtins",)),
@@ -136,10 +147,12 @@ USED = [
     Row("torch.utils._device", "_device_constructors", RUN),
     Row("torch.utils._device", "CURRENT_DEVICE", RUN, since=(2, 1)),
     Row("threading", "_shutdown", RUN),
+    Row("runpy", "_run_module_as_main", RUN),
     Row("atexit", "_run_exitfuncs", RUN),
 ]
 
 
+@functools.cache
 def row_of(owner: str, name: str) -> Row:
     rows = {each: row for row in PATCHED if row.owner == owner for each in row.names.split()}
     return rows.get(name) or rows["*"]

@@ -13,7 +13,6 @@ import traceback
 from collections.abc import Iterable
 from pathlib import PurePath
 from types import FrameType, ModuleType
-from typing import Any
 
 Lines = Iterable[tuple[str, int | None]]
 
@@ -22,6 +21,7 @@ _MOST_TRACEBACK = 12000
 
 _own_files: set[str] = set()
 _WORKER = os.path.dirname(__file__)  # It stands for the files beside it.
+_IMPORTING = ("<frozen importlib", f"{os.path.dirname(_WORKER)}/libraries/__init__.py")
 _start = os.getcwd()
 prefers_users = False  # For a script, a line of the user's is shown before any of a library's.
 _list = os.listdir  # A script's rank later puts an observer in its place.
@@ -48,13 +48,20 @@ def start_in(folder: str) -> None:
     _start = sys.path[0] = folder
 
 
+def learn_modules() -> None:
+    """In a host, so that each of its forks need not follow the links to them all."""
+    for module in list(sys.modules.values()):
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str):
+            is_beside_subject(file)
+
+
 def own(path: str | None) -> None:
     """Counts this file as the subject's, even if it is part of torch."""
-    if path:
+    if path and path not in _own_files:
+        was_users = is_beside_subject(path)
         _own_files.update((path, _real(path)))
-        shown.cache_clear()
-        is_own.cache_clear()
-        is_beside_subject.cache_clear()
+        for cached in (is_own,) if was_users else (is_own, shown, is_beside_subject):
+            cached.cache_clear()
 
 
 @functools.cache
@@ -185,9 +192,12 @@ def raised(error: BaseException) -> str:
 
 def origin(error: BaseException) -> tuple[FrameType, str]:
     """The innermost frame of an error that has been raised, and the instruction that it was at."""
-    last: Any = error.__traceback__
-    while last.tb_next:
-        last = last.tb_next
+    last = later = error.__traceback__
+    assert last
+    while later := later and later.tb_next:
+        # Every import goes through our watch on libraries.
+        if not later.tb_frame.f_code.co_filename.startswith(_IMPORTING):
+            last = later
     return last.tb_frame, dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]]
 
 

@@ -52,6 +52,7 @@ class Calls:
         self.has_nccl = "nccl" in backend
         self.has_gloo = "gloo" in backend
         self._gloo: Message = {"gloo": True} if is_chosen or self.has_nccl else {}
+        self.timeout: float | None = None  # the seconds that a script has given its group
         self.bound_gpu: int | None = None
         self.last_gpu: int | None = None
         self.made = self.collectives = 0
@@ -153,6 +154,8 @@ class Calls:
                 described = [tensors.describe(tensor, False) for tensor in buffers]
             call["in"], call["out"] = described[: len(inputs)], described[len(inputs) :]
             call.update(self._address)
+            if self.timeout:
+                call["timeout"] = self.timeout
             is_nccl = self._locate(call, buffers)
             earlier = self._earlier(call, inputs, outputs) if self._open else []
             pending: list[Pending] = [each.calls[-1] for each in earlier]

@@ -43,6 +43,7 @@ class Posted:
         self.number: int = call["id"]
         self.op: str = call["op"]
         self.inputs, self.outputs = inputs, outputs
+        self.timeout: float | None = None
         self.snapshots: list[bytes] = []  # of the inputs, to see whether they change too soon
         self.before: list[bytes] = []  # what the outputs hold where a short result does not reach
         self.result: Message | None = None
@@ -159,6 +160,7 @@ class Link:
         else:
             for described, tensor in zip(call["in"], inputs, strict=True):
                 described["bytes"] = tensors.read(tensor)
+        timeout = call.pop("timeout", None)
         if self.stamp:
             call.update(self.stamp())
         if self._trace:
@@ -170,7 +172,7 @@ class Link:
                 call["after"], self._waited = self._waited, []
             self._unsent.append(pack(call))
             posted = self._open[number] = Posted(self, call, inputs, outputs)
-            posted.slot = slot
+            posted.slot, posted.timeout = slot, timeout
             if call["op"] == "recv" and not slot:
                 posted.before = buffers.contents(outputs)
             if is_async and self._poison:
@@ -305,6 +307,10 @@ class Link:
                     is_busy = is_busy or any(p.result is not None for p in self._watched.values())
                 if is_busy:
                     message["busy"] = True
+                if self.stamp and not polled:
+                    waits = filter(None, map(self._open.get, message["ids"]))
+                    if timeouts := [each.timeout for each in waits if each.timeout]:
+                        message["patience"] = min(timeouts)
             self._channel.send(message)
             reply = self._channel.receive()
             if reply["type"] == "abandon":

@@ -12,6 +12,9 @@ _FUTEX = {"x86_64": "202", "aarch64": "98"}.get(os.uname().machine)
 _PRIVATE = 0x80  # No other process can wake such a futex.
 
 
+ours: set[int] = set()  # that never make a call
+
+
 def all_ids() -> set[int]:
     return set(map(int, listdir("/proc/self/task")))
 
@@ -24,7 +27,7 @@ def _state(task: int, name: str) -> str:
 def _blocked_states(ignored: Container[int | None]) -> list[str] | None:
     states = []
     for task in all_ids():
-        if task == threading.get_native_id() or task in ignored:
+        if task == threading.get_native_id() or task in ignored or task in ours:
             continue
         number, *arguments = _state(task, "syscall").split()
         if number != _FUTEX or not int(arguments[1], 16) & _PRIVATE or int(arguments[3], 16):

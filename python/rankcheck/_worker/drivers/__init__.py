@@ -4,7 +4,7 @@
 fit. It has the `subject` and a `description`, and `run(task, place)` returns a rank's result.
 
 A driver that puts the subject's inputs on `place.device` says so with "any_device" in its
-description. One that leaves the subject for its ranks to import says that its host "adapts", since
-that need not start again when a GPU is asked for. A module's `PRELOAD` names the modules that every
-rank would otherwise import.
+description. A module's `PRELOAD` names the modules that every rank would otherwise import.
+
+A script's processes do no tasks. Its driver has `serve` instead, which is the whole life of one.
 """

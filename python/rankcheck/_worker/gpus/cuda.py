@@ -96,6 +96,7 @@ def _set_device(device: Any) -> None:
 
 def _count() -> int:
     node.was_used = True
+    node.on_count()
     return len(node.visible())
 
 

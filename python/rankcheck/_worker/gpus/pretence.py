@@ -64,14 +64,21 @@ class _Watch(torch.overrides.TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
+def note_look() -> None:
+    looks[:] = [True]
+    for listener in on_look:
+        listener()
+
+
 def _note_look(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     if _watches and not node.is_torch_asking():
         _watches[-1].has_just_looked = True
-        looks[:] = [True]
+        note_look()
     return real(*args, **kwargs)
 
 
 _watches: list[_Watch] = []
+on_look: list[Callable[[], None]] = []
 looks: list[bool] = []  # not empty once the subject has looked for a GPU
 
 

@@ -14,7 +14,7 @@ import sys
 import threading
 import traceback
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 from ..base import contained, imports, patches, source, table, where
@@ -53,12 +53,28 @@ def _import_torch() -> Any:
     return torch
 
 
-def _preload(modules: Iterable[str]) -> None:
+@contextlib.contextmanager
+def _lasting() -> Iterator[None]:
+    """The collector would only walk what is imported, again and again, and in each fork too."""
     gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@_lasting()
+def _preload(modules: Iterable[str]) -> None:
     for module in modules:
         imports.preload(module)
-    gc.freeze()
-    gc.enable()
+
+
+@_lasting()
+def _share(reports: list[Message]) -> list[str]:
+    from .. import libraries
+
+    return libraries.share(reports)
 
 
 def _fork_hosts(control: HostChannel) -> Message:
@@ -147,7 +163,7 @@ def _load(request: Message) -> tuple[Callable[[], Any], Message]:
 def _fork(control: HostChannel, join: Message, get_driver: Callable[[], Any]) -> int:
     from ..rank import life, openmp
 
-    requests, output, answers = control.descriptors
+    requests, output, answers, *more = descriptors = list(control.descriptors)
     del control.descriptors[:]
     sys.stdout.flush()
     try:
@@ -165,14 +181,17 @@ def _fork(control: HostChannel, join: Message, get_driver: Callable[[], Any]) ->
             for name, value in join["environment"].items():
                 os.environ.pop(name, None)
                 os.environ.update({} if value is None else {name: value})
-            life.serve({**join, "pipes": (requests, answers)}, get_driver)
+            join["pipes"] = requests, answers
+            if more:
+                get_driver().serve(join, more)
+            life.serve(join, get_driver)
         except BaseException:
             traceback.print_exc()
         finally:
             os._exit(1)
     with contextlib.suppress(OSError):
         os.setpgid(pid, pid)
-    for descriptor in requests, output, answers:
+    for descriptor in descriptors:
         os.close(descriptor)
     return pid
 
@@ -220,6 +239,8 @@ def serve() -> NoReturn:
         elif request["type"] == "preload":
             _preload([request["module"]])
             control.send({"type": "preloaded"})
+        elif request["type"] == "share":
+            control.send({"type": "shared", "unfit": _share(request["libraries"])})
         elif request["type"] == "unload":
             os._exit(_UNLOADED)
         elif request["type"] == "adapt":

@@ -33,12 +33,14 @@ class _Maker:
         self.link: Link | None = None  # with one, every group is simulated
         self.is_launched = False  # then none is ours
         self.is_for_subject = True  # the group that is being made
+        self.times_out = False  # whether a script's own time-outs hold
+        self.timeout: Any = None  # that it has given the group that is being made
         self._is_chosen = False
         self._asked: Message = {}
 
     def new_group(self, real: Any, /, *args: Any, **kwargs: Any) -> Any:
         asked = arguments(real, args, kwargs)
-        self._is_chosen = bool(asked.get("backend"))
+        self._is_chosen, self.timeout = bool(asked.get("backend")), asked.get("timeout")
         return real(**asked)
 
     def create(self, store: Any, rank: int, size: int, timeout: Any) -> SimGroup:
@@ -68,6 +70,8 @@ class _Maker:
         if isinstance(world := dist.group.WORLD, SimGroup) and gpu is None:
             gpu = world.calls.bound_gpu
         group.calls.bound_gpu = gpu
+        if self.times_out and self.timeout:
+            group.calls.timeout = self.timeout.total_seconds()
         if self.is_for_subject:
             group.meet()
         elif node.is_pretending:

@@ -49,15 +49,6 @@ def _attempt(get_driver: Callable[[], Any], task: Message, trace: bool, place: P
         return ending.describe(error)
 
 
-def end_program(place: Place, message: Message) -> NoReturn:
-    """Its threads go on, as they would until its process had gone. A driver may call this early."""
-    patches.audit()
-    lines = Lines.current.news() if Lines.current else {}
-    place.channel.send_and_stop(
-        place.link.exit({"where": place.last_line(), **message, "lines": lines})
-    )
-
-
 class _Rank:
     def __init__(self, place: Place, get_driver: Callable[[], Any]) -> None:
         self._place, self._get_driver = place, get_driver
@@ -87,8 +78,6 @@ class _Rank:
         place.seed, place.is_tracing = turn["seed"], trace
         seed_generators(place.seed)
         place.link.begin(trace, poison)
-        if place.launch:
-            end_program(place, _attempt(self._get_driver, turn["task"], False, place))
         contained.begin_next_run()
         if node.is_pretending:
             node.set_current(node.own)
@@ -103,10 +92,14 @@ class _Rank:
         return "retire" not in message
 
 
-def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
+def show_stack_when_asked(join: Message) -> None:
     stacks = os.open(join["stack_file"], os.O_WRONLY | os.O_CREAT | os.O_APPEND)
     faulthandler.enable(stacks)
     faulthandler.register(join["stack_signal"], stacks)
+
+
+def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
+    show_stack_when_asked(join)
     channel = Channel.of_rank(join)
     try:
         rank = _Rank(Place(join, channel), get_driver)

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
-import zlib
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -32,27 +29,18 @@ class Place:
         self.backend: str = join["backend"]
         self.scratch: str = join["scratch"]  # which all ranks of this machine share
         self.folder: str = join["folder"]  # which only those of this group do
-        # For a whole program, its "arguments", "max_steps" and "interventions". It then has this
-        # process to itself.
-        self.launch: Message | None = join["launch"]
         self.seed, self.is_tracing = 0, False  # of the task in hand
-        self.last_line: Callable[[], str] = lambda: ""  # of a program that has returned
         self.is_spoilt = False  # for another task
         self.channel = channel
         self.link = Link(channel)
         self._groups: dict[tuple[int, ...], Any] = {}
         self.device = torch.device("cpu")  # for the subject's inputs
-        if self.launch:
-            self._settle_as_program(self.world // self.launch["nodes"])
-        elif node.is_pretending:
+        if node.is_pretending:
             node.settle(self.rank, self.world)
             self.device = torch.device("cuda", self.rank)
         if self.backend == "none":
             return
         world.current = world.World(self.rank, self.world, self.backend, self._open_store(join))
-        if self.launch:
-            world.current.is_programs = True
-            return
         # What torchrun would set.
         if "launcher" not in join:
             os.environ.update(
@@ -62,13 +50,6 @@ class Place:
         groups.maker.is_for_subject = False
         world.current.join()
         groups.maker.is_for_subject = world.current.is_kept = True
-
-    def _settle_as_program(self, local_world: int) -> None:
-        node.settle(self.rank % local_world, local_world)
-        node.set_current(0)
-        tempfile.tempdir = os.environ["TMPDIR"]
-        if "MASTER_ADDR" in os.environ:
-            os.environ["MASTER_PORT"] = str(20000 + zlib.crc32(self.folder.encode()) % 10000)
 
     def _open_store(self, join: Message) -> Any:
         if self.backend == "sim":

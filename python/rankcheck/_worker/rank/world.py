@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import contextlib
 import datetime
-import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -54,24 +53,27 @@ class World:
     size: int = 1
     backend: str = "gloo"
     store: Any = None  # none for a world of one
-    is_programs: bool = False
     is_kept: bool = False
-    on_join: Callable[[], None] = lambda: None
-    pid: int = field(default_factory=os.getpid)
+    # For a program. It gets the arguments of init_process_group, and fills in the fields above.
+    find_others: Callable[[Message], None] | None = None
     joined: list[Any] = field(
         default_factory=list
     )  # Torch's C++ holds only half of a Python store.
     _has_called: bool = False
 
-    def join(self) -> None:
+    @property
+    def is_programs(self) -> bool:
+        return self.find_others is not None
+
+    def join(self, timeout: datetime.timedelta | None = None) -> None:
         store = self.store or dist.HashStore()
         if self.is_programs:  # It may join again, and must not find the keys of the time before.
             store = dist.PrefixStore(f"world-{len(self.joined)}", store)
         self.joined.append(store)
-        self.on_join()
+        timeout = groups.maker.timeout = timeout if groups.maker.times_out else None
         backend = "sim" if "nccl" in pretence.backend() else self.backend
         patches.real(_INIT)(
-            backend, store=store, rank=self.rank, world_size=self.size, timeout=TIMEOUT
+            backend, store=store, rank=self.rank, world_size=self.size, timeout=timeout or TIMEOUT
         )
 
     def has_called(self) -> bool:
@@ -79,28 +81,6 @@ class World:
         real = (group for group in c10d._world.pg_map if not isinstance(group, SimGroup))
         self._has_called = self._has_called or calls.made > 0 or any(map(collectives_on, real))
         return self._has_called
-
-    def require_own_place(self, asked: Message) -> None:
-        if os.getpid() != self.pid:
-            raise RuntimeError(
-                "rankcheck follows ranks that torchrun or torch.multiprocessing.spawn starts, "
-                "and this process is neither"
-            )
-        by_environment = (
-            asked.get("store") is None and (asked.get("init_method") or "env://") == "env://"
-        )
-        for name in ("MASTER_ADDR", "MASTER_PORT") if by_environment else ():
-            if not os.environ.get(name):
-                raise ValueError(f"init_process_group needs {name} in the environment")
-        for name, due in (("rank", self.rank), ("world_size", self.size)):
-            given = asked.get(name, -1)
-            if given == -1:
-                given = int(os.environ.get(name.upper(), -1 if by_environment else due))
-            if given != due:
-                raise ValueError(
-                    f"init_process_group got {name}={given} on rank {self.rank} of {self.size}, "
-                    "so the ranks would never meet"
-                )
 
 
 current = World()
@@ -122,12 +102,12 @@ def _ask_for(backend: str, device: Any) -> None:
 
 def _init(real: Any, /, *args: Any, **kwargs: Any) -> None:
     asked = groups.arguments(real, args, kwargs)
-    if current.is_programs:
-        current.require_own_place(asked)
     _ask_for(str(asked.get("backend") or "").lower(), asked.get("device_id"))
+    if current.find_others and not dist.is_initialized():
+        current.find_others(asked)
     gpu = groups.gpu_of(asked.get("device_id")) if node.is_pretending else None
     if current.is_programs or not dist.is_initialized():
-        current.join()
+        current.join(asked.get("timeout"))
     if isinstance(group := dist.group.WORLD, SimGroup) and node.is_pretending:
         group.calls.bound_gpu = gpu
         if gpu is not None and current.is_programs:

@@ -18,13 +18,13 @@ _counting = threading.RLock()
 
 
 def begin(channel: Channel) -> None:
-    global _channel
-    _channel = channel
+    global _channel, sent
+    _channel, sent = channel, 0
     os.register_at_fork(after_in_child=_leave)
 
 
 def _leave() -> None:
-    """A fork of a rank, such as a loader's worker, is no rank."""
+    """A fork, such as a loader's worker, tells of nothing unless it begins by itself."""
     global _channel
     _channel = None
 

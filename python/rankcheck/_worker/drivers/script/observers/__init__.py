@@ -8,9 +8,9 @@ from .training import Training
 
 
 class Observers:
-    def __init__(self, is_tracing: bool, journal: str | None = None) -> None:
+    def __init__(self, is_tracing: bool, journal: str | None = None, tmp: str = "/tmp") -> None:
         self.training = Training(is_tracing)
         self.loaders = Loaders(self.training.forwards.note_batch)
-        self.files = Files(journal, Saves(self.training.steps.tensors).consider)
+        self.files = Files(journal, tmp, Saves(self.training.steps.tensors).consider)
         FileCalls(self.files)
         self.training.before.append(self.files.catch_up)

@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from .... import libraries
 from ....base import patches, table, where
 from ....c10d import calls
 from .. import events
@@ -45,7 +46,7 @@ class Use:
 
 
 class Files:
-    def __init__(self, journal: str | None, on_written: Callable[[str], None]) -> None:
+    def __init__(self, journal: str | None, tmp: str, on_written: Callable[[str], None]) -> None:
         # These two are for interventions.
         self.before: list[Callable[[Use], None]] = []
         self.before_line: list[Callable[[str], None]] = []
@@ -53,7 +54,7 @@ class Files:
         self.writes = Writes(self._tell_of_more, self._tell_of_close)
         self._on_written = on_written
         self._line = ""  # the last of the user's to run for the first time
-        self._roots = {os.getcwd(): ".", os.path.realpath(os.environ["TMPDIR"]): "$TMPDIR"}
+        self._roots = {os.getcwd(): ".", os.path.realpath(tmp): "$TMPDIR"}
         self._counts: collections.Counter[tuple[str, str]] = collections.Counter()
         self._recent: dict[tuple[str, str, str], Any] = {}
         # Following links takes a call for each folder on the way, and each is stopped.
@@ -128,6 +129,7 @@ class Files:
 
     @contextlib.contextmanager
     def use(self, use: str, path: Any) -> Iterator[Use]:
+        libraries.note_file(use, path)
         if use not in (*_LOOKS, "fill"):
             self.writes.look(is_sign=True)
         event = self._begin(use, where.caller())

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import posix  # The functions of `os` are observed.
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -26,8 +27,11 @@ class Entry:
 
 class Journal:
     def __init__(self, path: str | None, hear: Callable[[Entry], None]) -> None:
-        self._file = os.open(path, os.O_RDONLY) if path else None
         self._hear = hear
+        self.follow(path)
+
+    def follow(self, path: str | None) -> None:
+        self._file = posix.open(path, os.O_RDONLY) if path else None
         self._rest = b""
         self._muted: list[int] = []  # threads
         self._lock = threading.RLock()

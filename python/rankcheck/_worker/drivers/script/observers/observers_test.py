@@ -19,10 +19,10 @@ pytestmark = pytest.mark.forked
 class Told(list):
     def __init__(self, folder, is_tracing=False):
         os.chdir(folder)
-        os.environ.update(TMPDIR=f"{folder}/tmp", GLOO_SOCKET_IFNAME="lo")
+        os.environ.update(GLOO_SOCKET_IFNAME="lo")
         dist.init_process_group("gloo", store=dist.HashStore(), rank=0, world_size=1)
         events.begin(self)
-        self.observers = Observers(is_tracing)
+        self.observers = Observers(is_tracing, tmp=f"{folder}/tmp")
 
     def __bool__(self):
         return True

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import mmap
-import os
 from collections.abc import Callable
 
 import torch
@@ -15,6 +13,7 @@ from . import digests
 
 _MOST_WEIGHTS = 4
 _SAMPLE_ITEMS = 8
+_BLOCK = 1 << 24
 _HALVES = (torch.float16, torch.bfloat16)
 
 
@@ -34,9 +33,11 @@ class Saves:
     def consider(self, path: str) -> None:
         if not (samples := self._samples()):
             return
+        # It is not mapped, since that would crash this rank if another cut the file short.
         with contextlib.suppress(OSError), open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size == 0:
-                return
-            with mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-                if any(data.find(sample) >= 0 for sample in samples):
-                    events.tell("save")
+            rest = b""
+            while block := file.read(_BLOCK):
+                data = rest + block
+                if any(sample in data for sample in samples):
+                    return events.tell("save")
+                rest = data[-max(map(len, samples)) :]
