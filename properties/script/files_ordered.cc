@@ -23,7 +23,7 @@ Jobs probes_holding(const ScriptCase& c, const Scope& scope) {
   Jobs jobs(2, job_of(c, scope));
   for (const size_t last : {0, 1}) {
     jobs[last].role = Role::kProbe;
-    jobs[last].question = "a race on a file at " + c.held[last].line;
+    jobs[last].question = fmt::format("a race between {} and {}", c.held[0].line, c.held[1].line);
     std::optional<Launch>& launch = jobs[last].launch;
     for (const Point& point : {c.held[1 - last], c.held[last]}) {
       if (launch) launch->interventions.push_back({"hold", point.rank, point.write()});

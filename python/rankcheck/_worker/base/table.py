@@ -93,7 +93,7 @@ PATCHED = [
     # The watch on a script's libraries.
     Row("builtins", "__import__", RUN),
     Row("importlib._bootstrap", "_find_and_load _load_unlocked", RUN),
-    Row("os", "getcwd getpid urandom", RUN),
+    Row("os", "getcwd getpid register_at_fork urandom", RUN),
     Row("sys", "argv", RUN),
     Row("random", "_urandom", RUN),
     Row("tempfile", "gettempdir", RUN),

@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..base import patches, where
+from ..base import patches, table, where
 from ..base.channel import Message
 from ..base.lines import Lines
 from ..gpus import pretence
@@ -33,7 +33,6 @@ terms: Message = {"round": -1, "unfit": []}
 
 @dataclass
 class _Module(senses.Deeds):
-    name: str = ""
     uses: set[str] = field(default_factory=set)
 
 
@@ -67,7 +66,8 @@ def _use(name: str) -> None:
     if _is_watching():
         _stack[-1].uses.add(name)
     if name in _unclaimed:
-        _claim(name)
+        with patches.guard(table.RUN, "imports"):
+            _claim(name)
 
 
 def _watch_statements(real: Any) -> Any:
@@ -149,7 +149,7 @@ def _importing() -> Iterator[None]:
 
 def _judge() -> None:
     """What uses an unfit module is unfit too."""
-    news = {each.name for each in _batch if each.is_unfit}
+    news = {each.name for each in _batch if each.is_unfit or senses.keeps_pid(each)}
     while True:
         _unfit.update(news)
         left = (each for each in _batch if each.name not in _unfit)

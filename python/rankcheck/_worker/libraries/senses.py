@@ -37,13 +37,15 @@ _QUESTIONS: dict[str, Callable[[], Any]] = {
     "tempfile.gettempdir": tempfile.gettempdir,
     "torch.distributed.is_initialized": dist.is_initialized,
 }
-_OF_THIS_PROCESS = ("os.getpid", "socket.gethostname", "platform.node")
+_follow_forks: set[str] = set()  # packages
 _stock: list[object] = []
 
 
 @dataclass
 class Deeds:
+    name: str
     is_unfit: bool = False
+    knows_pid: bool = False
     is_pythons: bool = False
     draws: bool = False  # from the system, and so differently in each host
     deeds: list[Deed] = field(default_factory=list)
@@ -98,6 +100,17 @@ def take_stock(module: Deeds) -> None:
     node.was_used = False
 
 
+def keeps_pid(module: Deeds) -> bool:
+    """Many ask for it, and few keep it without minding that a fork has another."""
+    if not module.knows_pid or module.is_pythons or module.name.partition(".")[0] in _follow_forks:
+        return False
+    values = list(getattr(sys.modules.get(module.name), "__dict__", {}).values())
+    for each in [x for x in values if type(x).__module__ == module.name or type(x) is dict]:
+        values += (each if type(each) is dict else getattr(each, "__dict__", {})).values()
+    texts = (str(each) for each in values if isinstance(each, int | str | os.PathLike))
+    return any(str(os.getpid()) in re.findall(r"\d+", text) for text in texts)
+
+
 def note_file(module: Deeds, use: str, path: Any) -> None:
     """A run may have written a file in the user's folder, and ranks may race to write any."""
     whole = os.path.abspath(os.fsdecode(path))
@@ -129,7 +142,7 @@ def _watched_environment(current: Callable[[], Deeds | None]) -> type:
 
     class Watched(plain):  # type: ignore[misc]
         def __getitem__(self, name: str) -> Any:
-            if (module := current()) and type(name) is not _Listed:
+            if (module := current()) and type(name) is str:  # and not _Listed
                 read(module, name)
             return super().__getitem__(name)
 
@@ -198,6 +211,12 @@ def open_to(current: Callable[[], Deeds | None]) -> Iterator[None]:
         if _asker() is sys._getframe(2):  # and not, say, logging for it
             module.spoil()
 
+    def learn_pid(module: Deeds, *_: Any) -> None:
+        module.knows_pid = module.draws = True
+
+    def follow_forks(module: Deeds, *_: Any) -> None:
+        _follow_forks.add(module.name.partition(".")[0])
+
     def draw(module: Deeds, *_: Any) -> None:
         module.draws = True
 
@@ -217,7 +236,9 @@ def open_to(current: Callable[[], Deeds | None]) -> Iterator[None]:
         stack.enter_context(patches.during("sys.argv", _watched_arguments(current)))
         for targets, note in (
             (_QUESTIONS, ask),
-            (_OF_THIS_PROCESS, spoil),
+            (("socket.gethostname", "platform.node"), spoil),
+            (("os.getpid",), learn_pid),
+            (("os.register_at_fork",), follow_forks),
             (("os.urandom", "random._urandom"), draw),
             (("random.Random.seed",), seed),
         ):
