@@ -96,7 +96,7 @@ bool Containment::can_run_programs() const {
 
 void Containment::repeat_with_copy_of(const std::string& file, Enclosure& enclosure) {
   changed_files_.add(file);
-  enclosure.needs_a_copy = true;
+  enclosure.must_be_repeated = true;
   enclosure.end();
 }
 
@@ -118,7 +118,7 @@ bool Containment::review(const Enclosure& enclosure, Run& run) {
           parent_of(root_)));
     }
   }
-  return !enclosure.has_met_leftovers && !enclosure.needs_a_copy;
+  return !enclosure.has_met_leftovers && !enclosure.must_be_repeated;
 }
 
 Names Containment::side_effects() {

@@ -57,6 +57,7 @@ class Containment {
   bool is_copied_first(const std::string& file) const { return changed_files_.covers(file); }
   RealChanges& real_changes() { return real_changes_; }
   Sockets& sockets() { return sockets_; }
+  Names changed_plain_paths;  // for plain_folders.h
   // The user has allowed everything, and the system does not let us watch.
   std::atomic<bool> is_untraced = false;
 

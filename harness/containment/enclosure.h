@@ -45,14 +45,16 @@ class Enclosure {
   std::atomic<bool> has_written = false;
   // Under a writable path, it has found what another run really left there.
   std::atomic<bool> has_met_leftovers = false;
-  // It was ended, since it has changed a file that it had open as the real one.
-  std::atomic<bool> needs_a_copy = false;
+  // It was ended, since it has changed a file that it had open as the real one, or a plain folder.
+  std::atomic<bool> must_be_repeated = false;
 
   // It has looked in vain for a path that one of its earlier runs had written, on that run's disk.
   std::atomic<bool> has_missed_a_file = false;
   // The first run to write each path, under the containment's lock.
   std::map<std::string, int64_t> written;
 
+  // For plain_folders.h, with the links that lead to them. Under the containment's lock.
+  std::set<std::string> plain_folders;
   // Those that a process may ask to move to, by their position. Under the containment's lock.
   std::vector<std::weak_ptr<View>> seats;
 

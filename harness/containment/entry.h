@@ -6,9 +6,10 @@
 
 namespace rankcheck::harness {
 
-// Options of prctl that no kernel has: "rank" and "seat" in ASCII.
+// Options of prctl that no kernel has: "rank", "seat" and "data" in ASCII.
 constexpr int kNextRunRequest = 0x72616E6B;
 constexpr int kSeatRequest = 0x73656174;
+constexpr int kPlainFolderRequest = 0x64617461;
 
 // From here on, this process and all that it starts are contained. `invitation` is a Tracer's.
 // Throws UsageError if the system does not allow it.

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/containment/containment.h>
 #include <rankcheck/harness/containment/file_use.h>
+#include <rankcheck/harness/containment/plain_folders.h>
 #include <rankcheck/harness/data/text.h>
 
 #include <climits>
@@ -85,6 +86,7 @@ void FileUse::require_allowed(const std::string& what) const {
 std::string FileUse::ready(bool is_private, bool replaces_all,
                            const std::function<std::string()>& privately) {
   was_private_ = is_private;
+  require_not_plain(place_.path, view_);
   try {
     if (is_private) {
       view_.enclosure->has_written = true;

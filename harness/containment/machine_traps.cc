@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/containment/containment.h>
 #include <rankcheck/harness/containment/entry.h>
+#include <rankcheck/harness/containment/plain_folders.h>
 #include <rankcheck/harness/containment/traps.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -67,6 +68,12 @@ void hear_request(Tracee& thread, Seat& seat) {
   thread.answer(0);
   // We could no longer read the paths of a process that has made itself unfit for a core dump.
   if (thread.descriptor(0) == PR_SET_DUMPABLE) return;
+  if (thread.descriptor(0) == kPlainFolderRequest) {
+    const FileUse folder(thread, *seat, AT_FDCWD, thread.read_path(thread.call.args[1]),
+                         FileUse::kAlways);
+    if (!declare_plain(folder.place(), *seat)) throw Errno{EPERM};
+    return;
+  }
   if (thread.descriptor(0) == kSeatRequest) {
     const auto& offered = seat->enclosure->seats;
     const uint64_t number = thread.call.args[1];
@@ -94,6 +101,7 @@ std::vector<Trap> machine_traps() {
                              {SYS_uname, name_the_node},
                              {SYS_prctl, hear_request, {0, ~0U, kNextRunRequest}},
                              {SYS_prctl, hear_request, {0, ~0U, kSeatRequest}},
+                             {SYS_prctl, hear_request, {0, ~0U, kPlainFolderRequest}},
                              {SYS_prctl, hear_request, {0, ~0U, PR_SET_DUMPABLE}},
                              // These would give a run files without a call that names them.
                              {kIoUringSetup, nullptr},

@@ -5,6 +5,7 @@
 #include <rankcheck/harness/containment/deferred_copies.h>
 #include <rankcheck/harness/containment/entrance.h>
 #include <rankcheck/harness/containment/path_calls.h>
+#include <rankcheck/harness/containment/plain_folders.h>
 #include <sys/syscall.h>
 
 namespace rankcheck::harness {
@@ -122,7 +123,7 @@ void truncate_file(Tracee& thread, Seat& seat) {
 
 std::vector<Trap> open_traps() {
   return {
-      {SYS_openat, open_file},
+      {SYS_openat, open_file, {2, ~uint32_t{O_PATH}, kPlainRead, true}},
       {SYS_truncate, truncate_file},
       {SYS_execve, run_program},
       {SYS_execveat, run_program},

@@ -53,10 +53,11 @@ std::vector<uint8_t> filter_program(Trap::Filter filter) {
       program.insert(program.end(), {skip_unless(number, 1), action});
       continue;
     }
+    sock_filter test = skip_unless(only.value, 1);
+    if (only.is_exception) std::swap(test.jt, test.jf);
     program.insert(program.end(),
                    {skip_unless(number, 5), load(offsetof(seccomp_data, args) + 8 * only.arg),
-                    BPF_STMT(BPF_ALU | BPF_AND | BPF_K, only.mask), skip_unless(only.value, 1),
-                    action, load_number});
+                    BPF_STMT(BPF_ALU | BPF_AND | BPF_K, only.mask), test, action, load_number});
   }
   program.push_back(BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW));
   const auto* bytes = reinterpret_cast<const uint8_t*>(program.data());

@@ -16,11 +16,13 @@ struct Trap {
   int number;
   // Null: the call fails as on a kernel that lacks it, and programs then use an older one.
   void (*handle)(Tracee& thread, Seat& seat);
-  // The trap is only for calls in which these bits of this argument have this value.
+  // The trap is only for calls in which these bits of this argument have this value; or
+  // `is_exception`, for all others.
   struct {
     int arg = 0;
     uint32_t mask = 0;
     uint32_t value = 0;
+    bool is_exception = false;
   } only;
   // Every contained process has the first. The others cost more, and are for deferred_copies.h.
   enum Filter { kOfAll, kWritesToFiles, kWritesToMemory } filter = kOfAll;

@@ -7,7 +7,7 @@ namespace {
 
 using namespace harness;
 
-constexpr const char* kFlipped = "flipped";
+constexpr const char* kFlipped = "which weights are shared";
 // A gradient may be applied a step late.
 constexpr int64_t kStepsToShow = 2;
 
@@ -107,7 +107,7 @@ class Combining {
       has_reached_any |= has_changed(courses_[rank], probed[rank]);
     }
     if (!is_repeatable) {
-      if (!may_work_alone || is_mixed_ || replicas_.first_together > 0) return std::nullopt;
+      if (!may_work_alone || replicas_.first_together > 0) return std::nullopt;
       return Outcome{
           Outcome::kUnknown,
           "the ranks' weights differ, and rankcheck cannot tell whether they are shards\n"

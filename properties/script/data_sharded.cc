@@ -58,7 +58,7 @@ class Duplicates {
   // None if there are none.
   std::optional<Inquiry> inquire() const {
     for (const auto& [ranks, batches] : shares_.batches) {
-      if (is_suspect(ranks)) return inquire(ranks);
+      if (auto inquiry = is_suspect(ranks) ? inquire(ranks) : std::nullopt) return inquiry;
     }
     return std::nullopt;
   }
@@ -81,8 +81,10 @@ class Duplicates {
         (!a.first_look || (!may_be_shards && did_same_work(a, courses_[ranks[1]]))))
       return {{duplicated(ranks, true)}};
 
+    const std::string purpose =
+        may_be_shards ? fmt::format("the same work as rank {}", ranks[1]) : "the same work";
     const Probe probe{
-        "twin", kTwinSteps, {"twin"}, may_be_shards ? std::optional(ranks[1]) : std::nullopt};
+        purpose, kTwinSteps, {"twin"}, may_be_shards ? std::optional(ranks[1]) : std::nullopt};
     const Run* run = run_of(trial_, probe);
     if (run == nullptr) return {{Outcome::skipped(), probe}};
     const History& twin = History::of(*run);
@@ -100,8 +102,10 @@ class Duplicates {
     if (are_inputs_same) return {{duplicated(ranks, true)}};
     if (!have_same_inputs(twin.get<Shares>(), ranks)) return std::nullopt;
     const Run* alone = run_of(trial_, kOnOneProcess);
-    if (alone == nullptr) return {{Outcome::skipped(), kOnOneProcess}};
-    if (repeats_on_purpose(History::of(*alone).get<Shares>())) return std::nullopt;
+    if (alone == nullptr && can_run_alone(trial_.scope))
+      return {{Outcome::skipped(), kOnOneProcess}};
+    if (alone != nullptr && repeats_on_purpose(History::of(*alone).get<Shares>()))
+      return std::nullopt;
     return {{duplicated(ranks, false)}};
   }
 

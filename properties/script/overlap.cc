@@ -74,7 +74,7 @@ std::optional<std::string> different_seeds(const Shares::Epoch& epoch, int64_t w
 std::optional<Inquiry> inquire_overlap(const Trial& trial) {
   const History& history = training_in(trial);
   const auto& epochs = history.get<Shares>().epochs;
-  Probe probe{.purpose = "one seed", .steps = 0, .on_all = {"one_seed"}};
+  Probe probe{.purpose = "one seed for all", .steps = 0, .on_all = {"one_seed"}};
   for (const auto& [key, epoch] : epochs) {
     if (const auto words = different_seeds(epoch, history.c.world))
       return {{overlapping(trial, *words)}};

@@ -6,7 +6,7 @@ namespace {
 
 using namespace harness;
 
-const Probe kTamed = {.purpose = "tamed"};
+const Probe kTamed = {.purpose = "the steps that a loss scaler has skipped"};
 
 bool has_skipped_all(const History& history) {
   const std::vector<Course>& courses = Courses::in(history);

@@ -7,7 +7,7 @@
 namespace rankcheck::properties::script {
 
 struct Probe {
-  std::string purpose;  // which names it within its trial
+  std::string purpose;  // which names it within its trial, and follows "probing"
   std::optional<int64_t> steps;
   Names on_all;                    // the sorts of intervention
   std::optional<int64_t> flipped;  // the rank whose gradients are turned round

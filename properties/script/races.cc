@@ -45,6 +45,7 @@ bool conflicts_on_one_path(const Access& a, const Access& b) {
   switch (a.point.use) {
     case Use::kAsk:
     case Use::kList:
+      return b.changes_existence() && (!a.is_ensured || b.point.use == Use::kRemove);
     case Use::kMake:
       return b.changes_existence();
     case Use::kRead:
@@ -170,6 +171,8 @@ void Races::take(int rank, const FileWritten& file) {
 void Races::take(int rank, const FileUsed& use) {
   if (is_exempt(use.path) || matches_any(use.path, history_.terms.unordered)) return;
   Access access{use};
+  access.is_ensured = access.found && ensured_[rank].contains(use.path);
+  if (use.point.use == Use::kEnsure && !use.failed) excuse_looks_for(access);
   if (!access.looks() && use.point.use != Use::kGoOn && !use.path.starts_with("$TMPDIR"))
     changed[rank] += std::hash<std::string>()(use.path);
   follow_held(access);
@@ -177,6 +180,16 @@ void Races::take(int rank, const FileUsed& use) {
   access.clock = clocks_[rank];
   compare(access);
   remember(std::move(access));
+}
+
+// A library that has found a folder, and still makes it, would have done without it too.
+void Races::excuse_looks_for(const Access& folder) {
+  std::erase_if(found, [&](const Race& race) {
+    const Access& look = race.second;
+    return race.first.point.use == Use::kEnsure && look.point.use == Use::kAsk && look.found &&
+           look.where != look.point.line && look.point.rank == folder.point.rank &&
+           look.path == folder.path;
+  });
 }
 
 void Races::follow_held(const Access& access) {

@@ -15,6 +15,7 @@
 namespace rankcheck::properties::script {
 
 struct Access : FileUsed {
+  bool is_ensured = false;  // a folder that its rank has made sure of before
   Ints clock;
 
   bool looks() const { return point.use <= Use::kRead; }
@@ -73,6 +74,7 @@ class Races {
   void take(int rank, const FileWritten& file);
   void take(int rank, const FileLocked& lock);
   void take(int rank, const StoreUsed& use);
+  void excuse_looks_for(const Access& folder);
   void follow_held(const Access& access);
   void synchronise(const Access& access);
   void compare(const Access& access);

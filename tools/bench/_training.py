@@ -29,6 +29,12 @@ def use_working_folder() -> None:
             data.read(1 << 20)
 
 
+def read_all(folder: str) -> None:
+    for name in os.listdir(folder):
+        with open(os.path.join(folder, name), "rb") as sample:
+            sample.read()
+
+
 def microseconds_for_a_look() -> float:
     access, path = ctypes.CDLL(None).access, os.fsencode(__file__)
     start = time.perf_counter()
@@ -40,18 +46,22 @@ def microseconds_for_a_look() -> float:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--width", type=int, default=32)
+    parser.add_argument("--layers", type=int, default=6)
+    parser.add_argument("--read", help="a folder, whose files every rank first reads")
     parser.add_argument("--epochs", type=int, default=2)
     parser.add_argument("--notes", type=Path, help="a folder for rank 0's measurements")
     parser.add_argument("--files", action="store_true", help="rank 0 then saves, lists and reads")
     parser.add_argument("--looks", action="store_true", help="it then times looks at a file")
     options = parser.parse_args()
     dist.init_process_group("gloo")
+    if options.read:
+        read_all(options.read)
     torch.manual_seed(0)
     width, size = options.width, 2 * BATCH * STEPS_AT_TWO_RANKS
     data = TensorDataset(torch.randn(size, width), torch.randn(size, width))
     sampler: DistributedSampler[int] = DistributedSampler(data)
     loader = DataLoader(data, batch_size=BATCH, sampler=sampler)
-    layers = (nn.Sequential(nn.Linear(width, width), nn.Tanh()) for _ in range(6))
+    layers = (nn.Sequential(nn.Linear(width, width), nn.Tanh()) for _ in range(options.layers))
     model = DistributedDataParallel(nn.Sequential(*layers))
     optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
     seconds, memory = [], []

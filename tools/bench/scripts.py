@@ -16,17 +16,22 @@ from typing import Any
 from rankcheck._bench.catalogue import PROGRAM
 
 SCRIPT = str(Path(__file__).with_name("_training.py"))
+TRAINER = str(Path(__file__).with_name("_trainer.py"))
 LARGE = ["--width=2048", "--epochs=3"]  # 25.2 million parameters
+MANY = ["--width=8", "--layers=1000", "--epochs=4"]  # 2,000 tensors
 ONE_RUN = ["--fix=world=2", "--cases=1", "--group=sim"]
+OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+python = sys.executable
 
 
-def torchrun(ranks: int) -> list[str]:
+def torchrun(ranks: int, script: str = SCRIPT) -> list[str]:
     flags = ["--standalone", "--local-addr=127.0.0.1", f"--nproc-per-node={ranks}"]
-    return [sys.executable, "-m", "torch.distributed.run", *flags, SCRIPT]
+    return [python, "-m", "torch.distributed.run", *flags, script]
 
 
-def check(*flags: str) -> list[str]:
-    return [PROGRAM, "check", "script", SCRIPT, "--python", sys.executable, *flags, "--"]
+def check(*flags: str, script: str = SCRIPT) -> list[str]:
+    return [PROGRAM, "check", "script", script, "--python", python, *flags, "--"]
 
 
 def fill_with_files(folder: Path) -> None:
@@ -42,25 +47,38 @@ def fill_with_data(folder: Path) -> None:
         file.write(b"last")
 
 
+FILLERS = {"nothing": None, "100,000 files": fill_with_files, "20 GiB of data": fill_with_data}
+
+
+def starts_in(moments: Path, start: float) -> dict[str, float]:
+    """The seconds to the first step of the first run, and from the end of the last run but one."""
+    lines = [line.split() for line in moments.read_text().splitlines()]
+    steps = [float(at) for moment, at in lines if moment == "step"]
+    ends = [start, *(float(at) for moment, at in lines if moment == "end")]
+    return {"first": steps[0] - start, "further": steps[-1] - ends[-2]}
+
+
 def measure(command: list[str], folder: Path, *arguments: str) -> dict[str, Any]:
     """What the script notes, with the seconds that the whole command takes."""
     with tempfile.TemporaryDirectory() as notes:
         if command[0] == PROGRAM:
             command = [*command[:-1], f"--writable={notes}", "--"]
-        start = time.perf_counter()
+        start = time.monotonic()
         with subprocess.Popen(
             [*command, *arguments, f"--notes={notes}"],
             cwd=folder,
-            env={**os.environ, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
+            env={**os.environ, **OFFLINE, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
         ) as process:
             Path(notes, "pid").write_text(str(process.pid))
             output = process.communicate()[0]
-        seconds = time.perf_counter() - start
+        seconds = time.monotonic() - start
         if process.returncode != 0:
             sys.exit(f"{' '.join(command)} failed:\n{output}")
+        if Path(notes, "moments").exists():
+            return {"seconds": seconds, **starts_in(Path(notes, "moments"), start)}
         return {"seconds": seconds, **json.loads(Path(notes, "measured.json").read_text())}
 
 
@@ -70,7 +88,7 @@ def medians(repeats: int, *measures: Callable[[], float]) -> list[float]:
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
-def beside_torchrun(folder: Path, repeats: int) -> None:
+def beside_torchrun(folder: Path, full: Path, repeats: int, only: str) -> None:
     def figure(key: str, command: list[str], *arguments: str) -> Callable[[], float]:
         return lambda: measure(command, folder, *arguments)[key]
 
@@ -83,6 +101,14 @@ def beside_torchrun(folder: Path, repeats: int) -> None:
             figure("step", torchrun(2), *LARGE),
             figure("step", check(*ONE_RUN), *LARGE),
         ),
+        "a step of 2,000 small tensors on 2 ranks": (
+            figure("step", torchrun(2), *MANY),
+            figure("step", check(*ONE_RUN), *MANY),
+        ),
+        "a run on 2 ranks that each open 100,000 files": (
+            figure("seconds", torchrun(2), f"--read={full}"),
+            figure("seconds", check(*ONE_RUN), f"--read={full}"),
+        ),
         "a million looks at a file, by compiled code": (
             figure("look", torchrun(2), "--looks"),
             figure("look", check(*ONE_RUN), "--looks"),
@@ -90,23 +116,42 @@ def beside_torchrun(folder: Path, repeats: int) -> None:
     }
     print("| seconds | torchrun | rankcheck | ratio |\n|---|---|---|---|")
     for name, measures in rows.items():
-        peer, ours = medians(repeats, *measures)
-        print(f"| {name} | {peer:.3g} | {ours:.3g} | {ours / peer:.2f} |", flush=True)
+        if only in name:
+            peer, ours = medians(repeats, *measures)
+            print(f"| {name} | {peer:.3g} | {ours:.3g} | {ours / peer:.2f} |", flush=True)
+
+
+def under_trainer(folder: Path, repeats: int) -> None:
+    if subprocess.run(
+        [python, "-c", "import accelerate, transformers"], capture_output=True
+    ).returncode:
+        print(f"\nThe rows for Trainer are left out: {python} lacks transformers or accelerate.")
+        return
+
+    def one_round() -> list[float]:
+        with tempfile.TemporaryDirectory() as out:
+            peer = measure(torchrun(4, TRAINER), Path(out))
+        ours = measure(check(script=TRAINER), folder)
+        return [peer["seconds"], ours["seconds"], ours["first"], ours["further"]]
+
+    rounds = zip(*(one_round() for _ in range(repeats)), strict=True)
+    peer, ours, first, further = map(statistics.median, rounds)
+    print("\n| a small Llama under Trainer | seconds | against | ratio |\n|---|---|---|---|")
+    print(
+        f"| the default check; one torchrun on 4 ranks | {ours:.3g} | {peer:.3g} | {ours / peer:.2f} |"
+    )
+    print(
+        f"| to the first step: a further run; the first | {further:.2g} | {first:.2g} | {further / first:.2f} |"
+    )
 
 
 def in_full_folders(top: Path, repeats: int) -> None:
-    fillers = {"nothing": None, "100,000 files": fill_with_files, "20 GiB of data": fill_with_data}
-    for name, fill in fillers.items():
-        (top / name).mkdir()
-        if fill:
-            fill(top / name)
-
     def one_run(folder: Path) -> float:
         return float(measure(check(*ONE_RUN), folder, "--files")["seconds"])
 
-    times = medians(repeats, *(functools.partial(one_run, top / name) for name in fillers))
+    times = medians(repeats, *(functools.partial(one_run, top / name) for name in FILLERS))
     print("\n| the working folder holds | seconds for one run on 2 ranks |\n|---|---|")
-    for name, seconds in zip(fillers, times, strict=True):
+    for name, seconds in zip(FILLERS, times, strict=True):
         print(f"| {name} | {seconds:.2f} |", flush=True)
 
 
@@ -119,14 +164,28 @@ def in_a_long_run(folder: Path, steps: int) -> None:
 
 
 def main() -> None:
+    global python
     parser = argparse.ArgumentParser("rankcheck bench scripts", description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="medians of this many (default 3)")
     parser.add_argument("--steps", type=int, default=10000, help="of the long run (default 10000)")
+    parser.add_argument(
+        "--python", default=python, help="one with transformers adds Trainer's rows"
+    )
+    parser.add_argument("only", nargs="?", default="", help="a word of the rows beside torchrun")
     options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as empty, tempfile.TemporaryDirectory() as full:
-        beside_torchrun(Path(empty), options.repeats)
-        in_full_folders(Path(full), options.repeats)
-        in_a_long_run(Path(empty), options.steps)
+    python = options.python
+    with tempfile.TemporaryDirectory() as top:
+        for name, fill in FILLERS.items():
+            Path(top, name).mkdir()
+            if fill:
+                fill(Path(top, name))
+        empty = Path(top, "nothing")
+        beside_torchrun(empty, Path(top, "100,000 files"), options.repeats, options.only)
+        if options.only in "Trainer":
+            under_trainer(empty, options.repeats)
+        if not options.only:
+            in_full_folders(Path(top), options.repeats)
+            in_a_long_run(empty, options.steps)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ from .channel import Message
 from .loading import LoadError
 
 _SET_SECCOMP, _FILTER_MODE, _SET_NO_NEW_PRIVS, _NEXT_RUN = 22, 2, 38, 0x72616E6B
-_SEAT = 0x73656174
+_SEAT, _PLAIN_FOLDER = 0x73656174, 0x64617461
 _INSTRUCTION_BYTES = 8
 
 _prctl = ctypes.CDLL(None, use_errno=True).prctl
@@ -41,6 +41,11 @@ def enter(invitation: Message) -> None:
     os.environ["TMPDIR"] = tempfile.tempdir = invitation["tmp"]
     sys.dont_write_bytecode = True  # It would only be thrown away.
     _folder_at_entry = os.getcwd()
+
+
+def is_plain(folder: str | bytes) -> bool:
+    """As harness/containment/plain_folders.h has it."""
+    return bool(_prctl(_PLAIN_FOLDER, os.fsencode(folder) or b".", 0, 0, 0) == 0)
 
 
 def take_seat(number: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import inspect
 import sys
 import threading
@@ -15,6 +16,13 @@ from .channel import Message
 
 # One of the ids that sys.monitoring keeps for no tool in particular.
 _TOOL = 4
+IS_COSTLY = sys.version_info < (3, 12)
+
+
+@functools.cache
+def is_users(cls: type) -> bool:
+    modules = (sys.modules.get(each.__module__) for each in cls.__mro__)
+    return any(where.is_beside_subject(getattr(each, "__file__", None)) for each in modules)
 
 
 class Lines:
@@ -55,6 +63,21 @@ class Lines:
             yield
         finally:
             Lines.current._follow(True)
+
+    @staticmethod
+    def call_on(owner: object, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """For what runs in every step, once the first have shown where that leads.
+
+        Before Python 3.12 a trace slows all code, so it is on only if `owner` is of a user's class.
+        """
+        if not IS_COSTLY or Lines.current is None:
+            return function(*args, **kwargs)
+        before = sys.gettrace()
+        sys.settrace(Lines.current._trace if is_users(type(owner)) else None)
+        try:
+            return function(*args, **kwargs)
+        finally:
+            sys.settrace(before)
 
     def _follow(self, is_on: bool) -> None:
         if sys.version_info >= (3, 12):

@@ -115,7 +115,7 @@ PATCHED = [
     Row(LOADER_ITERATOR, "__init__ _reset _next_index __next__", BATCHES),
     Row("io", "open", FILES, also=("builtins",)),
     Row("os", "open stat lstat access listdir scandir rename replace remove unlink", FILES),
-    Row("os", "rmdir link symlink mkdir makedirs", FILES),
+    Row("os", "rmdir link symlink mkdir makedirs chdir fchdir", FILES),
     Row("os.path", "realpath", FILES),
     Row("shutil", "rmtree", FILES),
     Row("glob", "glob", FILES),

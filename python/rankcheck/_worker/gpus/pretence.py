@@ -55,7 +55,9 @@ def _ask_first(real: Any, /, *args: Any, **kwargs: Any) -> Any:
 class _Watch(torch.overrides.TorchFunctionMode):
     """Finds the ways of asking for a GPU that never start torch.cuda."""
 
-    has_just_looked = False  # for a GPU, with no use of a tensor since
+    def __init__(self) -> None:
+        self.has_just_looked = False  # for a GPU, with no use of a tensor since
+        self.is_on = contextlib.ExitStack()
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.has_just_looked = False
@@ -86,7 +88,8 @@ looks: list[bool] = []  # not empty once the subject has looked for a GPU
 def _watching() -> Iterator[None]:
     _watches.append(watch := _Watch())
     try:
-        with patches.during("torch.Generator", generators.Generator), watch:
+        with patches.during("torch.Generator", generators.Generator), watch.is_on:
+            watch.is_on.enter_context(watch)
             yield
     except Exception:
         if watch.has_just_looked:
@@ -98,6 +101,12 @@ def _watching() -> Iterator[None]:
 
 def watching() -> contextlib.AbstractContextManager[Any]:
     return _watching() if _is_open("device") else contextlib.nullcontext()
+
+
+def stop_watching() -> None:
+    """It slows every operation. A run that then fails for lack of a GPU is repeated with it."""
+    if _watches and torch.overrides._get_current_function_mode_stack() == _watches[-1:]:
+        _watches[-1].is_on.close()
 
 
 def _notice_requests() -> None:

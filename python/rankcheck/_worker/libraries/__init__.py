@@ -53,17 +53,17 @@ def install() -> None:
     patches.change("importlib._bootstrap._load_unlocked", _watch_loading)
 
 
-def _is_watching() -> bool:
+def is_importing() -> bool:
     return bool(_stack) and _importer == threading.get_ident()
 
 
 def note_file(use: str, path: Any) -> None:
-    if _is_watching():
+    if is_importing():
         senses.note_file(_stack[-1], use, path)
 
 
 def _use(name: str) -> None:
-    if _is_watching():
+    if is_importing():
         _stack[-1].uses.add(name)
     if name in _unclaimed:
         with patches.guard(table.RUN, "imports"):
@@ -98,7 +98,7 @@ def _watch_loading(real: Any) -> Any:
             spec.origin or next(iter(spec.submodule_search_locations or ()), "") + "/__init__.py"
         )
         is_users = place.startswith("/") and where.is_beside_subject(place)
-        if is_users or where.is_ours(place) or (_stack and not _is_watching()):
+        if is_users or where.is_ours(place) or (_stack and not is_importing()):
             _unfit.add(spec.name)
             return real(spec)
         with contextlib.nullcontext() if _stack else _importing(), _loading(spec.name):
@@ -132,7 +132,7 @@ def _importing() -> Iterator[None]:
     path = list(sys.path)
     tell({"type": "importing"})
     try:
-        with Lines.paused(), senses.open_to(lambda: _stack[-1] if _is_watching() else None):
+        with Lines.paused(), senses.open_to(lambda: _stack[-1] if is_importing() else None):
             yield
     finally:
         for entry in sys.path:

@@ -31,7 +31,7 @@ from ...c10d.link import Link
 from ...c10d.store import SimStore
 from ...gpus import adapters, pretence
 from ...rank import groups, life, world
-from . import events, failures, interventions, main, meeting, process
+from . import events, failures, interventions, main, meeting, plain_reads, process
 from .observers import Observers
 from .settings import Settings
 
@@ -86,7 +86,10 @@ class Program:
         patches.wrap("multiprocessing.process.BaseProcess._bootstrap", self._run_child)
         patches.wrap("runpy._run_code", self._run_code)
         self._observers = Observers(join["trace"], join["journal"], join["tmp"])
+        plain_reads.install()
         self._observers.training.steps.after.append(self._end_at_last_step)
+        if not join["trace"]:
+            self._observers.training.forwards.before.append(self._stop_watching)
         interventions.arm(join["interventions"], self._observers, join["folder"])
         libraries.begin(join["libraries"], self._tell_of_libraries)
         Lines([], self._note_line)
@@ -189,6 +192,10 @@ class Program:
         if self._new_line[0] != calls.made:
             self._new_line = calls.made, line
         self._observers.files.begin_line(line)
+
+    def _stop_watching(self) -> None:
+        if self._observers.training.steps.taken > 0:
+            pretence.stop_watching()
 
     def _end_at_last_step(self, number: int) -> None:
         in_time, is_whole, _ = os.pread(self._last_step, 32, 0).partition(b"\n")

@@ -7,6 +7,7 @@ import hashlib
 import math
 import sys
 import types
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -19,6 +20,8 @@ Digest = int | None
 # A large tensor is first folded into this many sums of 64-bit words, which runs at the speed of
 # memory. Two that differ then meet only if their differences cancel in every one of the sums.
 _SUMS = 1021
+_PARAMETER, _STRIDED = torch.nn.Parameter, torch.strided
+_SMALL_BYTES = 1 << 16
 _DEEPEST = 6
 _MOST_PARTS = 4096
 _CODE = (type, types.ModuleType, types.FunctionType, types.MethodType, torch.nn.Module)
@@ -26,8 +29,10 @@ _CODE = (type, types.ModuleType, types.FunctionType, types.MethodType, torch.nn.
 
 @contextlib.contextmanager
 def unseen() -> Iterator[None]:
-    """Our own arithmetic, which neither a mode, nor autograd, nor torch.func is to see."""
+    """Our own arithmetic, which no mode or trace is to see, nor autograd or torch.func."""
     guard: Any = torch._C._DisableFuncTorch()
+    trace = sys.gettrace()
+    sys.settrace(None)
     # That of torch 2.0 holds for as long as it lives.
     with guard if hasattr(guard, "__enter__") else contextlib.nullcontext():
         try:
@@ -35,6 +40,7 @@ def unseen() -> Iterator[None]:
                 yield
         finally:
             del guard
+            sys.settrace(trace)
 
 
 def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
@@ -78,6 +84,25 @@ def of_tensor(given: torch.Tensor | None) -> Digest:
     words, rest = data[: 8 * _SUMS * rows], data[8 * _SUMS * rows :]
     sums = words.view(torch.int64).view(rows, _SUMS).sum(0)
     return of_bytes(tensors.read(sums) + tensors.read(rest))
+
+
+def of_weight(weight: torch.Tensor) -> tuple[int, Digest]:
+    """With its number of values here. A step may have thousands of small ones, so those are quick."""
+    if (
+        type(weight) is _PARAMETER
+        and weight.layout is _STRIDED
+        and weight.is_cpu
+        and not weight.is_nested
+        and weight.is_contiguous()
+        and 0 < (length := tensors.size_in_bytes(weight)) < _SMALL_BYTES
+        and weight.untyped_storage().nbytes()
+    ):
+        start = weight.data_ptr()
+        return weight.numel(), zlib.crc32(tensors.MEMORY[start : start + length])
+    if (values := readable(weight)) is None:
+        return 0, None
+    is_small = tensors.size_in_bytes(values) < _SMALL_BYTES
+    return values.numel(), zlib.crc32(tensors.read(values)) if is_small else of_tensor(values)
 
 
 def is_finite(given: torch.Tensor | None) -> bool:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,6 +11,8 @@ from typing import Any
 
 import torch
 
+from ....base import patches, table
+from ....base.lines import IS_COSTLY, Lines, is_users
 from ....rank.world import calls_made
 from .. import events
 from . import digests
@@ -25,17 +29,51 @@ class Fed:
     calls: int | None = None  # that the rank had made when the first began
 
 
+def _trained_in(model: torch.nn.Module) -> list[torch.Tensor]:
+    """As parameters() gives them, which spends most of its time on their names."""
+    found: list[torch.Tensor] = []
+    todo: list[Any] = [model]
+    seen: set[int] = set()
+    while todo:
+        if (module := todo.pop()) is not None and id(module) not in seen:
+            seen.add(id(module))
+            if module._parameters:
+                found += module._parameters.values()
+            if module._modules:
+                todo += reversed([*module._modules.values()])
+    return [each for each in found if each is not None and each.requires_grad]
+
+
+class _OfThread(threading.local):
+    is_inside = False
+
+
 class Forwards:
     def __init__(self) -> None:
         self.before: list[Callable[[], None]] = []  # for interventions
         self.is_paused = False  # A backward pass may repeat a forward, and that has no new batch.
         self.counts_calls = True
         self._fed = Fed()
-        self._thread = threading.local()
+        self._thread = _OfThread()
         self._rows_left = _MOST_ROWS
         # For a forward that does not learn, and for one that does.
         self._has_fresh_batch = [False, False]
-        events.observe("torch.nn.Module.__call__", self._call)
+        patches.change("torch.nn.Module.__call__", self._observed)
+
+    def _observed(self, real: Any) -> Any:
+        """Most calls are of a model's parts, of which there may be thousands in a step."""
+
+        @functools.wraps(real)
+        def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+            if not self._thread.is_inside or self.counts_calls:
+                return patches.observed(
+                    table.BATCHES, "modules", self._call, real, module, *args, **kwargs
+                )
+            if IS_COSTLY and (sys.gettrace() or is_users(type(module))):
+                return Lines.call_on(module, real, module, *args, **kwargs)
+            return real(module, *args, **kwargs)
+
+        return call
 
     def note_batch(self, has_indices: bool) -> None:
         self._has_fresh_batch = [True, True]
@@ -49,12 +87,14 @@ class Forwards:
         return fed
 
     def _call(self, call: Any, module: Any, /, *args: Any, **kwargs: Any) -> None:
+        if not events.is_rank():
+            return
         learns = torch.is_grad_enabled()
         is_wrapper = isinstance(module, torch.nn.parallel.DistributedDataParallel)
         # What DDP says before it calls its module is about weights, and not about activations.
         if learns and self.counts_calls and self._fed.calls is None and not is_wrapper:
             self._fed.calls = None if self.is_paused else calls_made()
-        if self.is_paused or getattr(self._thread, "is_inside", False):
+        if self.is_paused or self._thread.is_inside:
             return
         if next(module.parameters(), None) is None:
             return
@@ -64,7 +104,7 @@ class Forwards:
             return
         self._thread.is_inside = True
         try:
-            call()
+            call() if self.counts_calls else Lines.call_on(module, call)
         finally:
             self._thread.is_inside = False
 
@@ -79,7 +119,7 @@ class Forwards:
             listener()
         with digests.unseen():
             if id(module) not in fed.parameters:
-                fed.parameters[id(module)] = [p for p in module.parameters() if p.requires_grad]
+                fed.parameters[id(module)] = _trained_in(module)
             if (digest := digests.of_batch(inputs)) is None:
                 return False
             if fed.batch is None and self._rows_left > 0:

@@ -57,7 +57,7 @@ def test_a_step_has_its_replicas_and_its_batch(tmp_path):
     assert numbers == (1, 2, 3, 4) and batches[0] == batches[1] != batches[2]
     others, last = sets[3]
     assert (last["sort"], last["names"], others["names"]) == ("ddp", ["weight", "bias"], [])
-    assert last["values"] == [digests.of_tensor(each) for each in model.parameters()]
+    assert last["values"] == [digests.of_weight(each)[1] for each in model.parameters()]
     assert last["before"] == sets[2][1]["values"] != last["values"]
     assert [each[1]["is_synced"] for each in sets] == [True, True, True, False]
     assert patches.lost == {}

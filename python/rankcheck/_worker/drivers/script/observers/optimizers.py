@@ -10,13 +10,17 @@ from typing import Any
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from ....base import patches, table
+from ....base.lines import Lines
 from .. import events
+
+_TRACED_STEPS = 3
 
 
 class Optimizers:
     def __init__(self, on_step: Callable[[Any], None]) -> None:
         self._on_step = on_step
         self._is_stepping = False
+        self._steps = 0
         self._held: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         events.observe("torch.optim.Optimizer.add_param_group", self._add)
         # Torch's hooks cannot tell that a step has raised. So we go round the wrapper that calls
@@ -47,8 +51,9 @@ class Optimizers:
         if self._is_stepping or not events.is_rank():
             return
         self._is_stepping = True
+        self._steps += 1
         try:
-            step()
+            Lines.call_on(optimizer, step) if self._steps > _TRACED_STEPS else step()
         finally:
             self._is_stepping = False
         self._on_step(optimizer)

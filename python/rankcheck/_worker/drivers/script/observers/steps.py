@@ -8,6 +8,7 @@ to be those that a forward has used, since a sharded optimizer may gather them a
 from __future__ import annotations
 
 import itertools
+import operator
 import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
@@ -29,8 +30,10 @@ from .replicas import Replicas, Shared, gpus_of
 _FINITE_EVERY = 16
 _MOST_MIDWAY_DIGESTS = 20000
 
+Known = dict[str, tuple[int, Digest]]  # weights' sizes and digests, by name
 
-@dataclass
+
+@dataclass(slots=True)
 class _Weight:
     tensor: torch.Tensor
     sharing: list[Shared] | None
@@ -42,7 +45,8 @@ class _Weight:
 
     def digest(self) -> Digest:
         """What is only a shard of it now says nothing."""
-        return digests.of_tensor(self.tensor) if size_of(self.tensor) == self.size else None
+        size, digest = digests.of_weight(self.tensor)
+        return digest if size == self.size else None
 
 
 @dataclass
@@ -130,9 +134,8 @@ class Steps:
         own = self._hold_optimized(parameters)
         for each in own:
             each.stepped = each.digest()
-            each.gradient = (
-                digests.of_tensor(gradient_of(each.tensor)) if self._is_tracing else None
-            )
+        for each in own if self._is_tracing else ():
+            each.gradient = digests.of_tensor(gradient_of(each.tensor))
         step.optimized.add(key)
         step.settings += _settings(optimizer)
         if not step.is_told:
@@ -162,8 +165,11 @@ class Steps:
     def end(self) -> None:
         self._settle_if_taken(is_last=True)
 
-    def _calls(self) -> int:
+    def _find_world(self) -> None:
         self._world = self._replicas.world() or self._world
+
+    def _calls(self) -> int:
+        self._find_world()
         return collectives_on(self._world.group) if self._world else 0
 
     def _has_bad_gradient(self) -> bool:
@@ -172,14 +178,12 @@ class Steps:
         some = tensors if self.taken == 0 else tensors[:1] + tensors[-1:]
         return not all(digests.is_finite(gradient_of(each)) for each in some)
 
-    def _hold(self, weights: dict[str, torch.Tensor], known: dict[str, Digest]) -> None:
+    def _hold(self, weights: dict[str, torch.Tensor], known: Known) -> None:
         held = self._step.weights
         for name, tensor in weights.items():
             if name not in held:
-                digest = known.get(name) or digests.of_tensor(tensor)
-                held[name] = _Weight(
-                    tensor, self._replicas.sharing(tensor), size_of(tensor), digest
-                )
+                size, digest = known.get(name) or digests.of_weight(tensor)
+                held[name] = _Weight(tensor, self._replicas.sharing(tensor), size, digest)
             if name not in self._never_finite:
                 self._never_finite[name] = not digests.is_finite(tensor)
 
@@ -205,11 +209,11 @@ class Steps:
         facts = {"number": self.taken, "optimizer": optimizer, "where": step.where, "gpus": gpus}
         events.tell("step", **facts, is_skipped=is_skipped)
 
-    def _settle_if_taken(self, is_last: bool = False) -> dict[str, Digest]:
+    def _settle_if_taken(self, is_last: bool = False) -> Known:
         """Returns the digests that it has had to make."""
         step = self._step
         # What an optimizer steps may be moved to and fro between two passes of one step.
-        watched = step.weights.keys() - (set() if step.is_told else self._optimized)
+        watched = step.weights.keys() if step.is_told else step.weights.keys() - self._optimized
         now = {name: step.weights[name].digest() for name in watched}
         if not step.is_told:
             has_changed = any(_differ(now[name], step.weights[name].before) for name in watched)
@@ -219,13 +223,13 @@ class Steps:
                 model = -1 - digests.of_parts(next(iter(step.weights), ""))
                 self._tell_of_step(model, not has_changed, gpus_of(self.tensors()))
             elif not is_last:
-                return now
+                return {}
             now |= {name: step.weights[name].digest() for name in step.weights.keys() - watched}
         self._tell_of_weights(now, is_last)
         self._step = _Step()
         for listener in self.after if step.is_told and not is_last else ():
             listener(self.taken)
-        return now
+        return {name: (each.size, now[name]) for name, each in step.weights.items() if now[name]}
 
     def _first_not_finite(self, is_last: bool) -> str:
         names: Iterable[str] = self._step.weights
@@ -236,7 +240,7 @@ class Steps:
 
     def _tell_of_weights(self, now: dict[str, Digest], is_last: bool) -> None:
         step = self._step
-        self._calls()
+        self._find_world()
         sets: dict[int, tuple[Shared, list[str]]] = {}
         world = [self._world] if self._world else []
         for shared in world:
@@ -270,7 +274,7 @@ class Steps:
             "names": names,
             "values": [now[name] for name in names],
             **{
-                part: [getattr(each, part) for each in weights]
+                part: [*map(operator.attrgetter(part), weights)]
                 for part in ("before", "stepped", "midway", "gradient")
             },
         }
