@@ -32,6 +32,7 @@ struct Program {
   std::deque<Json> unheard;        // what it has told while it was no rank
   Json joining;                    // its last request to join a group
   bool has_joined = false;         // the one that is judged
+  int64_t events_before = 0;  // that its rank had told of, as another process
   Json ending;
   bool is_importing = false;
   bool has_looked_for_gpu = false;

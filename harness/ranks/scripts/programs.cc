@@ -221,7 +221,9 @@ void Programs::answer(Door::Call call) {
   const Json& named = message.at("rank");
   const bool has_own_rank = !named.is_null() && (parent == nullptr || parent->call.is_null() ||
                                                  parent->call["rank"] != named);
-  const bool is_ranks_own = parent != nullptr && parent->has_joined;
+  // A rank may start the others, and join before they have called.
+  const auto joined = static_cast<size_t>(std::ranges::count(all_, true, &Program::has_joined));
+  const bool is_ranks_own = parent != nullptr && parent->has_joined && (!command_ || joined % terms_.job.tasks.size() == 0);
   // Of a command that always starts several ranks, one process is the first of them.
   const bool is_spare =
       terms_.job.tasks.size() == 1 && site_.layout.ranks && has_own_rank && named != 0;

@@ -94,6 +94,12 @@ bool ScriptPool::is_elsewhere(const Json& joining) const {
 
 void ScriptPool::consider(Program& program) {
   const Json& asked = program.joining;
+  if (is_commanded_ && !launch_.interventions.empty() && program.armed_as && asked.at("world") == size() && asked.at("rank") != *program.armed_as) {
+    site_.are_names_steady = false;
+    needs = Json::object();
+    return;
+  }
+  if (program.rank && asked.at("world") != size()) return programs_.leave_unjudged(program);
   if (program.rank && is_elsewhere(asked)) {
     const std::set both = {place_in_words(meeting_), place_in_words(asked)};
     program.process->peer.channel().post(
@@ -126,11 +132,7 @@ void ScriptPool::seat(Program& program, size_t rank) {
   places_[rank].program = &program;
   ranks_[rank] = program.process;
   site_.ranks_taken[{size(), program.name}] = rank;
-  if (program.armed_as && program.armed_as != rank && !launch_.interventions.empty()) {
-    site_.are_names_steady = false;
-    needs = Json::object();
-  }
-  program.joining["events_before"] = places_[rank].events;
+  program.events_before = places_[rank].events;
   for (Json& message : std::exchange(program.unheard, {})) pass_on(rank, std::move(message));
 }
 
@@ -142,7 +144,7 @@ void ScriptPool::admit(Program& program) {
        {"backend", is_simulated() ? "sim" : "gloo"},
        {"store", (folder() / fmt::format("store-{}", groups_)).string()},
        {"local_world", std::ssize(places_) / launch_.nodes},
-       {"events", program.joining.value("events_before", 0)},
+       {"events", program.events_before},
        {"steps", places_[rank].steps},
        // What we do to a rank must not make another give up on it.
        {"times_out", launch_.interventions.empty()},
@@ -170,6 +172,12 @@ void ScriptPool::attend() {
     events_.push_back({0, Json{{"type", "begins"}}});
     for (Program* each : std::exchange(next_, {})) consider(*each);
   }
+  // One may be held back before it has joined, and the run must know of that.
+  for (Program& each : programs_.all()) {
+    if (!launch_.interventions.empty() && each.armed_as && each.process && !each.rank && each.ending.is_null() && each.joining.is_null() &&
+        places_[*each.armed_as].program == nullptr)
+      seat(each, *each.armed_as);
+  }
   const bool is_whole = std::ranges::all_of(places_, &Place::program);
   if (is_whole || programs_.is_quiet()) {
     for (Program* each : programs_.held()) {
@@ -181,7 +189,6 @@ void ScriptPool::attend() {
         each->leash.close();
         continue;
       }
-      each->joining = Json::object();
       seat(*each, empty - places_.begin());
       pass_on(empty - places_.begin(), each->ending);
     }
