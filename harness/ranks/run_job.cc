@@ -113,7 +113,10 @@ class JobRun {
     interrupted.since_a_step = limits_.since_a_step();
     const auto found = pool_.locate(ranks_in({Ending::kHung, Ending::kWaiting}));
     for (size_t rank = 0; rank < pool_.size(); ++rank) {
-      if (!pool_.has(rank)) continue;
+      if (!pool_.has(rank)) {
+        interrupted.whereabouts.push_back(fmt::format("rank {} had not started yet", rank));
+        continue;
+      }
       const std::string& where = found[rank].where;
       const std::string last = last_line(pool_.peer(rank).output());
       interrupted.whereabouts.push_back(

@@ -13,7 +13,7 @@ std::string describe_ending(const RankRecord& rank) {
     case Ending::kCrashed:
       return "crashed: " + rank.error;
     case Ending::kHung:
-      return "hangs";
+      return rank.trail && !rank.detail.empty() ? rank.detail : "hangs";
     case Ending::kWaiting:
       return rank.detail.empty() ? "waits in a collective" : "waits in " + rank.detail;
   }

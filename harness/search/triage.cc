@@ -189,7 +189,9 @@ void Triage::confirm(Fault& fault) {
     return;
   }
   const Run& run = simulated.shown();
-  const bool mismatched = simulated.breakdown == Breakdown::kMismatch;
+  const bool mismatched =
+      simulated.breakdown == Breakdown::kMismatch ||
+      (run.mismatch && run.mismatch->sort == Mismatch::kDevice && runner_.kind().is_program);
   // Two more slow runs are too costly for a hint, unless the hint decides the verdict.
   const bool is_slow = runner_.kind().has_slow_runs;
   const auto is_early = [&] {

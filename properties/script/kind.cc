@@ -115,9 +115,8 @@ class ScriptKind : public Kind {
       if (run->unjudged_groups.empty()) return;
       outcomes[0] = {
           Outcome::kUnknown,
-          fmt::format("it also made a group of {}, which was not judged\nrankcheck follows "
-                      "one group at a time, and one size in a check. Check that part "
-                      "of the command by itself.",
+          fmt::format("it also made a group of {}, which was not judged\nrankcheck follows one "
+                      "group at a time. Check that part of the command by itself.",
                       counted(*run->unjudged_groups.begin(), "rank"))};
       return;
     }

@@ -38,10 +38,18 @@ Passes::Passes(History& history) : history_(history), ranks_(history.c.world) {
     pass.state = Pass::kIdle;
   });
   history.on<RunEnded>([this](int, const RunEnded&) {
-    for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
-      for (auto& [key, loader] : ranks_[rank]) close(rank, key, loader);
-    }
+    for (int rank = 0; rank < std::ssize(ranks_); ++rank) close_all(rank);
   });
+  // A command's next process starts with its first epoch again.
+  history.on<GroupMade>([this](int rank, const GroupMade&) {
+    if (joined_.insert(rank).second) return;
+    close_all(rank);
+    ranks_[rank].clear();
+  });
+}
+
+void Passes::close_all(int rank) {
+  for (auto& [key, loader] : ranks_[rank]) close(rank, key, loader);
 }
 
 // A script may make its loader anew for each epoch, so one is known by its line and its size.

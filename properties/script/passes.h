@@ -44,11 +44,13 @@ class Passes {
 
   void begin(int rank, const PassBegun& start);
   void close(int rank, const std::string& key, Loader& loader);
+  void close_all(int rank);
   template <typename Event>
   void for_open_passes(void (*change)(Pass&, const Event&));
 
   History& history_;
   std::vector<std::map<std::string, Loader>> ranks_;  // by key
+  std::set<int> joined_;
 };
 
 }  // namespace rankcheck::properties::script

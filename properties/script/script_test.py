@@ -60,19 +60,19 @@ def check(source, *flags, head=HEAD, **options):
     return done, json.loads(report.read_text())["checks"][0] if report.exists() else None
 
 
-def project():
+def files():
     return sorted(map(str, Path().rglob("*"))), Path("kept.txt").read_text()
 
 
 def test_every_run_starts_from_the_users_files_and_leaves_them():
     done, report = check(CHANGES_FILES, "--cases=2", "--max-world=2")
     assert done.returncode == 0 and report["cases"] == {"sim": 2, "gloo": 1}, done
-    assert project() == (["data", "data/shard", "kept.txt", "train.py"], "mine")
+    assert files() == (["data", "data/shard", "kept.txt", "train.py"], "mine")
 
 
 def test_in_place_really_writes():
     assert check(CHANGES_FILES, *ONE_RUN, "--in-place")[0].returncode == 0
-    assert project() == (["kept.txt", "made", "train.py"], "changed")
+    assert files() == (["kept.txt", "made", "train.py"], "changed")
 
 
 @pytest.mark.parametrize(("before", "code"), [("dist.barrier()", 1), ("", 2)])
@@ -217,6 +217,25 @@ def test_a_race_does_not_unsettle_a_fault_that_is_reported_before_it():
     _, report = check(source, *ONE_RUN, "--device=cuda")
     (failed,) = (each for each in report["properties"] if each["verdict"] == "fail")
     assert failed["name"] == "devices" and not failed["flaky"]
+
+
+@pytest.mark.parametrize("then", ["", "if rank == 1: open('data/999', 'w').write('new')"])
+def test_a_data_set_is_read_at_speed_and_still_shows_a_race(then):
+    for number in range(1000):
+        Path(f"data/{number}").write_text(str(number))
+    Path("data/link").symlink_to("../kept.txt")
+    source = f"""
+    if rank == 0:
+        open("kept.txt", "w").write("changed")
+    dist.barrier()
+    texts = [open(f"data/{{number}}").read() for number in range(1000)]
+    assert texts[998] == "998" and os.path.getsize("data/998") == 3
+    assert open("data/link").read() == "changed" and os.path.getsize("data/link") == 7
+    {then}
+    """
+    done, _ = check(source, *ONE_RUN)
+    assert done.returncode == bool(then) and ("FAIL  files-ordered" in done.stdout) == bool(then)
+    assert Path("data/999").read_text() == "999"
 
 
 def test_a_module_is_checked_from_the_configuration_and_from_python():

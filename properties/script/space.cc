@@ -14,6 +14,12 @@ int64_t set_nodes(const Scope& scope) {
   return layout.is_null() ? 0 : layout.value("nodes", 1);
 }
 
+// The sizes of a command's groups after its first.
+Ints later_ranks(const Scope& scope) {
+  const Json layout = scope.described("layout");
+  return layout.is_null() ? Ints() : layout.value("later_ranks", Ints());
+}
+
 // 2 ranks, 3 ranks, and 4 ranks on 2 nodes, as far as the pins and the script allow.
 std::vector<Json> first_script_cases(const Scope& scope, Draw& draw) {
   const int64_t ranks = set_ranks(scope);
@@ -30,6 +36,8 @@ std::vector<Json> first_script_cases(const Scope& scope, Draw& draw) {
                            scope.pinned("nodes", is_split ? 2 : std::max<int64_t>(nodes, 1)));
     if (std::ranges::count(layouts, layout) == 0) layouts.push_back(layout);
   }
+  for (const int64_t world : scope.fixed.contains("world") ? Ints() : later_ranks(scope))
+    layouts.emplace_back(world, world % nodes == 0 ? nodes : 1);
   std::vector<Json> cases;
   for (const auto& [world, nodes] : layouts)
     cases.push_back(ScriptCase{world, nodes, draw.uniform(0, kMostRngSeed)}.write());
@@ -57,8 +65,13 @@ Space script_space(const Scope& scope) {
   world.range.large.clear();
   std::erase_if(world.range.values,
                 [&](int64_t each) { return each < world.range.least || each > 4; });
-  if (const int64_t ranks = set_ranks(scope))
-    world.bounds = {ranks, ranks, "it starts " + counted(ranks, "rank") + " by itself"};
+  if (const int64_t ranks = set_ranks(scope)) {
+    Ints& sizes = world.range.values = later_ranks(scope);
+    sizes.insert(sizes.begin(), ranks);
+    world.range.shrinks = false;
+    world.bounds = {std::ranges::min(sizes), std::ranges::max(sizes),
+                    "it starts " + counted(ranks, "rank") + " by itself"};
+  }
   space.add(world, &ScriptCase::world);
 
   Field nodes{"nodes", "how many nodes the ranks are shared among"};
@@ -66,7 +79,8 @@ Space script_space(const Scope& scope) {
       .values = {1, 2}, .low = 1, .common = 2, .high = 4, .limit = kMaxWorld, .least = 1};
   nodes.hint = "It needs several nodes, where RANK and LOCAL_RANK differ.";
   if (const int64_t count = set_nodes(scope))
-    nodes.bounds = {count, count, "it starts its ranks by itself, on " + counted(count, "node")};
+    nodes.bounds = {later_ranks(scope).empty() ? count : 1, count,
+                    "it starts its ranks by itself, on " + counted(count, "node")};
   space.add(nodes, &ScriptCase::nodes);
 
   // A run is too slow to be spent on a smaller seed, so a seed counts as simplest whatever it is.

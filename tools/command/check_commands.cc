@@ -88,10 +88,8 @@ ExitCode run_replay(const Invocation& invocation) {
   Request request = read_request(invocation);
   if (invocation.has_command) {
     take_command(request);
-  } else if (invocation.operands.size() > 1) {
-    request.subject = invocation.operands[1];
   } else {
-    throw UsageError("SUBJECT is missing; the usage is: rankcheck replay FIXTURE SUBJECT");
+    request.subject = invocation.operands[1];
   }
   std::vector<CheckOptions> replays;
   try {
@@ -141,7 +139,7 @@ Command check_command() {
 
 Command replay_command() {
   return {"replay",
-          {"FIXTURE", "[SUBJECT]"},
+          {"FIXTURE", "SUBJECT"},
           "runs a saved case again",
           joined({subject_flags(), report_flags()}),
           run_replay,

@@ -59,7 +59,7 @@ CLI::App* add_command(const Command& command, CLI::App& top, Invocation& invocat
   return parser;
 }
 
-void require_operands(const Command& command, Names& operands) {
+void require_operands(const Command& command, Names& operands, bool has_command) {
   std::erase(operands, "--");
   Names known;
   for (const Flag& flag : command.flags) known.push_back(long_name(flag));
@@ -72,7 +72,8 @@ void require_operands(const Command& command, Names& operands) {
     throw UsageError(fmt::format("'{}' is one word too many; the usage is: {}",
                                  operands[command.operands.size()], usage_of(command)));
   }
-  if (given < command.operands.size() && !command.operands[given].starts_with('[')) {
+  if (given < command.operands.size() && !has_command &&
+      !command.operands[given].starts_with('[')) {
     throw UsageError(
         fmt::format("{} is missing; the usage is: {}", command.operands[given], usage_of(command)));
   }
@@ -92,6 +93,7 @@ bool is_command(const Command& command, const Invocation& invocation) {
       (rest.size() == 1 || std::isupper(static_cast<unsigned char>(rest[0][0])) == 0))
     return false;
   if (command.name == "replay") return operands.size() == 1 && !is_native_subject(rest[0]);
+  if (command.name == "init") return operands == Names{"script"} && rest.size() > 1;
   const auto is_kind = [&](const harness::Kind* kind) { return kind->name == rest[0]; };
   return command.name == "check" && operands.empty() && !invocation.has("--only") &&
          std::ranges::none_of(properties::kinds(), is_kind);
@@ -160,7 +162,8 @@ ExitCode dispatch(Names words, Invocation invocation) {
     operands.push_back(invocation.rest[0]);
     invocation.rest.erase(invocation.rest.begin());
   }
-  if (!(*chosen)->get_prefix_command()) require_operands(command, invocation.operands);
+  if (!(*chosen)->get_prefix_command())
+    require_operands(command, invocation.operands, invocation.has_command);
   handle_signals();
   return in_step([&] { return command.run(invocation); });
 }

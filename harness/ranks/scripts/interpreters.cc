@@ -44,12 +44,15 @@ bool Interpreter::catch_up(Kept& kept) {
 
 Host* Interpreter::ready_host(int64_t hash_seed, int64_t copy) {
   if (!draws_) copy = 0;
+  if (copy == kBare) return host(hash_seed, copy).is_ready() ? &host(hash_seed, copy) : nullptr;
   Host& wanted = host(hash_seed, copy);
   return catch_up(hosts_[{hash_seed, copy}]) ? &wanted : nullptr;
 }
 
 void Interpreter::warm() {
-  for (auto& [key, kept] : hosts_) catch_up(kept);
+  for (auto& [key, kept] : hosts_) {
+    if (key.second != kBare) catch_up(kept);
+  }
 }
 
 void Interpreter::learn(Json report) {
@@ -106,8 +109,15 @@ Interpreter& Interpreters::own() {
 }
 
 Interpreter& Interpreters::of(const Json& call) {
-  if (own_ != nullptr && by_identity_.empty())
-    by_identity_[own_->host(1).description().at("identity")] = own_;
+  // The user's own starts sooner, and a command most often runs just that.
+  const auto folder_of = [](const std::filesystem::path& python) {
+    return std::filesystem::absolute(python).parent_path();
+  };
+  if (own_ != nullptr ||
+      folder_of(text_of_bytes(call.at("python").at(0))) == folder_of(subject_.interpreter)) {
+    own().start_hosts(2);
+    by_identity_.emplace(own().host(1).description().at("identity"), own_);
+  }
   Interpreter*& found = by_identity_[call.at("identity")];
   if (found != nullptr) return *found;
   Names command, variables;

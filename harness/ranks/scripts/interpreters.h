@@ -17,6 +17,8 @@ class Interpreter {
   void start_hosts(size_t most);
   // Starts it if need be. Processes with another `copy` share no random numbers that a library has
   // drawn from the system as it was imported.
+  // The copy kBare has no libraries at all.
+  static constexpr int64_t kBare = -1;
   Host& host(int64_t hash_seed, int64_t copy = 0);
   // The same, but null until it has every library.
   Host* ready_host(int64_t hash_seed, int64_t copy);

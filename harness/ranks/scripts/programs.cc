@@ -18,6 +18,8 @@ constexpr double kGiveUpSeconds = 1;
 // A failure that is older than this is not why the command has ended.
 constexpr double kCauseSeconds = 5;
 constexpr double kDyingSeconds = 5;
+// Each takes as much memory as a real rank's libraries, and no watchdog counts that.
+constexpr int64_t kMostWarmHosts = 8;
 constexpr size_t kMostUnheard = 200000;
 
 int64_t free_port() {
@@ -175,8 +177,9 @@ void Programs::start(Program& program) {
   const auto index = static_cast<ptrdiff_t>(program.index % std::ssize(seeds));
   const Json& given = program.call.is_null() ? program.call : program.call.at("hash_seed");
   const int64_t seed = given.is_null() ? seeds[index] : given.get<int64_t>();
-  const int64_t copy =
+  const int64_t earlier =
       given.is_null() ? std::count(seeds.begin(), seeds.begin() + index, seed) : index;
+  const int64_t copy = index < kMostWarmHosts ? earlier : Interpreter::kBare;
   // The first case needs two hosts at most, and may be the last. More would slow their imports.
   const size_t cores = std::max(2U, std::thread::hardware_concurrency());
   if (given.is_null()) program.interpreter->start_hosts(seeds.size() > 2 ? SIZE_MAX : cores);
@@ -223,7 +226,8 @@ void Programs::answer(Door::Call call) {
                                                  parent->call["rank"] != named);
   // A rank may start the others, and join before they have called.
   const auto joined = static_cast<size_t>(std::ranges::count(all_, true, &Program::has_joined));
-  const bool is_ranks_own = parent != nullptr && parent->has_joined && (!command_ || joined % terms_.job.tasks.size() == 0);
+  const bool is_ranks_own = parent != nullptr && parent->has_joined &&
+                            (!command_ || joined % terms_.job.tasks.size() == 0);
   // Of a command that always starts several ranks, one process is the first of them.
   const bool is_spare =
       terms_.job.tasks.size() == 1 && site_.layout.ranks && has_own_rank && named != 0;
@@ -325,6 +329,7 @@ bool Programs::hear(Program& program, Json& message) {
 
 void Programs::hear_of_ending(Program& program, const Json& message) {
   program.ending = message;
+  program.ending["output"] = program.process->peer.output();
   program.cpu_seconds = cpu_seconds(program.pid);
   const bool is_stopper = message.contains("cannot_start") && !program.interpreter->is_scouted;
   if (is_stopper && program.call.is_null()) {

@@ -8,6 +8,8 @@ namespace {
 
 // Longer than the time between two looks at who works.
 constexpr double kWorkSeconds = 0.15;
+// For how long all else must be idle, before a rank is taken to have gone to the wrong address.
+constexpr double kMeetingSeconds = 2;
 
 std::string place_in_words(const Json& joining) {
   return fmt::format("rank {} of {} at {}", to_text(joining.at("rank")),
@@ -75,7 +77,9 @@ void ScriptPool::pass_on(size_t rank, std::optional<Json> message) {
 
 int ScriptPool::end(size_t rank) {
   ranks_[rank]->pid = 0;
-  return places_[rank].program->status.value_or(SIGKILL);
+  const int status = places_[rank].program->status.value_or(SIGKILL);
+  // So a pool ends its idle workers. If the rank was not done, its calls or the command show that.
+  return is_commanded_ && status == SIGTERM ? 0 : status;
 }
 
 // Any name of this machine may stand for the first node, but a pretended node's is its own.
@@ -94,7 +98,8 @@ bool ScriptPool::is_elsewhere(const Json& joining) const {
 
 void ScriptPool::consider(Program& program) {
   const Json& asked = program.joining;
-  if (is_commanded_ && !launch_.interventions.empty() && program.armed_as && asked.at("world") == size() && asked.at("rank") != *program.armed_as) {
+  if (is_commanded_ && !launch_.interventions.empty() && program.armed_as &&
+      asked.at("world") == size() && asked.at("rank") != *program.armed_as) {
     site_.are_names_steady = false;
     needs = Json::object();
     return;
@@ -113,6 +118,11 @@ void ScriptPool::consider(Program& program) {
     const bool is_ours = asked.at("world") == size() && rank < size();
     if (!is_commanded_ && asked.at("world") > 1 && !program.parent->has_joined) {
       needs = {{"starts_ranks", true}};
+      return;
+    }
+    if (const int64_t world = asked.at("world");
+        world > 1 && site_.layout.ranks && size() > 1 && !site_.layout.has_groups_of(world)) {
+      needs = {{"group", world}};
       return;
     }
     if (is_commanded_ && is_ours && places_[rank].has_ended) return next_.push_back(&program);
@@ -174,7 +184,8 @@ void ScriptPool::attend() {
   }
   // One may be held back before it has joined, and the run must know of that.
   for (Program& each : programs_.all()) {
-    if (!launch_.interventions.empty() && each.armed_as && each.process && !each.rank && each.ending.is_null() && each.joining.is_null() &&
+    if (!launch_.interventions.empty() && each.armed_as && each.process && !each.rank &&
+        each.ending.is_null() && each.joining.is_null() &&
         places_[*each.armed_as].program == nullptr)
       seat(each, *each.armed_as);
   }
@@ -194,6 +205,24 @@ void ScriptPool::attend() {
     }
   }
   if (programs_.is_all_over()) fill_empty_places();
+  if (is_forming() && programs_.quiet_seconds() > kMeetingSeconds) give_up_on_strays();
+}
+
+// One that waits for its own rank in another group than the rest can only wait for ever.
+void ScriptPool::give_up_on_strays() {
+  for (Program* each : unjudged_) {
+    const auto rank = each->joining.at("rank").get<size_t>();
+    if (each->status || !each->ending.is_null() || each->joining.at("world") != size() ||
+        places_[rank].program != nullptr)
+      continue;
+    Json ending = {{"type", "raised"},
+                   {"error", "TimeoutError"},
+                   {"where", each->joining.at("where")},
+                   {"message", "the ranks never meet: " + absence()}};
+    each->unheard.clear();
+    seat(*each, rank);
+    pass_on(rank, std::move(ending));
+  }
 }
 
 // The ranks that the command never started share its ending.
@@ -240,12 +269,18 @@ void ScriptPool::conclude(Run& run) {
     run.cpu_seconds += std::max(each.cpu_seconds, each.status ? 0 : cpu_seconds(each.pid));
   }
   run.absence = absence();
+  for (size_t rank = 0; rank < size(); ++rank) {
+    if (!has(rank) && run.ranks[rank].ending == Ending::kHung)
+      run.ranks[rank].detail = "never came";
+  }
   for (const Program* each : unjudged_) {
-    if (each->joining.at("world") > 1)
-      run.unjudged_groups.insert(each->joining["world"].get<int64_t>());
+    // Another case is for any other size that the command is known to have.
+    const int64_t world = each->joining.at("world");
+    if (world > 1 && (world == std::ssize(places_) || !site_.layout.has_groups_of(world)))
+      run.unjudged_groups.insert(world);
   }
   if (!is_commanded_ || run.culprit || run.mismatch || run.was_cut || run.expired) return;
-  const std::string output = last_words(programs_.command_output());
+  const std::string output = last_words(programs_.command_output()).erase(0, 1);
   if (const int status = programs_.command_status().value_or(0); status != 0) {
     const Json cause = programs_.first_cause();
     run.command = cause.is_null()
@@ -253,7 +288,7 @@ void ScriptPool::conclude(Run& run) {
                       : RankRecord{Ending::kRaised,
                                    {},
                                    cause.value("error", ""),
-                                   ":\n" + cause.value("message", ""),
+                                   "\n" + cause.value("message", ""),
                                    cause.value("where", "")};
   } else if (goes_on() && std::ranges::all_of(places_, &Place::has_ended)) {
     run.command = {.ending = Ending::kHung, .detail = output};

@@ -36,6 +36,7 @@ class ScriptPool : public Pool {
   void admit(Program& program);
   void attend();
   void fill_empty_places();
+  void give_up_on_strays();
   bool is_forming() const;
   std::string absence();
 

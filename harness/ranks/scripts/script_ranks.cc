@@ -35,6 +35,14 @@ bool ScriptRanks::provide(const Json& needs, const Launch& launch) {
     site_.interpreters.adapt(needs["load"]);
   } else if (needs.contains("scheduler")) {
     learnt_["scheduler"] = needs["scheduler"];
+  } else if (needs.contains("group")) {
+    Layout& layout = site_.layout;
+    const int64_t world = needs["group"];
+    require_room_for(site_, world, layout);
+    layout.later_ranks.insert(world);
+    layout.gpus = std::max(layout.gpus.value_or(layout.ranks.value_or(0) / layout.nodes),
+                           world / layout.nodes);
+    learnt_["layout"]["later_ranks"] = layout.later_ranks;
   } else if (needs.contains("starts_ranks")) {
     site_.setup.command = description().at("command").get<Names>();
     learn_layout(launch.arguments);

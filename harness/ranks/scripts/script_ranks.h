@@ -13,8 +13,9 @@ class ScriptRanks : public Ranks {
 
   std::string subject_name() const override { return site_.name; }
   // If a command starts the ranks, it has their "layout": the "nodes", the "ranks" unless those
-  // follow the GPUs, the "flag" that sets them, and whether one process "can_run_alone". It names
-  // the "scheduler" whose variables a script has turned out to need.
+  // follow the GPUs, the "later_ranks" of other groups, the "flag" that sets them, and whether one
+  // process "can_run_alone". It names the "scheduler" whose variables a script has turned out to
+  // need.
   const Json& description() override;
   void end_at(Clock::time_point deadline) override { site_.deadline = deadline; }
   int64_t world_limit(Mode mode) const override {

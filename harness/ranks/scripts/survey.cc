@@ -53,15 +53,22 @@ class Survey : Pool {
     const Json cause = programs_.first_cause();
     std::string words;
     if (!status) {
+      const auto& all = programs_.all();
       words = fmt::format(
-          "made no process group, and then no progress for {} s. If it waits for other nodes, "
-          "start "
-          "it on all of them, as with srun --nodes 2{}",
-          timeout, last_words(programs_.command_output()));
+          "made no process group, and then no progress for {} s{}{}", timeout,
+          std::ranges::any_of(all, &Program::node)
+              ? ""
+              : ". If it waits for other nodes, start it on all of them, as with srun --nodes 2",
+          last_words(programs_.command_output()));
     } else if (cause.contains("cannot_start")) {
       words = "cannot start: " + cause["cannot_start"].get<std::string>();
     } else if (cause.contains("traceback")) {
       words = "fails before it makes a process group:\n" + cause["traceback"].get<std::string>();
+    } else if (!cause.is_null()) {
+      words =
+          fmt::format("exits before it makes a process group{}{}",
+                      cause.value("where", "").empty() ? "" : ", at " + cause.value("where", ""),
+                      last_words(cause.value("output", "") + cause.value("last_words", "")));
     } else {
       words = fmt::format("ends with {} before it makes a process group{}",
                           describe_status(*status), last_words(programs_.command_output()));
@@ -88,12 +95,7 @@ class Survey : Pool {
     if (program.joining.at("world") < 2) return programs_.leave_unjudged(program);
     joined_.push_back(&program);
     site_.ranks_taken[{world(), program.name}] = program.joining.at("rank");
-    const int64_t most = std::min(kMostRanksOfACommand, launch_memory_limit() / kLeastRankBytes);
-    if (joined_.size() > 1 || world() <= most) return;
-    const Layout asked = layout();
-    throw UsageError(fmt::format("{} starts {}, and at most {} fit here. {}", site_.name,
-                                 counted(world(), "rank"), most,
-                                 advice_to_shrink(asked.flag, asked.nodes, most)));
+    if (joined_.size() == 1) require_room_for(site_, world(), layout());
   }
 
   Layout layout() {
@@ -152,6 +154,14 @@ Surveyed survey_with(Site& site, const Names& arguments, double timeout, int64_t
 }
 
 }  // namespace
+
+void require_room_for(const Site& site, int64_t world, const Layout& layout) {
+  const int64_t most = std::min(kMostRanksOfACommand, launch_memory_limit() / kLeastRankBytes);
+  if (world <= most) return;
+  throw UsageError(fmt::format("{} starts {}, and at most {} fit here. {}", site.name,
+                               counted(world, "rank"), most,
+                               advice_to_shrink(layout.flag, layout.nodes, most)));
+}
 
 std::string advice_to_shrink(const std::string& flag, int64_t nodes, int64_t most) {
   if (most < nodes) return fmt::format("Give it {} at most.", counted(most, "node"));

@@ -9,6 +9,9 @@ namespace rankcheck::harness {
 // fits, and HarnessError if it makes no group. `timeout` is how long it may be idle.
 void survey(Site& site, const Names& arguments, double timeout);
 
+// Throws UsageError unless a group of this size fits.
+void require_room_for(const Site& site, int64_t world, const Layout& layout);
+
 // How the user gets a command down to `most` ranks, as a sentence.
 std::string advice_to_shrink(const std::string& flag, int64_t nodes, int64_t most);
 

@@ -37,10 +37,11 @@ Json entry_for(const Invocation& invocation, const fs::path& config) {
   Json entry = Json::object();
   if (const auto name = invocation.last("--name")) entry["name"] = *name;
   entry["kind"] = kind.name;
-  entry["subject"] = subject_seen_from(config, invocation.operands[1]);
+  if (!invocation.has_command)
+    entry["subject"] = subject_seen_from(config, invocation.operands.at(1));
   entry["contract"] = request.options.contract;
   entry["args"] = request.arguments;
-  entry["argv"] = request.options.argv;
+  entry[invocation.has_command ? "command" : "argv"] = request.options.argv;
   if (request.options.steps) entry["steps"] = *request.options.steps;
   if (request.options.budget) entry["budget"] = *request.options.budget;
   entry["set"] = request.settings;

@@ -36,6 +36,7 @@ class Lines:
         """`on_new` is for a script, whose top level counts too. It gets each newly run line."""
         Lines.current = self
         self._on_new = on_new
+        self.counts_top_level = on_new is not None
         self._waiting: dict[int, set[int]] = {}  # by the id of a code object
         self._met: list[CodeType] = []  # so that no id is used again
         self._news: Message = {}
@@ -114,7 +115,7 @@ class Lines:
         return self._waiting[id(outer)]
 
     def _is_top_level(self, code: CodeType) -> bool:
-        return self._on_new is not None and where.is_own(code.co_filename)
+        return self.counts_top_level and where.is_own(code.co_filename)
 
     def _run(self, code: CodeType, line: int) -> None:
         if line in (waiting := self._waiting[id(code)]):

@@ -29,6 +29,9 @@ from . import senses
 # For a process of a run. A host tells nobody.
 tell: Callable[[Message], None] = lambda _: None  # noqa: E731
 terms: Message = {"round": -1, "unfit": []}
+# Every host has these, but a real process would not have had their generators to hand on to a fork.
+generators_unused: set[str] = set()
+_IN_EVERY_HOST = ("torch.", "numpy.", __name__.partition(".")[0])
 
 
 @dataclass
@@ -70,11 +73,18 @@ def _use(name: str) -> None:
             _claim(name)
 
 
+def _note_use_of(name: str) -> None:
+    package = name.partition(".")[0]
+    generators_unused.difference_update({"torch", "numpy"} if package == "torch" else {package})
+
+
 def _watch_statements(real: Any) -> Any:
     def __import__(
         name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
         module = real(name, globals, locals, fromlist, level)
+        if generators_unused and not (globals or {}).get("__name__", "").startswith(_IN_EVERY_HOST):
+            _note_use_of(name)
         if _stack or _unclaimed:
             _use(whole := getattr(module, "__name__", "") if level else name)
             for part in fromlist or ():
@@ -149,7 +159,9 @@ def _importing() -> Iterator[None]:
 
 def _judge() -> None:
     """What uses an unfit module is unfit too."""
-    news = {each.name for each in _batch if each.is_unfit or senses.keeps_pid(each)}
+    for each in _batch:
+        each.is_unfit |= senses.keeps_pid(each) or senses.keeps_variables(each)
+    news = {each.name for each in _batch if each.is_unfit}
     while True:
         _unfit.update(news)
         left = (each for each in _batch if each.name not in _unfit)
@@ -167,6 +179,7 @@ def _is_hidden(name: str) -> bool:
 def _claim(name: str) -> None:
     claimed, todo = [], [name]
     while todo:
+        _note_use_of(todo[-1])
         if module := _unclaimed.pop(todo.pop(), None):
             claimed.append(module)
             todo += module.uses
@@ -223,4 +236,5 @@ def begin(own_terms: Message, teller: Callable[[Message], None]) -> None:
     global tell
     tell = teller
     terms.update(own_terms)
+    generators_unused.update(("torch", "numpy"))
     _unclaimed.update({each.name: each for each in _imported})

@@ -13,6 +13,7 @@ import signal
 import sys
 import tempfile
 import traceback
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -48,6 +49,7 @@ class Deeds:
     knows_pid: bool = False
     is_pythons: bool = False
     draws: bool = False  # from the system, and so differently in each host
+    listed: list[weakref.ref[str]] = field(default_factory=list)  # variables' names
     deeds: list[Deed] = field(default_factory=list)
 
     def note(self, sort: str, name: Any, value: Any) -> None:
@@ -98,6 +100,11 @@ def take_stock(module: Deeds) -> None:
     if before != _stock or node.was_used:
         module.spoil()
     node.was_used = False
+
+
+def keeps_variables(module: Deeds) -> bool:
+    """Whether it still holds names that it got by going through them all, as in a copy."""
+    return not module.is_pythons and any(each() is not None for each in module.listed)
 
 
 def keeps_pid(module: Deeds) -> bool:
@@ -155,7 +162,10 @@ def _watched_environment(current: Callable[[], Deeds | None]) -> type:
                 starts = tuple(word for word in words if len(word) > 2 and word.isupper())
                 for name in (*starts, *(each for each in names if each.startswith(starts))):
                     read(module, name)
-            return map(_Listed, names)
+                listed = [*map(_Listed, names)]
+                module.listed += map(weakref.ref, listed)
+                return iter(listed)
+            return iter(names)
 
         def __setitem__(self, name: str, value: str) -> None:
             super().__setitem__(name, value)

@@ -44,6 +44,8 @@ def scheduler_wanted(error: BaseException) -> str | None:
 
 def describe(error: BaseException, has_joined: bool) -> Message:
     described = ending.describe(error)
+    if isinstance(error, SystemExit) and not isinstance(error.code, int) and not has_joined:
+        described["last_words"] = described["message"]  # which Python prints only as it exits
     if isinstance(error, ImportError | SyntaxError) and not has_joined:
         advice = f"\nIt ran on {sys.executable}; --python chooses another interpreter."
         described["cannot_start"] = (

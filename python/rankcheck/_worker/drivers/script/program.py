@@ -15,10 +15,12 @@ import sys
 import tempfile
 import threading
 import time
+import zlib
 from collections.abc import Callable
 from types import CodeType
 from typing import Any, NoReturn
 
+import torch
 import torch.distributed as dist
 
 from ... import libraries
@@ -65,7 +67,7 @@ class Program:
         self._caught: BaseException | None = None  # by multiprocessing
         self._new_line = -1, ""  # the first since the rank's last call, with its number of calls
         self._last_step = os.open(f"{join['folder']}/last-step", os.O_RDONLY | os.O_CREAT)
-        os.register_at_fork(before=self._count_fork)
+        os.register_at_fork(before=self._count_fork, after_in_child=self._seed_fork)
 
         tempfile.tempdir = join["tmp"] if os.environ.get("TMPDIR") == join["tmp"] else None
         # A launcher may name any of a node's GPUs.
@@ -92,7 +94,7 @@ class Program:
             self._observers.training.forwards.before.append(self._stop_watching)
         interventions.arm(join["interventions"], self._observers, join["folder"])
         libraries.begin(join["libraries"], self._tell_of_libraries)
-        Lines([], self._note_line)
+        self._lines = Lines([], self._note_line)
 
     def _connect(self, join: Message) -> None:
         self._join = join
@@ -105,6 +107,13 @@ class Program:
 
     def _count_fork(self) -> None:
         self._forks += 1
+
+    def _seed_fork(self) -> None:
+        seed = zlib.crc32(f"{self._join['seed']} {self._forks}".encode())
+        if "torch" in libraries.generators_unused:
+            torch.default_generator.manual_seed(seed)
+        if "numpy" in libraries.generators_unused and "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed(seed)
 
     def _be_heard(self) -> None:
         """A fork is no process of the run until it has something to ask, as a rank has."""
@@ -145,7 +154,7 @@ class Program:
                 self._settings.require_found()
             except LoadError as error:
                 self._channel.send_and_stop({"type": "refused", "message": str(error)})
-        self._channel.send(request)
+        self._channel.send({**request, "where": where.here()})
         answer = self._channel.receive()
         if answer["type"] == "apart":
             raise ValueError(answer["message"])
@@ -207,9 +216,9 @@ class Program:
     def _prepare(self, code: CodeType, is_main: bool = True) -> CodeType:
         if code.co_filename.startswith("<"):
             return code
+        where.own(code.co_filename)
         # Of a spawned child's main file, only the parent has run the top level to its end.
-        if is_main:
-            where.own(code.co_filename)
+        self._lines.counts_top_level = is_main
         return self._settings.applied_to(code)
 
     def _run_code(
@@ -256,7 +265,7 @@ class Program:
         patches.audit()
         facts = {
             "where": self._new_line[1] * (self._new_line[0] == calls.made),
-            "lines": Lines.current.news() if Lines.current else {},
+            "lines": self._lines.news(),
             "steps": self._observers.training.steps.taken,
         }
         self._channel.send(self._link.exit({**facts, **message}))

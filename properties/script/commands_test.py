@@ -1,0 +1,317 @@
+"""A script is checked as it is really launched, and its ranks start as they really would."""
+
+import os
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import rankcheck
+from rankcheck._bench import served
+
+SIM = "--group=sim"
+HEAD = "import os, socket, sys, time, torch, torch.distributed as dist\n"
+JOIN = 'dist.init_process_group("gloo")\nrank = dist.get_rank()\n'
+TRAIN = """
+def train(is_faulty=False):
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+    for _ in range(3):
+        (model.module if is_faulty else model)(torch.randn(2, 4)).sum().backward()
+        optimizer.step()
+"""
+CHILD = """
+import torch.multiprocessing as mp
+
+def child(rank, world, *more):
+    dist.init_process_group("gloo", init_method="tcp://localhost:1", rank=rank, world_size=world)
+    work(rank, *more)
+    dist.destroy_process_group()
+"""
+TORCHRUN = "torchrun --rdzv-backend=c10d --rdzv-endpoint=127.0.0.1:0 --local-addr=127.0.0.1"
+
+
+def test_a_shell_file_is_contained_and_its_fault_replays(project):
+    project.write("code/train.py", HEAD, TRAIN, JOIN, 'train(os.environ["BAD"] == "yes")')
+    project.write("logs/old.txt", "mine")
+    project.write(
+        "launch.sh",
+        f"""
+        set -eu
+        export BAD=$1 PYTHONPATH=elsewhere HF_TOKEN=hf_0123456789
+        rm -r logs && mkdir logs && cd code
+        ranks=$(python -c 'import os; assert os.environ["PYTHONPATH"] == "elsewhere"; print(3)')
+        {TORCHRUN} --nproc-per-node $ranks train.py 2>&1 | tee ../logs/out.txt
+        """,
+    )
+    sound = project.check("--", "bash", "launch.sh", "no")
+    assert sound.returncode == 0 and sound.report["tried"]["world"] == {"min": 3, "max": 3}, sound
+    assert sound.report["cases"] == {"sim": 1, "gloo": 1} and sound.report["saw"]["steps"] == 3
+    faulty = project.check(SIM, "--", "bash", "launch.sh", "yes")
+    assert faulty.failed == {"replicas-agree"} and "code/train.py:8" in faulty.stdout, faulty
+    assert os.listdir("logs") == ["old.txt"]
+    (replay,) = (each["replay"] for each in faulty.report["properties"] if "replay" in each)
+    assert served.run("replay", SIM, *shlex.split(replay)[2:]).returncode == 1
+
+
+@pytest.mark.parametrize("method", ["spawn", "fork", "forkserver"])
+def test_children_are_ranks_and_their_errors_keep_their_lines(project, method):
+    source = f"""
+    def work(rank):
+        dist.barrier()
+        if rank == 1 and sys.argv[1:]:
+            raise KeyError("of a child")
+        train()
+
+    if __name__ == "__main__":
+        children = [mp.get_context("{method}").Process(target=child, args=(r, 2)) for r in (0, 1)]
+        [each.start() for each in children], [each.join() for each in children]
+    """
+    project.write("train.py", HEAD, TRAIN, CHILD, source)
+    # Forks inherit their parent's generator, and so draw the same batches.
+    sound = project.check("train.py", SIM)
+    assert sound.failed == ({"data-sharded"} if method == "fork" else set()), sound
+    assert sound.report["saw"]["steps"] == 3
+    faulty = project.check("train.py", SIM, "--", "faulty")
+    assert "rank 1 raised KeyError" in faulty.stdout and "train.py:20" in faulty.stdout, faulty
+
+
+def test_a_spawned_child_imports_the_main_file_anew(project):
+    main = """
+    work = lambda rank: train()
+    if __name__ == "__main__":
+        torch.manual_seed(0)
+        mp.spawn(child, args=(2,), nprocs=2)
+    """
+    project.write("train.py", HEAD, TRAIN, CHILD, main)
+    assert project.check("train.py", SIM).returncode == 0
+    project.write("train.py", HEAD, "torch.manual_seed(0)", TRAIN, CHILD, main)
+    assert project.check("train.py", SIM).failed == {"data-sharded"}
+
+
+def test_a_parent_feeds_its_children_and_its_own_error_counts(project):
+    source = """
+    def work(rank, queue):
+        dist.all_reduce(torch.tensor(queue.get()))
+
+    if __name__ == "__main__":
+        queue = mp.get_context("spawn").Queue()
+        context = mp.spawn(child, args=(2, queue), nprocs=2, join=False)
+        queue.put(1.0), queue.put(2.0)
+        while not context.join():
+            pass
+        [open(name) for name in sys.argv[1:]]
+    """
+    project.write("train.py", HEAD, CHILD, source)
+    assert project.check("train.py", SIM).returncode == 0
+    faulty = project.check("train.py", SIM, "--", "result.pt")
+    assert "the command raised FileNotFoundError, at train.py:19" in faulty.stdout, faulty
+
+
+def test_a_script_that_starts_itself_again_is_rank_zero(project):
+    source = """
+    import subprocess
+    others = []
+    if "PLACE" not in os.environ:
+        others = [subprocess.Popen([sys.executable, *sys.argv], env={**os.environ, "PLACE": "1"})]
+    rank = int(os.environ.get("PLACE", 0))
+    dist.init_process_group("gloo", init_method="file:///tmp/meet", rank=rank, world_size=2)
+    train("faulty" in sys.argv)
+    assert all(each.wait() == 0 for each in others)
+    """
+    project.write("train.py", HEAD, TRAIN, source)
+    assert project.check("--", "python", "train.py").returncode == 0
+    assert project.check(SIM, "--", "python", "train.py", "faulty").failed == {"replicas-agree"}
+
+
+def test_one_rank_for_each_gpu_is_tried_on_several(project):
+    source = """
+    work = lambda rank: train()
+    if __name__ == "__main__":
+        gpus = torch.cuda.device_count()
+        mp.spawn(child, args=(gpus,), nprocs=gpus)
+    """
+    project.write("train.py", HEAD, TRAIN, CHILD, source)
+    done = project.check("train.py", SIM)
+    assert done.returncode == 0 and done.report["tried"]["world"] == {"min": 2, "max": 4}, done
+
+
+def test_a_shell_counts_gpus_with_nvidia_smi(project):
+    project.write("train.py", HEAD, JOIN, "assert dist.get_world_size() != 3 or rank")
+    command = f"{TORCHRUN} --nproc-per-node $(nvidia-smi -L | wc -l) train.py"
+    done = project.check(SIM, "--fail-fast", "--", "sh", "-c", command)
+    assert done.failed == {"completes"} and "smallest case: 3 ranks" in done.stdout, done
+
+
+def test_groups_that_follow_each_other_are_all_judged(project):
+    source = """
+    def work(rank, stage):
+        if stage == 0 and rank == 0:
+            open("between", "w").write("ready")
+        if stage == 1:
+            assert open("between").read() == "ready"
+        train(stage == 1 and "faulty" in sys.argv)
+
+    if __name__ == "__main__":
+        for stage, world in enumerate([2, 3 if "larger" in sys.argv else 2]):
+            mp.spawn(child, args=(world, stage), nprocs=world)
+    """
+    project.write("train.py", HEAD, TRAIN, CHILD, source)
+    sound = project.check("train.py", SIM)
+    assert sound.returncode == 0 and sound.report["saw"]["steps"] == 6, sound
+    assert sound.report["runs"] == 1 and not sound.report["warnings"]
+    assert project.check("train.py", SIM, "--", "faulty").failed == {"replicas-agree"}
+    larger = project.check("train.py", SIM, "--", "larger", "faulty")
+    assert larger.failed == {"replicas-agree"} and "smallest case: 3 ranks" in larger.stdout, larger
+
+
+def test_a_pools_workers_may_be_ranks(project):
+    source = """
+    work = lambda rank: train()
+    if __name__ == "__main__":
+        with mp.get_context("spawn").Pool(2) as pool:
+            pool.starmap(child, [(0, 2), (1, 2)], chunksize=1)
+    """
+    project.write("train.py", HEAD, TRAIN, CHILD, source)
+    done = project.check("train.py", SIM)
+    assert done.returncode == 0 and "__main__" not in done.stdout, done
+
+
+def test_ranks_that_meet_on_one_gpu_fail_though_gloo_passes_them(project):
+    source = 'dist.init_process_group("nccl")\ndist.all_reduce(torch.ones(1).cuda())'
+    project.write("train.py", HEAD, source)
+    assert project.check("train.py", "--cases=1").failed == {"devices"}
+
+
+def test_a_rank_that_fails_before_it_joins_is_blamed(project):
+    project.write("train.py", HEAD, 'assert os.environ["RANK"] == "0"\n', JOIN)
+    done = project.check(SIM, "--", *TORCHRUN.split(), "--nproc-per-node=2", "train.py")
+    assert "rank 1 raised AssertionError" in done.stdout and "train.py:2" in done.stdout, done
+
+
+def test_a_race_before_the_group_is_made_is_shown(project):
+    source = """
+    if not os.path.exists("out"):
+        os.makedirs("out")
+    """
+    project.write("train.py", HEAD, source, JOIN)
+    command = [SIM, "--", *TORCHRUN.split(), "--nproc-per-node=2", "train.py"]
+    assert "files-ordered" in project.check(*command).failed
+
+
+@pytest.mark.parametrize("starter", ["sbatch", "bash"])
+def test_a_batch_file_runs_on_pretended_nodes(project, starter):
+    source = """
+    rank, world, local = (int(os.environ[f"SLURM_{x}"]) for x in ("PROCID", "NTASKS", "LOCALID"))
+    torch.cuda.set_device(rank if "faulty" in sys.argv else local)
+    dist.init_process_group("nccl", rank=rank, world_size=world)
+    places = [None] * world
+    dist.all_gather_object(places, (socket.gethostname(), os.environ["TMPDIR"]))
+    assert places[0] == places[1] != places[2] and places[0][0] == os.environ["MASTER_ADDR"]
+    """
+    project.write("train.py", HEAD, source)
+    Path("job.sh").write_text(
+        "#!/bin/bash\n#SBATCH -N 2 --ntasks-per-node=2  # a comment\n#SBATCH --gres=gpu:a100:2\n"
+        'export MASTER_ADDR=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)\n'
+        'MASTER_PORT=1 srun --label python train.py "$@"\n'
+    )
+    sound = project.check(SIM, "--", starter, "job.sh")
+    assert sound.returncode == 0 and sound.report["tried"]["nodes"]["min"] == 2, sound
+    faulty = project.check(SIM, "--", starter, "job.sh", "faulty")
+    assert faulty.failed == {"devices"} and "train.py:4" in faulty.stdout, faulty
+
+
+def test_a_schedulers_own_program_is_never_run(project):
+    project.write("bin/sbatch", "#!/bin/sh\ntouch submitted\n")
+    Path("bin/sbatch").chmod(0o755)
+    project.write("job.sh", "echo ran here\n")
+    done = project.check("--in-place", "--", "sh", "-c", "bin/sbatch job.sh; ls; exit 1")
+    assert done.returncode == 2 and "ran here" in done.stderr and "submitted" not in done.stderr
+
+
+@pytest.mark.parametrize("name", ["SLURM_PROCID", "OMPI_COMM_WORLD_RANK"])
+def test_a_schedulers_variables_are_only_for_a_script_that_needs_them(project, name):
+    project.write("train.py", HEAD, f"own = int(os.getenv('{name}'))\n", JOIN, "assert own == rank")
+    assert project.check("train.py", SIM, "--cases=1").returncode == 0
+    project.write("train.py", HEAD, JOIN, f"dist.barrier()\nassert '{name}' not in os.environ")
+    assert project.check("train.py", SIM, "--cases=1").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("setting", "code"),
+    [
+        ('os.environ["MASTER_PORT"] = "2950" + os.environ["RANK"]', 1),
+        ('os.environ["MASTER_ADDR"] = socket.gethostname()', 1),
+        ('os.environ.update(MASTER_ADDR="localhost", MASTER_PORT="29500")', 0),
+    ],
+)
+def test_ranks_that_name_different_addresses_never_meet(project, setting, code):
+    project.write("train.py", HEAD, setting + "\n", JOIN)
+    done = project.check("train.py", SIM, "--cases=1", "--fix=world=2", "--fix=nodes=2")
+    assert done.returncode == code and ("never meet" in done.stdout) == bool(code), done
+
+
+def test_children_that_name_different_ports_never_meet(project):
+    source = """
+    import torch.multiprocessing as mp
+
+    def child(rank):
+        dist.init_process_group("gloo", f"tcp://localhost:{1 + rank}", rank=rank, world_size=2)
+
+    if __name__ == "__main__":
+        mp.spawn(child, nprocs=2)
+    """
+    project.write("train.py", HEAD, source)
+    done = project.check("train.py", SIM)
+    assert "never meet" in done.stdout and "localhost:1" in done.stdout, done
+    assert done.returncode == 1 and "localhost:2" in done.stdout
+
+
+def test_torchruns_store_is_there(project):
+    source = """
+    store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
+    store.set(os.environ["RANK"], "here")
+    assert store.get("1") == store.get("0") == b"here"
+    """
+    project.write("train.py", HEAD, source, JOIN)
+    assert project.check("train.py", "--cases=1").returncode == 0
+
+
+@pytest.mark.parametrize(("seconds", "code"), [(1, 1), (60, 0)])
+def test_a_scripts_own_timeout_holds(project, seconds, code):
+    source = f"""
+    import datetime
+    dist.init_process_group("gloo", timeout=datetime.timedelta(seconds={seconds}))
+    time.sleep(3 * (dist.get_rank() == 0))
+    dist.barrier()
+    """
+    project.write("train.py", HEAD, source)
+    done = project.check("train.py", "--cases=1")
+    assert done.returncode == code and ("own time-out of 1 s" in done.stdout) == bool(code), done
+
+
+@pytest.mark.parametrize(
+    ("command", "code", "words"),
+    [
+        (["no-such-launcher"], 2, "cannot run no-such-launcher"),
+        (["sh", "-c", "echo no data >&2; exit 4"], 2, "exit(4) before it makes a process group"),
+        (["python", "-c", "import absent"], 2, "No module named 'absent'"),
+        (["python", "-c", "print(1)"], 3, "no process group"),
+        (["env", "RANK=0", "WORLD_SIZE=900", "python", "train.py", "-n", "900"], 2, "would fit"),
+    ],
+)
+def test_a_command_that_cannot_be_checked_says_why(project, command, code, words):
+    project.write("train.py", HEAD, 'os.environ.update(MASTER_ADDR="a", MASTER_PORT="1")\n', JOIN)
+    done = project.check("--", *command)
+    assert done.returncode == code and words in done.stdout + done.stderr, done
+
+
+def test_a_command_comes_from_the_configuration_and_from_python(project):
+    project.write("train.py", HEAD, TRAIN, "is_faulty = False\n", JOIN, "train(is_faulty)")
+    command = [sys.executable, "-m", "torch.distributed.run", *TORCHRUN.split()[1:]]
+    command += ["--nproc-per-node=2", "train.py"]
+    settings = "group = 'sim'\nbudget = 200\nset = { is_faulty = true }\n"
+    project.write("rankcheck.toml", f"[[check]]\ncommand = {command}\n{settings}")
+    assert project.check().failed == {"replicas-agree"}
+    with pytest.raises(AssertionError, match="never reduced"):
+        rankcheck.check("script", command=command, set={"is_faulty": True}, budget=200, group="sim")

@@ -1,0 +1,100 @@
+"""Libraries are imported once for a check, wherever that cannot change what a rank sees."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+HEAD = """
+import os, random, sys, torch, torch.distributed as dist
+def gathered(value):
+    dist.all_gather_object(values := [None] * dist.get_world_size(), value)
+    return values
+"""
+JOIN = 'dist.init_process_group("gloo")\nrank = dist.get_rank()\ndist.barrier()\n'
+# A subprocess writes it, since a library that writes a file itself is not shared.
+COUNTS = 'import os\nos.system("echo >> {}/imports")\n'
+
+
+@pytest.fixture
+def check(project, tmp_path):
+    def run(library, before, after, *flags):
+        project.write("../site-packages/library.py", COUNTS.format(tmp_path), library)
+        project.write("../site-packages/facade.py", "from library import *")
+        project.write("train.py", HEAD, before + "\nimport facade as library\n", JOIN, after)
+        environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site-packages")}
+        quiet = ["--group=sim", "--contract=files=unchecked", f"--writable={tmp_path}/imports"]
+        done = project.check("train.py", *quiet, *flags, env=environment)
+        done.imports = len((tmp_path / "imports").read_text())
+        return done
+
+    return run
+
+
+def test_a_plain_library_is_imported_once_for_each_hash_seed_and_is_not_traced(check):
+    library = "import sys\nWAS_TRACED = sys.gettrace() or sys.monitoring.get_events(4)\n"
+    done = check(library, "", "assert not library.WAS_TRACED")
+    # The first rank has to find out that it is plain. The runs have nine ranks in all.
+    assert done.returncode == 0 and done.report["runs"] == 3 and done.imports == 1 + 4, done
+
+
+LIBRARIES = {
+    "reads RANK": ('RANK = int(os.getenv("RANK", -1))', "", "assert library.RANK == rank"),
+    "copies the environment": (
+        "ALL = dict(os.environ)",
+        "",
+        'assert library.ALL["RANK"] == str(rank)',
+    ),
+    "reads what the script has set": (
+        'OUT = os.environ.get("OUT")',
+        'os.environ["OUT"] = os.environ["WORLD_SIZE"]',
+        "assert library.OUT == str(dist.get_world_size())",
+    ),
+    "sets a variable": (
+        'os.environ["MODE"] = "set"',
+        'assert "MODE" not in os.environ',
+        'assert os.environ["MODE"] == "set"',
+    ),
+    "starts a thread": (
+        "import threading, time\n"
+        "THREAD = threading.Thread(target=time.sleep, args=(600,), daemon=True)\nTHREAD.start()",
+        "",
+        "assert library.THREAD.is_alive()",
+    ),
+    "draws a random number": (
+        "import random, torch\nDRAWN = random.random(), torch.rand(1).item()",
+        'random.seed(seed := int(os.environ["RANK"])), torch.manual_seed(seed)',
+        "random.seed(seed), torch.manual_seed(seed)\n"
+        "assert library.DRAWN == (random.random(), torch.rand(1).item())",
+    ),
+    "keeps its process's id": ("PID = os.getpid()", "", "assert library.PID == os.getpid()"),
+    "reads the arguments": (
+        "import sys\nNAME = sys.argv[0]",
+        "",
+        'assert library.NAME == "train.py"',
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LIBRARIES)
+def test_a_rank_sees_what_its_own_import_would_have_given(check, name):
+    done = check(*LIBRARIES[name], "--cases=2")
+    assert done.returncode == 0 and done.report["cases"]["sim"] == 2, done
+
+
+def test_no_two_ranks_share_what_a_library_has_drawn_from_the_system(check):
+    after = "assert len(set(gathered(library.SESSION))) == 5"
+    done = check("import uuid\nSESSION = uuid.uuid4()", "", after, "--fix=world=5", "--cases=1")
+    assert done.returncode == 0, done
+
+
+def test_a_fault_that_a_library_has_at_its_import_still_shows(check):
+    library = 'import random\nIS_FIRST = os.environ["RANK"] == "0"'
+    done = check(library, "", "library.IS_FIRST and dist.barrier()", "--cases=1")
+    assert done.failed == {"completes"} and "ranks called different" in done.stdout, done
+
+
+def test_a_missing_module_costs_one_import(check):
+    done = check("import absent", "", "")
+    assert done.returncode == 2 and "No module named 'absent'" in done.stderr, done
+    assert done.imports == 1 and Path("train.py").name in done.stderr
