@@ -137,12 +137,11 @@ def under_trainer(folder: Path, repeats: int) -> None:
     rounds = zip(*(one_round() for _ in range(repeats)), strict=True)
     peer, ours, first, further = map(statistics.median, rounds)
     print("\n| a small Llama under Trainer | seconds | against | ratio |\n|---|---|---|---|")
-    print(
-        f"| the default check; one torchrun on 4 ranks | {ours:.3g} | {peer:.3g} | {ours / peer:.2f} |"
-    )
-    print(
-        f"| to the first step: a further run; the first | {further:.2g} | {first:.2g} | {further / first:.2f} |"
-    )
+    for name, own, other in (
+        ("the default check; one torchrun on 4 ranks", ours, peer),
+        ("to the first step: a further run; the first", further, first),
+    ):
+        print(f"| {name} | {own:.3g} | {other:.3g} | {own / other:.2f} |")
 
 
 def in_full_folders(top: Path, repeats: int) -> None:

@@ -19,8 +19,13 @@ _TOOL = 4
 IS_COSTLY = sys.version_info < (3, 12)
 
 
+def is_users(owner: object) -> bool:
+    cls: Any = type(owner)
+    return _has_users_code(cls)
+
+
 @functools.cache
-def is_users(cls: type) -> bool:
+def _has_users_code(cls: type) -> bool:
     modules = (sys.modules.get(each.__module__) for each in cls.__mro__)
     return any(where.is_beside_subject(getattr(each, "__file__", None)) for each in modules)
 
@@ -74,7 +79,7 @@ class Lines:
         if not IS_COSTLY or Lines.current is None:
             return function(*args, **kwargs)
         before = sys.gettrace()
-        sys.settrace(Lines.current._trace if is_users(type(owner)) else None)
+        sys.settrace(Lines.current._trace if is_users(owner) else None)
         try:
             return function(*args, **kwargs)
         finally:

@@ -11,7 +11,11 @@ import os
 import signal
 import sys
 
-import _rankcheck_door as door
+TYPE_CHECKING = False  # The module typing is slow to import.
+if TYPE_CHECKING:
+    from . import _rankcheck_door as door
+else:
+    import _rankcheck_door as door
 
 _HERE = os.path.dirname(__file__)
 _RANKS = ("RANK", "SLURM_PROCID", "OMPI_COMM_WORLD_RANK")
@@ -45,7 +49,8 @@ def _descriptors() -> "list[int]":
 
 
 def _request(torch: str, descriptors: "list[int]") -> "dict[str, object]":
-    os.umask(mask := os.umask(0))
+    mask = os.umask(0)
+    os.umask(mask)
     process = {
         "executable": sys.executable,
         "words": sys.orig_argv,

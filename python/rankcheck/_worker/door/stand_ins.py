@@ -12,9 +12,13 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-sys.path.insert(0, os.path.dirname(__file__))
-import _rankcheck_door as door
+if TYPE_CHECKING:
+    from . import _rankcheck_door as door
+else:
+    sys.path.insert(0, os.path.dirname(__file__))
+    import _rankcheck_door as door
 
 Options = dict[str, str]
 

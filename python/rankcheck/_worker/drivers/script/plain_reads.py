@@ -49,7 +49,7 @@ def _read(usual: Any, /, *args: Any, **kwargs: Any) -> Any:
         and _may_pass(args[0])
     ):
         with contextlib.suppress(OSError):  # as for a link
-            return _open(*args, **kwargs, opener=_descriptor_of)
+            return _open(*args, **{**kwargs, "opener": _descriptor_of})
     return usual(*args, **kwargs)
 
 

@@ -87,7 +87,7 @@ def of_tensor(given: torch.Tensor | None) -> Digest:
 
 
 def of_weight(weight: torch.Tensor) -> tuple[int, Digest]:
-    """With its number of values here. A step may have thousands of small ones, so those are quick."""
+    """With its number of values here. It is quick for small ones, which come in thousands."""
     if (
         type(weight) is _PARAMETER
         and weight.layout is _STRIDED

@@ -69,7 +69,7 @@ class Forwards:
                 return patches.observed(
                     table.BATCHES, "modules", self._call, real, module, *args, **kwargs
                 )
-            if IS_COSTLY and (sys.gettrace() or is_users(type(module))):
+            if IS_COSTLY and (sys.gettrace() or is_users(module)):
                 return Lines.call_on(module, real, module, *args, **kwargs)
             return real(module, *args, **kwargs)
 

@@ -1,0 +1,1 @@
+"""What runs in the processes that a command starts, before any of them is a fork of a host."""
