@@ -27,6 +27,8 @@ Containment::Containment(const Access& access)
   const Place table = start_->find("/etc/hosts", true);
   std::ofstream(root_ + "/hosts") << std::ifstream(table.source).rdbuf();
   add_host_name(real_host_name());
+  // A store of torch's asks for the name of each client, and warns if there is none.
+  std::ofstream(root_ + "/hosts", std::ios::app) << "::ffff:127.0.0.1 loopback\n";
   if (table.error == 0) start_->put(table.path, root_ + "/hosts");
 }
 

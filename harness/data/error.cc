@@ -29,7 +29,9 @@ std::string unknown(std::string_view what, std::string_view given, const Names& 
   const std::string shown = excerpt(given, 80);
   if (choices.empty()) return fmt::format("unknown {} '{}'; there are none here", what, shown);
   const auto distance = [&](const std::string& choice) {
-    return choice.starts_with(shown) ? 0 : edit_distance(shown, choice);
+    // Among equals, a letter is more often left out than mistyped.
+    return std::pair(choice.starts_with(shown) ? 0 : edit_distance(shown, choice),
+                     choice.size() <= shown.size());
   };
   return fmt::format("unknown {} '{}'; did you mean '{}'? The choices are: {}", what, shown,
                      *std::ranges::min_element(choices, {}, distance), fmt::join(choices, ", "));

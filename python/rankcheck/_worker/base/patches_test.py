@@ -22,7 +22,7 @@ def test_the_table_names_a_target_that_is_gone():
 
 def test_a_target_needs_a_row():
     with pytest.raises(KeyError):
-        patches.put("os", {"getpid": int})
+        patches.put("os", {"getuid": int})
 
 
 def test_a_missing_target_loses_its_own_topic():
