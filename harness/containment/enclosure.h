@@ -53,6 +53,8 @@ class Enclosure {
   // The first run to write each path, under the containment's lock.
   std::map<std::string, int64_t> written;
 
+  // The ports that it has asked for while another program had them, each with the one that it got.
+  std::map<uint16_t, uint16_t> moved_ports;
   // For plain_folders.h, with the links that lead to them. Under the containment's lock.
   std::set<std::string> plain_folders;
   // Those that a process may ask to move to, by their position. Under the containment's lock.

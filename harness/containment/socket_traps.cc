@@ -116,6 +116,31 @@ std::string unix_destination(const Tracee& thread, Seat& seat, const std::string
   return place.is_direct ? address : unix_address(place.source);
 }
 
+// With the port that stands for its own in this run.
+std::string with_moved_port(std::string address, const Seat& seat) {
+  const auto endpoint = Endpoint::read(address);
+  const auto moved = seat->enclosure->moved_ports.find(endpoint ? endpoint->port : 0);
+  if (!endpoint || moved == seat->enclosure->moved_ports.end() || !endpoint->is_here())
+    return address;
+  const uint16_t port = htons(moved->second);
+  std::memcpy(address.data() + offsetof(sockaddr_in, sin_port), &port, sizeof port);
+  return address;
+}
+
+// A launcher's port is most often a fixed one, which a real job or another check may have.
+void bind_to_port(Tracee& thread, Seat& seat, const std::string& address) {
+  const auto endpoint = Endpoint::read(address);
+  if (!endpoint || endpoint->port == 0 || !seat->entrance ||
+      !protocol_of(thread).starts_with("TCP"))
+    return;
+  auto& moved = seat->enclosure->moved_ports;
+  if (!moved.contains(endpoint->port) && endpoint->is_here() &&
+      seat->containment->sockets().holder_of(*endpoint, "tcp") == Sockets::kAnother)
+    moved[endpoint->port] = free_port();
+  aim_at(thread, 1, with_moved_port(address, seat));
+  thread.start();
+}
+
 // The address to use in place of this one. None for a datagram that may not go there.
 std::optional<std::string> destination(const Tracee& thread, Seat& seat,
                                        const std::string& address) {
@@ -146,9 +171,10 @@ std::string nowhere(sa_family_t family) {
 }
 
 void connect_socket(Tracee& thread, Seat& seat) {
-  const std::string address = address_at(thread, thread.call.args[1], thread.call.args[2]);
+  std::string address = address_at(thread, thread.call.args[1], thread.call.args[2]);
   if (address.empty()) return;
   const ino_t socket = adopted_socket(thread, seat);
+  if (protocol_of(thread).starts_with("TCP")) address = with_moved_port(address, seat);
   const auto allowed = destination(thread, seat, address);
   // To connect a datagram socket sends nothing, and is how scripts find their own address.
   auto& diverted = seat->containment->sockets().diverted;
@@ -215,10 +241,27 @@ void send_messages(Tracee& thread, Seat& seat) {
   }
 }
 
+// A server checks that it has the port which it asked for.
+void tell_own_address(Tracee& thread, Seat& seat) {
+  const auto& moved = seat->enclosure->moved_ports;
+  const auto& args = thread.call.args;
+  if (moved.empty()) return;
+  const auto room = thread.read_as<socklen_t>(args[2]);
+  if (thread.perform() != 0) return;
+  const auto size = std::min(room, thread.read_as<socklen_t>(args[2]));
+  const auto own = Endpoint::read(address_at(thread, args[1], size));
+  for (const auto& [asked, got] : moved) {
+    const uint16_t port = htons(asked);
+    if (own && own->port == got)
+      thread.write(args[1] + offsetof(sockaddr_in, sin_port), &port, sizeof port);
+  }
+}
+
 void bind_socket(Tracee& thread, Seat& seat) {
-  const std::string path = path_in(address_at(thread, thread.call.args[1], thread.call.args[2]));
+  const std::string address = address_at(thread, thread.call.args[1], thread.call.args[2]);
+  const std::string path = path_in(address);
   adopted_socket(thread, seat);
-  if (path.empty()) return;
+  if (path.empty()) return bind_to_port(thread, seat, address);
   FileUse use(thread, *seat, AT_FDCWD, path, FileUse::kNever);
   use.note_look();
   use.require_way();
@@ -239,6 +282,7 @@ std::vector<Trap> socket_traps() {
   return {{SYS_bind, bind_socket},
           {SYS_listen, [](Tracee& thread, Seat& seat) { adopted_socket(thread, seat); }},
           {SYS_connect, connect_socket},
+          {SYS_getsockname, tell_own_address},
           {SYS_sendto, send_to},
           {SYS_sendmsg, send_messages},
           {SYS_sendmmsg, send_messages}};

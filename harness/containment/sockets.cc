@@ -74,6 +74,15 @@ std::string real_host_name() {
   return names.nodename;
 }
 
+uint16_t free_port() {
+  const Descriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address{AF_INET};
+  socklen_t size = sizeof address;
+  require_done(::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), size));
+  require_done(::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size));
+  return ntohs(address.sin_port);
+}
+
 std::optional<Endpoint> Endpoint::read(const std::string& address) {
   sockaddr_in four{};
   sockaddr_in6 six{};
@@ -85,6 +94,8 @@ std::optional<Endpoint> Endpoint::read(const std::string& address) {
     return Endpoint{six.sin6_addr, ntohs(six.sin6_port)};
   return std::nullopt;
 }
+
+bool Endpoint::is_here() const { return is_this_machine(host); }
 
 std::string Endpoint::text() const {
   char digits[INET6_ADDRSTRLEN];

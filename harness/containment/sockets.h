@@ -13,6 +13,8 @@
 namespace rankcheck::harness {
 
 std::string real_host_name();
+// One of TCP's that nobody has now.
+uint16_t free_port();
 
 // An address of the internet's. One of IPv4 is held as IPv6 maps it.
 struct Endpoint {
@@ -22,6 +24,7 @@ struct Endpoint {
   // From the bytes of a sockaddr. None if it is of another family, or too short.
   static std::optional<Endpoint> read(const std::string& address);
   std::string text() const;
+  bool is_here() const;  // on this machine
 };
 
 // The name that a DNS query asks for; empty if `packet` is none.

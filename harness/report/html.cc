@@ -102,6 +102,7 @@ std::string facts_html(const Report& report) {
   }
   html += fact("tried", fmt::to_string(fmt::join(tried, " · ")));
   html += fact("saw", report.saw_in_words);
+  html += fact("time", describe_time(report));
   html += fact("not tried", fmt::to_string(fmt::join(report.untried, " · ")));
   html += fact("not reached", fmt::to_string(fmt::join(describe_unreached(report), ", ")));
   html += fact("stopped", report.stopped);

@@ -225,11 +225,7 @@ void write_summary(const Report& report, Page& page) {
   }
   if (!parts.empty()) page.block("ok", kGreen, wrapped(fmt::to_string(fmt::join(parts, "; "))));
   if (!report.saw_in_words.empty()) page.block("saw", kPlain, wrapped(report.saw_in_words));
-  if (report.runs > 0) {
-    page.block(
-        "time", kPlain,
-        fmt::format("{:.1f} s of CPU in {}", report.cpu_seconds, counted(report.runs, "run")));
-  }
+  if (report.runs > 0) page.block("time", kPlain, describe_time(report));
   for (const auto& [reason, names] : skipped)
     page.block("skip", kPlain, wrapped(fmt::format("{}: {}", fmt::join(names, ", "), reason)));
   // One saved case is not meant to cover anything.
@@ -260,6 +256,11 @@ void write_summary(const Report& report, Page& page) {
 }
 
 }  // namespace
+
+std::string describe_time(const Report& report) {
+  if (report.runs == 0) return "";
+  return fmt::format("{:.1f} s of CPU in {}", report.cpu_seconds, counted(report.runs, "run"));
+}
 
 std::string describe_term(const Contract::Term& term) {
   if (term.source == Contract::Source::kUnfit) return term.key + "=? (no value fits)";

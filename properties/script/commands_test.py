@@ -1,7 +1,9 @@
 """A script is checked as it is really launched, and its ranks start as they really would."""
 
 import os
+import select
 import shlex
+import socket
 import sys
 from pathlib import Path
 
@@ -61,6 +63,7 @@ def test_children_are_ranks_and_their_errors_keep_their_lines(project, method):
         dist.barrier()
         if rank == 1 and sys.argv[1:]:
             raise KeyError("of a child")
+        torch.manual_seed(rank)
         train()
 
     if __name__ == "__main__":
@@ -68,12 +71,28 @@ def test_children_are_ranks_and_their_errors_keep_their_lines(project, method):
         [each.start() for each in children], [each.join() for each in children]
     """
     project.write("train.py", HEAD, TRAIN, CHILD, source)
-    # Forks inherit their parent's generator, and so draw the same batches.
     sound = project.check("train.py", SIM)
-    assert sound.failed == ({"data-sharded"} if method == "fork" else set()), sound
-    assert sound.report["saw"]["steps"] == 3
+    assert sound.returncode == 0 and sound.report["saw"]["steps"] == 3, sound
     faulty = project.check("train.py", SIM, "--", "faulty")
     assert "rank 1 raised KeyError" in faulty.stdout and "train.py:20" in faulty.stdout, faulty
+
+
+@pytest.mark.parametrize(("first", "failed"), [("import torch", {"data-sharded"}), ("", set())])
+def test_forks_share_a_generator_only_if_their_parent_has_imported_it(project, first, failed):
+    project.write("work.py", HEAD, TRAIN, CHILD, "work = lambda rank: train()")
+    source = """
+    import multiprocessing
+
+    def start(rank):
+        import work
+        work.child(rank, 2)
+
+    for rank in (0, 1):
+        multiprocessing.get_context("fork").Process(target=start, args=(rank,)).start()
+    """
+    project.write("train.py", first, source)
+    done = project.check("train.py", SIM)
+    assert done.failed == failed and done.report["saw"]["steps"] == 3, done
 
 
 def test_a_spawned_child_imports_the_main_file_anew(project):
@@ -265,6 +284,35 @@ def test_children_that_name_different_ports_never_meet(project):
     done = project.check("train.py", SIM)
     assert "never meet" in done.stdout and "localhost:1" in done.stdout, done
     assert done.returncode == 1 and "localhost:2" in done.stdout
+
+
+def test_a_port_that_another_program_has_is_no_obstacle(project):
+    project.write("train.py", HEAD, JOIN)
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        flags = [f"--master-port={other.getsockname()[1]}", "--master-addr=127.0.0.1"]
+        done = project.check("--", "torchrun", "--nproc-per-node=2", *flags, "train.py")
+        assert done.returncode == 0 and not select.select([other], [], [], 0)[0], done
+
+
+def test_a_rank_may_replace_itself_and_its_spawned_workers_get_the_settings(project):
+    source = """
+    LENGTH = 1000
+
+    class Data(torch.utils.data.Dataset):
+        __len__ = lambda self: 2
+        __getitem__ = lambda self, index: LENGTH
+
+    if __name__ == "__main__":
+        if not sys.argv[1:]:
+            os.execv(sys.executable, [sys.executable, *sys.argv, "again"])
+        dist.init_process_group("gloo")
+        dist.barrier()
+        loader = torch.utils.data.DataLoader(Data(), num_workers=1, multiprocessing_context="spawn")
+        assert [*loader] == [4, 4]
+    """
+    project.write("train.py", HEAD, source)
+    done = project.check("train.py", "--cases=1", "--set=LENGTH=4")
+    assert done.returncode == 0, done
 
 
 def test_torchruns_store_is_there(project):

@@ -67,6 +67,11 @@ LIBRARIES = {
         "random.seed(seed), torch.manual_seed(seed)\n"
         "assert library.DRAWN == (random.random(), torch.rand(1).item())",
     ),
+    "runs another Python": (
+        'import subprocess, sys\nOUT = subprocess.check_output([sys.executable, "-c", "print(1)"])',
+        "",
+        "assert int(library.OUT) == 1",
+    ),
     "keeps its process's id": ("PID = os.getpid()", "", "assert library.PID == os.getpid()"),
     "reads the arguments": (
         "import sys\nNAME = sys.argv[0]",

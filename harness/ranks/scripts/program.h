@@ -16,6 +16,8 @@ struct Program {
   // What it has said at the door. Null for a rank that we start ourselves.
   Json call;
   Interpreter* interpreter = nullptr;
+  // It works for a rank that has joined, as a loader's spawned worker does, or for an import.
+  bool is_helper = false;
 
   // The process that the launcher has started. It only waits, and passes signals on to `process`,
   // which is a fork of a host with its descriptors.
@@ -32,7 +34,7 @@ struct Program {
   std::deque<Json> unheard;        // what it has told while it was no rank
   Json joining;                    // its last request to join a group
   bool has_joined = false;         // the one that is judged
-  int64_t events_before = 0;  // that its rank had told of, as another process
+  int64_t events_before = 0;       // that its rank had told of, as another process
   Json ending;
   bool is_importing = false;
   bool has_looked_for_gpu = false;

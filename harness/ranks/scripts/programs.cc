@@ -1,8 +1,6 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/data/secrets.h>
-#include <rankcheck/harness/process/helper.h>
 #include <rankcheck/harness/ranks/scripts/programs.h>
-#include <sys/socket.h>
 
 #include <fstream>
 #include <thread>
@@ -12,24 +10,12 @@ namespace {
 
 constexpr double kAttendSeconds = 0.01;
 constexpr double kWorkLookSeconds = 0.1;
-constexpr double kQuietSeconds = 0.35;
 // How long a launcher gets to end the others, once one of its processes lacks a module.
 constexpr double kGiveUpSeconds = 1;
 // A failure that is older than this is not why the command has ended.
 constexpr double kCauseSeconds = 5;
 constexpr double kDyingSeconds = 5;
-// Each takes as much memory as a real rank's libraries, and no watchdog counts that.
-constexpr int64_t kMostWarmHosts = 8;
 constexpr size_t kMostUnheard = 200000;
-
-int64_t free_port() {
-  const Descriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  sockaddr_in address{AF_INET};
-  socklen_t size = sizeof address;
-  require_done(::bind(socket.get(), reinterpret_cast<sockaddr*>(&address), size));
-  require_done(::getsockname(socket.get(), reinterpret_cast<sockaddr*>(&address), &size));
-  return ntohs(address.sin_port);
-}
 
 }  // namespace
 
@@ -129,166 +115,6 @@ void Programs::attend() {
   if (Clock::now() >= next_look_) look_for_work();
 }
 
-bool Programs::is_scouting(const Program& waiting) const {
-  if (waiting.interpreter->is_scouted) return false;
-  const Program* first = &*std::ranges::find_if(
-      all_, [](const Program& each) { return !each.process && !each.status; });
-  if (first != &waiting) return true;
-  return scout_ != nullptr && !waiting.is_below(*scout_) &&
-         ((scout_->is_importing && !scout_->is_silent) || Clock::now() < scouts_until_);
-}
-
-Json Programs::interventions_of(size_t rank) const {
-  Json own = Json::array();
-  const std::vector<Intervention>& all = terms_.launch.interventions;
-  for (size_t number = 0; number < all.size(); ++number) {
-    if (std::cmp_equal(all[number].rank, rank))
-      own.push_back({{"number", number}, {"sort", all[number].sort}, {"point", all[number].point}});
-  }
-  return own;
-}
-
-// All that a process needs to know of its run.
-Json Programs::terms_of(Program& program) {
-  const Launch& launch = terms_.launch;
-  const int64_t offset =
-      program.call.is_null()
-          ? program.index
-          : static_cast<int64_t>(std::hash<std::string>()(program.name) % INT32_MAX);
-  return {{"name", program.name},
-          {"node", program.node},
-          {"gpus", terms_.gpus},
-          {"seed", terms_.job.rng_seed + offset},
-          {"trace", terms_.options.trace},
-          {"poison", terms_.options.poison},
-          {"max_steps", launch.max_steps ? Json(*launch.max_steps) : Json()},
-          {"interventions", program.armed_as ? interventions_of(*program.armed_as) : Json::array()},
-          {"folder", folder_.string()},
-          {"door", door_.address()},
-          {"journal", program.journal},
-          {"tmp", nodes_.temporary_folder(program.node)},
-          {"stack_file", program.journal + "-stack"},
-          {"stack_signal", stack_signal()},
-          {"libraries", program.interpreter->terms()}};
-}
-
-void Programs::start(Program& program) {
-  const Ints& seeds = terms_.job.hash_seeds;
-  const auto index = static_cast<ptrdiff_t>(program.index % std::ssize(seeds));
-  const Json& given = program.call.is_null() ? program.call : program.call.at("hash_seed");
-  const int64_t seed = given.is_null() ? seeds[index] : given.get<int64_t>();
-  const int64_t earlier =
-      given.is_null() ? std::count(seeds.begin(), seeds.begin() + index, seed) : index;
-  const int64_t copy = index < kMostWarmHosts ? earlier : Interpreter::kBare;
-  // The first case needs two hosts at most, and may be the last. More would slow their imports.
-  const size_t cores = std::max(2U, std::thread::hardware_concurrency());
-  if (given.is_null()) program.interpreter->start_hosts(seeds.size() > 2 ? SIZE_MAX : cores);
-  if (scout_ != nullptr && !program.is_below(*scout_)) program.interpreter->warm();
-  Host* host = program.interpreter->ready_host(seed, copy);
-  if (host == nullptr) return;
-
-  Json join = terms_of(program);
-  if (program.call.is_null()) {
-    join["stand_ins"] = site_.entrance("").stand_ins;
-    Json& variables = join["variables"] = terms_.launch.environments.at(index);
-    variables["MASTER_PORT"] = std::to_string(port_);
-    variables["TMPDIR"] = join["tmp"];
-    join.update({{"rank", index}, {"world", seeds.size()}, {"arguments", terms_.launch.arguments}});
-  } else {
-    join["process"] = std::move(program.call.at("process"));
-    join["is_alone"] = seeds.size() == 1 && site_.layout.ranks.has_value();
-  }
-  auto [ours, theirs] = socket_pair();
-  const std::vector<Descriptor> inherited =
-      program.proxy ? program.proxy->channel().take_descriptors() : std::vector<Descriptor>();
-  std::vector<int> descriptors = {theirs.get()};
-  for (const Descriptor& each : inherited) descriptors.push_back(each.get());
-  program.process = std::make_shared<RankProcess>(host->fork(
-      std::move(join), nodes_.seat(program.node, program.name, program.journal), descriptors));
-  program.pid = program.process->pid;
-  program.leash = std::move(ours);
-  if (program.proxy) program.proxy->channel().post({{"type", "started"}, {"pid", program.pid}});
-  scout_ = &program;
-  scouts_until_ = after(kQuietSeconds);
-}
-
-void Programs::answer(Door::Call call) {
-  Json& message = call.message;
-  if (message.at("type") != "starts" && message.at("type") != "forked")
-    return answer_stand_in(call);
-  Program& program = add(message.at("name"), message.at("node"), message);
-  if (message["type"] == "forked") return adopt_fork(program, call.caller);
-  note_secrets_in_words(message.at("words").get<Names>());
-  for (const auto& [name, value] : message.at("variables").items()) note_secret(name, value);
-  const Program* parent = program.parent;
-  const Json& named = message.at("rank");
-  const bool has_own_rank = !named.is_null() && (parent == nullptr || parent->call.is_null() ||
-                                                 parent->call["rank"] != named);
-  // A rank may start the others, and join before they have called.
-  const auto joined = static_cast<size_t>(std::ranges::count(all_, true, &Program::has_joined));
-  const bool is_ranks_own = parent != nullptr && parent->has_joined &&
-                            (!command_ || joined % terms_.job.tasks.size() == 0);
-  // Of a command that always starts several ranks, one process is the first of them.
-  const bool is_spare =
-      terms_.job.tasks.size() == 1 && site_.layout.ranks && has_own_rank && named != 0;
-  if (is_ranks_own || is_spare) {
-    call.caller.channel().post({{"type", is_spare ? "ended" : "unwatched"}, {"status", 0}});
-    all_.pop_back();
-    return;
-  }
-  const int64_t position = std::stoll(last_name(program.name));
-  program.index =
-      has_own_rank ? named.get<int64_t>() : position + (parent != nullptr ? parent->index + 1 : 0);
-  program.interpreter = &site_.interpreters.of(message);
-  program.proxy = std::move(call.caller);
-  // Nobody counts GPUs for ranks without wanting them.
-  if (parent != nullptr && parent->has_looked_for_gpu && !parent->rank) ask_for_gpus();
-}
-
-void Programs::adopt_fork(Program& program, Peer& caller) {
-  if (program.parent == nullptr) throw ProtocolError("a fork of no known process has called");
-  program.interpreter = program.parent->interpreter;
-  program.is_hosts_child = false;
-  program.pid = program.call.at("pid");
-  program.call["rank"] = nullptr;
-  Json join = terms_of(program);
-  join["type"] = "adopted";
-  join["seat"] = nodes_.offer(nodes_.seat(program.node, program.name, program.journal));
-  auto [peer, ends] = Peer::make_piped();
-  auto [ours, theirs] = socket_pair();
-  caller.channel().send(join,
-                        {ends.channel.get(), ends.output.get(), ends.answers.get(), theirs.get()});
-  program.leash = std::move(ours);
-  program.process = std::make_shared<RankProcess>(
-      RankProcess{std::move(peer), program.pid, program.parent->process->host, join["stack_file"],
-                  program.parent->process->bytes_at_start});
-  if (program.parent->has_looked_for_gpu && !program.parent->rank) ask_for_gpus();
-}
-
-void Programs::ask_for_gpus() {
-  if (site_.interpreters.load().value("device", "").empty())
-    needs = {{"load", {{"device", "cuda"}, {"asked", true}}}};
-}
-
-void Programs::answer_stand_in(Door::Call& call) {
-  const Json& asked = call.message;
-  Json reply = {{"type", "answer"}};
-  if (asked.at("type") == "task") {
-    const int64_t node = asked.at("node");
-    reply["seat"] = nodes_.offer(nodes_.seat(node, asked.at("name")));
-    reply["tmp"] = nodes_.temporary_folder(node);
-  } else if (asked.at("type") == "hosts") {
-    for (int64_t node = 0; node < asked.at("nodes"); ++node)
-      reply["hosts"].push_back(nodes_.host_name(node));
-  } else {
-    if (asked.at("type") == "gpus") ask_for_gpus();
-    has_counted_ = true;
-    reply["count"] = terms_.gpus;
-    reply["has_gpus"] = site_.interpreters.load().value("device", "") == "cuda";
-  }
-  call.caller.channel().send(reply);
-}
-
 // True if the message is for the caller of wait().
 bool Programs::hear(Program& program, Json& message) {
   const auto& type = message["type"].get_ref<const std::string&>();
@@ -317,6 +143,8 @@ bool Programs::hear(Program& program, Json& message) {
     return program.rank.has_value();
   } else if (program.rank) {
     return true;
+  } else if (program.is_helper) {
+    return false;
   } else if (program.unheard.size() < kMostUnheard) {
     program.unheard.push_back(std::move(message));
   } else {
@@ -338,11 +166,11 @@ void Programs::hear_of_ending(Program& program, const Json& message) {
   }
   if (&program == scout_) scouts_until_ = after(is_stopper ? kGiveUpSeconds : 0);
   if (program.rank) return;
-  if (program.has_failed()) {
+  if (program.has_failed() && !program.is_helper) {
     last_failed_ = &program;
     failed_ = Clock::now();
   }
-  if (!program.has_failed() || is_stopper || !command_) program.leash.close();
+  if (!program.has_failed() || is_stopper || !command_ || program.is_helper) program.leash.close();
 }
 
 std::optional<Programs::Heard> Programs::next_end() {
@@ -352,8 +180,8 @@ std::optional<Programs::Heard> Programs::next_end() {
                       ? each.process->host->reap(std::exchange(each.pid, 0))
                       : enclosure_->status_of(each.pid);
     if (!each.status) continue;
-    // A helper's uses of files count as those of the process that has started it.
-    if (!each.rank && each.parent != nullptr)
+    // Its uses of files count as those of the process that has started it.
+    if (!each.rank && each.parent != nullptr && !each.is_helper)
       std::ofstream(each.parent->journal, std::ios::app) << std::ifstream(each.journal).rdbuf();
     each.unheard.clear();
     if (each.proxy) each.proxy->channel().post({{"type", "ended"}, {"status", *each.status}});

@@ -62,17 +62,22 @@ class Programs {
   Json first_cause() const;
 
  private:
-  void attend();
+  static constexpr double kQuietSeconds = 0.35;
+
+  // In callers.cc.
   void answer(Door::Call call);
   void answer_stand_in(Door::Call& call);
   void adopt_fork(Program& program, Peer& caller);
-  Program& add(std::string name, int64_t node, Json call);
+  void ask_for_gpus();
+  // In starting.cc.
   bool is_scouting(const Program& waiting) const;
   void start(Program& program);
   Json terms_of(Program& program);
+
+  void attend();
+  Program& add(std::string name, int64_t node, Json call);
   bool hear(Program& program, Json& message);
   void hear_of_ending(Program& program, const Json& message);
-  void ask_for_gpus();
   std::optional<Heard> next_end();
   void look_for_work();
 
@@ -85,6 +90,7 @@ class Programs {
   std::optional<RankProcess> command_;
   std::list<Program> all_;
   int64_t port_ = 0;  // of the store that torchrun would serve
+  int64_t started_ = 0;
   bool has_counted_ = false;
 
   // Until some process has joined a group, they start one at a time. The first then imports its

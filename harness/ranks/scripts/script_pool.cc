@@ -16,6 +16,19 @@ std::string place_in_words(const Json& joining) {
                      to_text(joining.at("world")), address_in(joining));
 }
 
+// By its own variables, and not by any that it has only inherited.
+std::optional<size_t> rank_given_to(const Program& program, size_t world) {
+  const auto variable = [](const Program* of, const char* name) {
+    return of != nullptr && of->call.contains("variables") ? of->call["variables"].value(name, "")
+                                                           : "";
+  };
+  const Json& rank = program.call.at("rank");
+  if (variable(&program, "WORLD_SIZE") != std::to_string(world) || rank.is_null() ||
+      rank >= world || variable(&program, "RANK") == variable(program.parent, "RANK"))
+    return std::nullopt;
+  return rank.get<size_t>();
+}
+
 }  // namespace
 
 ScriptPool::ScriptPool(Site& site, const Job& job, const Launch& launch, Mode mode,
@@ -115,13 +128,22 @@ void ScriptPool::consider(Program& program) {
   }
   if (!program.rank) {
     const auto rank = asked.at("rank").get<size_t>();
-    const bool is_ours = asked.at("world") == size() && rank < size();
-    if (!is_commanded_ && asked.at("world") > 1 && !program.parent->has_joined) {
+    const bool is_ours = asked.at("world") == size() && rank < size() && !program.is_helper;
+    // A rank that we have started may have replaced itself by another Python.
+    const bool is_heir =
+        !is_commanded_ && is_ours && program.parent->is_silent && program.parent->rank == rank;
+    if (is_heir) {
+      seat(program, rank);
+      return consider(program);
+    }
+    if (!is_commanded_ && asked.at("world") > 1 && !program.parent->has_joined &&
+        !program.is_helper) {
       needs = {{"starts_ranks", true}};
       return;
     }
-    if (const int64_t world = asked.at("world");
-        world > 1 && site_.layout.ranks && size() > 1 && !site_.layout.has_groups_of(world)) {
+    if (const int64_t world = asked.at("world"); world > 1 && !program.is_helper &&
+                                                 site_.layout.ranks && size() > 1 &&
+                                                 !site_.layout.has_groups_of(world)) {
       needs = {{"group", world}};
       return;
     }
@@ -189,23 +211,27 @@ void ScriptPool::attend() {
         places_[*each.armed_as].program == nullptr)
       seat(each, *each.armed_as);
   }
+  settle_failures();
+  if (programs_.is_all_over()) fill_empty_places();
+  if (is_forming() && programs_.quiet_seconds() > kMeetingSeconds) give_up_on_strays();
+}
+
+// A process that fails before it joins may have been meant as a rank, or as a step that may fail.
+void ScriptPool::settle_failures() {
   const bool is_whole = std::ranges::all_of(places_, &Place::program);
-  if (is_whole || programs_.is_quiet()) {
-    for (Program* each : programs_.held()) {
-      const Json& named = each->call.at("rank");
-      const size_t guess = each->armed_as.value_or(named.is_null() ? 0 : named.get<size_t>());
-      auto empty = places_.begin() + static_cast<ptrdiff_t>(guess < size() ? guess : 0);
-      if (empty->program != nullptr) empty = std::ranges::find(places_, nullptr, &Place::program);
+  for (Program* each : programs_.held()) {
+    std::optional<size_t> rank = each->armed_as ? each->armed_as : rank_given_to(*each, size());
+    if (!rank || places_[*rank].program != nullptr) {
+      if (!is_whole && !programs_.is_quiet()) continue;
       if (!is_forming()) {
         each->leash.close();
         continue;
       }
-      seat(*each, empty - places_.begin());
-      pass_on(empty - places_.begin(), each->ending);
+      rank = std::ranges::find(places_, nullptr, &Place::program) - places_.begin();
     }
+    seat(*each, *rank);
+    pass_on(*rank, each->ending);
   }
-  if (programs_.is_all_over()) fill_empty_places();
-  if (is_forming() && programs_.quiet_seconds() > kMeetingSeconds) give_up_on_strays();
 }
 
 // One that waits for its own rank in another group than the rest can only wait for ever.

@@ -35,6 +35,7 @@ class ScriptPool : public Pool {
   void seat(Program& program, size_t rank);
   void admit(Program& program);
   void attend();
+  void settle_failures();
   void fill_empty_places();
   void give_up_on_strays();
   bool is_forming() const;

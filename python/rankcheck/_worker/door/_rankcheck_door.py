@@ -52,6 +52,3 @@ class Call:
         packed, self._buffer = self._buffer[start:end], self._buffer[end:]
         message: dict[str, Any] = marshal.loads(packed)
         return message
-
-    def close(self) -> None:
-        self._socket.close()

@@ -102,7 +102,7 @@ def _end_as(status: int) -> None:
 
 
 def _hand_over() -> None:
-    """Returns if this process is to go on by itself."""
+    """Returns only in a Python that could be no rank."""
     torch = importlib.util.find_spec("torch")
     if sys.version_info < (3, 10) or not (door.address and torch and torch.origin):
         return
@@ -111,9 +111,7 @@ def _hand_over() -> None:
     answer = call.receive()
     if answer["type"] == "started":
         _stand_for(answer["pid"], call, descriptors)
-    elif answer["type"] == "ended":
-        _end_as(answer["status"])
-    call.close()
+    _end_as(answer["status"])
 
 
 def _run_the_users_own() -> None:

@@ -87,7 +87,8 @@ class Program:
         patches.observe("os.putenv", _tell_of_variable)
         patches.wrap("multiprocessing.process.BaseProcess._bootstrap", self._run_child)
         patches.wrap("runpy._run_code", self._run_code)
-        self._observers = Observers(join["trace"], join["journal"], join["tmp"])
+        journal = None if join["is_helper"] else join["journal"]  # That is its rank's to read.
+        self._observers = Observers(join["trace"], journal, join["tmp"])
         plain_reads.install()
         self._observers.training.steps.after.append(self._end_at_last_step)
         if not join["trace"]:
@@ -276,7 +277,7 @@ class Program:
         error = error and failures.cause_of(self._caught or error)
         if events.is_rank():
             # One that has looked for a GPU, and ends before any collective, wanted one.
-            if pretence.looks and not world.current.has_called():
+            if pretence.looks and not (world.current.has_called() or self._join["is_helper"]):
                 pretence.ask(device="cuda")
             is_ours = "rank" in self._join and not self._has_joined
             if error and is_ours and (scheduler := failures.scheduler_wanted(error)):
