@@ -49,6 +49,12 @@ std::string Containment::temporary_folder(int64_t node) {
   return shown.path;
 }
 
+void Containment::show(const std::string& path, const std::string& source) {
+  const std::scoped_lock lock(mutex);
+  if (const Place place = start_->find(path, false); place.error == 0)
+    start_->put(place.path, source);
+}
+
 void Containment::add_host_name(const std::string& name) {
   std::ifstream table(root_ + "/hosts");
   if (std::count(std::istream_iterator<std::string>(table), {}, name) == 0)

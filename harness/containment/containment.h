@@ -27,6 +27,8 @@ class Containment {
   const std::string& shared_folder() const { return shared_; }
   // It is on the disks that are made after this.
   std::string temporary_folder(int64_t node);
+  // The disks that are made after this have the real file `source` at `path`, if its folder exists.
+  void show(const std::string& path, const std::string& source);
   // It resolves to this machine.
   std::string host_name(int64_t node);
 

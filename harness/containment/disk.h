@@ -11,6 +11,7 @@
 #include <rankcheck/harness/containment/files.h>
 #include <rankcheck/harness/data/error.h>
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>

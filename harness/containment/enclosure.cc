@@ -1,5 +1,6 @@
 #include <rankcheck/harness/containment/enclosure.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <fstream>

@@ -1,6 +1,8 @@
 #include <rankcheck/harness/containment/containment.h>
 #include <rankcheck/harness/containment/plain_folders.h>
 
+#include <algorithm>
+
 namespace rankcheck::harness {
 namespace {
 

@@ -7,8 +7,10 @@
 #include <rankcheck/harness/data/error.h>
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <cstring>
 #include <fstream>
+#include <functional>
 #include <iterator>
 #include <sstream>
 

@@ -240,6 +240,19 @@ def test_a_batch_file_runs_on_pretended_nodes(project, starter):
     assert faulty.failed == {"devices"} and "train.py:4" in faulty.stdout, faulty
 
 
+def test_a_shell_that_resets_its_path_still_finds_srun(project):
+    project.write("train.py", HEAD, 'os.environ["RANK"] = os.environ["SLURM_PROCID"]\n', JOIN)
+    setting = "export PATH=/usr/local/bin:/usr/bin:/bin MASTER_ADDR=a MASTER_PORT=1 WORLD_SIZE=2"
+    done = project.check(SIM, "--", "sh", "-c", f"{setting}; srun -n2 {sys.executable} train.py")
+    assert done.returncode == 0, done
+
+
+def test_a_job_that_chooses_gloo_beside_gpus_is_not_warned_of_nccl(project):
+    project.write("train.py", HEAD, JOIN, "dist.all_reduce(torch.ones(1))")
+    done = project.check("train.py", SIM, "--cases=1", "--device=cuda")
+    assert done.returncode == 0 and not done.report["warnings"], done
+
+
 def test_a_schedulers_own_program_is_never_run(project):
     project.write("bin/sbatch", "#!/bin/sh\ntouch submitted\n")
     Path("bin/sbatch").chmod(0o755)

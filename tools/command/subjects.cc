@@ -70,7 +70,7 @@ Subject script_subject(const Request& request) {
 // torch of its own.
 std::string path_for(const Request& request) {
   const char* variable = std::getenv("PATH");
-  const std::string own = variable != nullptr ? variable : "/usr/bin:/bin";
+  std::string own = variable != nullptr ? variable : "/usr/bin:/bin";
   const std::filesystem::path python = request.python.empty() ? default_python() : request.python;
   if (!python.has_parent_path()) return own;
   const std::string chosen = std::filesystem::absolute(python).parent_path();

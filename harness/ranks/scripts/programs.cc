@@ -31,10 +31,11 @@ Programs::Programs(Site& site, Terms terms, std::shared_ptr<Enclosure> enclosure
       terms_(std::move(terms)),
       enclosure_(std::move(enclosure)),
       folder_(std::move(folder)),
+      starter_(site.setup.command.empty() ? nullptr : &site.starter()),
       door_(site.containment),
       nodes_(site, terms_.launch, enclosure_, door_.address(), !terms_.is_survey) {
-  if (!site.setup.command.empty()) {
-    command_ = site.starter().fork(site.start_of(terms_.launch.arguments), nodes_.seat(0, ""));
+  if (starter_ != nullptr) {
+    command_ = starter_->fork(site.start_of(terms_.launch.arguments), nodes_.seat(0, ""));
     command_->peer.stop_hearing();
     return;
   }

@@ -85,6 +85,7 @@ class Programs {
   Terms terms_;
   std::shared_ptr<Enclosure> enclosure_;
   std::filesystem::path folder_;
+  Host* starter_;  // of the command, which readies the disks
   Door door_;
   Nodes nodes_;
   std::optional<RankProcess> command_;

@@ -75,6 +75,9 @@ Host& Site::starter() {
   if (containment.is_untraced)
     throw UsageError(
         "rankcheck must trace a command to find its ranks, and this system refuses ptrace");
+  // A login shell starts with a PATH of its own.
+  for (const char* each : kStandIns)
+    containment.show(child_of("/usr/local/bin", each), child_of(stand_ins_, each));
   return *starter_;
 }
 

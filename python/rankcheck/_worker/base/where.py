@@ -180,6 +180,11 @@ def here() -> str:
     return _first_own((frame.f_code.co_filename, line) for frame, line in stack)
 
 
+def has_users_frame() -> bool:
+    frames = traceback.walk_stack(sys._getframe())
+    return any(is_beside_subject(frame.f_code.co_filename) for frame, _ in frames)
+
+
 def on_main_thread() -> str:
     stack = traceback.walk_stack(sys._current_frames()[threading.main_thread().ident or 0])
     return _first_own((frame.f_code.co_filename, line) for frame, line in stack)

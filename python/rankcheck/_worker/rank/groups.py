@@ -35,6 +35,7 @@ class _Maker:
         self.is_for_subject = True  # the group that is being made
         self.times_out = False  # whether a script's own time-outs hold
         self.timeout: Any = None  # that it has given the group that is being made
+        self.is_meant_for_gloo = False  # A script has named it, though it had GPUs.
         self._is_chosen = False
         self._asked: Message = {}
 
@@ -48,7 +49,8 @@ class _Maker:
         if members := self._asked["global_ranks_in_group"]:
             address["members"] = [*map(int, members)]
         carrier = self.link or OnGloo(dist.ProcessGroupGloo(store, rank, size, timeout))
-        return SimGroup(carrier, rank, size, address, self._asked["backend"], self._is_chosen)
+        is_chosen = self._is_chosen or self.is_meant_for_gloo
+        return SimGroup(carrier, rank, size, address, self._asked["backend"], is_chosen)
 
     def make(self, real: Any, /, *args: Any, **kwargs: Any) -> Any:
         asked = arguments(real, args, kwargs)

@@ -102,7 +102,10 @@ def _ask_for(backend: str, device: Any) -> None:
 
 def _init(real: Any, /, *args: Any, **kwargs: Any) -> None:
     asked = groups.arguments(real, args, kwargs)
-    _ask_for(str(asked.get("backend") or "").lower(), asked.get("device_id"))
+    _ask_for(backend := str(asked.get("backend") or "").lower(), asked.get("device_id"))
+    groups.maker.is_meant_for_gloo = (
+        current.is_programs and node.is_pretending and backend == "gloo"
+    )
     if current.find_others and not dist.is_initialized():
         current.find_others(asked)
     gpu = groups.gpu_of(asked.get("device_id")) if node.is_pretending else None

@@ -155,5 +155,7 @@ class Files:
             events.signal({"type": "polls"})
         self._recent[key] = event.found
         if is_news or event.use not in _LOOKS or event.is_of_interest:
-            self._send(event, path, moment, where.here(), is_news)
+            # A library may spawn the rank, and leave none of the user's lines on its stack.
+            line = where.here() if where.has_users_frame() else f"{event.line}, in a library"
+            self._send(event, path, moment, line, is_news)
         self._cpu = time.thread_time()
