@@ -8,6 +8,7 @@ namespace rankcheck::harness {
 namespace {
 
 constexpr ptrdiff_t kLeastSecretLength = 8;
+constexpr size_t kLongestAssigned = 4096;
 
 struct Secrets {
   std::mutex mutex;
@@ -58,6 +59,23 @@ void note_argument(std::string_view name, const std::string& value) {
     note_argument(std::string_view(value).substr(0, equals), value.substr(equals + 1));
 }
 
+// A shell with `set -x` prints each, also of a variable that no Python is given.
+void note_assignments(std::string_view text) {
+  const auto is_of_name = [](char c) { return std::isupper(static_cast<uint8_t>(c)) || c == '_'; };
+  for (size_t at = 0; (at = text.find('=', at + 1)) != std::string_view::npos;) {
+    size_t start = at;
+    while (start > 0 && is_of_name(text[start - 1])) --start;
+    if (start == at) continue;
+    const bool is_quoted = text.substr(at + 1).starts_with('\'');
+    const std::string_view rest = text.substr(at + (is_quoted ? 2 : 1), kLongestAssigned);
+    const std::string_view value =
+        rest.substr(0, rest.find_first_of(is_quoted ? "'\n" : " \r\n'\""));
+    // The source of an assignment is no secret, as in KEY=$(cat file).
+    if (is_quoted || value.find_first_of("$([") == std::string_view::npos)
+      note_secret(text.substr(start, at - start), std::string(value));
+  }
+}
+
 }  // namespace
 
 void note_secret(std::string_view name, const std::string& value) {
@@ -102,6 +120,7 @@ void note_secrets_in_environment() {
 }
 
 std::string masked(std::string_view text) {
+  note_assignments(text);
   std::string safe(text);
   const std::scoped_lock lock(known_secrets().mutex);
   for (const auto& [size, spelling] : known_secrets().spellings) {

@@ -14,7 +14,8 @@ void note_secret(std::string_view name, const std::string& value);
 void note_secrets_in_words(const Names& words);
 void note_secrets_in_environment();
 
-// With "***" for each secret. Text must come through here before it is cut short or wrapped.
+// With "***" for each secret, also one that the text itself assigns to a NAME. Text must come
+// through here before it is cut short or wrapped.
 std::string masked(std::string_view text);
 Json with_strings_masked(Json json);
 

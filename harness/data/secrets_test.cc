@@ -38,6 +38,14 @@ TEST(Secrets, AreFoundInEveryFormOfArgument) {
   EXPECT_EQ(masked("--no-secret-at-all"), "--no-secret-at-all");
 }
 
+TEST(Secrets, AreFoundWhereAShellPrintsItsAssignments) {
+  EXPECT_EQ(masked("+ echo sixth-secret\n+ export HF_TOKEN=sixth-secret\n+ A_KEY='a long one' b"),
+            "+ echo ***\n+ export HF_TOKEN=***\n+ A_KEY='***' b");
+  for (const char* text :
+       {"TOKENIZER=gpt2-medium", "KEY=$(cat_the_file)", "sort(key=operator.neg)"})
+    EXPECT_EQ(masked(text), text);
+}
+
 TEST(Secrets, DoNotShowWhenTextIsCutOrQuoted) {
   const std::string secret = "it's a\\b \"long\"\none";
   note_secret("password", secret);
