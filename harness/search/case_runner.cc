@@ -36,7 +36,10 @@ std::string in_brief(const CaseResult& failing, const Kind& kind) {
   size_t end = message.find('\n');
   if (property == 0 && end != std::string::npos) end = message.find('\n', end + 1);
   std::string brief = excerpt(message.substr(0, end), 240);
-  if (const size_t at = brief.find('\n'); at != std::string::npos) brief.replace(at, 1, ": ");
+  if (const size_t at = brief.find('\n'); at != std::string::npos) {
+    const bool is_advice = brief.ends_with('.') && brief.find(':', at) == std::string::npos;
+    brief.replace(at, 1, is_advice ? ". " : ": ");
+  }
   return fmt::format("{}: {}", kind.properties[property].name, brief);
 }
 

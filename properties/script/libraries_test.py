@@ -72,6 +72,31 @@ LIBRARIES = {
         "",
         "assert int(library.OUT) == 1",
     ),
+    "sets logging up": (
+        "import logging\nlogging.basicConfig(level=logging.ERROR)",
+        "import logging\nlogging.basicConfig(level=logging.INFO)",
+        "assert logging.root.level == logging.INFO",
+    ),
+    "chooses a start method": (
+        "import multiprocessing as mp\nmp.get_start_method(True) or mp.set_start_method('fork')",
+        "import multiprocessing as mp\nmp.set_start_method('spawn')",
+        "assert mp.get_start_method() == 'spawn'",
+    ),
+    "makes a tensor": (
+        "import torch\nEYE = torch.eye(2)",
+        "torch.set_default_dtype(torch.float64)",
+        "assert library.EYE.dtype == torch.float64",
+    ),
+    "takes what the script has patched": (
+        "from torch import tanh",
+        "torch.tanh = own = lambda x: x",
+        "assert library.tanh is own",
+    ),
+    "patches what the script has patched": (
+        "import torch\nreal = torch.tanh\ntorch.tanh = lambda x: real(x) + 1",
+        "torch.tanh = lambda x: x",
+        "assert torch.tanh(1) == 2",
+    ),
     "keeps its process's id": ("PID = os.getpid()", "", "assert library.PID == os.getpid()"),
     "reads the arguments": (
         "import sys\nNAME = sys.argv[0]",
@@ -85,6 +110,38 @@ LIBRARIES = {
 def test_a_rank_sees_what_its_own_import_would_have_given(check, name):
     done = check(*LIBRARIES[name], "--cases=2")
     assert done.returncode == 0 and done.report["cases"]["sim"] == 2, done
+
+
+def test_a_shared_librarys_patch_is_in_place_from_its_import_on(check):
+    library = "import torch\ntorch.tanh = torch.nn.ReLU.train = lambda *_: 7"
+    before = "from torch import tanh\nassert torch.nn.ReLU().train() != 7"
+    after = "assert tanh(torch.zeros(1)) == 0 and torch.tanh() == torch.nn.ReLU().train() == 7"
+    done = check(library, before, after)
+    assert done.returncode == 0 and done.imports == 1 + 4, done
+
+
+def test_a_patch_that_only_one_rank_imports_parts_the_replicas(check, project):
+    library = """
+import torch
+real = torch.optim.SGD.step
+def step(self):
+    torch.nn.utils.clip_grad_norm_(self.param_groups[0]["params"], 0.01)
+    return real(self)
+torch.optim.SGD.step = step
+"""
+    project.write("../site-packages/patcher.py", library)
+    after = """
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+for step in range(3):
+    optimizer.zero_grad()
+    model(torch.ones(2)).sum().backward()
+    optimizer.step()
+"""
+    before = 'if os.environ["RANK"] in {}:\n    import patcher'
+    flags = "--fix=world=2", "--contract=data=any"
+    assert check("", before.format('"01"'), after, *flags).returncode == 0
+    assert check("", before.format('"0"'), after, *flags).failed == {"replicas-agree"}
 
 
 def test_no_two_ranks_share_what_a_library_has_drawn_from_the_system(check):

@@ -24,14 +24,14 @@ from ..base import patches, table, where
 from ..base.channel import Message
 from ..base.lines import Lines
 from ..gpus import pretence
-from . import senses
+from . import foreign, senses
 
 # For a process of a run. A host tells nobody.
 tell: Callable[[Message], None] = lambda _: None  # noqa: E731
 terms: Message = {"round": -1, "unfit": []}
 # Every host has these, but a real process would not have had their generators to hand on to a fork.
 generators_unused: set[str] = set()
-_IN_EVERY_HOST = ("torch.", "numpy.", __name__.partition(".")[0])
+_IN_HOSTS = ("torch.", "numpy.", __name__.partition(".")[0])
 
 
 @dataclass
@@ -51,6 +51,7 @@ _unclaimed: dict[str, _Module] = {}  # those that the host had imported
 def install() -> None:
     """In a host, which has all that every script needs."""
     _known.update(sys.modules)
+    foreign.learn()
     patches.change("builtins.__import__", _watch_statements)
     patches.change("importlib._bootstrap._find_and_load", _watch_calls)
     patches.change("importlib._bootstrap._load_unlocked", _watch_loading)
@@ -83,7 +84,7 @@ def _watch_statements(real: Any) -> Any:
         name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
     ) -> Any:
         module = real(name, globals, locals, fromlist, level)
-        if generators_unused and not (globals or {}).get("__name__", "").startswith(_IN_EVERY_HOST):
+        if generators_unused and not str(globals and globals.get("__name__")).startswith(_IN_HOSTS):
             _note_use_of(name)
         if _stack or _unclaimed:
             _use(whole := getattr(module, "__name__", "") if level else name)
@@ -121,8 +122,8 @@ def _watch_loading(real: Any) -> Any:
 def _loading(name: str) -> Iterator[None]:
     module = _Module(name=name, is_unfit=name in terms["unfit"])
     module.is_pythons = name.partition(".")[0] in sys.stdlib_module_names
-    if _stack:
-        senses.take_stock(_stack[-1])
+    module.is_torchs = name.startswith(_IN_HOSTS)
+    senses.take_stock(_stack[-1] if _stack else _Module(name=""))
     _stack.append(module)
     _batch.append(module)
     _use(name.rpartition(".")[0])
@@ -130,6 +131,8 @@ def _loading(name: str) -> Iterator[None]:
         yield
     finally:
         senses.take_stock(_stack.pop())
+        if module.is_foreign and "torch" in module.uses:
+            senses.note_defaults(module)
 
 
 @contextlib.contextmanager
@@ -138,7 +141,7 @@ def _importing() -> Iterator[None]:
     _importer = threading.get_ident()
     # The script has put these there, as a stand-in for a package that it lacks.
     _unfit.update(sys.modules.keys() - _known)
-    setting = marshal.dumps((dict(os.environb), [*map(str, sys.path)], os.getcwd()))
+    place = dict(os.environb), [*map(str, sys.path)], os.getcwd()
     path = list(sys.path)
     tell({"type": "importing"})
     try:
@@ -151,6 +154,8 @@ def _importing() -> Iterator[None]:
         _known.update(sys.modules)
         _judge()
         fit = [each for each in _batch if each.name not in _unfit and each.name in sys.modules]
+        slots = foreign.changed() if any(each.is_foreign for each in fit) else []
+        setting = marshal.dumps((*place, slots))
         facts = {"modules": [each.name for each in fit], "draws": any(each.draws for each in fit)}
         tell({"type": "imported", "round": terms["round"], "setting": setting, **facts})
         _imported.extend(_batch)
@@ -161,6 +166,7 @@ def _judge() -> None:
     """What uses an unfit module is unfit too."""
     for each in _batch:
         each.is_unfit |= senses.keeps_pid(each) or senses.keeps_variables(each)
+        each.is_unfit |= senses.keeps_users_code(each)
     news = {each.name for each in _batch if each.is_unfit}
     while True:
         _unfit.update(news)
@@ -193,7 +199,8 @@ def _claim(name: str) -> None:
 
 @contextlib.contextmanager
 def _set_as(setting: bytes) -> Iterator[None]:
-    environment, path, folder = marshal.loads(setting)
+    environment, path, folder, slots = marshal.loads(setting)
+    foreign.watch(slots)
     own = dict(os.environb), list(sys.path), os.getcwd()
 
     def put(environment: dict[bytes, bytes], path: list[str], folder: str) -> None:
@@ -229,6 +236,13 @@ def share(reports: Iterable[Message]) -> list[str]:
     pretence.looks.clear()
     where.learn_modules()
     return []
+
+
+def take_back_patches() -> None:
+    """In a new process of a run, before it makes any of its own."""
+    patched = sorted(deed for each in _imported for deed in each.deeds if deed[1] == "patched")
+    for _, _, slot, (before, after) in reversed(patched):
+        foreign.swap(slot, after, before)
 
 
 def begin(own_terms: Message, teller: Callable[[Message], None]) -> None:

@@ -6,6 +6,8 @@ import _thread
 import contextlib
 import functools
 import itertools
+import logging
+import multiprocessing
 import os
 import random
 import re
@@ -13,6 +15,7 @@ import signal
 import sys
 import tempfile
 import traceback
+import types
 import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -21,8 +24,9 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ..base import node, patches, source, tensors
+from ..base import node, patches, source, tensors, where
 from ..gpus import pretence
+from . import foreign
 
 # Its number, which orders it among all; its sort; a name; and the value that was read or written.
 Deed = tuple[int, str, Any, Any]
@@ -48,9 +52,14 @@ class Deeds:
     is_unfit: bool = False
     knows_pid: bool = False
     is_pythons: bool = False
+    is_torchs: bool = False  # or numpy's, or ours
     draws: bool = False  # from the system, and so differently in each host
     listed: list[weakref.ref[str]] = field(default_factory=list)  # variables' names
     deeds: list[Deed] = field(default_factory=list)
+
+    @property
+    def is_foreign(self) -> bool:
+        return not self.is_pythons and not self.is_torchs
 
     def note(self, sort: str, name: Any, value: Any) -> None:
         self.deeds.append((next(_numbers), sort, name, value))
@@ -66,6 +75,10 @@ def repeat(deed: Deed) -> bool:
         return bool(os.environ.get(name) == value)
     if sort == "asked":
         return bool(_QUESTIONS[name]() == value)
+    if sort == "defaults":
+        return bool(_defaults() == value)
+    if sort == "patched":
+        return foreign.swap(name, *value)
     if sort == "looked":
         pretence.note_look()
     elif sort == "path":
@@ -77,6 +90,23 @@ def repeat(deed: Deed) -> bool:
     return True
 
 
+def _defaults() -> list[object]:
+    """What decides the sort of a tensor that a module makes."""
+    device = getattr(sys.modules.get("torch.utils._device"), "CURRENT_DEVICE", None)
+    return [torch.get_default_dtype(), device]
+
+
+def note_defaults(module: Deeds) -> None:
+    module.note("defaults", "", _defaults())
+
+
+@functools.cache
+def _global_hooks() -> list[dict[int, Any]]:
+    owners = sys.modules["torch.nn.modules.module"], sys.modules["torch.optim.optimizer"]
+    is_hooks = re.compile("_global_.*hooks").fullmatch
+    return [each for owner in owners for name, each in vars(owner).items() if is_hooks(name)]
+
+
 def _state() -> list[object]:
     numpy = sys.modules.get("numpy.random")
     with torch._C.DisableTorchFunction():
@@ -85,8 +115,13 @@ def _state() -> list[object]:
             tensors.read(torch.default_generator.get_state()),
             numpy
             and [each.tobytes() if hasattr(each, "shape") else each for each in numpy.get_state()],
-            torch.get_default_dtype(),
+            _defaults(),
             torch.is_grad_enabled(),
+            torch.is_anomaly_enabled(),
+            torch.are_deterministic_algorithms_enabled(),
+            [*map(len, _global_hooks())],
+            (logging.root.level, *logging.root.handlers),
+            multiprocessing.get_start_method(allow_none=True),
             _thread._count(),
             dist.distributed_c10d.is_initialized(),
             [*map(signal.getsignal, (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1))],
@@ -100,6 +135,16 @@ def take_stock(module: Deeds) -> None:
     if before != _stock or node.was_used:
         module.spoil()
     node.was_used = False
+    for slot, values in foreign.news():
+        if module.is_foreign:
+            module.note("patched", slot, values)
+
+
+def keeps_users_code(module: Deeds) -> bool:
+    """As it does if it takes from torch a function that the script has replaced."""
+    values = list(getattr(sys.modules.get(module.name), "__dict__", {}).values())
+    files = {each.__code__.co_filename for each in values if type(each) is types.FunctionType}
+    return any(file.startswith("/") and where.is_beside_subject(file) for file in files)
 
 
 def keeps_variables(module: Deeds) -> bool:
@@ -239,7 +284,6 @@ def open_to(current: Callable[[], Deeds | None]) -> Iterator[None]:
         if module := current():
             module.note("looked", "", None)
 
-    _stock[:] = _state()
     was_used, node.was_used = node.was_used, False
     with contextlib.ExitStack() as stack:
         stack.enter_context(patches.during("os.environ.__class__", _watched_environment(current)))

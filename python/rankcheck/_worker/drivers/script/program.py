@@ -69,6 +69,7 @@ class Program:
         self._last_step = os.open(f"{join['folder']}/last-step", os.O_RDONLY | os.O_CREAT)
         os.register_at_fork(before=self._count_fork, after_in_child=self._seed_fork)
 
+        libraries.take_back_patches()
         tempfile.tempdir = join["tmp"] if os.environ.get("TMPDIR") == join["tmp"] else None
         # A launcher may name any of a node's GPUs.
         gpus = max(join["gpus"], *(gpu + 1 for gpu in node.named_gpus()), 0)
