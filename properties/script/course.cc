@@ -9,6 +9,7 @@ constexpr size_t kEarlySteps = 8;
 void add_look(Course& course, const Look& look) {
   if (!course.first_look) course.first_look = look;
   course.last_look = look;
+  course.looks_to_change += course.has_changed_in_use ? 0 : 1;
   course.communicates |= look.communicates;
   course.is_stage |= look.is_stage;
   for (const auto& [name, weight] : look.weights) {

@@ -20,6 +20,7 @@ struct Course {
   Look last_look;
   std::map<std::string, Look::Weight> used;  // each weight of any look, as it was first seen
   bool has_changed_in_use = false;           // from one look to another
+  int64_t looks_to_change = 0;               // the one that showed it included; or else all
   bool communicates = false;                 // as in any look
   bool is_stage = false;
 

@@ -96,8 +96,10 @@ class Duplicates {
                             "whether they do the same work with it did not get to a step",
                             ranks[0], ranks[1])}}};
     }
-    const bool is_reduced = a.has_changed_in_use && ours.last_look.step > 0 &&
-                            used_same_weights(ours.last_look, theirs.last_look);
+    // Two ranks' gradients cancel, and then only an optimizer would tell of the step.
+    const bool has_stepped = ours.last_look.step > 0 || ours.looks_to_change >= a.looks_to_change;
+    const bool is_reduced =
+        a.has_changed_in_use && has_stepped && used_same_weights(ours.last_look, theirs.last_look);
     if (!did_same_work(ours, theirs) || (may_be_shards && !is_reduced)) return std::nullopt;
     if (are_inputs_same) return {{duplicated(ranks, true)}};
     if (!have_same_inputs(twin.get<Shares>(), ranks)) return std::nullopt;

@@ -248,3 +248,24 @@ def test_a_module_is_checked_from_the_configuration_and_from_python():
     assert done.returncode == 1 and "app/train.py:" in done.stdout
     with pytest.raises(AssertionError, match="never reduced"):
         rankcheck.check("script", "app.train", argv=["-v"], steps=2, cases=1, group="sim")
+
+
+@pytest.mark.parametrize(("seed", "failed"), [("0", {"data-sharded"}), ("dist.get_rank()", set())])
+def test_two_ranks_that_shard_weights_and_have_no_optimizer_must_shard_data(project, seed, failed):
+    source = f"""
+    import torch, torch.distributed as dist
+    from torch.distributed.fsdp import fully_shard
+    dist.init_process_group("gloo")
+    torch.manual_seed(0)
+    model = fully_shard(torch.nn.Linear(4, 4), mesh=dist.init_device_mesh("cpu", (2,)))
+    torch.manual_seed({seed})
+    for step in range(4):
+        model.zero_grad()
+        model(torch.randn(3, 4)).square().mean().backward()
+        with torch.no_grad():
+            for each in model.parameters():
+                each -= 0.1 * each.grad
+    """
+    project.write("by_hand.py", source)
+    done = project.check("by_hand.py", "--fix=world=2", "--group=sim")
+    assert done.failed == failed and done.returncode == len(failed), done
