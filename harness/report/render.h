@@ -5,9 +5,9 @@
 
 namespace rankcheck::harness {
 
-// "rows=equal", or "gradient=sum (inferred)".
 // "1.4 s of CPU in 4 runs"; empty unless it is of a program.
 std::string describe_time(const Report& report);
+// "rows=equal", or "gradient=sum (inferred)".
 std::string describe_term(const Contract::Term& term);
 // The lines that no case ran, with neighbours joined: "loss.py:12", "loss.py:20-23". For a
 // program, a few of its branches.

@@ -4,13 +4,10 @@
 #include <ranges>
 
 namespace rankcheck::harness {
-namespace {
 
 std::string text_of_bytes(const Json& bytes) {
   return {bytes.get_binary().begin(), bytes.get_binary().end()};
 }
-
-}  // namespace
 
 Interpreter::Interpreter(Subject subject, double load_timeout, SpareHosts* spares,
                          Containment& containment)

@@ -8,6 +8,9 @@
 
 namespace rankcheck::harness {
 
+// A command's words and variables travel as bytes, since they need not be UTF-8.
+std::string text_of_bytes(const Json& bytes);
+
 // The hosts of one Python. There is one for each hash seed.
 class Interpreter {
  public:

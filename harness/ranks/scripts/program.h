@@ -42,6 +42,7 @@ struct Program {
   std::optional<int> status;  // as waitpid gives it
   double cpu_seconds = 0;
 
+  bool waits_to_start() const { return !process && !status; }
   bool has_failed() const { return !ending.is_null() && ending.at("type") == "raised"; }
   bool is_below(const Program& other) const { return name.starts_with(other.name + '/'); }
 };

@@ -108,7 +108,7 @@ void Programs::attend() {
       if (each.pid > 0) ::kill(each.pid, SIGKILL);
       if (!each.process) each.status = SIGKILL;
     }
-    if (!each.process && !each.status && !is_scouting(each)) start(each);
+    if (each.waits_to_start() && !is_scouting(each)) start(each);
   }
   for (const auto& interpreter : site_.interpreters.all()) {
     if (interpreter->is_scouted) interpreter->warm();
@@ -201,10 +201,7 @@ void Programs::leave_unjudged(Program& program) {
   program.process->peer.channel().post({{"type", "unjudged"}, {"store", store.string()}});
 }
 
-bool Programs::is_starting() const {
-  return std::ranges::any_of(all_,
-                             [](const Program& each) { return !each.process && !each.status; });
-}
+bool Programs::is_starting() const { return std::ranges::any_of(all_, &Program::waits_to_start); }
 
 bool Programs::is_quiet() const { return quiet_seconds() > kQuietSeconds && !is_starting(); }
 

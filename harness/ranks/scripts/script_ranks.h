@@ -19,7 +19,7 @@ class ScriptRanks : public Ranks {
   const Json& description() override;
   void end_at(Clock::time_point deadline) override { site_.deadline = deadline; }
   int64_t world_limit(Mode mode) const override {
-    return mode == Mode::kReal ? kMaxRealWorld : 256;
+    return mode == Mode::kReal ? kMaxRealWorld : kMostRanksOfAScript;
   }
   Run run(const Job& job, Mode mode, const RunOptions& options) override;
   void retire(size_t /*world*/) override {}

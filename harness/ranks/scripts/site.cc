@@ -19,18 +19,15 @@ constexpr std::array kStandIns = {"srun",    "sbatch", "salloc", "scontrol",
 Json as_bytes(const std::string& text) { return Json::binary({text.begin(), text.end()}); }
 
 [[noreturn]] void become_command(const Json& join, Channel& /*harness*/) {
-  const auto text = [](const Json& bytes) {
-    return std::string(bytes.get_binary().begin(), bytes.get_binary().end());
-  };
   for (const auto& [name, value] : join.at("environment").items()) {
     value.is_null() ? ::unsetenv(name.c_str())
                     : ::setenv(name.c_str(), value.get<std::string>().c_str(), 1);
   }
-  ::setenv("PATH", text(join.at("path")).c_str(), 1);
+  ::setenv("PATH", text_of_bytes(join.at("path")).c_str(), 1);
   ::close(kChannelFd);
   ::close(kAnswersFd);
   Names words;
-  std::ranges::transform(join.at("words"), std::back_inserter(words), text);
+  std::ranges::transform(join.at("words"), std::back_inserter(words), text_of_bytes);
   try {
     become(words);
   } catch (const UsageError& error) {

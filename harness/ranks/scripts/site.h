@@ -6,6 +6,8 @@
 
 namespace rankcheck::harness {
 
+constexpr int64_t kMostRanksOfAScript = 256;
+
 struct ScriptSetup {
   Names command;       // empty for a script that we start as torchrun would
   std::string worker;  // the folder of the worker's files

@@ -13,8 +13,7 @@ constexpr int64_t kMostWarmHosts = 8;
 
 bool Programs::is_scouting(const Program& waiting) const {
   if (waiting.interpreter->is_scouted || waiting.is_helper) return false;
-  const Program* first = &*std::ranges::find_if(
-      all_, [](const Program& each) { return !each.process && !each.status; });
+  const Program* first = &*std::ranges::find_if(all_, &Program::waits_to_start);
   if (first != &waiting) return true;
   return scout_ != nullptr && !waiting.is_below(*scout_) &&
          ((scout_->is_importing && !scout_->is_silent) || Clock::now() < scouts_until_);

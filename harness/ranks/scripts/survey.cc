@@ -8,7 +8,6 @@
 namespace rankcheck::harness {
 namespace {
 
-constexpr int64_t kMostRanksOfACommand = 256;
 // What a rank takes before it has a model, with its proxy.
 constexpr int64_t kLeastRankBytes = 64 << 20;
 // For a command that fails with few GPUs, since it names more.
@@ -156,7 +155,7 @@ Surveyed survey_with(Site& site, const Names& arguments, double timeout, int64_t
 }  // namespace
 
 void require_room_for(const Site& site, int64_t world, const Layout& layout) {
-  const int64_t most = std::min(kMostRanksOfACommand, launch_memory_limit() / kLeastRankBytes);
+  const int64_t most = std::min(kMostRanksOfAScript, launch_memory_limit() / kLeastRankBytes);
   if (world <= most) return;
   throw UsageError(fmt::format("{} starts {}, and at most {} fit here. {}", site.name,
                                counted(world, "rank"), most,
