@@ -158,7 +158,8 @@ struct Run {
   double timeout = 0;
   bool out_of_memory = false;
   // What a rank did that only a real GPU can do. The run then says nothing about the subject.
-  std::string unpretended;
+  Names unpretended;
+  std::set<std::string> stand_ins;  // for kernels
   // What containment had denied a run that then broke down, in sentences for the user.
   Names obstacles;
 

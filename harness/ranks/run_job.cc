@@ -165,6 +165,9 @@ class JobRun {
       begin_again();
     } else if (type == "blind") {
       run_.blind.emplace(message->at("topic"), message->at("message"));
+    } else if (type == "pretence") {
+      if (message->contains("obstacle")) note_unpretended(message->at("obstacle"));
+      if (message->contains("stand_in")) run_.stand_ins.insert(message->at("stand_in"));
     } else if (type == "needs") {
       pool_.needs = *std::move(message);
     } else if (type == "broken") {
@@ -172,6 +175,10 @@ class JobRun {
     } else {
       end(rank, *message);
     }
+  }
+
+  void note_unpretended(const std::string& what) {
+    if (!contains(run_.unpretended, what)) run_.unpretended.push_back(what);
   }
 
   void end(size_t rank, Json& message) {
@@ -275,7 +282,7 @@ class JobRun {
     if (!pool_.needs.is_null()) return;
     // On Gloo, the errors of the others only follow from the culprit's.
     for (const auto& [rank, what] : unpretended_) {
-      if (pool_.is_simulated() || run_.culprit == rank) run_.unpretended = what;
+      if (pool_.is_simulated() || run_.culprit == rank) note_unpretended(what);
     }
     if (launch_) return conclude_launch();
     if (options_.trace) locate_hangs();
@@ -335,7 +342,7 @@ class JobRun {
       if (!event || !event->message || event->message->contains("retire")) pool_.usable = false;
       if (!event || !event->message) return;
       const Json& message = *event->message;
-      if (message["type"] == "blind") continue;
+      if (message["type"] == "blind" || message["type"] == "pretence") continue;
       run_.ranks[event->index].where = message.value("where", "");
       run_.ranks[event->index].lines = message.value("lines", Json());
       run_.poisoned = run_.poisoned || message.contains("poisoned");

@@ -96,7 +96,7 @@ class Search {
       const AllRanks all(runner_);
       coverage_.write(cases_ ? cases_->untried_numbers() : Ints(), report_);
     }
-    write_pretence(runner_.scope().described("pretended"), options_.modes, report_);
+    coverage_.write_pretence(options_.modes, report_);
     write_properties(counts_, triage_.faults(), runner_, options_.fixtures, report_);
   }
 

@@ -36,9 +36,11 @@ Completion completes(const Job& job, const Run& run) {
   if (const auto cause = run.blind.find(kWholeRun); cause != run.blind.end())
     return {Breakdown::kNone, blinded(cause->second)};
   if (!run.unpretended.empty()) {
-    return {
-        Breakdown::kNone,
-        {Outcome::kUnknown, "this needs a real GPU, and cannot be pretended\n" + run.unpretended}};
+    return {Breakdown::kNone,
+            {Outcome::kUnknown,
+             fmt::format("this needs a real GPU, and cannot be pretended\n{}\nA function in "
+                         "rankcheck_stand_ins.py can take a kernel's place; see docs/gpus.md.",
+                         fmt::join(run.unpretended, "\n"))}};
   }
   const auto drops = [](const RankRecord& rank) { return rank.result.contains("dropped"); };
   if (job.may_drop && std::ranges::any_of(run.ranks, drops))

@@ -6,6 +6,8 @@
 namespace rankcheck::harness {
 
 void Coverage::add(const CaseResult& result) {
+  for (const Run& run : result.observation)
+    stand_ins_.insert(run.stand_ins.begin(), run.stand_ins.end());
   if (result.breakdown == Breakdown::kRefused || result.observation.empty()) return;
   const Declarations skipped = result.outcomes[0].state == Outcome::kHolds
                                    ? runner_.kind().skipped(result.trial(runner_.scope()))
@@ -74,7 +76,8 @@ void Coverage::write(const Ints& numbers, Report& report) const {
   if (runner_.kind().is_program) report.branches = unreached_branches(runner_);
 }
 
-void write_pretence(const Json& pretended, Modes modes, Report& report) {
+void Coverage::write_pretence(Modes modes, Report& report) const {
+  const Json pretended = runner_.scope().described("pretended");
   if (pretended.empty()) return;
   report.pretended = pretended;
   const bool has_gpus = pretended.at("device") == "cuda";
@@ -91,6 +94,11 @@ void write_pretence(const Json& pretended, Modes modes, Report& report) {
                                      : has_gpus ? "The subject asks for CUDA, so "
                                                 : "The subject asks for NCCL, so ",
                                      what));
+  if (!stand_ins_.empty()) {
+    report.pretended["stand_ins"] = stand_ins_;
+    report.notes.push_back(
+        fmt::format("Stand-ins on the CPU took the place of: {}.", fmt::join(stand_ins_, ", ")));
+  }
   if (!has_gpus) report.untried.emplace_back("the tensors' devices (--device cuda)");
   if (has_nccl && modes == Modes::kReal)
     report.untried.emplace_back("NCCL's rules, which only sim applies");

@@ -16,16 +16,16 @@ class Coverage {
   // Fills in `tried`, `untried` and `unreached`. `numbers` are those in the subject's source that
   // were not tried as sizes.
   void write(const Ints& numbers, Report& report) const;
+  // Notes what was pretended, and what that has left untried.
+  void write_pretence(Modes modes, Report& report) const;
 
  private:
   void write_field(size_t index, Report& report) const;
 
   const CaseRunner& runner_;
   std::set<Value> reached_;
+  std::set<std::string> stand_ins_;
   Declarations skipped_;  // as Kind::skipped gives them
 };
-
-// Notes what was pretended, and what that has left untried.
-void write_pretence(const Json& pretended, Modes modes, Report& report);
 
 }  // namespace rankcheck::harness

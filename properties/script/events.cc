@@ -97,7 +97,7 @@ void History::saw(int rank, const Json& event) {
   } else if (what == "store") {
     tell(rank, StoreUsed{at("wrote"), at("time")});
   } else if (what == "ended") {
-    tell(rank, Ended{at("has_called"), at("looked_for_gpu"), at("compiled"), at("used_wrong_gpu")});
+    tell(rank, Ended{at("has_called"), at("compiled"), at("used_wrong_gpu")});
   } else {
     throw harness::ProtocolError("there is no event " + harness::to_text(what));
   }

@@ -154,7 +154,6 @@ struct StoreUsed {
 // A rank's last event, however its script has ended, unless the process has died.
 struct Ended {
   bool has_called = false;  // a collective
-  bool looked_for_gpu = false;
   bool compiled = false;
   bool used_wrong_gpu = false;
 };

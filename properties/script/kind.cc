@@ -159,8 +159,6 @@ class ScriptKind : public Kind {
                      counted(trial.scope.max_steps.value_or(0), "step") + " (--steps)";
     }
     const std::vector<Ended>& endings = history_of(trial).endings;
-    if (std::ranges::any_of(endings, &Ended::looked_for_gpu))
-      all["gpu"] = "what it does when it finds a GPU (--device cuda)";
     if (std::ranges::any_of(endings, &Ended::compiled))
       all["compile"] = "torch.compile, which ran eagerly";
     return all;

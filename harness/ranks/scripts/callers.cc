@@ -39,9 +39,6 @@ void Programs::answer(Door::Call call) {
   }
   program.interpreter = &site_.interpreters.of(message);
   program.proxy = std::move(call.caller);
-  // Nobody counts GPUs for ranks without wanting them.
-  if (parent != nullptr && parent->has_looked_for_gpu && !parent->rank && !program.is_helper)
-    ask_for_gpus();
 }
 
 void Programs::adopt_fork(Program& program, Peer& caller) {
@@ -61,7 +58,6 @@ void Programs::adopt_fork(Program& program, Peer& caller) {
   program.process = std::make_shared<RankProcess>(
       RankProcess{std::move(peer), program.pid, program.parent->process->host, join["stack_file"],
                   program.parent->process->bytes_at_start});
-  if (program.parent->has_looked_for_gpu && !program.parent->rank) ask_for_gpus();
 }
 
 void Programs::ask_for_gpus() {

@@ -37,7 +37,6 @@ struct Program {
   int64_t events_before = 0;       // that its rank had told of, as another process
   Json ending;
   bool is_importing = false;
-  bool has_looked_for_gpu = false;
   bool is_silent = false;
   std::optional<int> status;  // as waitpid gives it
   double cpu_seconds = 0;

@@ -130,9 +130,8 @@ bool Programs::hear(Program& program, Json& message) {
     needs = std::move(message);
   } else if (type == "variable") {
     note_secret(message.value("name", ""), message.value("value", ""));
-  } else if (type == "looked") {
-    program.has_looked_for_gpu = true;
-    has_counted_ = has_counted_ || message.at("has_counted") == true;
+  } else if (type == "counted") {
+    has_counted_ = true;
   } else if (type == "refused") {
     throw UsageError(message.value("message", ""));
   } else if (type == "joins") {

@@ -1,18 +1,17 @@
 """The pretended node: its GPUs, and which of them a tensor is on.
 
-A device is `CPU`, a GPU's number, or None where it is not known, as for a tensor that torch's C++
-made. It is kept on the tensor's storage, so views share it.
+A tensor is really on the CPU. Its pretended device, `CPU` or a GPU's number, is a note on its
+storage, so views share it. One that torch's C++ has made has no note yet, and is on the device of
+the call that is running. These functions see a tensor as it is only outside the pretence's mode.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
+import itertools
 import os
-import sys
 import threading
 from collections.abc import Callable, Iterator
-from types import CodeType, FrameType
 from typing import Any
 
 import torch
@@ -20,6 +19,7 @@ from torch.multiprocessing.reductions import StorageWeakRef
 
 CPU = -1
 DEVICE = "_rankcheck_device"  # the name of the note on a storage
+VISIBLE = "CUDA_VISIBLE_DEVICES"
 
 is_pretending = False
 was_used = False  # whether anything has depended on this rank's GPU, or on their number
@@ -27,61 +27,63 @@ hides_real_gpus = False
 on_count: Callable[[], None] = lambda: None  # noqa: E731
 count = 1
 own = 0
-has_chosen = False  # its current GPU
-# The package and the function that have asked about a device, if no tensor has been made since.
-last_question: tuple[str, CodeType] | None = None
 
-# Frames that only pass a call on, and the parts of torch that refuse to run without a GPU.
-_OURS = __name__.removesuffix("base.node")
-_PASSING_ON = (
-    *("torch.overrides", "torch.nn.modules.module", "typing_extensions"),
-    *(f"{_OURS}gpus.", f"{_OURS}base.node", f"{_OURS}base.patches"),
-)
-_SEES_GPUS = ("torch.nn.modules.batchnorm", "torch.distributed.run")
-
-_thread = threading.local()
-_masks: dict[int, int] = {}
+_visible: list[int] | None = None  # once CUDA has started
 _notes: dict[int, tuple[StorageWeakRef, dict[str, Any]]] = {}
 
 
+class _Thread(threading.local):
+    current = 0  # its GPU
+    in_call: int | None = None  # the device of the innermost of torch's calls that is running
+
+
+thread = _Thread()
+
+
 class DeviceError(RuntimeError):
-    """What a real GPU would raise too."""
-
-
-def is_torch_asking() -> bool:
-    """Whether the call in hand comes from torch's own modules. No other code looks at a caller."""
-    global last_question
-    frame: FrameType | None = sys._getframe(1)
-    while frame:
-        module = frame.f_globals.get("__name__", "")
-        if not module.startswith(_PASSING_ON) and frame.f_code.co_name != "__torch_function__":
-            last_question = module.partition(".")[0], frame.f_code
-            return bool(module.partition(".")[0] == "torch" and module not in _SEES_GPUS)
-        frame = frame.f_back
-    return False
+    """A use of the wrong GPU, for which a real one would raise too."""
 
 
 def has_real_gpu() -> bool:
     """Torch's own answer would start CUDA, which does not survive a fork."""
-    is_hidden = hides_real_gpus or os.environ.get("CUDA_VISIBLE_DEVICES") == ""
+    is_hidden = hides_real_gpus or os.environ.get(VISIBLE) == ""
     return torch.backends.cuda.is_built() and os.path.exists("/dev/nvidiactl") and not is_hidden
 
 
+def hide_real_gpus() -> None:
+    """From compiled code, which reads the process's own variables, and not `os.environ`."""
+    if not os.environ.get(VISIBLE):
+        os.environ[VISIBLE] = ""
+        if is_pretending:
+            del os.environ[VISIBLE]
+    os.putenv(VISIBLE, "")
+
+
 def settle(rank: int, world: int) -> None:
-    global own, count
-    own, count = rank, world
+    global own, count, _visible
+    own, count, _visible = rank, world, None
     set_current(rank)
 
 
 def named_gpus() -> list[int]:
-    words = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
-    return [int(word) for word in words if word.strip().isdecimal()]
+    """CUDA ignores all from the first word that is no GPU's number."""
+    words = map(str.strip, os.environ.get(VISIBLE, "").split(","))
+    return [*map(int, itertools.takewhile(str.isdecimal, words))]
 
 
 def visible() -> list[int]:
     """The node's GPUs, as far as the subject has not hidden them from itself."""
-    named = named_gpus()
-    return [gpu for gpu in named if gpu < count] if named else list(range(count))
+    if _visible is not None:
+        return _visible
+    if VISIBLE not in os.environ:
+        return list(range(count))
+    return [*itertools.takewhile(lambda gpu: gpu < count, named_gpus())]
+
+
+def start_cuda() -> None:
+    """It reads which GPUs are visible once, as it starts."""
+    global _visible
+    _visible = visible()
 
 
 def physical(gpu: int) -> int:
@@ -91,43 +93,44 @@ def physical(gpu: int) -> int:
 def current() -> int:
     global was_used
     was_used = True
-    return getattr(_thread, "current", own)
+    return thread.current
 
 
 def set_current(gpu: int) -> None:
-    _thread.current = gpu
+    thread.current = gpu
+
+
+@contextlib.contextmanager
+def on(gpu: int) -> Iterator[None]:
+    before, thread.current = thread.current, gpu
+    try:
+        yield
+    finally:
+        thread.current = before
 
 
 def checked(device: Any) -> int:
     """The GPU that a number, a name or a device stands for, which this node must have."""
     index = device if device is None or isinstance(device, int) else torch.device(device).index
     now = current()
-    if index is not None and index != now and not 0 <= index < len(visible()):
+    index = now if index is None else index
+    if _visible is None or not torch.cuda._initialized:
+        start_cuda()
+        torch.cuda.init()
+    if not 0 <= index < len(visible()):
         gpus = "one GPU" if len(visible()) == 1 else f"{len(visible())} GPUs"
         raise DeviceError(f"invalid device ordinal: there is no cuda:{index} on a node with {gpus}")
-    return now if index is None else index
-
-
-@functools.cache
-def masked(gpu: int) -> torch.device:
-    """What torch's modules see of a GPU: the CPU, as an object that we know when it comes back."""
-    device = torch.device("cpu")
-    _masks[id(device)] = gpu
-    return device
-
-
-def is_elsewhere(device: Any) -> bool:
-    """Whether it is neither the CPU nor a GPU, as "meta" is."""
-    return not isinstance(device, int) and torch.device(device).type not in ("cpu", "cuda")
+    return index
 
 
 def meant_by(device: Any) -> int | None:
-    if isinstance(device, int) or torch.device(device).type == "cuda":
-        return checked(device)
-    if id(device) in _masks:
-        return _masks[id(device)]
-    # Torch's modules say "cpu" for a GPU too.
-    return torch.device(device).index if is_torch_asking() else CPU
+    """None if it is neither the CPU nor a GPU, as "meta" is."""
+    sort = "cuda" if isinstance(device, int) else torch.device(device).type
+    return checked(device) if sort == "cuda" else CPU if sort == "cpu" else None
+
+
+def name_of(device: int) -> str:
+    return "cpu" if device == CPU else f"cuda:{device}"
 
 
 def _notes_by_address(storage: Any) -> dict[str, Any]:
@@ -147,28 +150,32 @@ notes_on: Callable[[Any], dict[str, Any]] = (
 )
 
 
+def parts_of(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """The tensors that hold its values: itself, unless it is sparse or wraps others."""
+    if torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        inner = [torch._C._functorch.get_unwrapped(tensor)]
+    elif hasattr(type(tensor), "__tensor_flatten__"):
+        named = (getattr(tensor, name) for name in tensor.__tensor_flatten__()[0])  # type: ignore[attr-defined]
+        inner = [each for each in named if isinstance(each, torch.Tensor)]
+    elif tensor.layout is not torch.strided and not tensor.is_mkldnn:
+        inner = [tensor._values() if tensor.is_sparse else tensor.detach().values()]
+    else:
+        return [tensor]
+    return [part for each in inner for part in parts_of(each)] or [tensor]
+
+
+def notes_of(tensor: torch.Tensor) -> dict[str, Any]:
+    with torch._C.DisableTorchFunction():
+        try:
+            return notes_on(parts_of(tensor)[0].untyped_storage())
+        except RuntimeError:  # It has no storage.
+            return {}
+
+
 def device_of(tensor: torch.Tensor) -> int | None:
-    try:
-        return notes_on(tensor.untyped_storage()).get(DEVICE)
-    except RuntimeError:  # It has no storage.
-        return None
-
-
-def put(tensor: torch.Tensor, device: int | None) -> None:
-    with contextlib.suppress(RuntimeError):
-        notes_on(tensor.untyped_storage())[DEVICE] = device
-
-
-@contextlib.contextmanager
-def assuming(device: int | None) -> Iterator[None]:
-    """Within, the tensors that torch's C++ makes for its calls are known to be on this device."""
-    _thread.assumed = device
-    try:
-        yield
-    finally:
-        _thread.assumed = None
+    return notes_of(tensor).get(DEVICE)
 
 
 def device_in_call(tensor: torch.Tensor) -> int | None:
     device = device_of(tensor)
-    return getattr(_thread, "assumed", None) if device is None else device
+    return thread.in_call if device is None else device

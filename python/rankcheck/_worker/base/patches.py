@@ -7,6 +7,7 @@ is told, and what needs that topic is inconclusive. The subject goes on as if no
 from __future__ import annotations
 
 import contextlib
+import copy
 import functools
 import importlib.util
 import inspect
@@ -71,13 +72,13 @@ def change(target: str, make: Callable[[Any], Any]) -> None:
         if isinstance(inspect.getattr_static(owner, name, None), staticmethod):
             new = staticmethod(new)
         for each in (owner, *map(sys.modules.get, row.also)):
-            if each is owner or getattr(each, name, None) is before:
+            if each is owner or (before is not None and getattr(each, name, None) is before):
                 setattr(each, name, new)
         if target not in _real and callable(before):
             _real[target] = before
             _in_place.append((owner, name, target, row.topic))
 
-    _when_imported(row.after, apply) if row.after else apply()
+    when_imported(row.after, apply) if row.after else apply()
 
 
 def present(target: str) -> Any:
@@ -88,6 +89,11 @@ def present(target: str) -> Any:
 def put(owner: str, values: Mapping[str, Any]) -> None:
     for name, value in values.items():
         change(f"{owner}.{name}", lambda _, value=value: value)  # type: ignore[misc]
+
+
+def put_where_present(owner: str, values: Mapping[str, Any]) -> None:
+    """For public names, by which others tell one version from another."""
+    put(owner, {name: each for name, each in values.items() if hasattr(table.find(owner), name)})
 
 
 @contextlib.contextmanager
@@ -191,28 +197,36 @@ def audit() -> None:
 
 
 class _AfterImport:
-    def __init__(self, name: str, action: Callable[[], None]) -> None:
-        self._name, self._action = name, action
+    def __init__(self) -> None:
+        self.actions: dict[str, list[Callable[[], None]]] = {}
 
     def find_spec(self, name: str, *_: Any, **__: Any) -> Any:
-        if name != self._name:
+        if (actions := self.actions.pop(name, None)) is None:
             return None
-        sys.meta_path.remove(self)
-        spec: Any = importlib.util.find_spec(name)
-        if spec is None:
+        try:
+            spec: Any = importlib.util.find_spec(name)
+        finally:
+            self.actions[name] = actions  # One who only looks for it may import it later.
+        if spec is None or spec.loader is None:
             return None
+        spec.loader = copy.copy(spec.loader)
         execute = spec.loader.exec_module
 
         def execute_and_act(module: ModuleType) -> None:
             execute(module)
-            self._action()
+            for action in self.actions.pop(name, ()):
+                action()
 
         spec.loader.exec_module = execute_and_act
         return spec
 
 
-def _when_imported(name: str, action: Callable[[], None]) -> None:
+_after_import = _AfterImport()
+
+
+def when_imported(name: str, action: Callable[[], None]) -> None:
     if name in sys.modules:
-        action()
-    else:
-        sys.meta_path.insert(0, _AfterImport(name, action))
+        return action()
+    if _after_import not in sys.meta_path:
+        sys.meta_path.insert(0, _after_import)
+    _after_import.actions.setdefault(name, []).append(action)

@@ -40,10 +40,14 @@ class Row:
 
 C10D = "torch.distributed.distributed_c10d"
 DDP = "torch.nn.parallel.DistributedDataParallel"
-FSDP = "torch.distributed.fsdp.fully_sharded_data_parallel"
 MESH = "torch.distributed.device_mesh"
 LOADER_ITERATOR = "torch.utils.data.dataloader._BaseDataLoaderIter"
 FETCH = "torch.utils.data._utils.fetch"
+EXTENSIONS = "torch.utils.cpp_extension"
+FLEX = "torch.nn.attention.flex_attention"
+INTERPRETER = "triton.runtime.interpreter"
+LIBDEVICES = ("triton.language.extra.libdevice", "triton.language.extra.cuda.libdevice")
+_CUDA_PARTS = tuple(f"torch.cuda.{each}" for each in ("graphs", "memory", "random", "streams"))
 _REEXPORTS = ("torch.distributed", MESH)
 
 PATCHED = [
@@ -65,27 +69,42 @@ PATCHED = [
     Row("torch.distributed.Backend", "_ensure_backend_registered", NOTHING),
     Row("torch.distributed", "*", RUN),
     # The pretended GPUs.
-    Row("torch.cuda", "_lazy_init set_device is_available device_count", RUN),
+    Row("torch.cuda", "_lazy_init set_device is_available device_count", RUN, also=_CUDA_PARTS),
     Row("torch.cuda.Stream", "__new__", RUN),
     Row("torch.cuda.Event", "__new__", RUN),
     Row("torch.cuda.device", "__enter__", RUN),
-    *(Row(f"torch.cuda{part}", "*", RUN) for part in ("", ".nvtx", ".profiler", ".nccl")),
-    Row("torch.accelerator", "*", RUN, since=(2, 6)),
-    Row(
-        "torch",
-        "Generator from_numpy set_default_tensor_type get_rng_state set_rng_state compile",
-        RUN,
-    ),
+    Row("torch.cuda", "*", RUN, also=_CUDA_PARTS),
+    *(Row(f"torch.cuda.{part}", "*", RUN) for part in ("graphs", "nvtx", "nccl")),
+    Row("torch.accelerator", "*", RUN, since=(2, 6), also=("torch.accelerator.graphs",)),
+    Row("torch._C", "_group_tensors_by_device_and_dtype", RUN, since=(2, 1)),
+    Row("torch._C", "*", RUN),
+    Row("torch._C._autograd", "_push_saved_tensors_default_hooks", RUN),
+    *(Row(f"torch._C.Script{sort}", "__call__", RUN) for sort in ("Function", "Method")),
+    Row(C10D, "is_nccl_available", RUN),
+    Row("torch.version", "cuda", RUN),
+    Row("torch.backends.cuda", "is_built", RUN),
+    Row("torch.backends.cudnn.m", "is_acceptable", RUN),
+    Row("torch", "Generator from_numpy frombuffer get_rng_state set_default_tensor_type", RUN),
     Row("torch", "*", RUN),
-    Row("torch.Tensor", "__init__ record_stream", RUN),
+    Row("torch.Tensor", "__init__ record_stream _make_wrapper_subclass", RUN),
+    Row("torch.UntypedStorage", "__new__ device resize_", RUN),
+    Row("torch.autograd.profiler.profile", "__init__", RUN),
+    Row("torch.futures.Future", "__init__", RUN),
     Row("torch.autograd.Variable", "_execution_engine", RUN),
     Row("threading.Thread", "_bootstrap_inner", RUN),
-    Row("torch.autocast", "__init__", RUN),
-    Row("torch.amp.GradScaler", "__init__", RUN, since=(2, 3)),
-    Row(DDP, "__init__ _passing_sync_batchnorm_handle", RUN),
-    Row(f"{MESH}.DeviceMesh", "__init__", RUN, since=(2, 2), after=MESH),
-    Row(f"{MESH}.DeviceMesh", "device_type", RUN, since=(2, 10), after=MESH),
-    Row(f"{FSDP}.FullyShardedDataParallel", "__init__", RUN, after=FSDP),
+    Row(DDP, "__init__", RUN),
+    # Stand-ins for kernels. Without one of these, a kernel is named as not pretended.
+    Row("torch.library.Library", "impl", NOTHING),
+    Row(EXTENSIONS, "load load_inline", NOTHING, after=EXTENSIONS),
+    Row(FLEX, "flex_attention_hop", NOTHING, after=FLEX),
+    *(
+        Row(f"triton.runtime.{owner}", "*", NOTHING, after="triton")
+        for owner in ("jit.JITFunction", "autotuner.Autotuner", "driver")
+    ),
+    Row(f"{INTERPRETER}.InterpreterBuilder", "unary_op binary_op ternary_op cast_impl", NOTHING),
+    Row(f"{INTERPRETER}.InterpreterBuilder", "create_dot create_rsqrt", NOTHING),
+    Row(f"{INTERPRETER}.ReduceScanOpInterface", "apply", NOTHING),
+    *(Row(name, "*", NOTHING) for name in LIBDEVICES),
     Row("torch._dynamo.config", "*", RUN, after="torch._dynamo.config"),
     # The kind `loader`.
     Row(f"{FETCH}._IterableDatasetFetcher", "fetch", RUN),
@@ -143,6 +162,8 @@ USED = [
     Row("torch.Tensor", "_backward_hooks", STEPS),
     Row("torch._C._nn", "_parse_to", RUN),
     Row("torch._C._distributed_c10d", "Backend PrefixStore Store TCPStore", RUN),
+    Row("torch._C", "_push_on_torch_function_stack _is_any_autocast_enabled", RUN),
+    Row("torch._C", "_current_autograd_node _is_torch_function_mode_enabled", RUN),
     Row("torch.overrides", "_get_current_function_mode_stack", RUN),
     Row("torch.utils._device", "_device_constructors", RUN),
     Row("torch.utils._device", "CURRENT_DEVICE", RUN, since=(2, 1)),

@@ -48,6 +48,10 @@ def start_in(folder: str) -> None:
     _start = sys.path[0] = folder
 
 
+def start() -> str:
+    return _start
+
+
 def learn_modules() -> None:
     """In a host, so that each of its forks need not follow the links to them all."""
     for module in list(sys.modules.values()):

@@ -31,6 +31,10 @@ def synchronize() -> None:
                 work.finish()
 
 
+def wait_for_stream() -> None:
+    """The host has waited for what is queued on its GPU, as it does to read a value there."""
+
+
 def _overlap(some: Tensors, others: Tensors) -> bool:
     def ends(tensor: torch.Tensor) -> tuple[int, int]:
         return tensor.data_ptr(), tensor.data_ptr() + tensors.size_in_bytes(tensor)

@@ -1,4 +1,5 @@
 """Pretends a GPU for each rank, so that code for CUDA runs on the CPU.
 
-The subject sees GPUs. Torch's own modules go on seeing none, and so take their paths for the CPU.
+All Python code sees the same GPUs, torch's own modules too. Compiled code sees CPU tensors.
+docs/architecture.md has the design.
 """

@@ -1,184 +1,225 @@
-"""What stands in for torch.cuda and torch.accelerator."""
+"""What stands in for the compiled functions under torch.cuda and torch.accelerator.
+
+Torch's own Python runs on top of them, so a name works through whichever module it is reached.
+"""
 
 from __future__ import annotations
 
-import abc
-import collections
 import contextlib
-import functools
-import time
+import itertools
 import types
-from collections.abc import Callable
+import uuid
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 
-from ..base import node, patches
+from ..base import node, patches, table
 from ..c10d import calls
-from . import generators
+from . import generators, limits
 
-_MEMORY = 80 << 30
-_CAPABILITY = (8, 0)
 _NAME = "pretended GPU"
+_MEMORY = 80 << 30
+# They never change, so that a run can be repeated.
+_ALLOCATED, _RESERVED = 1 << 30, 2 << 30
+_VERSION = "12.8"  # for a torch that was built without CUDA
+
+# Those of an A100.
+_PROPERTIES = {
+    **dict.fromkeys(("name", "gcnArchName"), _NAME),
+    **dict.fromkeys(("is_integrated", "is_multi_gpu_board", "pci_device_id", "pci_domain_id"), 0),
+    "major": 8,
+    "minor": 0,
+    "total_memory": _MEMORY,
+    "multi_processor_count": 108,
+    "warp_size": 32,
+    "max_threads_per_block": 1024,
+    "max_threads_per_multi_processor": 2048,
+    "regs_per_multiprocessor": 65536,
+    "shared_memory_per_block": 48 << 10,
+    "shared_memory_per_block_optin": 163 << 10,
+    "shared_memory_per_multiprocessor": 164 << 10,
+    "L2_cache_size": 40 << 20,
+    "clock_rate": 1_410_000,
+    "memory_clock_rate": 1_593_000,
+    "memory_bus_width": 5120,
+}
+_SENSORS = {
+    "utilization": 100,
+    "memory_usage": 50,
+    "device_memory_used": _RESERVED,
+    "temperature": 50,
+    "power_draw": 250_000,
+    "clock_rate": 1410,
+    "list_gpu_processes": f"{_NAME}\nno processes are running",
+}
+_NOTHING = """_cuda_emptyCache _cuda_ipc_collect _cuda_sleep _cuda_resetPeakMemoryStats
+_cuda_resetAccumulatedMemoryStats _cuda_resetAccumulatedHostMemoryStats _host_emptyCache
+_cuda_resetPeakHostMemoryStats _cuda_cudaCachingAllocator_set_allocator_settings
+_cuda_record_memory_history _cuda_record_memory_history_legacy _cuda_clearCublasWorkspaces
+_cuda_attach_out_of_memory_observer _accelerator_emptyCache _accelerator_emptyHostCache
+_accelerator_resetAccumulatedStats _accelerator_resetPeakStats _accelerator_setAllocatorSettings"""
+# The function that sets each, the one that reads it, and its value at first.
+_SETTINGS = (
+    ("_cuda_setMemoryFraction", "_cuda_getMemoryFraction", 1.0),
+    ("_cuda_set_sync_debug_mode", "_cuda_get_sync_debug_mode", 0),
+    ("_cuda_cudaCachingAllocator_enable", "_cuda_cudaCachingAllocator_is_enabled", True),
+    ("_cuda_setMemoryMetadata", "_cuda_getMemoryMetadata", ""),
+)
 
 
-class Event:
-    """The CPU does everything at once, so all is done by the time that anyone asks."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        self._time = 0.0
-
-    def record(self, stream: Any = None) -> None:
-        self._time = time.perf_counter()
-
-    def wait(self, stream: Any = None) -> None:
-        pass
-
-    synchronize = wait
-
-    def query(self) -> bool:
-        return True
-
-    def elapsed_time(self, end_event: Event) -> float:
-        return 1000 * (end_event._time - self._time)
-
-
-class Stream(contextlib.nullcontext[Any]):
-    def __init__(self, device: Any = None, priority: int = 0, **_: Any) -> None:
-        super().__init__(self)
-        self.device = torch.device("cuda", node.checked(device))
-        self.priority = priority
-
-    def wait_stream(self, stream: Any = None) -> None:
-        pass
-
-    wait_event = synchronize = wait_stream
-
-    def record_event(self, event: Event | None = None) -> Event:
-        event = event or Event()
-        event.record()
-        return event
-
-    def query(self) -> bool:
-        return True
-
-    @staticmethod
-    def priority_range() -> tuple[int, int]:
-        return 0, -1
-
-
-@functools.cache
-def _stream_of(gpu: int) -> Stream:
-    return Stream(gpu)
-
-
-def _is_no_gpu(device: Any) -> bool:
-    return device is None or (device < 0 if isinstance(device, int) else "cuda" not in str(device))
-
-
-class _OnDevice:
-    def __init__(self, device: Any) -> None:
-        self.idx = None if _is_no_gpu(device) else node.checked(device)
-
-    def __enter__(self) -> None:
-        self._before = node.current()
-        node.set_current(self._before if self.idx is None else self.idx)
-
-    def __exit__(self, *_: object) -> None:
-        node.set_current(self._before)
-
-
-def _set_device(device: Any) -> None:
-    if not _is_no_gpu(device):
-        node.set_current(node.checked(device))
-        node.has_chosen = True
-
-
-def _count() -> int:
-    node.was_used = True
-    node.on_count()
-    return len(node.visible())
-
-
-def _properties(device: Any = None) -> Any:
-    node.checked(device)
-    major, minor = _CAPABILITY
-    sizes = {"total_memory": _MEMORY, "multi_processor_count": 108, "warp_size": 32}
-    return types.SimpleNamespace(name=_NAME, major=major, minor=minor, gcnArchName=_NAME, **sizes)
+class Lacking(types.SimpleNamespace):
+    """An attribute that it lacks is a gap of ours, which limits.py tells by this class's module."""
 
 
 def _always(value: Any) -> Callable[..., Any]:
     return lambda *_, **__: value
 
 
-def _unless_torch_asks(answer: Callable[[], Any], to_torch: Any) -> Callable[..., Any]:
-    return lambda *_, **__: to_torch if node.is_torch_asking() else answer()
+def _count(real: Any) -> int:
+    node.was_used = True
+    node.on_count()
+    limits.note_question()
+    return len(node.visible())
 
 
-_NOTHING = (
-    "init empty_cache ipc_collect set_stream reset_peak_memory_stats reset_max_memory_allocated "
-    "reset_max_memory_cached reset_accumulated_memory_stats set_per_process_memory_fraction"
-)
-_NO_BYTES = "memory_allocated max_memory_allocated memory_reserved max_memory_reserved"
-_SHARED: dict[str, Any] = {
-    **dict.fromkeys(_NOTHING.split(), _always(None)),
-    **dict.fromkeys(_NO_BYTES.split(), _always(0)),
-    "is_available": _unless_torch_asks(_always(True), False),
-    "device_count": _unless_torch_asks(_count, 0),
-    "synchronize": lambda device=None: calls.synchronize(),
-    "current_stream": lambda device=None: _stream_of(node.checked(device)),
-    "memory_stats": lambda device=None: collections.defaultdict(int),
-}
-_CUDA: dict[str, Any] = {
-    **_SHARED,
-    "is_initialized": _unless_torch_asks(_always(True), False),
-    "current_device": node.current,
-    "set_device": _set_device,
-    "device": _OnDevice,
-    "device_of": lambda tensor: _OnDevice(tensor.device),
-    "Event": Event,
-    "Stream": Stream,
-    "stream": lambda stream: contextlib.nullcontext(),
-    "default_stream": _SHARED["current_stream"],
-    "is_current_stream_capturing": _always(False),
-    "get_device_properties": _properties,
-    "get_device_name": lambda device=None: _properties(device).name,
-    "get_device_capability": _always(_CAPABILITY),
-    "is_bf16_supported": _always(True),
-    "is_tf32_supported": _always(True),
-    "can_device_access_peer": _always(True),
-    "mem_get_info": _always((_MEMORY, _MEMORY)),
-    "memory_summary": _always(""),
-    "manual_seed": generators.manual_seed,
-    "manual_seed_all": generators.manual_seed,
-    "initial_seed": generators.initial_seed,
-    "seed": lambda: generators.manual_seed(generators.gpu.seed()),
-    "seed_all": lambda: generators.manual_seed(generators.gpu.seed()),
-    "get_rng_state": lambda device=None: generators.gpu.get_state(),
-    "get_rng_state_all": lambda: [generators.gpu.get_state()] * node.count,
-    "set_rng_state": lambda new_state, device=None: generators.gpu.set_state(new_state),
-    "set_rng_state_all": lambda states: generators.gpu.set_state(list(states)[node.current()]),
-}
-_ACCELERATOR: dict[str, Any] = {
-    **_SHARED,
-    "current_accelerator": _unless_torch_asks(lambda: torch.device("cuda"), None),
-    **dict.fromkeys(("current_device_index", "current_device_idx"), node.current),
-    **dict.fromkeys(("set_device_index", "set_device_idx"), _set_device),
-    "device_index": _OnDevice,
-}
+def _is_available(real: Any) -> bool:
+    limits.note_question()
+    if torch._C._is_torch_function_mode_enabled() and not torch.cuda._nvml_based_avail():
+        node.start_cuda()
+    return bool(node.visible())
+
+
+def _set_device(gpu: int) -> None:
+    if gpu >= 0:
+        node.set_current(node.checked(gpu))
+
+
+def _exchange_device(gpu: int) -> int:
+    before = node.current() if gpu >= 0 else -1
+    _set_device(gpu)
+    return before
+
+
+def _properties(real: Any, device: Any = None) -> Any:
+    limits.note_question()
+    gpu = node.physical(node.checked(device))
+    return Lacking(**_PROPERTIES, uuid=uuid.UUID(int=gpu + 1), pci_bus_id=gpu + 1)
+
+
+def _memory_stats(gpu: int = 0) -> dict[str, Any]:
+    def figures(amount: int) -> dict[str, int]:
+        return {"current": amount, "peak": amount, "allocated": amount, "freed": 0}
+
+    amounts = {
+        **dict.fromkeys(("allocated_bytes", "active_bytes", "requested_bytes"), _ALLOCATED),
+        **dict.fromkeys(("allocation", "segment", "active"), 1),
+        **dict.fromkeys(("inactive_split", "inactive_split_bytes"), 0),
+        "reserved_bytes": _RESERVED,
+    }
+    events = "num_alloc_retries num_ooms num_sync_all_streams num_device_alloc num_device_free"
+    return {
+        **{
+            name: {"all": figures(size), "large_pool": figures(size), "small_pool": figures(0)}
+            for name, size in amounts.items()
+        },
+        **{f"oversize_{name}": figures(0) for name in ("allocations", "segments")},
+        **dict.fromkeys(events.split(), 0),
+        "max_split_size": -1,
+    }
+
+
+def _setting(setter: str, getter: str, first: Any) -> dict[str, Any]:
+    value = [first]
+    return {setter: lambda new, *_: value.__setitem__(0, new), getter: lambda *_: value[0]}
+
+
+_pools = itertools.count(1)
+
+
+def new_pool() -> tuple[int, int]:
+    return 0, next(_pools)
+
+
+class MemPool:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.id, self.allocator = new_pool(), None
+
+    def use_count(self) -> int:
+        return 1
+
+    def snapshot(self, *args: Any, **kwargs: Any) -> list[Any]:
+        return []
+
+
+@contextlib.contextmanager
+def _use_pool(pool: MemPool, device: Any = None) -> Iterator[None]:
+    yield
+
+
+def _put_devices() -> None:
+    exchange = ("_exchange_device", "_maybe_exchange_device")
+    patches.put("torch.cuda", dict.fromkeys(exchange, _exchange_device))
+    patches.wrap("torch.cuda.get_device_properties", _properties)
+    patches.put_where_present("torch.cuda", {name: _always(x) for name, x in _SENSORS.items()})
+    patches.wrap("torch.cuda.is_available", _is_available)
+    patches.wrap("torch.cuda.device_count", _count)
+    both = {
+        ("_cuda_getDevice", "_accelerator_getDeviceIndex"): lambda: node.checked(None),
+        ("_cuda_setDevice", "_accelerator_setDeviceIndex"): _set_device,
+        ("_cuda_getDeviceCount", "_accelerator_deviceCount"): lambda: len(node.visible()),
+        ("_cuda_exchangeDevice", "_accelerator_exchangeDevice"): _exchange_device,
+        ("_cuda_maybeExchangeDevice", "_accelerator_maybeExchangeDevice"): _exchange_device,
+        ("_cuda_synchronize", "_accelerator_synchronizeDevice"): lambda *_: calls.synchronize(),
+        ("_get_accelerator", "_accelerator_getAccelerator"): lambda *_: torch.device("cuda"),
+    }
+    dtypes = {each for each in vars(torch).values() if isinstance(each, torch.dtype)}
+    patches.put(
+        "torch._C",
+        {
+            **{name: function for names, function in both.items() for name in names},
+            "_cuda_init": node.start_cuda,
+            "_cuda_getArchFlags": _always("sm_80 sm_90"),
+            "_cuda_canDeviceAccessPeer": lambda one, other: one != other,
+            "_cuda_hasPrimaryContext": lambda gpu: gpu == node.current(),
+            "_accelerator_getDeviceCapability": _always({"supported_dtypes": dtypes}),
+            "_accelerator_getDefaultGenerator": lambda gpu: generators.of(node.checked(gpu)),
+        },
+    )
+
+
+def _put_memory() -> None:
+    free = _always((_MEMORY - _RESERVED, _MEMORY))
+    patches.put(
+        "torch._C",
+        {
+            **dict.fromkeys(_NOTHING.split(), _always(None)),
+            **{name: value for row in _SETTINGS for name, value in _setting(*row).items()},
+            **dict.fromkeys(("_cuda_memoryStats", "_accelerator_getDeviceStats"), _memory_stats),
+            "_cuda_hostMemoryStats": dict,
+            "_cuda_memorySnapshot": lambda *_: {"segments": [], "device_traces": []},
+            "_cuda_getAllocatorBackend": _always("native"),
+            "_accelerator_getMemoryInfo": free,
+            "_accelerator_isAllocatorInitialized": _always(True),
+        },
+    )
+    succeeding = ("cudaProfilerStart", "cudaProfilerStop", "cudaHostRegister", "cudaHostUnregister")
+    runtime = Lacking(
+        **dict.fromkeys(succeeding, _always(0)), cudaMemGetInfo=free, cudaError=Lacking(success=0)
+    )
+    patches.put("torch.cuda", {"_cudart": runtime})
+    patches.put_where_present("torch.cuda", {"MemPool": MemPool, "use_mem_pool": _use_pool})
 
 
 def install() -> None:
-    # An older torch insists that streams and events have its abstract bases.
-    for ours in Event, Stream:
-        for base in getattr(torch.cuda, ours.__name__).__bases__:
-            if isinstance(base, abc.ABCMeta):
-                base.register(ours)
-    patches.put("torch.cuda", _CUDA)
-    patches.put("torch.accelerator", _ACCELERATOR)
-    marks = ("range_push", "range_pop", "range_start", "range_end", "mark")
-    patches.put("torch.cuda.nvtx", dict.fromkeys(marks, _always(0)))
-    patches.put("torch.cuda.profiler", dict.fromkeys(("start", "stop"), _always(None)))
-    patches.put("torch.distributed", {"is_nccl_available": _SHARED["is_available"]})
-    patches.put("torch.Tensor", {"record_stream": _always(None)})
-    generators.install()
+    _put_devices()
+    _put_memory()
+    patches.put("torch.cuda", {"_is_in_bad_fork": _always(False), "_queued_calls": []})
+    marks = "rangePushA rangePop rangeStartA rangeEnd markA deviceRangeStart deviceRangeEnd"
+    patches.put("torch.cuda.nvtx", {"_nvtx": Lacking(**dict.fromkeys(marks.split(), _always(0)))})
+    patches.put(table.C10D, {"is_nccl_available": _always(True)})
+    patches.put("torch.distributed", {"is_nccl_available": _always(True)})
+    patches.put("torch.version", {"cuda": torch.version.cuda or _VERSION})
+    patches.put("torch.backends.cuda", {"is_built": _always(True)})
+    # A recurrent layer would otherwise hand its weights to cuDNN.
+    patches.put("torch.backends.cudnn.m", {"is_acceptable": _always(False)})

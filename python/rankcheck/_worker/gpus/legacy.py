@@ -23,9 +23,7 @@ class _TensorType(type):
 
     def __call__(cls, *args: Any, device: Any = None) -> Any:
         with torch._C.DisableTorchFunction():
-            tensor = _REAL[cls.__name__](*args)
-            if node.is_pretending and node.device_of(tensor) is None:
-                node.put(tensor, node.CPU)
+            tensor = _on_cpu(_REAL[cls.__name__](*args))
         return tensor.cuda(device) if cls.is_cuda else tensor
 
 
@@ -48,9 +46,7 @@ def install_for_gpus() -> None:
 
 
 def _on_cpu(tensor: torch.Tensor) -> torch.Tensor:
-    with torch._C.DisableTorchFunction():
-        if node.device_of(tensor) is None:
-            node.put(tensor, node.CPU)
+    node.notes_of(tensor).setdefault(node.DEVICE, node.CPU)
     return tensor
 
 
@@ -68,6 +64,7 @@ def _init_tensor(self: torch.Tensor, *args: Any, **_: Any) -> None:
 def install() -> None:
     _replace_types(torch.cuda)
     _replace_types(torch)
-    patches.wrap("torch.from_numpy", lambda real, array: _on_cpu(real(array)))
+    for name in ("from_numpy", "frombuffer", "get_rng_state"):
+        patches.wrap(f"torch.{name}", lambda real, *a, **k: _on_cpu(real(*a, **k)))
     patches.put("torch", {"set_default_tensor_type": _set_default_tensor_type})
     patches.put("torch.Tensor", {"__init__": _init_tensor})

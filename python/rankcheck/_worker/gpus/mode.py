@@ -1,212 +1,269 @@
-"""Runs each of torch's functions on the CPU, and passes devices from arguments to results."""
+"""Sees each call of torch's, runs it on the CPU, and passes its arguments' device to its results.
+
+Torch leaves a mode while that handles a call. We enter it again wherever the call may come back to
+Python, so that a function's body, a subclass such as DTensor, a hook and a backward see GPUs too.
+"""
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import _get_current_function_mode_stack
 from torch.utils import _device
 
-from ..base import node, patches, where
-from ..base.node import CPU
-from . import batch_norm, generators, legacy
+from ..base import node, patches
+from ..base.node import CPU, DEVICE, notes_on, thread
+from ..c10d import calls
+from . import autocast, generators, limits, mixing, places
+from .operators import Operators, wraps_tensors
+from .places import PLAIN
 
 Args = tuple[Any, ...]
 Named = dict[str, Any]
+Handler = Callable[[Any, Args, Named], Any]
 
-_ALIASING = (torch.as_tensor, torch.asarray)
-_PARSE_TO = torch._C._nn._parse_to
+# Others add their own, for the functions that move a tensor or show its device.
+handlers: dict[Any, Handler] = {}
+of_operators: dict[str, Handler] = {}  # by "namespace::name", for those that may not exist yet
 
+_SEVERAL = -2  # in place of a device
+_SKIP = getattr(torch._C, "_skip_one_hop_torch_function", None)
+_NO_HANDLER = torch._C._disabled_torch_function_impl
+_push, _pop = torch._C._push_on_torch_function_stack, torch._C._pop_torch_function_stack
 
-def _is_device(value: Any) -> bool:
-    return isinstance(value, (str, torch.device)) or type(value) is int
-
-
-def _is_gpu(value: Any) -> bool:
-    return type(value) is int or (_is_device(value) and str(value).startswith("cuda"))
-
-
-def needs_gpu(func: Any, args: Args, kwargs: Named) -> bool:
-    if func in (Tensor.cuda, Tensor.pin_memory) or kwargs.get("pin_memory"):
-        return True
-    if func is Tensor.type:
-        return "cuda" in legacy.name_of(args[1] if args[1:] else kwargs.get("dtype"))
-    if func is torch.device:
-        return bool(args) and type(args[0]) is int
-    named = args[1:2] if func is Tensor.to else args[:1] if func is _PARSE_TO else ()
-    return any(map(_is_gpu, (*named, kwargs.get("device"))))
+# These make no tensor and read no values.
+_INERT = """size dim ndimension numel nelement stride storage_offset element_size data_ptr __len__
+__hash__ is_contiguous is_floating_point is_complex is_inference requires_grad_ _is_view device
+_set_grad_enabled _has_compatible_shallow_copy_type is_same_size result_type __set__ __delete__"""
+# The host has to wait for what these give, or for its size.
+_READING = """item tolist __bool__ __int__ __float__ __index__ __complex__ is_nonzero equal allclose
+nonzero argwhere masked_select unique unique_consecutive _unique2 bincount _local_scalar_dense
+__repr__ __format__ __contains__"""
+_GIVING_TENSORS = "data T mT H mH real imag"
 
 
-def _inherited(values: Iterable[Any], so_far: int | None = CPU) -> int | None:
-    """The first GPU among the tensors; or else the CPU, if all are known to be there."""
+class _Entered(threading.local):
+    call: tuple[Any, int] | None = None  # the innermost one for which the mode is on again
+
+
+_entered = _Entered()
+
+
+@contextlib.contextmanager
+def resumed() -> Iterator[None]:
+    """For Python that compiled code calls back."""
+    is_off = _MODE not in _get_current_function_mode_stack()
+    before, _entered.call = _entered.call, None
+    try:
+        with _MODE if is_off else contextlib.nullcontext():
+            yield
+    finally:
+        _entered.call = before
+
+
+class _Resuming(Operators):
+    """For a torch that cannot skip a mode once: turns ours on just before a subclass's turn."""
+
+    is_on = False
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if not any(map(wraps_tensors, types)):
+            return op(*args, **(kwargs or {}))
+        if not self.is_on:
+            self.is_on = True
+            _push(_MODE)
+        return NotImplemented
+
+
+def _call_seeing_gpus(func: Any, args: Args, kwargs: Named) -> Any:
+    if _SKIP is None:
+        with _Resuming() as resuming:
+            try:
+                return func(*args, **kwargs)
+            finally:
+                if resuming.is_on:
+                    _pop()
+    this, before = (func, id(args[0]) if args else 0), _entered.call
+    if this == before:  # It asks for the mode twice, as a method that calls its base's does.
+        return func(*args, **kwargs)
+    _entered.call = this
+    _push(_MODE)
+    try:
+        return _SKIP(func, (), args, kwargs)
+    finally:
+        _pop()
+        _entered.call = before
+
+
+def _survey(values: Any, device: int | None, wrappers: list[Tensor]) -> int | None:
+    """The one device of the tensors, with that found so far. Adds those that are not plain."""
     for value in values:
-        if isinstance(value, Tensor):
-            device = node.device_of(value)
-        elif type(value) in (list, tuple) and value and isinstance(value[0], (Tensor, list)):
-            device = _inherited(value)
+        if type(value) in PLAIN:
+            try:
+                own = notes_on(value.untyped_storage())[DEVICE]
+            except (KeyError, RuntimeError):
+                own = places.known(value)
+        elif type(value) is tuple or type(value) is list:
+            if value and type(value[0]) is not float:
+                device = _survey(value, device, wrappers)
+            continue
+        elif type(value) is not int and isinstance(value, Tensor):
+            wrappers.append(value)
+            own = places.known(value)
         else:
             continue
+        if own is None:
+            device = _SEVERAL if value.is_cpu else device
+        elif own != device:
+            device = own if device is None else _SEVERAL
+    return device
+
+
+def run_on(device: int, func: Any, args: Args, kwargs: Named, calls_back: bool = True) -> Any:
+    """Calls `func` as a call on that device. Its results get no note here."""
+    before, thread.in_call = thread.in_call, device
+    limits.asker = None
+    try:
+        if autocast.is_on_anywhere():
+            with autocast.as_on(device):
+                return (
+                    _call_seeing_gpus(func, args, kwargs) if calls_back else func(*args, **kwargs)
+                )
+        return _call_seeing_gpus(func, args, kwargs) if calls_back else func(*args, **kwargs)
+    except RuntimeError as error:
+        if device == CPU:
+            raise
+        return limits.do_without(func, args, kwargs, error)
+    finally:
+        thread.in_call = before
+
+
+def _from_operator(func: Any, given: Any) -> bool:
+    """Whether C++ may have said "cpu" for a GPU, as it does when it passes on a tensor's device."""
+    return thread.in_call is not None and mixing.is_operator(func) and str(given) == "cpu"
+
+
+def compute(
+    func: Any, args: Args, kwargs: Named, calls_back: bool = False, draws: bool = False
+) -> Any:
+    wrappers: list[Tensor] = []
+    device = _survey(args, None, wrappers)
+    is_pinned = False
+    if kwargs:
+        given = kwargs.get("device")
+        if given is None or _from_operator(func, given):
+            device = _survey(kwargs.values(), device, wrappers)
+            device = thread.in_call if device is None and given is not None else device
+        elif (device := node.meant_by(given)) is not None:
+            kwargs = {**kwargs, "device": "cpu"}
+        if is_pinned := bool(kwargs.get("pin_memory")):
+            kwargs = {**kwargs, "pin_memory": False}
+    if device is None:
+        if wrappers or calls_back:
+            return _call_seeing_gpus(func, args, kwargs)
+        return func(*args, **kwargs)
+    calls_back = calls_back or bool(wrappers)
+    if device == _SEVERAL:
+        device, func = mixing.prepare(func, args, kwargs)
         if device is None:
-            so_far = None
-        elif device != CPU:
-            return device
-    return so_far
-
-
-def _placed(result: Any, device: int | None) -> Any:
-    """A result that shares an argument's memory keeps its device."""
-    if device is not None:
-        for each in result if isinstance(result, (list, tuple)) else (result,):
-            if not isinstance(each, Tensor):
-                break
-            node.last_question = None
-            if node.device_of(each) is None:
-                node.put(each, device)
+            return func(*args, **kwargs)
+    if draws:
+        with generators.drawing(device, args, kwargs):
+            result = run_on(device, func, args, kwargs, calls_back)
+    else:
+        result = run_on(device, func, args, kwargs, calls_back)
+    if type(result) is Tensor and result.is_cpu and not is_pinned:
+        try:
+            notes_on(result.untyped_storage()).setdefault(DEVICE, device)
+        except RuntimeError:
+            places.settle(result, device)
+    else:
+        places.settle(result, device)
+        if is_pinned:
+            node.notes_of(result)["is_pinned"] = True
     return result
 
 
-def _moved(source: Any, result: Tensor, device: int | None) -> Tensor:
-    """`result` is `source` as torch converted it on the CPU, which may be no copy."""
-    here = node.device_of(source) if isinstance(source, Tensor) else CPU
-    if isinstance(source, Tensor) and result is not source:
-        node.put(result, here if device is None and here != CPU else device)
-    elif device is None:
-        node.put(result, None if here == CPU else here)
-    elif here == device:
-        node.put(result, device)
-    elif here is not None or device != node.current():
-        result = result.clone()
-        node.put(result, device)
-    return result
+def default_device() -> Any:
+    return getattr(_device, "CURRENT_DEVICE", None)  # Torch 2.0 does not keep it.
 
 
-def _to(func: Any, args: Args, kwargs: Named) -> Any:
-    source, *rest = args
-    given = kwargs.get("device", rest[0] if rest else None)
-    if isinstance(given, Tensor) and not given.is_meta:
-        return _moved(source, func(*args, **kwargs), node.device_of(given))
-    if not _is_device(given) or node.is_elsewhere(given):
-        return _placed(func(*args, **kwargs), node.device_of(source))
-    device = node.meant_by(given)
-    if "device" in kwargs:
-        return _moved(source, func(*args, **{**kwargs, "device": "cpu"}), device)
-    return _moved(source, func(source, "cpu", *rest[1:], **kwargs), device)
+def _make(func: Any, args: Args, kwargs: Named, draws: bool) -> Any:
+    """A tensor among the arguments of these is only a size or a value."""
+    if kwargs.get("device") is None and kwargs.get("out") is None:
+        kwargs = {**kwargs, "device": default_device() or "cpu"}
+    return compute(func, args, kwargs, draws=draws)
 
 
-def _cuda(func: Any, args: Args, kwargs: Named) -> Any:
-    gpu = node.checked(kwargs.get("device", args[1] if args[1:] else None))
-    memory_format = kwargs.get("memory_format", torch.preserve_format)
-    return _moved(args[0], args[0].to("cpu", memory_format=memory_format), gpu)
+def _read(func: Any, args: Args, kwargs: Named) -> Any:
+    if args and isinstance(args[0], Tensor) and places.shown(args[0]) != CPU:
+        calls.wait_for_stream()
+    return compute(func, args, kwargs, type(func) is FunctionType)
 
 
-def _type(func: Any, args: Args, kwargs: Named) -> Any:
-    source, wanted = args[0], args[1] if args[1:] else kwargs.get("dtype")
-    if wanted is None:
-        return func(source).replace("torch.", "torch.cuda." if _shown(source) != CPU else "torch.")
-    if not (name := legacy.name_of(wanted)):
-        return _placed(func(*args, **kwargs), node.device_of(source))
-    here = _shown(source)
-    device = CPU if "cuda" not in name else here if here != CPU else node.current()
-    result = func(source, name.replace(".cuda", ""))
-    return _moved(source, result, None if device == CPU and node.is_torch_asking() else device)
-
-
-def _shown(tensor: Tensor) -> int:
-    """A tensor of unknown device is most likely on this rank's GPU."""
-    if not tensor.is_cpu or node.is_torch_asking():
-        return CPU
-    device = node.device_of(tensor)
-    return node.current() if device is None else device
-
-
-def _device_of(func: Any, args: Args, kwargs: Named) -> Any:
-    if (gpu := _shown(args[0])) != CPU:
-        return torch.device("cuda", gpu)
-    device = node.device_of(args[0]) if args[0].is_cpu else None
-    return func(*args) if device is None else node.masked(device)
-
-
-def _naming(func: Any, args: Args, kwargs: Named) -> Any:
-    """For functions that only read a device's name. A bare number needs a real GPU."""
-    if args and type(args[0]) is int:
-        args = (f"cuda:{args[0]}", *args[1:])
-    if type(kwargs.get("device")) is int:
-        kwargs = {**kwargs, "device": f"cuda:{kwargs['device']}"}
+def _plainly(func: Any, args: Args, kwargs: Named) -> Any:
     return func(*args, **kwargs)
 
 
-_SPECIAL: dict[Any, Callable[[Any, Args, Named], Any]] = {
-    Tensor.to: _to,
-    Tensor.cuda: _cuda,
-    Tensor.cpu: lambda func, args, kwargs: _moved(args[0], func(*args, **kwargs), CPU),
-    Tensor.type: _type,
-    Tensor.type_as: _to,
-    Tensor.device.__get__: _device_of,
-    Tensor.is_cuda.__get__: lambda func, args, _: _shown(args[0]) != CPU,  # type: ignore[attr-defined]
-    Tensor.is_cpu.__get__: lambda func, args, _: func(*args) and _shown(args[0]) == CPU,  # type: ignore[attr-defined]
-    Tensor.get_device: lambda func, args, _: _shown(args[0]),
-    Tensor.pin_memory: lambda func, args, _: _placed(args[0].clone(), CPU),
-    torch.device: _naming,
-    _PARSE_TO: _naming,
-}
+def _look_inside(func: Any, args: Args, kwargs: Named) -> Any:
+    """A function that is written in Python comes to us again, call by call."""
+    if _entered.call == (func, id(args[0]) if args else 0):
+        return compute(func, args, kwargs)
+    return _call_seeing_gpus(func, args, kwargs)
+
+
+def _handler_of(func: Any) -> Handler:
+    name = getattr(func, "__name__", "").partition(".")[0]
+    draws = bool(generators.may_draw(name))
+    if mixing.is_operator(func) and (own := "::".join(str(func).split(".")[:2])) in of_operators:
+        return of_operators[own]
+    if name == "__get__":
+        owner = getattr(func.__self__, "__name__", "")
+        return compute if owner in _GIVING_TENSORS.split() else _plainly
+    if name in _INERT.split():
+        return _plainly
+    if name in _READING.split():
+        return _read
+    if type(func) is FunctionType and _SKIP:
+        return _look_inside
+    if func in _device._device_constructors():
+        return functools.partial(_make, draws=draws)
+    calls_back = mixing.is_foreign(func)
+    if draws or calls_back:
+        return functools.partial(compute, calls_back=calls_back, draws=draws)
+    return compute
 
 
 @functools.cache
-def _is_factory(func: Any) -> bool:
-    return func in _device._device_constructors()
-
-
-def _is_extension(func: Any, error: RuntimeError) -> bool:
-    """Whether compiled code that another library has registered as an operator raised this."""
-    namespace = str(getattr(func, "__module__", "")).partition("torch._ops.")[2]
-    is_torchs = not namespace or namespace in ("aten", "prims") or "c10d" in namespace
-    return not is_torchs and where.origin(error)[0].f_globals["__name__"] == "torch._ops"
-
-
-def _run(func: Any, args: Args, kwargs: Named) -> Any:
-    given = kwargs.get("device")
-    is_factory = _is_factory(func)
-    if given is None and is_factory:
-        given = getattr(_device, "CURRENT_DEVICE", None)  # Torch 2.0 does not keep it.
-    if given is not None and (not _is_device(given) or node.is_elsewhere(given)):
-        return func(*args, **kwargs)
-    if kwargs.get("pin_memory"):
-        kwargs = {**kwargs, "pin_memory": False}
-    if given is not None:
-        device, kwargs = node.meant_by(given), {**kwargs, "device": "cpu"}
-        if func in _ALIASING and args:
-            return _moved(args[0], func(*args, **kwargs), device)
-    elif is_factory:
-        copies = func in (torch.tensor, *_ALIASING) and args and isinstance(args[0], Tensor)
-        device = node.device_of(args[0]) if copies else CPU
-    else:
-        device = _inherited((*args, *kwargs.values()) if kwargs else args)
-    if device == CPU:
-        return _placed(func(*args, **kwargs), CPU)
-    func = batch_norm.KERNELS.get(func, func)
-    try:
-        if device is not None and generators.draws(func):
-            with generators.on_gpu():
-                return _placed(func(*args, **kwargs), device)
-        return _placed(func(*args, **kwargs), device)
-    except RuntimeError as error:
-        if isinstance(error, NotImplementedError) or _is_extension(func, error):
-            error.needs_gpu = getattr(func, "__name__", str(func))  # type: ignore[attr-defined]
-        raise
+def _has_own_handler(sort: Any) -> bool:
+    return sort is not Tensor and sort.__torch_function__ is not _NO_HANDLER
 
 
 class Pretending(torch.overrides.TorchFunctionMode):
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return _SPECIAL.get(func, _run)(func, args, kwargs or {})
+        for sort in types:
+            # A subclass goes first. It then makes its calls with the mode on.
+            if sort is not Tensor and _has_own_handler(sort) and _subclasses_have_a_say():
+                return NotImplemented
+        try:
+            handler = handlers[func]
+        except KeyError:
+            handler = handlers[func] = _handler_of(func)
+        return handler(func, args, kwargs or {})
+
+
+_subclasses_have_a_say = torch._C._is_torch_function_enabled
+_MODE = Pretending()
 
 
 class _Engine:
-    """Torch leaves a mode while it handles `backward`, and backward functions need this one."""
-
     def __init__(self, engine: Any) -> None:
         self._engine = engine
 
@@ -214,19 +271,58 @@ class _Engine:
         return getattr(self._engine, name)
 
     def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        stack = torch.overrides._get_current_function_mode_stack()
-        if any(isinstance(each, Pretending) for each in stack):
-            return self._engine.run_backward(*args, **kwargs)
-        with Pretending():
-            return self._engine.run_backward(*args, **kwargs)
+        """On a GPU it runs on that GPU's own thread."""
+        roots = [each for each in (args[0] if args else ()) if isinstance(each, Tensor)]
+        with torch._C.DisableTorchFunction():
+            device = places.shown(roots[0]) if roots else places.last_backward
+        before, thread.in_call, places.last_backward = thread.in_call, device, device
+        try:
+            with resumed(), node.on(thread.current if device == CPU else device):
+                gradients = self._engine.run_backward(*args, **kwargs)
+        finally:
+            thread.in_call = before
+        with torch._C.DisableTorchFunction():
+            for gradient, wanted in zip(gradients or (), args[4] if args[4:] else (), strict=False):
+                places.settle(gradient, places.shown(wanted) if torch.is_tensor(wanted) else device)
+        return gradients
 
 
-def _run_pretending(run: Any, thread: threading.Thread) -> None:
-    with Pretending():
+def _push_hooks(real: Any, pack: Any, unpack: Any) -> None:
+    real(resumed()(pack), unpack)
+
+
+def _run_thread(run: Any, thread: threading.Thread) -> None:
+    with _MODE:
         run(thread)
 
 
+def see(target: str) -> None:
+    """For compiled code that takes tensors and asks no mode."""
+
+    def seen(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+        with torch._C.DisableTorchFunction():
+            device = mixing.leading_device(args, kwargs)
+        if device is None:
+            return real(*args, **kwargs)
+        before, thread.in_call = thread.in_call, device
+        try:
+            with autocast.as_on(device), generators.drawing(device, args, kwargs):
+                result = real(*args, **kwargs)
+        finally:
+            thread.in_call = before
+        with torch._C.DisableTorchFunction():
+            places.settle(result, device)
+        return result
+
+    patches.wrap(target, seen)
+
+
 def install() -> None:
-    Pretending().__enter__()
+    _MODE.__enter__()
     patches.change("torch.autograd.Variable._execution_engine", _Engine)
-    patches.wrap("threading.Thread._bootstrap_inner", _run_pretending)
+    patches.wrap("torch._C._autograd._push_saved_tensors_default_hooks", _push_hooks)
+    patches.wrap("threading.Thread._bootstrap_inner", _run_thread)
+    for name in ("ScriptFunction", "ScriptMethod"):
+        see(f"torch._C.{name}.__call__")
+    for name in ("_verify_params_across_processes", "_broadcast_coalesced"):
+        see(f"torch.distributed.{name}")

@@ -12,7 +12,19 @@ import torch
 from ..base import node, patches
 from ..base.channel import Message
 from ..base.loading import Reload
-from . import adapters, cuda, generators, legacy, mode
+from . import (
+    adapters,
+    cuda,
+    generators,
+    graphs,
+    kernels,
+    legacy,
+    limits,
+    mode,
+    moves,
+    storages,
+    streams,
+)
 
 # An empty "device" or "backend" is left to the subject.
 _chosen: Message = {}
@@ -61,19 +73,26 @@ class _Watch(torch.overrides.TorchFunctionMode):
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         self.has_just_looked = False
-        if mode.needs_gpu(func, args, kwargs or {}):
+        if moves.needs_gpu(func, args, kwargs or {}):
             ask(device="cuda")
         return func(*args, **(kwargs or {}))
 
 
 def note_look() -> None:
-    looks[:] = [True]
     for listener in on_look:
         listener()
 
 
 def _note_look(real: Any, /, *args: Any, **kwargs: Any) -> Any:
-    if _watches and not node.is_torch_asking():
+    # Torch's own modules look all the time, on the CPU too. Its launcher looks for the subject.
+    if (
+        _watches
+        and not node.is_pretending
+        and (
+            (caller := limits.caller()).partition(".")[0] != "torch"
+            or caller == "torch.distributed.run"
+        )
+    ):
         _watches[-1].has_just_looked = True
         note_look()
     return real(*args, **kwargs)
@@ -81,7 +100,6 @@ def _note_look(real: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 _watches: list[_Watch] = []
 on_look: list[Callable[[], None]] = []
-looks: list[bool] = []  # not empty once the subject has looked for a GPU
 
 
 @contextlib.contextmanager
@@ -131,10 +149,10 @@ def begin(chosen: Message) -> None:
     _chosen.update({key: chosen[key] for key in ("device", "backend", "asked") if key in chosen})
     if _chosen["device"] == "cuda" and not node.is_pretending:
         node.is_pretending = True
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
-        cuda.install()
-        legacy.install()
-        adapters.install()
+        os.environ.pop(node.VISIBLE, None)
+        node.hide_real_gpus()
+        for part in cuda, streams, generators, graphs, storages, legacy, adapters, moves, kernels:
+            part.install()
         mode.install()
     elif is_first and not _chosen["device"]:
         _notice_requests()

@@ -115,6 +115,7 @@ def _load(request: Message) -> tuple[Callable[[], Any], Message]:
     torch = _import_torch()
     from ..base import node
     from ..gpus import pretence
+    from ..gpus.kernels import rows
     from ..rank import world
 
     settled = _adapt(request)
@@ -137,6 +138,8 @@ def _load(request: Message) -> tuple[Callable[[], Any], Message]:
 
     while True:
         try:
+            if not hasattr(module.Driver, "serve"):  # A program's own processes do that.
+                rows.add_users()
             with world.of_one() as made_group, launch_variables() as read, pretence.watching():
                 driver = make()
             break

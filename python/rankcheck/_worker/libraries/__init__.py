@@ -233,7 +233,6 @@ def share(reports: Iterable[Message]) -> list[str]:
                     return [name]
                 if name in _unfit:
                     return [name, *(each.name for each in _imported if each.is_unfit)]
-    pretence.looks.clear()
     where.learn_modules()
     return []
 

@@ -18,7 +18,8 @@ from ..base.channel import Channel, Message
 from ..base.imports import SlowImports
 from ..base.lines import Lines
 from ..base.loading import LoadError
-from ..gpus import pretence
+from ..gpus import generators, limits, pretence
+from ..gpus.kernels import rows
 from . import ending
 from .place import Place
 
@@ -26,7 +27,8 @@ from .place import Place
 def seed_generators(seed: int) -> None:
     random.seed(seed)
     torch.default_generator.manual_seed(seed)
-    if torch.cuda.is_initialized():
+    generators.start_from(seed)
+    if not node.is_pretending and torch.cuda.is_initialized():
         torch.cuda.manual_seed(seed)
     if numpy_random := sys.modules.get("numpy.random"):
         numpy_random.seed(seed % 2**32)
@@ -75,6 +77,7 @@ class _Rank:
         place = self._place
         for loss in patches.lost.items():
             self.tell_of_loss(*loss)
+        limits.tell_of_news(place.channel.send)
         place.seed, place.is_tracing = turn["seed"], trace
         seed_generators(place.seed)
         place.link.begin(trace, poison)
@@ -102,6 +105,7 @@ def serve(join: Message, get_driver: Callable[[], Any]) -> NoReturn:
     show_stack_when_asked(join)
     channel = Channel.of_rank(join)
     try:
+        rows.add_users()
         rank = _Rank(Place(join, channel), get_driver)
     except LoadError as error:
         channel.send({"type": "refused", "message": str(error)})

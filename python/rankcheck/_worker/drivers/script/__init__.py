@@ -33,7 +33,8 @@ class Driver:
             self._settings.require_found_in(file)
             self.description["command"] = [sys.executable, *main.words_for(name)]
         where.prefers_users = node.hides_real_gpus = True
-        os.environ["CUDA_VISIBLE_DEVICES"] = ""
+        os.environ.pop(node.VISIBLE, None)
+        node.hide_real_gpus()
         adapters.compile_eagerly()
         process.copy_output()
         libraries.install()

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch.distributed as dist
 
+from ...base import node
 from ...base.channel import Message
 from ...c10d import threads
 from .main import Start
@@ -95,7 +96,7 @@ def take_over(join: Message, descriptors: list[int]) -> Start:
     _take_descriptors(join, descriptors, process["descriptors"])
     os.environb.clear()
     os.environb.update(process["environment"])
-    os.environ.setdefault("CUDA_VISIBLE_DEVICES", "")
+    node.hide_real_gpus()
     if join["is_alone"]:
         os.environ.update({name: "1" for name in _SIZES.split() if name in os.environ})
     os.chdir(process["folder"])

@@ -31,7 +31,8 @@ from ...base.loading import LoadError
 from ...c10d import calls
 from ...c10d.link import Link
 from ...c10d.store import SimStore
-from ...gpus import adapters, pretence
+from ...gpus import adapters, limits, pretence, storages
+from ...gpus.kernels import rows
 from ...rank import groups, life, world
 from . import events, failures, interventions, main, meeting, plain_reads, process
 from .observers import Observers
@@ -46,8 +47,8 @@ def _tell_of_variable(call: Any, name: str | bytes, value: str | bytes) -> None:
 
 
 @functools.cache
-def _tell_of_look(has_counted: bool = False) -> None:
-    events.signal({"type": "looked", "has_counted": has_counted})
+def _tell_of_count() -> None:
+    events.signal({"type": "counted"})
 
 
 def _flush() -> None:
@@ -75,8 +76,10 @@ class Program:
         gpus = max(join["gpus"], *(gpu + 1 for gpu in node.named_gpus()), 0)
         node.settle(join.get("rank", 0) % gpus, gpus)
         node.set_current(0)
-        node.on_count = functools.partial(_tell_of_look, True)
-        pretence.on_look.append(_tell_of_look)
+        node.on_count = _tell_of_count
+        if not join["is_helper"]:  # Nobody launches what a script does when it finds no GPU.
+            pretence.on_look.append(lambda: pretence.ask(device="cuda"))
+        limits.tell_of_news(events.signal)
         pretence.tell = lambda load: self._need({"load": load})
         patches.on_loss = self._tell_of_loss
         for loss in patches.lost.items():
@@ -84,7 +87,7 @@ class Program:
         world.current = world.World(find_others=self._find_others)
         life.seed_generators(join["seed"])
 
-        adapters.on_stray_load.append(self._tell_of_stray_load)
+        storages.on_stray_load.append(self._tell_of_stray_load)
         patches.observe("os.putenv", _tell_of_variable)
         patches.wrap("multiprocessing.process.BaseProcess._bootstrap", self._run_child)
         patches.wrap("runpy._run_code", self._run_code)
@@ -196,7 +199,7 @@ class Program:
         events.tell("store", False, wrote=wrote, time=time.monotonic())
 
     def _tell_of_stray_load(self) -> None:
-        adapters.on_stray_load.clear()
+        storages.on_stray_load.clear()
         events.tell("stray load", where=where.here())
 
     def _note_line(self, line: str) -> None:
@@ -260,7 +263,6 @@ class Program:
         events.tell(
             "ended",
             has_called=world.current.has_called(),
-            looked_for_gpu=bool(pretence.looks) and not node.is_pretending,
             compiled=bool(adapters.compiled),
             used_wrong_gpu=isinstance(error, node.DeviceError),
         )
@@ -277,9 +279,6 @@ class Program:
         error = failures.cause_of(raised)
         error = error and failures.cause_of(self._caught or error)
         if events.is_rank():
-            # One that has looked for a GPU, and ends before any collective, wanted one.
-            if pretence.looks and not (world.current.has_called() or self._join["is_helper"]):
-                pretence.ask(device="cuda")
             is_ours = "rank" in self._join and not self._has_joined
             if error and is_ours and (scheduler := failures.scheduler_wanted(error)):
                 self._need({"scheduler": scheduler})
@@ -297,6 +296,10 @@ class Program:
         os._exit(code)
 
     def run(self, start: main.Start) -> NoReturn:
+        try:
+            rows.add_users()
+        except LoadError as error:
+            self._channel.send_and_stop({"type": "refused", "message": str(error)})
         try:
             with pretence.watching():
                 try:

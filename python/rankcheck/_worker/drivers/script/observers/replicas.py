@@ -26,8 +26,7 @@ class Shared:
 def gpus_of(parameters: list[torch.Tensor]) -> list[int]:
     if not (node.is_pretending and parameters):
         return []
-    with torch._C.DisableTorchFunction():
-        device = node.device_of(getattr(parameters[0], "_local_tensor", parameters[0]))
+    device = node.device_of(parameters[0])
     return [] if device is None or device == node.CPU else [int(node.physical(device))]
 
 

@@ -1,0 +1,62 @@
+"""What all stand-ins have in common: the report names them, and their errors blame nobody."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+
+from ...base import node
+from .. import autocast, limits
+from ..operators import named_arguments, tensors_in
+
+Function = Callable[..., Any]
+
+_OWN_KERNELS = ("CPU", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
+
+
+@contextlib.contextmanager
+def standing_in(name: str) -> Iterator[None]:
+    limits.note_stand_in(name)
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, node.DeviceError) and not hasattr(error, "is_noted"):
+            cause = str(error).partition("\n")[0][:200]
+            limits.note_obstacle(f"{name}, whose stand-in raised {type(error).__name__}: {cause}")
+            error.is_noted = True  # type: ignore[attr-defined]
+        raise
+
+
+def _run(op: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
+    name = op.name().removeprefix("aten::")
+    with torch._C.DisableTorchFunction(), autocast.without():
+        if {*map(node.device_in_call, tensors_in(args))} == {node.CPU}:
+            raise NotImplementedError(f"Could not run '{op.name()}' with tensors on the CPU")
+        named = named_arguments(op, args, kwargs)
+        out = named.pop("out") if name.endswith("_out") else None
+        with standing_in(name):
+            result = function(**named)
+            return result if out is None else out.resize_as_(result).copy_(result)
+
+
+@functools.cache
+def _library() -> Any:
+    return torch.library.Library("aten", "IMPL")
+
+
+def register(kernels: Mapping[str, Function]) -> None:
+    """For those of these operators that this torch has, and has no kernel for on the CPU.
+
+    A kernel gets its arguments by the names that this torch gives them. Autograd has formulas for
+    the operators, which lead to other operators that are registered here.
+    """
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    for name, function in kernels.items():
+        packet, _, overload = name.partition(".")
+        op = getattr(getattr(torch.ops.aten, packet, None), overload or "default", None)
+        if op is not None and not any(has_kernel(op.name(), key) for key in _OWN_KERNELS):
+            _library().impl(op, functools.partial(_run, op, function), "CPU")
