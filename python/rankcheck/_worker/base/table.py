@@ -77,6 +77,7 @@ PATCHED = [
     *(Row(f"torch.cuda.{part}", "*", RUN) for part in ("graphs", "nvtx", "nccl")),
     Row("torch.accelerator", "*", RUN, since=(2, 6), also=("torch.accelerator.graphs",)),
     Row("torch._C", "_group_tensors_by_device_and_dtype", RUN, since=(2, 1)),
+    Row("torch._C", "_construct_storage_from_data_pointer", RUN, since=(2, 1)),
     Row("torch._C", "*", RUN),
     Row("torch._C._autograd", "_push_saved_tensors_default_hooks", RUN),
     *(Row(f"torch._C.Script{sort}", "__call__", RUN) for sort in ("Function", "Method")),

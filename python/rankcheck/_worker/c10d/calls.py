@@ -21,6 +21,8 @@ _batch_numbers = itertools.count()
 made = 0  # on all our groups, apart from making them
 exchanges = 0  # those of them that were all-to-all
 before: list[Callable[[], None]] = []  # for a script's observers
+# While a CUDA graph is captured, this takes what its replays are to do.
+put_off: Callable[[Callable[[], object]], object] | None = None
 
 
 def synchronize() -> None:
@@ -130,10 +132,37 @@ class Calls:
                 work.finish()
         return self.open_works()
 
+    def _capture(self, call: Message, buffers: list[Tensors], options: Any, result: Tensors) -> Work:
+        """The call is made at each replay, and so is its wait."""
+        with torch._C.DisableTorchFunction():
+            kept = {id(tensor): tensor.data for side in buffers for tensor in side}
+        inputs, outputs = ([kept[id(tensor)] for tensor in side] for side in buffers)
+        batch, started = self._local.batch, []
+
+        def start() -> None:
+            self._local.batch = batch and (batch[0], [])
+            try:
+                started[:] = [self.make(dict(call), inputs, outputs, options)]
+            finally:
+                self._local.batch = None
+
+        def wait() -> None:
+            if put_off:
+                put_off(lambda: started[0].wait())
+
+        assert put_off
+        put_off(start)
+        work = Work([], result, True, [wait])
+        if batch:
+            batch[1].append(work)
+        return work
+
     def make(
         self, call: Message, inputs: Tensors, outputs: Tensors, options: Any, result: Tensors = ()
     ) -> Work:
         global made, exchanges
+        if put_off and {*map(node.device_in_call, (*inputs, *outputs))} - {node.CPU}:
+            return self._capture(call, [inputs, outputs], options, result or outputs)
         for listener in before:
             listener()
         exchanges += call["op"].startswith("all_to_all")

@@ -97,7 +97,7 @@ class _Capture(Operators):
         if is_view or _has_tag(op, "inplace_view") or not all(each.is_cpu for each in tensors):
             return False
         gives_tensors = any("Tensor" in str(each.type) for each in returns)
-        return gives_tensors or _has_tag(op, *_NEED_THE_HOST) or bool(written_by(op, args, kwargs))
+        return gives_tensors or _has_tag(op, *_NEED_THE_HOST) or bool(tensors and not returns)
 
 
 def repeat_on_replay(action: Action) -> bool:

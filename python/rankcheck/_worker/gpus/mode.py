@@ -35,6 +35,7 @@ of_operators: dict[str, Handler] = {}  # by "namespace::name", for those that ma
 
 _SEVERAL = -2  # in place of a device
 _SKIP = getattr(torch._C, "_skip_one_hop_torch_function", None)
+_WRITTEN_IN_PYTHON = (FunctionType, getattr(torch._ops, "HigherOrderOperator", FunctionType))
 _NO_HANDLER = torch._C._disabled_torch_function_impl
 _push, _pop = torch._C._push_on_torch_function_stack, torch._C._pop_torch_function_stack
 
@@ -155,16 +156,16 @@ def compute(
 ) -> Any:
     wrappers: list[Tensor] = []
     device = _survey(args, None, wrappers)
-    is_pinned = False
+    is_pinned = is_named = False
     if kwargs:
         given = kwargs.get("device")
         if given is None or _from_operator(func, given):
             device = _survey(kwargs.values(), device, wrappers)
             device = thread.in_call if device is None and given is not None else device
         elif (device := node.meant_by(given)) is not None:
-            kwargs = {**kwargs, "device": "cpu"}
+            kwargs, is_named = {**kwargs, "device": "cpu"}, True
         if is_pinned := bool(kwargs.get("pin_memory")):
-            kwargs = {**kwargs, "pin_memory": False}
+            kwargs, is_named = {**kwargs, "pin_memory": False}, True
     if device is None:
         if wrappers or calls_back:
             return _call_seeing_gpus(func, args, kwargs)
@@ -179,15 +180,18 @@ def compute(
             result = run_on(device, func, args, kwargs, calls_back)
     else:
         result = run_on(device, func, args, kwargs, calls_back)
-    if type(result) is Tensor and result.is_cpu and not is_pinned:
+    if is_named and isinstance(result, Tensor):
+        # Python that C++ has called on the way may have been told "cpu", and have believed it.
+        places.put(result, device)
+        if is_pinned:
+            node.notes_of(result)["is_pinned"] = True
+    elif type(result) is Tensor and result.is_cpu:
         try:
             notes_on(result.untyped_storage()).setdefault(DEVICE, device)
         except RuntimeError:
             places.settle(result, device)
     else:
         places.settle(result, device)
-        if is_pinned:
-            node.notes_of(result)["is_pinned"] = True
     return result
 
 
@@ -231,7 +235,7 @@ def _handler_of(func: Any) -> Handler:
         return _plainly
     if name in _READING.split():
         return _read
-    if type(func) is FunctionType and _SKIP:
+    if isinstance(func, _WRITTEN_IN_PYTHON) and _SKIP:
         return _look_inside
     if func in _device._device_constructors():
         return functools.partial(_make, draws=draws)

@@ -160,7 +160,8 @@ def _gradient(func: Any, args: Args, kwargs: Named) -> Any:
 def _storage(func: Any, args: Args, kwargs: Named) -> Any:
     places.settle(args[0], device := places.shown(args[0]))
     storage = func(*args)
-    node.notes_on(storage)[node.DEVICE] = device
+    if args[0].is_cpu:
+        node.notes_on(storage)[node.DEVICE] = device
     return storage
 
 

@@ -19,8 +19,12 @@ class Operators(TorchDispatchMode):
 
 
 def wraps_tensors(sort: Any) -> bool:
-    """Such a subclass turns an operator into others, on the tensors that it holds."""
-    return sort.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    """Such a subclass turns an operator into others, on the tensors that it holds.
+
+    A fake tensor leaves that to a mode of torch's, which comes after ours.
+    """
+    is_fake = hasattr(sort, "_mode_key")
+    return sort.__torch_dispatch__ is not torch.Tensor.__torch_dispatch__ and not is_fake
 
 
 def tensors_in(values: Any) -> Iterator[torch.Tensor]:

@@ -30,7 +30,8 @@ def _of_running_node() -> int | None:
 
 def put(tensor: Tensor, device: int) -> None:
     for part in node.parts_of(tensor):
-        node.notes_of(part)[DEVICE] = device
+        if part.is_cpu:
+            node.notes_of(part)[DEVICE] = device
 
 
 def known(tensor: Tensor) -> int | None:

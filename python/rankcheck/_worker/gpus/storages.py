@@ -28,6 +28,14 @@ def _new(real: Any, sort: Any, /, *args: Any, **kwargs: Any) -> Any:
     return storage
 
 
+def _at_address(real: Any, address: int, device: Any, size: int) -> Any:
+    if (meant := node.meant_by(device)) is None:
+        return real(address, device, size)
+    storage = real(address, torch.device("cpu"), size)
+    node.notes_on(storage)[DEVICE] = meant
+    return storage
+
+
 def _device(real: Any) -> property:
     def shown(storage: Any) -> Any:
         device = real.__get__(storage)
@@ -66,6 +74,7 @@ def _share(tensor: torch.Tensor) -> Any:
 
 def install() -> None:
     patches.wrap(f"{_STORAGE}.__new__", _new)
+    patches.wrap("torch._C._construct_storage_from_data_pointer", _at_address)
     patches.change(f"{_STORAGE}.device", _device)
     patches.wrap(f"{_STORAGE}.resize_", _resize)
     torch.serialization.register_package(5, lambda storage: None, _note_load)
