@@ -132,7 +132,9 @@ class Calls:
                 work.finish()
         return self.open_works()
 
-    def _capture(self, call: Message, buffers: list[Tensors], options: Any, result: Tensors) -> Work:
+    def _capture(
+        self, call: Message, buffers: list[Tensors], options: Any, result: Tensors
+    ) -> Work:
         """The call is made at each replay, and so is its wait."""
         with torch._C.DisableTorchFunction():
             kept = {id(tensor): tensor.data for side in buffers for tensor in side}

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 
-from ..base import node, patches, table
+from ..base import node, patches
 from ..c10d import calls
 from . import generators, limits
 
@@ -217,8 +217,6 @@ def install() -> None:
     patches.put("torch.cuda", {"_is_in_bad_fork": _always(False), "_queued_calls": []})
     marks = "rangePushA rangePop rangeStartA rangeEnd markA deviceRangeStart deviceRangeEnd"
     patches.put("torch.cuda.nvtx", {"_nvtx": Lacking(**dict.fromkeys(marks.split(), _always(0)))})
-    patches.put(table.C10D, {"is_nccl_available": _always(True)})
-    patches.put("torch.distributed", {"is_nccl_available": _always(True)})
     patches.put("torch.version", {"cuda": torch.version.cuda or _VERSION})
     patches.put("torch.backends.cuda", {"is_built": _always(True)})
     # A recurrent layer would otherwise hand its weights to cuDNN.

@@ -100,11 +100,18 @@ class _Capture(Operators):
         return gives_tensors or _has_tag(op, *_NEED_THE_HOST) or bool(tensors and not returns)
 
 
-def repeat_on_replay(action: Action) -> bool:
-    """False if nothing is being captured."""
+def is_capturing() -> bool:
+    return bool(_captures)
+
+
+def repeat_on_replay(action: Action) -> None:
     for capture in _captures:
         capture.actions.append(action)
-    return bool(_captures)
+
+
+def launch(action: Action) -> None:
+    """Now, or at each replay of the graph that is being captured."""
+    repeat_on_replay(action) if _captures else action()
 
 
 class CUDAGraph:
@@ -185,6 +192,6 @@ def install() -> None:
         "torch.cuda.graphs",
         {
             "_graph_pool_handle": cuda.new_pool,
-            "_cuda_isCurrentStreamCapturing": lambda: bool(_captures),
+            "_cuda_isCurrentStreamCapturing": is_capturing,
         },
     )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
 
 from ..base import node, patches
+from . import limits
 
 _SORTS = ("Float", "Double", "Half", "BFloat16", "Long", "Int", "Short", "Char", "Byte", "Bool")
 _REAL: dict[str, Any] = {f"{sort}Tensor": getattr(torch, f"{sort}Tensor") for sort in _SORTS}
@@ -64,6 +66,10 @@ def _init_tensor(self: torch.Tensor, *args: Any, **_: Any) -> None:
 def install() -> None:
     _replace_types(torch.cuda)
     _replace_types(torch)
+    sparse = {
+        name: functools.partial(limits.stop_at, f"torch.cuda.sparse.{name}") for name in _REAL
+    }
+    patches.put_where_present("torch.cuda.sparse", sparse)
     for name in ("from_numpy", "frombuffer", "get_rng_state"):
         patches.wrap(f"torch.{name}", lambda real, *a, **k: _on_cpu(real(*a, **k)))
     patches.put("torch", {"set_default_tensor_type": _set_default_tensor_type})

@@ -13,7 +13,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 from torch.utils._pytree import tree_map
@@ -55,6 +55,18 @@ def note_stand_in(name: str) -> None:
 def note_obstacle(what: str) -> None:
     """The run goes on, to find more, and then says nothing about the subject."""
     _tell("obstacle", f"{what}, at {line}" if (line := where.here()) else what)
+
+
+def noted(error: Exception) -> Exception:
+    """For an error that follows from an obstacle, and so is not named as one of its own."""
+    error.is_noted = True  # type: ignore[attr-defined]
+    return error
+
+
+def stop_at(what: str, *args: Any, **kwargs: Any) -> NoReturn:
+    """For an obstacle that a run cannot get past."""
+    note_obstacle(what)
+    raise noted(NotImplementedError(f"rankcheck has no stand-in for {what}"))
 
 
 def _module(frame: FrameType) -> str:
@@ -134,8 +146,7 @@ def do_without(func: Any, args: Any, kwargs: dict[str, Any], error: RuntimeError
         link = sum(each.sum() * 0 for each in tensors_in((args, kwargs)) if each.requires_grad)
         return _converted(result, lambda x: (x + link).to(x.dtype))
     except Exception:
-        error.is_noted = True  # type: ignore[attr-defined]
-        raise error from None
+        raise noted(error) from None
 
 
 def _named(frame: FrameType) -> str:
@@ -145,6 +156,7 @@ def _named(frame: FrameType) -> str:
 def _gap_in_torch_cuda(error: BaseException) -> str:
     """The name there that the subject has called, unless it only refuses its arguments."""
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    frames = [frame for frame in frames if _module(frame) != "ctypes"]
     inner = [*itertools.takewhile(lambda f: _module(f).startswith(_NEED_HARDWARE), frames[::-1])]
     is_refusal = where.origin(error)[1] == "RAISE_VARARGS" and type(error) in (
         ValueError,

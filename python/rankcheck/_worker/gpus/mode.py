@@ -46,7 +46,7 @@ _set_grad_enabled _has_compatible_shallow_copy_type is_same_size result_type __s
 # The host has to wait for what these give, or for its size.
 _READING = """item tolist __bool__ __int__ __float__ __index__ __complex__ is_nonzero equal allclose
 nonzero argwhere masked_select unique unique_consecutive _unique2 bincount _local_scalar_dense
-__repr__ __format__ __contains__"""
+__repr__ __format__ __contains__ repeat_interleave"""
 _GIVING_TENSORS = "data T mT H mH real imag"
 
 
@@ -70,17 +70,20 @@ def resumed() -> Iterator[None]:
 
 
 class _Resuming(Operators):
-    """For a torch that cannot skip a mode once: turns ours on just before a subclass's turn."""
+    """For a torch that cannot skip a mode once: turns ours on once the call has passed it."""
 
     is_on = False
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if not any(map(wraps_tensors, types)):
+        is_wrapped = any(map(wraps_tensors, types))
+        if not is_wrapped and not (mixing.is_foreign(op) and hasattr(op, "_handle")):
             return op(*args, **(kwargs or {}))
         if not self.is_on:
             self.is_on = True
             _push(_MODE)
-        return NotImplemented
+        if is_wrapped:
+            return NotImplemented
+        return torch._C._dispatch_call_boxed(op._handle, *args, **(kwargs or {}))  # past the mode
 
 
 def _call_seeing_gpus(func: Any, args: Args, kwargs: Named) -> Any:
@@ -212,6 +215,14 @@ def _read(func: Any, args: Args, kwargs: Named) -> Any:
     return compute(func, args, kwargs, type(func) is FunctionType)
 
 
+def _index(func: Any, args: Args, kwargs: Named) -> Any:
+    """The host has to learn how many entries a mask picks."""
+    for each in args[1] if type(args[1]) is tuple else args[1:2]:
+        if type(each) is Tensor and each.dtype is torch.bool:
+            return _read(func, args, kwargs)
+    return compute(func, args, kwargs)
+
+
 def _plainly(func: Any, args: Args, kwargs: Named) -> Any:
     return func(*args, **kwargs)
 
@@ -233,6 +244,8 @@ def _handler_of(func: Any) -> Handler:
         return compute if owner in _GIVING_TENSORS.split() else _plainly
     if name in _INERT.split():
         return _plainly
+    if name == "__getitem__":
+        return _index
     if name in _READING.split():
         return _read
     if isinstance(func, _WRITTEN_IN_PYTHON) and _SKIP:

@@ -14,6 +14,7 @@ from ..base.channel import Message
 from ..base.loading import Reload
 from . import (
     adapters,
+    copies,
     cuda,
     generators,
     graphs,
@@ -151,7 +152,18 @@ def begin(chosen: Message) -> None:
         node.is_pretending = True
         os.environ.pop(node.VISIBLE, None)
         node.hide_real_gpus()
-        for part in cuda, streams, generators, graphs, storages, legacy, adapters, moves, kernels:
+        for part in (
+            cuda,
+            copies,
+            streams,
+            generators,
+            graphs,
+            storages,
+            legacy,
+            adapters,
+            moves,
+            kernels,
+        ):
             part.install()
         mode.install()
     elif is_first and not _chosen["device"]:

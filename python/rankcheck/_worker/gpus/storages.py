@@ -11,6 +11,7 @@ from torch.multiprocessing import reductions
 
 from ..base import node, patches
 from ..base.node import CPU, DEVICE
+from ..c10d import calls
 from . import graphs, places
 
 # Told when a load puts a tensor on another GPU than the current one.
@@ -51,6 +52,12 @@ def _resize(real: Any, storage: Any, size: int) -> Any:
     return real(storage, size)
 
 
+def _copy(real: Any, storage: Any, source: Any, *args: Any, **kwargs: Any) -> Any:
+    if storage.device != getattr(source, "device", None) and not any((*args, *kwargs.values())):
+        calls.wait_for_stream()
+    return real(storage, source, *args, **kwargs)
+
+
 def _note_load(storage: Any, location: str) -> None:
     """It gives no storage, so torch goes on to its own way of restoring one."""
     if location.startswith("cuda") and node.checked(location) != node.current():
@@ -77,6 +84,7 @@ def install() -> None:
     patches.wrap("torch._C._construct_storage_from_data_pointer", _at_address)
     patches.change(f"{_STORAGE}.device", _device)
     patches.wrap(f"{_STORAGE}.resize_", _resize)
+    patches.wrap(f"{_STORAGE}.copy_", _copy)
     torch.serialization.register_package(5, lambda storage: None, _note_load)
     for sort in places.PLAIN:
         ForkingPickler.register(sort, _share)

@@ -16,7 +16,7 @@ import sys
 import traceback
 import types
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from ...base import node, patches, where
 from ...base.loading import LoadError
@@ -28,13 +28,6 @@ USERS_FILE = "rankcheck_stand_ins.py"
 _rows: dict[str, dict[str, Function]] = {}  # by module, and then by name
 
 
-def _stop(name: str, *args: Any, **kwargs: Any) -> NoReturn:
-    limits.note_obstacle(f"the kernel {name}")
-    error = NotImplementedError(f"{name} has no stand-in")
-    error.is_noted = True  # type: ignore[attr-defined]
-    raise error
-
-
 class Absent(types.ModuleType):
     """A library that is not installed, or an extension that is not built."""
 
@@ -43,7 +36,7 @@ class Absent(types.ModuleType):
             raise AttributeError(name, name=name, obj=self)
         if f"{self.__name__}.{name}" in _rows:
             return Absent(f"{self.__name__}.{name}")
-        lacking = functools.partial(_stop, f"{self.__name__}.{name}")
+        lacking = functools.partial(limits.stop_at, f"the kernel {self.__name__}.{name}")
         return _rows.get(self.__name__, {}).get(name, lacking)
 
 

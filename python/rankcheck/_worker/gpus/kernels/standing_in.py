@@ -27,7 +27,7 @@ def standing_in(name: str) -> Iterator[None]:
         if not isinstance(error, node.DeviceError) and not hasattr(error, "is_noted"):
             cause = str(error).partition("\n")[0][:200]
             limits.note_obstacle(f"{name}, whose stand-in raised {type(error).__name__}: {cause}")
-            error.is_noted = True  # type: ignore[attr-defined]
+            limits.noted(error)
         raise
 
 

@@ -99,9 +99,7 @@ def _launch(real: Any, kernel: Any, *args: Any, **kwargs: Any) -> None:
                 f"Triton launches {kernel.fn.__name__} on the current GPU, cuda:{node.current()}, "
                 f"but its tensors are on cuda:{gpu}"
             )
-    launch = functools.partial(_interpret, kernel, *graphs.pinned_down((args, kwargs)))
-    if not graphs.repeat_on_replay(launch):
-        launch()
+    graphs.launch(functools.partial(_interpret, kernel, *graphs.pinned_down((args, kwargs))))
 
 
 def _call(real: Any, function: Any, *args: Any, **kwargs: Any) -> Any:

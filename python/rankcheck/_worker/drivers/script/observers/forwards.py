@@ -13,6 +13,7 @@ import torch
 
 from ....base import patches, table
 from ....base.lines import IS_COSTLY, Lines, is_users
+from ....gpus import graphs
 from ....rank.world import calls_made
 from .. import events
 from . import digests
@@ -98,15 +99,32 @@ class Forwards:
             return
         if next(module.parameters(), None) is None:
             return
-        self._use_batch(learns)
+        begin = self._capture if graphs.is_capturing() else self._begin
         # If we see no data in its arguments, we may in those of its parts.
-        if learns and not self._feed(module, (args, kwargs)):
+        if not begin(module, (args, kwargs), learns):
             return
         self._thread.is_inside = True
         try:
             call() if self.counts_calls else Lines.call_on(module, call)
         finally:
             self._thread.is_inside = False
+
+    def _begin(self, module: torch.nn.Module, inputs: Any, learns: bool) -> bool:
+        self._use_batch(learns)
+        return not learns or self._feed(module, inputs)
+
+    def _capture(self, module: torch.nn.Module, inputs: Any, learns: bool) -> bool:
+        """The forward takes place at each replay, on what its inputs hold by then."""
+        with digests.unseen():
+            data = graphs.pinned_down(digests.data_in(inputs))
+
+        def replayed() -> None:
+            if not (self.is_paused or self._thread.is_inside):
+                with patches.guard(table.BATCHES, "CUDA graphs"):
+                    self._begin(module, data, learns)
+
+        graphs.repeat_on_replay(replayed)
+        return not learns or bool(data)
 
     def _use_batch(self, learns: bool) -> None:
         if self._has_fresh_batch[learns]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,7 @@ from typing import Any
 import torch
 
 from ....c10d import calls
+from ....gpus import graphs
 from ....rank.world import calls_made
 from .. import events
 from . import backwards, digests
@@ -46,8 +48,11 @@ class Training:
             self.steps.end()
 
     def _stepped(self, optimizer: Any) -> None:
-        with digests.unseen():
-            self.steps.optimizer_stepped(optimizer)
+        def note() -> None:
+            with events.guard("steps"), digests.unseen():
+                self.steps.optimizer_stepped(optimizer)
+
+        graphs.launch(note)
 
     def _load(self, *_: Any, **__: Any) -> None:
         with digests.unseen():
@@ -72,6 +77,8 @@ class Training:
         return {names[key]: x for x in leaves if (key := id(digests.unwrapped(x))) in names}
 
     def _backward(self, graph: Graph, run: Callable[[], Any]) -> None:
+        if graphs.is_capturing():
+            return self._capture(graph, run)
         if self._look is not None:
             return self._look_into(graph, self._look)
         for listener in self.before:
@@ -102,6 +109,32 @@ class Training:
             look.tell(step=self.steps.taken, loss=loss, **facts)
             self.steps.end_backward(look.has_overflown)
         self._calls = calls_made() if self._is_looking else 0
+
+    def _capture(self, graph: Graph, run: Callable[[], Any]) -> None:
+        """The pass takes place at each replay, where no hook runs and so no close look is had."""
+        if self.forwards.is_paused:  # within another
+            return
+        loss = graphs.pinned_down(graph.loss)
+
+        def begin() -> None:
+            fed = self.forwards.take()
+            known = [*itertools.chain(*fed.parameters.values()), *self._strays.values()]
+            self.steps.begin_backward(
+                self.steps.names.of(known), fed.batch, digests.of_tensor(loss)
+            )
+
+        def replayed(note: Callable[[], None]) -> None:
+            if self._look is None:
+                with events.guard("CUDA graphs"), digests.unseen():
+                    note()
+
+        graphs.repeat_on_replay(lambda: replayed(begin))
+        self.forwards.is_paused = True
+        try:
+            run()
+        finally:
+            self.forwards.is_paused = False
+        graphs.repeat_on_replay(lambda: replayed(lambda: self.steps.end_backward(False)))
 
     def _look_into(self, graph: Graph, look: Look) -> None:
         """For a pass within another."""
