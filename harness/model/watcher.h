@@ -16,6 +16,9 @@ class Watcher {
     int64_t events;  // how many it had told of when it made its call
     bool gives;      // the others cannot finish before it has come
     bool takes;      // it cannot finish before those that give have come
+    // A call on a GPU comes after all that the rank has queued there.
+    bool is_on_stream = false;
+    bool only_queues = false;  // the rank's host goes on before the call has finished
   };
 
   virtual ~Watcher() = default;

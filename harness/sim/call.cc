@@ -27,6 +27,7 @@ constexpr Spelling kSpellings[] = {
     {"barrier", Op::kBarrier},
     {"monitored_barrier", Op::kMonitoredBarrier},
     {"new_group", Op::kNewGroup},
+    {"split", Op::kSplit},
     {"send", Op::kSend},
     {"recv", Op::kRecv},
 };
@@ -49,7 +50,8 @@ constexpr Members<Ints> kLists = {{"after", &Call::after},
 constexpr Members<bool> kFlags = {
     {"gloo", &Call::stays_on_gloo},   {"sparse", &Call::is_sparse},
     {"again", &Call::is_second_wait}, {"eager", &Call::is_eager},
-    {"moved", &Call::has_moved},      {"misguessed", &Call::is_misguessed}};
+    {"moved", &Call::has_moved},      {"misguessed", &Call::is_misguessed},
+    {"queues", &Call::only_queues}};
 
 template <typename T>
 T* member_named(std::string_view key, Members<T> members, Call& call) {
@@ -86,6 +88,9 @@ std::vector<Buffer> read_buffers(Unpacker& packed, Slots& slots) {
 void read_rare_field(std::string_view key, const Json& value, Call& call) {
   if (bool* flag = member_named(key, kFlags, call)) *flag = true;
   if (key == "nccl") call.backend = Backend::kNccl;
+  if (key == "nccl2") call.engine = Engine::kNccl2;
+  if (key == "shared") call.pairs_apart = false;
+  if (key == "bound") call.bound = value.get<int64_t>();
   if (key == "factor") call.factor = value;
   if (key == "coalesced") call.coalesced = value.get<Names>();
   if (key == "batch") call.batch = value.get<int64_t>();

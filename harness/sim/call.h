@@ -19,12 +19,16 @@ enum class Op {
   kBarrier,
   kMonitoredBarrier,
   kNewGroup,
+  kSplit,
   kSend,
   kRecv,
 };
 
 // Whose rules a call is held to.
 enum class Backend { kGloo, kNccl };
+
+// The code in torch that drives NCCL: ProcessGroupNCCL, or ProcessGroupNCCL2.
+enum class Engine { kLegacy, kNccl2 };
 
 // A device is this, or the number of a pretended GPU.
 constexpr int64_t kCpuDevice = -1;
@@ -60,6 +64,10 @@ struct Call {
   std::string story() const;
 
   bool is_pair() const { return op == Op::kSend || op == Op::kRecv; }
+  // It makes a communicator, which the host does without a kernel.
+  bool makes_group() const { return op == Op::kNewGroup || op == Op::kSplit; }
+  // Whether NCCL runs it on a communicator of its two ranks, and not on the group's.
+  bool is_apart() const { return is_pair() && !batch && pairs_apart; }
   bool is_root() const { return root == group_rank; }
   GroupKey group_key() const { return {group, members}; }
   int64_t global_rank(int64_t in_group) const {
@@ -97,6 +105,7 @@ struct Call {
   int64_t events = 0;                      // that a script's rank had told of before it
 
   Backend backend = Backend::kGloo;
+  Engine engine = Engine::kLegacy;  // for a call on Gloo, the one that "nccl" would be
   // The subject chose Gloo for this group, so the call would be Gloo's on a cluster too.
   bool stays_on_gloo = false;
   bool is_sparse = false;
@@ -104,12 +113,15 @@ struct Call {
   std::optional<int64_t> batch;  // the same for the calls of one batch_isend_irecv
   Ints after;                    // the calls that the rank has waited for since its last
   bool is_second_wait = false;   // no new call, but a finished one that is waited for again
-  bool is_eager = false;         // the group was made with a device_id
+  bool is_eager = false;         // the group connects as it is made
+  bool pairs_apart = true;       // its sends and receives run apart from it, unless in a batch
+  bool only_queues = false;      // the host does not wait for it, even in its wait
   int64_t node = 0;
-  std::optional<int64_t> gpu;  // the one that it runs on, if that is known
-  bool has_moved = false;      // the group's last call on this rank ran on another GPU
-  bool is_misguessed = false;  // a barrier whose GPU is a guess, and is not the current one
-  int64_t record = 0;          // its place among the rank's calls
+  std::optional<int64_t> bound;  // the group's GPU, numbered as those of the buffers are
+  std::optional<int64_t> gpu;    // the one that it runs on, if that is known
+  bool has_moved = false;        // the group's last call on this rank ran on another GPU
+  bool is_misguessed = false;    // a barrier whose GPU is a guess, and is not the current one
+  int64_t record = 0;            // its place among the rank's calls
 
  private:
   Ints piece_sizes(const std::vector<Buffer>& buffers, const Ints& splits) const;

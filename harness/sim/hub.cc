@@ -10,14 +10,19 @@ constexpr size_t kMaxRecordedCalls = 200;
 // Once a rank has failed, those that poll for it are not kept going until the time-out.
 constexpr int kMaxStallsAfterAFailure = 200;
 
-// A rank may finish a call as soon as the data that it needs has come.
-std::vector<Watcher::Party> parties_of(const std::vector<Call>& calls) {
+// A rank may finish a call as soon as the data that it needs has come. One that connects holds
+// every host until all have come.
+std::vector<Watcher::Party> parties_of(const std::vector<Call>& calls, bool connects) {
   std::vector<Watcher::Party> parties;
   for (const Call& call : calls) {
     const bool fans_out = call.op == Op::kBroadcast || call.op == Op::kScatter;
     const bool fans_in = call.op == Op::kReduce || call.op == Op::kGather;
-    parties.push_back({call.rank, call.events, fans_out ? call.is_root() : call.op != Op::kRecv,
-                       fans_in ? call.is_root() : call.op != Op::kSend});
+    parties.push_back({.rank = call.rank,
+                       .events = call.events,
+                       .gives = connects || (fans_out ? call.is_root() : call.op != Op::kRecv),
+                       .takes = connects || (fans_in ? call.is_root() : call.op != Op::kSend),
+                       .is_on_stream = call.backend == Backend::kNccl && !call.makes_group(),
+                       .only_queues = call.only_queues && !connects});
   }
   return parties;
 }
@@ -71,21 +76,31 @@ void Hub::receive(int rank, Json& message) {
 
 void Hub::post(Call&& call) {
   if (const Rule* rule = refusal(call)) {
-    (call.backend == Backend::kNccl ? run_.nccl_refusal : run_.refusal) = rule->id;
+    (call.backend == Backend::kNccl ? run_.nccl_refusal : run_.refusal) = rule_key(call, rule->id);
     const char* by = call.backend == Backend::kNccl ? "NCCL refuses " : "";
     complete(call, {{"error", fmt::format("{}{}: {}", by, call.text(), rule->text)}});
   } else if (std::string what = unmodelled(call); !what.empty()) {
     run_.unmodelled = std::move(what);
   } else {
+    if (call.op == Op::kNewGroup) connected_.erase({call.group_key(), {}});
     rehearsal_.post(call);
     matcher_.post(std::move(call));
   }
 }
 
+// Even a group that has connected as it was made sets up its transports only when they are needed.
+bool Hub::connects(const std::vector<Call>& calls) {
+  const Call& first = calls[0];
+  if (first.backend != Backend::kNccl || first.makes_group()) return false;
+  return connected_
+      .emplace(first.group_key(), first.is_pair() ? Ints{first.rank, calls[1].rank} : Ints())
+      .second;
+}
+
 void Hub::meet(const std::vector<Call>& calls) {
   note_cautions(calls, run_.cautions);
   run_.backend_decides.merge(backend_decides(calls));
-  if (run_.watcher) run_.watcher->met(parties_of(calls));
+  if (run_.watcher) run_.watcher->met(parties_of(calls, connects(calls)));
   std::vector<Json> results = results_of(calls);
   for (size_t index = 0; index < calls.size(); ++index) {
     Json& result = results[index];

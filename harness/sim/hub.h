@@ -56,6 +56,7 @@ class Hub {
   };
 
   void post(Call&& call);
+  bool connects(const std::vector<Call>& calls);
   void meet(const std::vector<Call>& calls);
   void complete(const Call& call, Json result);
   void explain_stop();
@@ -66,6 +67,8 @@ class Hub {
   Slots slots_;
   Matcher matcher_;
   Rehearsal rehearsal_;
+  // The groups that have run a collective on NCCL, and the senders and receivers on each.
+  std::set<std::pair<GroupKey, Ints>> connected_;
   int64_t store_writes_ = 0;
   int stalls_ = 0;
 };

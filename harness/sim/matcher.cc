@@ -160,13 +160,13 @@ std::optional<Mismatch> Matcher::explain_by_rule(const std::vector<const Call*>&
     const auto other = std::ranges::find_if(
         calls, [call](const Call* each) { return belong_together(*call, *each); });
     // A collective that lacks a member would not meet under any rules.
-    if (other == calls.end() ||
-        (rule == std::string_view("M5") && calls.size() < 2 * static_cast<size_t>(call->size)))
-      continue;
+    const bool lacks_member = rule == std::string_view("M5") && !call->is_pair() &&
+                              calls.size() < 2 * static_cast<size_t>(call->size);
+    if (other == calls.end() || lacks_member) continue;
     return Mismatch{
         Mismatch::kRule,
         fmt::format("{}\n{}, which cannot start, and {}", kStuck, call->story(), (*other)->story()),
-        rule};
+        rule_key(*call, rule)};
   }
   for (const Call* call : calls) {
     const auto other = std::ranges::find_if(calls, [&](const Call* each) {
@@ -177,7 +177,7 @@ std::optional<Mismatch> Matcher::explain_by_rule(const std::vector<const Call*>&
     return Mismatch{Mismatch::kRule,
                     fmt::format("ranks called on different groups of the same members\n{}, and {}",
                                 call->story(), (*other)->story()),
-                    "M12"};
+                    rule_key(*call, "M12")};
   }
   return std::nullopt;
 }
@@ -194,7 +194,8 @@ Mismatch Matcher::explain(const std::function<bool(int64_t)>& has_ended) const {
   const std::vector<const Call*> calls = unmet();
   if (auto found = explain_by_rule(calls)) return *found;
   const auto rule_for = [](const Call& call) {
-    return call.backend != Backend::kNccl ? "" : call.is_pair() ? "P4" : "M1";
+    if (call.backend != Backend::kNccl) return std::string();
+    return rule_key(call, call.is_pair() ? "P4" : call.op == Op::kSplit ? "M13" : "M1");
   };
   std::map<GroupKey, std::set<int64_t>> present;
   for (const Call* call : calls) {

@@ -1,13 +1,10 @@
-// What NCCL refuses, hangs on or silently gets wrong. All of it is read from the sources named, and
-// none has been run on a GPU. docs/gpus.md has the same table, and what NCCL allows beyond Gloo.
+// What NCCL refuses, hangs on or silently gets wrong under torch's old engine, ProcessGroupNCCL.
+// All of it is read from the sources named, and none has been run on a GPU. docs/nccl.md has the
+// same table, and what NCCL allows beyond Gloo.
 #include <rankcheck/harness/sim/rules.h>
 
 namespace rankcheck::harness {
 namespace {
-
-bool is_irregular(const Buffer& buffer) {
-  return !buffer.stride.empty() && !buffer.is_channels_last();
-}
 
 bool is_not_dense(const Buffer& buffer) { return !buffer.is_dense(); }
 
@@ -125,6 +122,11 @@ const std::vector<Rule>& nccl_rules() {
       {"A19", "The rank named must be in the group, and a root's list must fit the other argument.",
        "gather and scatter in ProcessGroupNCCL.cpp",
        [](const Call& call) { return has_bad_root(call) || has_bad_root_list(call); }},
+      {"A20", "A group that was made with a device_id takes tensors on that GPU alone.",
+       "initNCCLComm in ProcessGroupNCCL.cpp",
+       [](const Call& call) {
+         return call.first_buffer() != nullptr && is_off_its_gpu(call, *call.first_buffer());
+       }},
 
       {"M1", "All members make the same collectives in the same order, with one count and dtype.",
        "NCCL's user guide, on collective operations"},
@@ -143,6 +145,8 @@ const std::vector<Rule>& nccl_rules() {
        "NCCL's user guide, on using several communicators at once"},
       {"M12", "Every rank calls new_group, in the same order, even for groups that it is not in.",
        "new_group in distributed_c10d.py"},
+      {"M13", "split_group, and with a device_id new_group too, waits for all ranks of the parent.",
+       "_new_process_group_helper and split_group in distributed_c10d.py"},
 
       {"P1", "Tags are ignored: messages between two ranks meet in order.",
        "send and recv in ProcessGroupNCCL.cpp", nullptr, true},

@@ -35,7 +35,7 @@ void Rehearsal::post(const Call& call) {
     differs_ = true;
   }
   if (const Rule* rule = played.backend == Backend::kNccl ? refusal(played) : nullptr)
-    return give_up(std::string(rule->id), call.story());
+    return give_up(rule_key(played, rule->id), call.story());
   matcher_->post(std::move(played));
 }
 

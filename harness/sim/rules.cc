@@ -21,12 +21,15 @@ bool has_nan(const Buffer& buffer) {
   return std::ranges::any_of(values.reals(), [](double x) { return std::isnan(x); });
 }
 
+constexpr std::string_view kOfNccl2 = "nccl2/";
+
 const std::vector<Rule>& rules_for(const Call& call) {
-  return call.backend == Backend::kNccl ? nccl_rules() : gloo_rules();
+  if (call.backend == Backend::kGloo) return gloo_rules();
+  return call.engine == Engine::kLegacy ? nccl_rules() : nccl2_rules();
 }
 
 std::string under_nccl(const Call& call, const char* rule) {
-  return call.backend == Backend::kNccl ? rule : "";
+  return call.backend == Backend::kNccl ? rule_key(call, rule) : "";
 }
 
 Mismatch differ(Mismatch::Sort sort, std::string_view what, const Call& a, const Call& b,
@@ -94,14 +97,17 @@ std::optional<Mismatch> shared_gpu(const std::vector<Call>& calls) {
         Mismatch::kDevice,
         fmt::format("two ranks use one GPU\nrank {} and rank {} both called {} on cuda:{}",
                     first.rank, call.rank, call.text(), *call.gpu),
-        "M6"};
+        rule_key(call, "M6")};
   }
   return std::nullopt;
 }
 
 // Whether the buffers that travel as they lie in memory do not all lie alike.
 bool mixes_memory_formats(const std::vector<Call>& calls) {
-  if (calls[0].is_pair() || (calls[0].op == Op::kAllGather && !calls[0].tensor_form)) return false;
+  const Call& first = calls[0];
+  const bool is_copied =
+      first.op == Op::kAllGather && !first.tensor_form && first.engine == Engine::kLegacy;
+  if (first.is_pair() || is_copied) return false;
   std::set<bool> formats;
   for (const Call& call : calls) {
     for (const auto* side : {&call.in, &call.out}) {
@@ -141,8 +147,23 @@ bool has_bad_splits(const Call& call) {
 
 bool is_bitwise(const Call& call) { return call.reduce.starts_with('b'); }
 
-const Rule& rule_named(std::string_view id) {
-  const auto& rules = id.starts_with('G') ? gloo_rules() : nccl_rules();
+bool is_irregular(const Buffer& buffer) {
+  return !buffer.stride.empty() && !buffer.is_channels_last();
+}
+
+bool is_off_its_gpu(const Call& call, const Buffer& buffer) {
+  return call.bound && buffer.device && buffer.device != call.bound;
+}
+
+std::string rule_key(const Call& call, std::string_view id) {
+  const bool is_new = call.backend == Backend::kNccl && call.engine == Engine::kNccl2;
+  return fmt::format("{}{}", is_new ? kOfNccl2 : "", id);
+}
+
+const Rule& rule_named(std::string_view key) {
+  const bool is_new = key.starts_with(kOfNccl2);
+  const std::string_view id = key.substr(is_new ? kOfNccl2.size() : 0);
+  const auto& rules = is_new ? nccl2_rules() : id.starts_with('G') ? gloo_rules() : nccl_rules();
   return rules.at(std::ranges::find(rules, id, &Rule::id) - rules.begin());
 }
 
@@ -172,8 +193,10 @@ std::string unmodelled(const Call& call) {
 
 std::optional<Mismatch> mismatch(const Call& a, const Call& b) {
   if (!a.is_pair() && a.op != b.op) {
-    return differ(Mismatch::kOp, "different collectives", a, b,
-                  is_like_a_barrier(a) && is_like_a_barrier(b) ? "M4" : nullptr);
+    const char* rule = a.op == Op::kSplit || b.op == Op::kSplit       ? "M13"
+                       : is_like_a_barrier(a) && is_like_a_barrier(b) ? "M4"
+                                                                      : nullptr;
+    return differ(Mismatch::kOp, "different collectives", a, b, rule);
   }
   if (!a.is_pair() && a.root != b.root)
     return differ(Mismatch::kRoot, "with different roots", a, b);
@@ -202,9 +225,10 @@ void note_cautions(const std::vector<Call>& calls, Cautions& cautions) {
   const Call& first = calls[0];
   if (first.backend != Backend::kNccl) return;
   const auto note = [&](std::string_view rule, const Call& call) {
-    if (!cautions.contains(std::string(rule))) cautions.emplace(rule, call.story());
+    std::string key = rule_key(first, rule);
+    if (!cautions.contains(key)) cautions.emplace(std::move(key), call.story());
   };
-  for (const Rule& rule : nccl_rules()) {
+  for (const Rule& rule : rules_for(first)) {
     if (!rule.only_warns || rule.is_broken_by == nullptr) continue;
     const auto found = std::ranges::find_if(calls, rule.is_broken_by);
     if (found != calls.end()) note(rule.id, *found);
@@ -216,7 +240,7 @@ void note_cautions(const std::vector<Call>& calls, Cautions& cautions) {
   if (moved != calls.end() && std::ranges::any_of(calls, stayed)) note("M7", *moved);
   if (!first.is_pair()) return;
   if (first.tag != calls[1].tag) note("P1", calls[1]);
-  if (!first.is_eager && first.batch.has_value() != calls[1].batch.has_value()) note("P9", first);
+  if (first.is_apart() != calls[1].is_apart()) note("P9", first);
 }
 
 }  // namespace rankcheck::harness

@@ -1,4 +1,4 @@
-// Internal. What Gloo and NCCL allow, as two tables, and the pure functions that apply them.
+// Internal. What Gloo and NCCL allow, as tables, and the pure functions that apply them.
 #pragma once
 
 #include <rankcheck/harness/model/observation.h>
@@ -19,9 +19,11 @@ struct Rule {
 
 const std::vector<Rule>& gloo_rules();
 const std::vector<Rule>& nccl_rules();
+const std::vector<Rule>& nccl2_rules();
 
-// Ids differ between the two tables.
-const Rule& rule_named(std::string_view id);
+// The two engines share their ids, so a run names a rule by a key that also says whose it is.
+std::string rule_key(const Call& call, std::string_view id);
+const Rule& rule_named(std::string_view key);
 
 // "NCCL's rule P2: A receive must name its source. Source: ...", on two lines.
 std::string cite(const Rule& rule);
@@ -47,5 +49,7 @@ bool has_bad_root(const Call& call);
 bool has_bad_root_list(const Call& call);
 bool has_bad_splits(const Call& call);
 bool is_bitwise(const Call& call);
+bool is_irregular(const Buffer& buffer);
+bool is_off_its_gpu(const Call& call, const Buffer& buffer);
 
 }  // namespace rankcheck::harness

@@ -1,27 +1,63 @@
-"""Each of NCCL's rules has a subject that breaks it, and a row in the manual."""
+"""Each of NCCL's rules has a subject that breaks it, a sound one, and a row in the manual."""
 
+import json
 import re
 from pathlib import Path
 
 import pytest
 
 HERE = Path(__file__).parent
-RULES = re.findall(r'\{"([A-Z]\d+)",', (HERE / "nccl_rules.cc").read_text())
-MANUAL = dict(
-    re.findall(r"\| ([A-Z]\d+) \| (fails|warns) \|", (HERE / "../../docs/gpus.md").read_text())
+RULES = {
+    engine: re.findall(r'^ {6}(?:\{|kept\()"([A-Z]\d+)"', (HERE / name).read_text(), re.MULTILINE)
+    for engine, name in [("old", "nccl_rules.cc"), ("new", "nccl2_rules.cc")]
+}
+ROWS = re.findall(
+    r"\| ([A-Z]\d+) \| (fails|warns) \|.*\|(.*)\|", (HERE / "../../docs/nccl.md").read_text()
 )
+VERDICTS = {rule: {"fails": "fail", "warns": "pass"}[breach] for rule, breach, _ in ROWS}
+
+
+@pytest.fixture
+def check_under(check, tmp_path):
+    """Checks a subject of ours on three ranks. Torch 2.14 has the new engine as an opt-in."""
+
+    def run(engine, name, **arguments):
+        source = f"""
+        import sys
+        os.environ["TORCH_DIST_USE_NCCL2"] = "{int(engine == "new")}"
+        sys.path.append("{HERE}/subjects")
+        from {name} import subject
+        """
+        flags = [f"--arg={key}={json.dumps(value)}" for key, value in arguments.items()]
+        return check(source, *flags, f'--arg=engine="{engine}"', "--device=cuda", world=3)
+
+    return run
 
 
 def test_the_manual_has_every_rule():
-    assert list(MANUAL) == RULES and len(RULES) > 30
+    assert list(VERDICTS) == RULES["old"] and len(VERDICTS) > 30
+    assert [rule for rule, _, new in ROWS if "does not hold" not in new] == RULES["new"]
 
 
-@pytest.mark.parametrize("rule", RULES)
-def test_a_subject_breaks_it(check, rule):
-    subject = f"{HERE}/subjects/breaking.py:subject"
-    report = check(subject, f'--arg=rule="{rule}"', "--device=cuda", world=3)
+@pytest.mark.parametrize(("engine", "rule"), [(e, rule) for e in RULES for rule in RULES[e]])
+def test_a_subject_breaks_it(check_under, engine, rule):
+    report = check_under(engine, "breaking", rule=rule)
     assert f"NCCL's rule {rule}:" in report["text"]
-    assert report["verdict"] == {"fails": "fail", "warns": "pass"}[MANUAL[rule]]
+    assert report["verdict"] == VERDICTS[rule]
+
+
+@pytest.mark.parametrize("engine", RULES)
+def test_the_nearest_sound_calls_break_none(check_under, engine):
+    report = check_under(engine, "keeping", rules=RULES[engine])
+    assert report["verdict"] == "pass" and not report["warnings"], report["text"]
+
+
+@pytest.mark.parametrize(
+    ("engine", "source"),
+    [("old", "in ProcessGroupNCCL.cpp"), ("new", "in nccl2/ProcessGroupNCCLUtils.cpp")],
+)
+def test_the_source_is_that_of_the_engine(check_under, engine, source):
+    assert source in check_under(engine, "breaking", rule="A11")["text"]
 
 
 SENDS_FIRST = """
@@ -38,6 +74,11 @@ def test_without_nccl_a_rule_only_warns(check):
     (warning,) = report["warnings"]
     assert report["verdict"] == "pass" and "pretended" not in report
     assert "rule P5" in warning and "mine.py:" in warning and "--backend nccl" in warning
+
+
+def test_the_warning_follows_the_engine_too(check):
+    (warning,) = check('os.environ["TORCH_DIST_USE_NCCL2"] = "1"' + SENDS_FIRST)["warnings"]
+    assert "rule P6" in warning and "nccl2/" in warning
 
 
 def test_a_fault_stands_though_gloo_cannot_show_it(check):

@@ -4,7 +4,7 @@ namespace rankcheck::harness {
 namespace {
 
 const char* connecting_rule(const Call& call) {
-  return !call.is_pair() ? "M5" : call.batch ? "P8" : "P5";
+  return call.is_apart() ? "P5" : call.batch ? "P8" : "M5";
 }
 
 }  // namespace
@@ -30,7 +30,7 @@ void Streams::enqueue(Rank& rank, Call&& call, std::vector<Call>& started) {
     started.push_back(std::move(call));
     return;
   }
-  if (call.is_pair() && !call.batch && !call.is_eager) {
+  if (call.is_apart()) {
     communicator.second = {std::min(call.group_rank, call.root),
                            std::max(call.group_rank, call.root)};
     absent_.try_emplace(communicator, std::set{call.group_rank, call.root});
@@ -66,6 +66,9 @@ bool Streams::make_calls(Rank& rank, std::vector<Call>& started) {
 const char* Streams::obstacle(const Rank& rank, std::list<Queued>::const_iterator queued) const {
   const Use& own = queued->use;
   const auto behind = [&](const Use& other) -> const char* {
+    // The host makes a split, so it need only keep its place among its group's collectives.
+    if (queued->call.op == Op::kSplit)
+      return other.communicator == own.communicator && other.is_collective ? "M1" : nullptr;
     if (other.communicator != own.communicator)
       return own.is_collective && other.is_collective ? "M10" : nullptr;
     if (own.batch && own.batch == other.batch) return nullptr;

@@ -1,5 +1,9 @@
-"""For each of NCCL's rules, calls on three ranks that break it. `subject` makes one rule's."""
+"""For each of NCCL's rules, calls on three ranks that break it. `subject` makes one rule's.
 
+keeping.py has the nearest calls that do not.
+"""
+
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -24,6 +28,11 @@ def between_two(send: Callable[[], object], receive: Callable[[], object]) -> No
 def a5(rank: int) -> None:
     layout = torch.channels_last if rank else torch.contiguous_format
     dist.all_reduce(ones(2, 2, 2, 2).contiguous(memory_format=layout))
+
+
+def a20(rank: int) -> None:
+    group = dist.new_group(device_id=torch.device("cuda", rank))
+    dist.all_reduce(ones(1).cuda((rank + 1) % 3), group=group)
 
 
 def m5(rank: int) -> None:
@@ -59,14 +68,21 @@ def m12(rank: int) -> None:
         dist.barrier(dist.new_group([1, 2]))
 
 
+def m13(rank: int) -> None:
+    dist.init_process_group("nccl", device_id=torch.device("cuda", rank))
+    if rank < 2:
+        dist.new_group([0, 1], use_local_synchronization=True)
+
+
 def p1(rank: int) -> None:
     for tag in (1, 2):
         between_two(lambda t=tag: dist.send(ones(1), 1, tag=t), lambda: dist.recv(ones(1), 0))
 
 
-def p5(rank: int) -> None:
+def p5(rank: int, group: Any = None) -> None:
     """Each rank's first call waits for its neighbour's, all round the ring."""
-    for work in dist.isend(ones(1), (rank + 1) % 3), dist.irecv(ones(1), (rank - 1) % 3):
+    ahead, behind = (rank + 1) % 3, (rank - 1) % 3
+    for work in dist.isend(ones(1), ahead, group), dist.irecv(ones(1), behind, group):
         assert work and work.wait()
 
 
@@ -81,10 +97,12 @@ def p8(rank: int) -> None:
         swap((dist.isend, ones(1), 1 - rank), (dist.irecv, ones(1), 1 - rank), group=group)
 
 
-def p9(rank: int) -> None:
-    """The first message only connects the two."""
-    between_two(lambda: dist.send(ones(1), 1), lambda: dist.recv(ones(1), 0))
-    between_two(lambda: swap((dist.isend, ones(1), 1)), lambda: dist.recv(ones(1), 0))
+def p9(rank: int, group: Any = None) -> None:
+    """The first two calls only connect."""
+    dist.barrier(group)
+    receive = functools.partial(dist.recv, ones(1), 0, group)
+    between_two(lambda: dist.send(ones(1), 1, group), receive)
+    between_two(lambda: swap((dist.isend, ones(1), 1), group=group), receive)
 
 
 def w7(rank: int) -> None:
@@ -113,6 +131,7 @@ BREAKING: dict[str, Callable[[int], object]] = {
     "A17": lambda rank: dist.all_gather([ones(1), ones(1), ones(1)], ones(2)),
     "A18": lambda rank: dist.all_to_all_single(ones(3), ones(3), [1, 1, 1], [1, 1, 2]),
     "A19": lambda rank: dist.gather(ones(1), None if rank else [ones(2)] * 3),
+    "A20": a20,
     "M1": lambda rank: dist.all_reduce(ones(1 + rank)),
     "M4": lambda rank: dist.all_reduce(ones(1)) if rank else dist.barrier(),
     "M5": m5,
@@ -121,6 +140,7 @@ BREAKING: dict[str, Callable[[int], object]] = {
     "M8": m8,
     "M10": m10,
     "M12": m12,
+    "M13": m13,
     "P1": p1,
     "P2": lambda rank: between_two(lambda: dist.send(ones(1), 1), lambda: dist.recv(ones(1))),
     "P3": lambda rank: between_two(lambda: dist.send(ones(1), 1), lambda: dist.recv(ones(2), 0)),
@@ -134,8 +154,38 @@ BREAKING: dict[str, Callable[[int], object]] = {
 }
 
 
-def subject(x: Tensor, rule: str) -> Tensor:
-    BREAKING[rule](dist.get_rank())
+def first_send_of_two(rank: int) -> None:
+    group = dist.new_group()
+    between_two(lambda: dist.send(ones(1), 1, group), lambda: dist.recv(ones(1), 0, group))
+
+
+def channels_last(*shape: int) -> Tensor:
+    return ones(*shape).contiguous(memory_format=torch.channels_last)
+
+
+# Where the new engine differs. The old one passes these, or breaks another rule.
+BREAKING_NCCL2: dict[str, Callable[[int], object]] = {
+    "A2": lambda rank: between_two(
+        lambda: dist.send(ones(2, 2).T, 1), lambda: dist.recv(ones(2, 2).T, 0)
+    ),
+    "A5": lambda rank: dist.all_gather(
+        [ones(2, 2, 2, 2) for _ in range(3)], channels_last(2, 2, 2, 2)
+    ),
+    "A6": lambda rank: between_two(
+        lambda: dist.send(channels_last(2, 2, 2, 2), 1), lambda: dist.recv(ones(2, 2, 2, 2), 0)
+    ),
+    "A16": BREAKING["A17"],
+    "A20": m7,
+    "M5": first_send_of_two,
+    "M6": lambda rank: dist.all_reduce(ones(1).to("cuda:0"), group=dist.new_group()),
+    "P5": lambda rank: p5(rank, dist.new_group(backend="nccl-lazy")),
+    "P6": p5,
+    "P9": lambda rank: p9(rank, dist.new_group(backend="nccl-lazy")),
+}
+
+
+def subject(x: Tensor, rule: str, engine: str) -> Tensor:
+    {**BREAKING, **(BREAKING_NCCL2 if engine == "new" else {})}[rule](dist.get_rank())
     total = x.detach().clone(memory_format=torch.contiguous_format)
     dist.all_reduce(total)
     return total

@@ -67,7 +67,10 @@ PATCHED = [
     Row(C10D, "_new_group_with_tag", RUN, since=(2, 1)),
     Row(C10D, "split_group", RUN, since=(2, 5), also=_REEXPORTS),
     Row("torch.distributed.Backend", "_ensure_backend_registered", NOTHING),
-    Row("torch.distributed", "*", RUN),
+    Row(C10D, "_get_split_source", RUN, since=(2, 3)),
+    *(Row(owner, "*", RUN) for owner in (C10D, "torch.distributed", "torch._C._distributed_c10d")),
+    Row("torch.distributed", "_verify_params_across_processes", FILES),
+    Row("torch.distributed.Reducer", "_rebuild_buckets", FILES),
     # The pretended GPUs.
     Row("torch.cuda", "_lazy_init set_device is_available device_count", RUN, also=_CUDA_PARTS),
     Row("torch.cuda.Stream", "__new__", RUN),
@@ -153,7 +156,9 @@ PATCHED = [
 USED = [
     Row(C10D, "_world", RUN),
     Row(f"{C10D}._world", "pg_map pg_backend_config group_count", RUN),
-    Row(C10D, "_get_process_group_store", RUN, since=(2, 1)),
+    Row(C10D, "_get_default_group", RUN),
+    Row(C10D, "_create_nccl2_process_group _register_builtin_nccl_backend", RUN, since=(2, 14)),
+    Row(C10D, "_nccl2_device _NCCL_LEGACY_AVAILABLE", RUN, since=(2, 16)),
     Row("torch.distributed.ProcessGroup", "_get_sequence_number_for_group _register_backend", RUN),
     Row("torch.distributed.Backend", "_plugins", RUN),
     Row("torch._C", "DisableTorchFunction _nn", RUN),

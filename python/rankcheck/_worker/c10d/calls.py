@@ -14,9 +14,10 @@ import torch
 from ..base import node, tensors
 from ..base.channel import Message
 from . import staging
-from .work import Carrier, GlooPairWork, Pending, Tensors, Work
+from .nccl import Nccl
+from .work import Carrier, GlooPairWork, Pending, Tensors, Work, stream
 
-_all: weakref.WeakSet[Calls] = weakref.WeakSet()
+_unawaited: weakref.WeakSet[Calls] = weakref.WeakSet()  # may have async calls on NCCL
 _batch_numbers = itertools.count()
 made = 0  # on all our groups, apart from making them
 exchanges = 0  # those of them that were all-to-all
@@ -27,14 +28,16 @@ put_off: Callable[[Callable[[], object]], object] | None = None
 
 def synchronize() -> None:
     """As a GPU's would, it waits for every call on NCCL."""
-    for calls in list(_all):
-        for work in calls.open_works():
+    while _unawaited:
+        for work in _unawaited.pop().open_works():
             if work.is_nccl:
                 work.finish()
+    stream.wait()
 
 
 def wait_for_stream() -> None:
     """The host has waited for what is queued on its GPU, as it does to read a value there."""
+    stream.wait()
 
 
 def _overlap(some: Tensors, others: Tensors) -> bool:
@@ -50,21 +53,23 @@ class _OfThread(threading.local):
 
 
 class Calls:
-    """`backend` is as torch spells it: "gloo", "nccl" or "cpu:gloo,cuda:nccl"."""
+    """`backend` is as torch spells it: "gloo", "nccl" or "cpu:gloo,cuda:nccl".
 
-    def __init__(self, carrier: Carrier, address: Message, backend: str, is_chosen: bool) -> None:
-        self.carrier = carrier
+    A group on Gloo has an `nccl` too, since the hub warns of what would go wrong there.
+    """
+
+    def __init__(
+        self, carrier: Carrier, address: Message, backend: str, is_chosen: bool, nccl: Nccl
+    ) -> None:
+        self.carrier, self.nccl = carrier, nccl
         self._address = address
         self.has_nccl = "nccl" in backend
         self.has_gloo = "gloo" in backend
-        self._gloo: Message = {"gloo": True} if is_chosen or self.has_nccl else {}
+        self._gloo: Message = {"gloo": True} if is_chosen or self.has_nccl else nccl.marks
         self.timeout: float | None = None  # the seconds that a script has given its group
-        self.bound_gpu: int | None = None
-        self.last_gpu: int | None = None
         self.made = self.collectives = 0
         self._open: list[Work] = []  # async, in order
         self._local = _OfThread()
-        _all.add(self)
 
     def open_works(self) -> list[Work]:
         self._open = [work for work in self._open if work.then or not work.calls[-1].is_done]
@@ -81,21 +86,15 @@ class Calls:
             self._local.batch = None
 
     def _place(self, call: Message, devices: list[int | None]) -> bool:
-        """Adds whose rules hold, and on which GPU. True if they are NCCL's."""
+        """Adds whose rules hold, and on which GPU. True if they are NCCL's.
+
+        On a group with both backends, a call with no tensors is Gloo's unless it says otherwise.
+        """
         is_on_cpu = node.CPU in devices or not devices or not node.is_pretending
-        if not self.has_nccl or (self.has_gloo and is_on_cpu):
+        if not self.has_nccl or (self.has_gloo and is_on_cpu and "nccl" not in call):
             call.update(self._gloo)
             return False
-        call["nccl"] = True
-        if self.bound_gpu is not None:
-            call["eager"] = True
-        gpu = call.get(
-            "gpu", next((each for each in devices if each not in (None, node.CPU)), None)
-        )
-        if gpu is not None:
-            if self.last_gpu not in (None, gpu):
-                call["moved"] = True
-            self.last_gpu, call["gpu"] = gpu, int(node.physical(gpu))
+        self.nccl.place(call, devices)
         return True
 
     def _locate(self, call: Message, buffers: Tensors) -> bool:
@@ -168,7 +167,7 @@ class Calls:
         for listener in before:
             listener()
         exchanges += call["op"].startswith("all_to_all")
-        made += call["op"] != "new_group"
+        made += call["op"] not in ("new_group", "split")
         self.made += 1
         is_pair = call["op"] in ("send", "recv")
         self.collectives += not is_pair
@@ -197,11 +196,16 @@ class Calls:
             pending.append(self.carrier.start(call, inputs, outputs, is_async))
         if is_pair and not is_nccl:
             return GlooPairWork(pending[0], result, then, self.carrier, call)
-        work = Work(pending, result, is_nccl, [*(w.finish for w in earlier if w.then), *then])
+        queues = "queues" in call
+        work = Work(
+            pending, result, is_nccl, [*(w.finish for w in earlier if w.then), *then], queues
+        )
         if is_async:
             if len(self._open) % 64 == 63:
                 self.open_works()
-            self._open.append(Work(pending[-1:], (), is_nccl) if not then else work)
+            self._open.append(work if then else Work(pending[-1:], (), is_nccl, (), queues))
+            if is_nccl:
+                _unawaited.add(self)
         if batch:
             batch[1].append(work)
         return work
@@ -214,4 +218,5 @@ def joined(works: list[Work]) -> Work:
         [tensor for work in works for tensor in work.result()],
         any(work.is_nccl for work in works),
         [work.finish for work in works if work.then],
+        any(work.only_queues for work in works),
     )

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Sequence
+import dataclasses
+import datetime
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -12,7 +14,10 @@ from torch._C import _distributed_c10d
 
 from ..base import node
 from ..base.channel import Message
+from . import backend
 from .calls import Calls, joined
+from .nccl import Nccl
+from .on_gloo import OnGloo
 from .work import Carrier, Tensors, Work
 
 # The names before torch 2.14.
@@ -26,10 +31,12 @@ _OLD_NAMES = {
     "_start_coalescing": "start_coalescing",
     "_end_coalescing": "end_coalescing",
 }
-_CALLS = (
-    *("allgather", "allreduce", "alltoall", "reduce_scatter", "broadcast", "reduce", "gather"),
-    *("scatter", "send", "recv", "recv_anysource", "barrier", "allreduce_coalesced"),
-    *("allgather_coalesced", *list(_OLD_NAMES)[:6], *list(_OLD_NAMES.values())[:6]),
+backend.forward(
+    [
+        *("allgather", "allreduce", "alltoall", "reduce_scatter", "broadcast", "reduce", "gather"),
+        *("scatter", "send", "recv", "recv_anysource", "barrier", "allreduce_coalesced"),
+        *("allgather_coalesced", *list(_OLD_NAMES)[:6], *list(_OLD_NAMES.values())[:6]),
+    ]
 )
 
 
@@ -45,35 +52,23 @@ def _root(options: Any) -> int:
     return int(getattr(options, "rootRank", options or 0))
 
 
-class _Forwarding:
-    """The group's backend. Torch's dispatcher calls it, and its Python asks what it supports."""
+@dataclasses.dataclass
+class Plan:
+    """What a group is made from."""
 
-    group: SimGroup
-    # Reading an inherited one of these crashes torch 2.14.
-    supports_coalescing = supports_splitting = supports_time_estimate = False
-    supports_shrinking = supports_reconfigure = supports_window = False
-
-    def getBackendName(self) -> str:
-        return "sim"
-
-    def name(self) -> str:
-        return self.group.name()
-
-    def supports_tensor_alloc(self, device: Any) -> bool:
-        return False
-
-    def _get_sequence_number_for_group(self) -> int:
-        return self.group.calls.made
-
-
-def _forward(name: str) -> Callable[..., Any]:
-    return lambda self, *args, **kwargs: getattr(self.group, name)(*args, **kwargs)
-
-
-for _name in _CALLS:
-    setattr(_Forwarding, _name, _forward(_name))
-
-_Backend: Any = type("SimBackend", (_Forwarding, _distributed_c10d.Backend), {})
+    link: Carrier | None  # without one, real Gloo carries its calls
+    store: Any
+    rank: int
+    size: int
+    members: list[int]  # empty for the group of all ranks
+    name: str  # torch's
+    address: str  # the hub's
+    backend: str
+    is_chosen: bool  # the subject has named that backend
+    nccl: Nccl
+    timeout: datetime.timedelta
+    times_out: bool  # whether one that the subject sets holds
+    description: str = "undefined"
 
 
 class SimGroup(dist.ProcessGroup):
@@ -82,23 +77,22 @@ class SimGroup(dist.ProcessGroup):
     Most have a short form too, such as allreduce(tensor, op=...), which `opts` then stands for.
     """
 
-    def __init__(
-        self, carrier: Carrier, rank: int, size: int, address: Message, backend: str, chosen: bool
-    ) -> None:
+    def __init__(self, plan: Plan) -> None:
+        rank, size = plan.rank, plan.size
         super().__init__(rank, size)  # type: ignore[call-arg, arg-type]
-        self.calls = Calls(carrier, address, backend, chosen)
-        self._rank, self._size = rank, size
-        self._address = address
+        self._plan, self._rank, self._size = plan, rank, size
+        address: Message = {"group": plan.address}
+        if plan.members:
+            address["members"] = plan.members
+        carrier = plan.link or OnGloo(dist.ProcessGroupGloo(plan.store, rank, size, plan.timeout))
+        self.calls = Calls(carrier, address, plan.backend, plan.is_chosen, plan.nccl)
+        self.timeout = plan.timeout
+        self.splits = 0
         self._coalescing = contextlib.ExitStack()
-        self._backend: Any
-        try:
-            self._backend = _Backend(rank, size)
-        except TypeError:  # An older torch cannot subclass it, and needs it for less.
-            self._backend = _Forwarding()
-        else:
+        self._backend = backend.backend_of(self, rank, size)
+        if isinstance(self._backend, _distributed_c10d.Backend):
             self._register_backend(torch.device("cpu"), self.BackendType.CUSTOM, self._backend)
             self._set_default_backend(self.BackendType.CUSTOM)
-        self._backend.group = self
 
     def _only(self, items: Any) -> Any:
         if isinstance(items, torch.Tensor):
@@ -112,7 +106,7 @@ class SimGroup(dist.ProcessGroup):
         return list(lists if is_flat else self._only(lists))
 
     def __repr__(self) -> str:
-        return f"<simulated group {self._address.get('members', 'of all ranks')}>"
+        return f"<simulated group {self._plan.members or 'of all ranks'}>"
 
     def getBackendName(self) -> str:
         """For torch's C++, which takes a group named "gloo" for Gloo's own class."""
@@ -130,23 +124,38 @@ class SimGroup(dist.ProcessGroup):
         return self.calls.made
 
     def get_group_store(self) -> Any:
-        return dist.distributed_c10d._get_process_group_store(self)
+        return self._plan.store
+
+    def set_timeout(self, timeout: datetime.timedelta) -> None:
+        self.timeout = timeout
+        if self._plan.times_out:
+            self.calls.timeout = timeout.total_seconds()
+
+    @property
+    def bound_device_id(self) -> torch.device | None:
+        gpu = self.calls.nccl.bound_gpu if self.calls.has_nccl else None
+        return None if gpu is None else torch.device("cuda", gpu)
+
+    @bound_device_id.setter
+    def bound_device_id(self, device: torch.device | None) -> None:
+        if device is not None:
+            self.calls.nccl.bind(device.index)
 
     def getGroupName(self) -> Any:
-        return self._address["group"]
+        return self._plan.name
 
     def setGroupName(self, name: str) -> None:
         pass
 
     def getGroupDesc(self) -> str:
-        return "sim"
+        return self._plan.description
 
     def setGroupDesc(self, description: str) -> None:
-        pass
+        self._plan.description = description
 
     @property
     def group_name(self) -> Any:
-        return self._address["group"]
+        return self._plan.name
 
     @property
     def _device_types(self) -> list[torch.device]:
@@ -230,21 +239,70 @@ class SimGroup(dist.ProcessGroup):
 
     def barrier(self, opts: Any = None, timeout: Any = None) -> Any:
         call: Message = {"op": "barrier"}
-        if node.is_pretending and not self.calls.has_gloo:
-            known = [*getattr(opts, "device_ids", ()), self.calls.bound_gpu, self.calls.last_gpu]
-            call["gpu"] = next((gpu for gpu in known if gpu is not None), None)
-            if call["gpu"] is None:
-                call["gpu"] = dist.get_rank() % node.count
-                if call["gpu"] != node.current():
-                    call["misguessed"] = True
+        gpus = [*getattr(opts, "device_ids", ())]
+        is_on_gpu = not self.calls.has_gloo or gpus or self.bound_device_id
+        if node.is_pretending and self.calls.has_nccl and is_on_gpu:
+            call.update(self.calls.nccl.barrier(gpus), nccl=True)
         return self.calls.make(call, [], [], opts)
 
     def monitored_barrier(self, timeout: Any = None, wait_all_ranks: bool = False) -> None:
         self.calls.make({"op": "monitored_barrier"}, [], [], None).wait()
 
-    def meet(self) -> None:
-        """Gloo's ranks connect when a group is made, and NCCL's at its first call."""
-        self.calls.make({"op": "new_group"}, [], [], None).wait()
+    def meet(self, is_split_off: bool = False) -> None:
+        """Gloo's ranks connect when a group is made. NCCL's may wait until its first call."""
+        if self.calls.has_gloo:
+            self.calls.make({"op": "new_group"}, [], [], None).wait()
+        if self.calls.has_nccl and not is_split_off:
+            self.calls.make({"op": "new_group", "nccl": True}, [], [], None).wait()
+
+    def next_part(self, members: list[int]) -> str:
+        """The address of a part of the next split. Its ranks need not agree on torch's name."""
+        return f"{self._plan.address}/{self.splits}.{members[0]}"
+
+    def take_part_in_split(self, is_on_nccl: bool = True) -> None:
+        """NCCL needs all ranks of the parent for that, and Gloo only those of the part."""
+        self.splits += 1
+        if self.calls.has_nccl and is_on_nccl:
+            self.calls.make({"op": "split", "nccl": True}, [], [], None).wait()
+
+    def split_group(
+        self,
+        ranks: list[int],
+        timeout: datetime.timedelta | None = None,
+        opts: Any = None,
+        group_name: str | None = None,
+        group_desc: str | None = None,
+        device_types: list[torch.device] | None = None,
+    ) -> Any:
+        """`ranks` are this group's. A rank that is not among them gets None."""
+        if not ranks or not all(0 <= rank < self._size for rank in ranks):
+            raise RuntimeError(f"cannot split the ranks {ranks} off a group of {self._size}")
+        kept = self._plan.backend
+        if device_types and "," in kept:
+            prefixes = tuple(f"{each.type}:" for each in device_types)
+            kept = ",".join(each for each in kept.split(",") if each.startswith(prefixes))
+        everyone = self._plan.members or range(self._size)
+        members = [everyone[rank] for rank in ranks]
+        address = self.next_part(members)
+        self.take_part_in_split("nccl" in kept)
+        if self._rank not in ranks:
+            return None
+        plan = dataclasses.replace(
+            self._plan,
+            store=dist.PrefixStore(address, self._plan.store),
+            rank=ranks.index(self._rank),
+            size=len(ranks),
+            members=members,
+            name=group_name or address,
+            address=address,
+            description=group_desc or "undefined",
+            backend=kept,
+            nccl=self.calls.nccl.split_off(opts),
+            timeout=timeout or self.timeout,
+        )
+        part = SimGroup(plan)
+        part.meet(is_split_off=True)
+        return part
 
     def _coalesced(self, call: Message, inputs: Tensors, outputs: Any, opts: Any) -> Work:
         call["coalesced"] = [str(tensor.dtype) for tensor in inputs]

@@ -93,7 +93,7 @@ class OnGloo:
             work, result = None, None
         elif "reduce" in call:
             work, result = self._reduce(call, inputs)
-        elif call["op"].endswith("barrier"):
+        elif call["op"] in ("barrier", "monitored_barrier", "split"):
             work, result = self._gloo.barrier(), None
         elif call["op"] in ("send", "recv", "broadcast"):
             work, result = self._pass_on(call, _bytes(inputs or outputs))

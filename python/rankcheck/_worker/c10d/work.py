@@ -21,6 +21,24 @@ _kept: collections.deque[object] = collections.deque(
 after_wait: list[Callable[[], None]] = []  # for a script's interventions
 
 
+class _Stream:
+    """An NCCL call and its wait only queue work on the GPU. This is the host's view of that."""
+
+    def __init__(self) -> None:
+        self.has_calls = False  # that the host has not waited for
+        self.after_wait: list[Callable[[], None]] = []  # for a script's observers
+        self.skips: Callable[[Work], bool] | None = None  # for an intervention
+
+    def wait(self) -> None:
+        if self.has_calls:
+            for listener in self.after_wait:
+                listener()
+            self.has_calls = False
+
+
+stream = _Stream()
+
+
 class Pending(Protocol):
     """A call that has been started."""
 
@@ -71,11 +89,12 @@ class Work(dist.Work):
         outputs: Tensors,
         is_nccl: bool,
         then: Sequence[Callable[[], None]] = (),
+        only_queues: bool = False,
     ) -> None:
         super().__init__()
         self.calls, self.then = list(calls), list(then)
         self._outputs = outputs
-        self.is_nccl = is_nccl
+        self.is_nccl, self.only_queues = is_nccl, only_queues
         _kept.append(self)
 
     def finish(self) -> None:
@@ -83,15 +102,27 @@ class Work(dist.Work):
             call.wait()
         while self.then:
             self.then.pop(0)()
+        stream.has_calls |= self.only_queues
         for listener in after_wait:
             listener()
 
-    def wait(self, timeout: object = None) -> bool:
+    def _finish_on_host(self) -> bool:
         self.finish()
+        if self.is_nccl:
+            stream.wait()
+        return True
+
+    def wait(self, timeout: object = None) -> bool:
+        if timeout:
+            return self._finish_on_host()
+        if self.only_queues and stream.skips and stream.skips(self):
+            stream.has_calls = True
+        else:
+            self.finish()
         return True
 
     def is_completed(self) -> bool:
-        return all(call.poll() for call in self.calls) and self.wait()
+        return all(call.poll() for call in self.calls) and self._finish_on_host()
 
     def result(self) -> list[torch.Tensor]:
         return list(self._outputs)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import types
 from typing import Any
 
 import torch.distributed as dist
@@ -13,10 +12,11 @@ from torch.distributed import distributed_c10d as c10d
 from ..base import node, patches
 from ..base.channel import Message
 from ..base.table import C10D
+from ..c10d import nccl_classes
 from ..c10d.calls import joined
-from ..c10d.group import SimGroup
+from ..c10d.group import Plan, SimGroup
 from ..c10d.link import Link
-from ..c10d.on_gloo import OnGloo
+from ..c10d.nccl import Nccl, engine_of
 from ..gpus import pretence
 
 
@@ -36,49 +36,97 @@ class _Maker:
         self.times_out = False  # whether a script's own time-outs hold
         self.timeout: Any = None  # that it has given the group that is being made
         self.is_meant_for_gloo = False  # A script has named it, though it had GPUs.
+        self.for_world: Message = {}  # what was asked for, where torch is told "sim"
+        self.parent: SimGroup | None = None  # that the group being made is split off
         self._is_chosen = False
         self._asked: Message = {}
+        self._created: SimGroup | None = None
 
     def new_group(self, real: Any, /, *args: Any, **kwargs: Any) -> Any:
         asked = arguments(real, args, kwargs)
         self._is_chosen, self.timeout = bool(asked.get("backend")), asked.get("timeout")
         return real(**asked)
 
+    def split_source(self, real: Any, group: Any, *backend: Any) -> Any:
+        """Torch decides whether a new group is split off, and has the other ranks take part."""
+        if not isinstance(group, SimGroup):
+            return real(group, *backend)
+        if not self.is_for_subject:
+            return None
+        source = real(group, *(self._asked["backend"] for _ in backend))
+        self.parent = self.parent or (group if source else None)
+        return source
+
     def create(self, store: Any, rank: int, size: int, timeout: Any) -> SimGroup:
-        address: Message = {"group": str(self._asked.get("group_name"))}
-        if members := self._asked["global_ranks_in_group"]:
-            address["members"] = [*map(int, members)]
-        carrier = self.link or OnGloo(dist.ProcessGroupGloo(store, rank, size, timeout))
+        asked, name = self._asked, str(self._asked.get("group_name"))
+        backend = asked["backend"] if "nccl" in asked["backend"] else "gloo"
+        members = [*map(int, asked["global_ranks_in_group"])]
+        options = asked.get("backend_options", asked.get("pg_options"))
+        if self.parent and "nccl" in backend:
+            address = self.parent.next_part(members)
+            nccl = self.parent.calls.nccl.split_off(options)
+            store = dist.PrefixStore(address, self.parent.get_group_store())
+        else:
+            address = name
+            nccl = Nccl(engine_of(backend), members[rank] if members else rank, options)
+            if "nccl" in backend:
+                nccl.bind(gpu_of(asked.get("device_id")))
         is_chosen = self._is_chosen or self.is_meant_for_gloo
-        return SimGroup(carrier, rank, size, address, self._asked["backend"], is_chosen)
+        self._created = SimGroup(
+            Plan(
+                link=self.link,
+                store=store,
+                rank=rank,
+                size=size,
+                members=members,
+                name=name,
+                address=address,
+                backend=backend,
+                is_chosen=is_chosen,
+                nccl=nccl,
+                timeout=timeout,
+                times_out=self.times_out,
+            )
+        )
+        return self._created
 
     def make(self, real: Any, /, *args: Any, **kwargs: Any) -> Any:
-        asked = arguments(real, args, kwargs)
-        backend = str(asked["backend"]).lower()
-        if backend == "sim":
-            backend = pretence.backend()
-        if self.is_launched or (self.link is None and "nccl" not in backend):
+        try:
+            return self._make(real, arguments(real, args, kwargs))
+        finally:
+            self.parent = None
+
+    def _make(self, real: Any, asked: Message) -> Any:
+        if self.is_launched:
             return real(**asked)
-        self._asked = {**asked, "backend": backend if "nccl" in backend else "gloo"}
-        gpu = gpu_of(asked.pop("device_id", None))
+        self._asked = {**asked, "backend": str(asked["backend"]).lower()}
+        if self._asked["backend"] == "sim":
+            self._asked.update(self.for_world)
+        backend = self._asked["backend"]
+        if node.is_pretending or "nccl" in backend:
+            asked.pop("device_id", None)  # Torch's C++ must not hear of the GPU.
+        if self.link is None and "nccl" not in backend:
+            return real(**asked)
         made = real(**{**asked, "backend": dist.Backend("sim")})
-        group = made[0] if isinstance(made, tuple) else made
-        if not isinstance(group, SimGroup):
-            return made
-        # Subjects branch on the backend's name.
-        c10d._world.pg_map[group] = (self._asked["backend"], c10d._world.pg_map[group][1])
-        devices = {"gloo": "cpu:gloo,cuda:gloo", "nccl": "cuda:nccl"}
-        c10d._world.pg_backend_config[group] = devices.get(self._asked["backend"], backend)
-        if isinstance(world := dist.group.WORLD, SimGroup) and gpu is None:
-            gpu = world.calls.bound_gpu
-        group.calls.bound_gpu = gpu
-        if self.times_out and self.timeout:
-            group.calls.timeout = self.timeout.total_seconds()
-        if self.is_for_subject:
-            group.meet()
-        elif node.is_pretending:
-            group.calls.last_gpu = node.own
+        group, self._created = self._created, None
+        if group is not None:
+            self._connect(group, backend if "nccl" in backend else "gloo")
         return made
+
+    def _connect(self, group: SimGroup, backend: str) -> None:
+        # Subjects branch on the backend's name.
+        c10d._world.pg_map[group] = (backend, c10d._world.pg_map[group][1])
+        config = "cpu:gloo,cuda:gloo" if backend == "gloo" else f"cuda:{backend}"
+        c10d._world.pg_backend_config[group] = backend if ":" in backend else config
+        if self.timeout:
+            group.set_timeout(self.timeout)
+        if not self.is_for_subject:
+            group.calls.nccl.last_gpu = node.own if node.is_pretending else None
+            return
+        parent = self.parent if group.calls.has_nccl else None
+        if parent:
+            parent.take_part_in_split()
+        group.meet(is_split_off=parent is not None)
 
 
 maker = _Maker()
@@ -93,10 +141,23 @@ def _batch(real: Any, p2p_op_list: list[Any]) -> Any:
     return [joined(on_nccl)] if on_nccl else works
 
 
-def _split_group(parent_pg: Any = None, split_ranks: Any = None, *_: Any, **__: Any) -> Any:
-    members = dist.get_process_group_ranks(parent_pg or dist.group.WORLD)
-    own: Any = next((ranks for ranks in split_ranks if dist.get_rank(parent_pg) in ranks), [])
-    return dist.new_group([members[rank] for rank in own], use_local_synchronization=True)
+def _split_group(
+    parent_pg: Any = None,
+    split_ranks: Any = None,
+    timeout: Any = None,
+    pg_options: Any = None,
+    group_desc: str | None = None,
+) -> Any:
+    """For a torch whose own builds NCCL's class itself, and does not ask the parent to split."""
+    if not c10d._get_default_group().bound_device_id:
+        raise RuntimeError("split_group needs a world that was made with a device_id")
+    parent: Any = parent_pg or dist.group.WORLD
+    own = next((ranks for ranks in split_ranks if parent.rank() in ranks), None)
+    if own is None:
+        return parent.take_part_in_split()
+    maker.parent, everyone = parent, dist.get_process_group_ranks(parent)
+    members = [everyone[rank] for rank in own]
+    return dist.new_group(members, timeout, None, pg_options, True, group_desc)
 
 
 def take_over() -> None:
@@ -107,6 +168,7 @@ def take_over() -> None:
     patches.wrap(f"{C10D}._new_process_group_helper", maker.make)
     for name in ("new_group", "_new_group_with_tag"):
         patches.wrap(f"{C10D}.{name}", maker.new_group)
+    patches.wrap(f"{C10D}._get_split_source", maker.split_source)
     patches.wrap(f"{C10D}.batch_isend_irecv", _batch)
     patches.wrap(f"{C10D}._store_based_barrier", lambda real, *a, **k: maker.link or real(*a, **k))
     # For each Gloo group, torch 2.14 would search all installed packages for a plugin, thrice.
@@ -115,13 +177,15 @@ def take_over() -> None:
 
 
 def follow_pretence() -> None:
-    if node.is_pretending or "nccl" in pretence.backend():
-        # Torch logs it with each error.
-        patches.put("torch.cuda.nccl", {"version": lambda: (2, 30, 0)})
-    if "nccl" not in pretence.backend():
+    """Gives torch the names that a build with NCCL has."""
+    if not node.is_pretending and "nccl" not in pretence.backend():
         return
-    patches.put(C10D, {"split_group": _split_group})
-    if not hasattr(dist, "ProcessGroupNCCL"):
-        options = lambda **given: types.SimpleNamespace(config=types.SimpleNamespace(), **given)  # noqa: E731
-        stand_in = type("ProcessGroupNCCL", (), {"Options": options})
-        patches.put("torch.distributed", {"ProcessGroupNCCL": stand_in})
+    # Torch logs it with each error.
+    patches.put("torch.cuda.nccl", {"version": lambda: nccl_classes.VERSION})
+    if "nccl" in pretence.backend() and not hasattr(dist.ProcessGroup, "split_group"):
+        patches.put(C10D, {"split_group": _split_group})
+    if hasattr(dist, "ProcessGroupNCCL"):
+        return
+    patches.put(C10D, {"_NCCL_AVAILABLE": True, "default_pg_nccl_timeout": nccl_classes.TIMEOUT})
+    for owner in (C10D, "torch.distributed", "torch._C._distributed_c10d"):
+        patches.put(owner, {"ProcessGroupNCCL": nccl_classes.ProcessGroupNCCL})

@@ -47,6 +47,14 @@ def calls_made() -> int:
     return count
 
 
+def _backend_in(asked: Message) -> str:
+    """With none named, a newer torch takes only that of the GPUs, and an older one Gloo as well."""
+    if asked.get("backend") or not (current.is_programs and node.is_pretending):
+        return str(asked.get("backend") or "").lower()
+    has_both = len(c10d.BackendConfig(dist.Backend.UNDEFINED).get_device_backend_map()) > 1
+    return "cpu:gloo,cuda:nccl" if has_both else "nccl"
+
+
 @dataclass
 class World:
     rank: int = 0
@@ -65,13 +73,22 @@ class World:
     def is_programs(self) -> bool:
         return self.find_others is not None
 
-    def join(self, timeout: datetime.timedelta | None = None) -> None:
+    def join(self, asked: Message | None = None) -> None:
+        """`asked` has the subject's arguments to init_process_group."""
+        asked = asked or {}
         store = self.store or dist.HashStore()
         if self.is_programs:  # It may join again, and must not find the keys of the time before.
             store = dist.PrefixStore(f"world-{len(self.joined)}", store)
         self.joined.append(store)
-        timeout = groups.maker.timeout = timeout if groups.maker.times_out else None
-        backend = "sim" if "nccl" in pretence.backend() else self.backend
+        timeout = groups.maker.timeout = asked.get("timeout") if groups.maker.times_out else None
+        has_nccl = "nccl" in pretence.backend()
+        named = _backend_in(asked) if self.is_programs else ""
+        groups.maker.for_world = {
+            "backend": named if has_nccl and "nccl" in named else pretence.backend(),
+            "device_id": asked.get("device_id") if node.is_pretending else None,
+            "backend_options": asked.get("pg_options"),
+        }
+        backend = "sim" if has_nccl else self.backend
         patches.real(_INIT)(
             backend, store=store, rank=self.rank, world_size=self.size, timeout=timeout or TIMEOUT
         )
@@ -96,30 +113,26 @@ def _ask_for(backend: str, device: Any) -> None:
         pretence.ask(backend=backend)
     elif "gloo" in backend or (backend and current.is_programs):
         pretence.ask(backend="gloo")
-    elif current.is_programs and node.is_pretending:
-        pretence.ask(backend="cpu:gloo,cuda:nccl")
 
 
 def _init(real: Any, /, *args: Any, **kwargs: Any) -> None:
     asked = groups.arguments(real, args, kwargs)
-    _ask_for(backend := str(asked.get("backend") or "").lower(), asked.get("device_id"))
+    _ask_for(backend := _backend_in(asked), asked.get("device_id"))
     groups.maker.is_meant_for_gloo = (
         current.is_programs and node.is_pretending and backend == "gloo"
     )
     if current.find_others and not dist.is_initialized():
         current.find_others(asked)
-    gpu = groups.gpu_of(asked.get("device_id")) if node.is_pretending else None
     if current.is_programs or not dist.is_initialized():
-        current.join(asked.get("timeout"))
-    if isinstance(group := dist.group.WORLD, SimGroup) and node.is_pretending:
-        group.calls.bound_gpu = gpu
-        if gpu is not None and current.is_programs:
-            group.meet()
+        current.join(asked)
+    elif isinstance(group := dist.group.WORLD, SimGroup) and node.is_pretending:
+        group.calls.nccl.bind(groups.gpu_of(asked.get("device_id")))
 
 
 def _destroy(real: Any, group: Any = None) -> None:
     if current.is_programs:
         current.has_called()
+    calls.wait_for_stream()  # NCCL finishes its work before it shuts down.
     if not (current.is_kept and (group is None or group is dist.group.WORLD)):
         real(group)
 
