@@ -31,6 +31,8 @@ struct Outcome {
   // With kSkipped: why it does not apply, and what would make it. The report shows this if it
   // never does.
   std::string reason;
+  // With kBroken: it happens only on NCCL, so a run on Gloo would say nothing of it.
+  bool rests_on_nccl = false;
 
   static Outcome inapplicable(std::string why) { return {.reason = std::move(why)}; }
   static Outcome skipped(std::string doubt = "") { return {kSkipped, std::move(doubt)}; }

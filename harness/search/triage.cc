@@ -199,6 +199,7 @@ void Triage::confirm(Fault& fault) {
   };
   fault.early_read = !is_slow && is_early();
   if (options_.modes == Modes::kSim || !run.nccl_refusal.empty() ||
+      simulated.outcomes.at(fault.signature.property).rests_on_nccl ||
       simulated.c.world > runner_.ranks().world_limit(Mode::kReal)) {
     return;
   }

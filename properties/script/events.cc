@@ -96,6 +96,8 @@ void History::saw(int rank, const Json& event) {
     tell(rank, FileLocked{at("path"), at("time")});
   } else if (what == "store") {
     tell(rank, StoreUsed{at("wrote"), at("time")});
+  } else if (what == "stream") {
+    tell(rank, StreamAwaited{at("time")});
   } else if (what == "ended") {
     tell(rank, Ended{at("has_called"), at("compiled"), at("used_wrong_gpu")});
   } else {

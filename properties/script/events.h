@@ -151,6 +151,11 @@ struct StoreUsed {
   double time = 0;
 };
 
+// The host has waited for the calls that it had queued on its GPU.
+struct StreamAwaited {
+  double time = 0;
+};
+
 // A rank's last event, however its script has ended, unless the process has died.
 struct Ended {
   bool has_called = false;  // a collective

@@ -13,20 +13,36 @@ constexpr size_t kMaxProbedRaces = 16;
 constexpr const char* kMendOrder =
     "Usually mended by a dist.barrier() on all ranks between the two, or for a folder by "
     "makedirs(exist_ok=True) on each rank.";
+constexpr const char* kOnlyQueued =
+    "The NCCL calls between the two only queue kernels, and the host goes on without them. That is "
+    "from the wait of torch's Work for NCCL, and was not run on GPUs.\n";
 
 const Races& races_in(const Run& run) { return History::of(run).get<Races>(); }
 
 std::string name_of_race(const ScriptCase& c) { return Race{{{c.held[0]}}, {{c.held[1]}}}.name(); }
 
-// The two probes of one race. Both uses are held in each, and in probe N use N goes on last.
+bool are_both_writes(const ScriptCase& c) {
+  return c.held[0].use == Use::kOpen && c.held[1].use == Use::kOpen;
+}
+
+// The places of a probe's interventions.
+enum : size_t { kHoldFirst, kHoldLast, kRunAhead };
+
+// The two probes of one race. Both uses are held in each, and in probe N use N goes on last. On its
+// way to the other use, a rank runs ahead of the calls that it has only queued. Two writes need no
+// turning round to show that they clash.
 Jobs probes_holding(const ScriptCase& c, const Scope& scope) {
   Jobs jobs(2, job_of(c, scope));
   for (const size_t last : {0, 1}) {
     jobs[last].role = Role::kProbe;
     jobs[last].question = fmt::format("a race between {} and {}", c.held[0].line, c.held[1].line);
     std::optional<Launch>& launch = jobs[last].launch;
-    for (const Point& point : {c.held[1 - last], c.held[last]}) {
-      if (launch) launch->interventions.push_back({"hold", point.rank, point.write()});
+    if (!launch) continue;
+    for (const Point& point : {c.held[1 - last], c.held[last]})
+      launch->interventions.push_back({"hold", point.rank, point.write()});
+    if (!are_both_writes(c)) {
+      launch->interventions.push_back(
+          {"run_ahead", c.held[1 - last].rank, {{"from", kHoldLast}, {"until", kHoldFirst}}});
     }
   }
   return jobs;
@@ -60,10 +76,11 @@ class Holding {
     const bool is_alike = ending(0).tag == ending(1).tag && run(0).culprit == run(1).culprit &&
                           (plain == nullptr || completes({}, *plain).breakdown != Breakdown::kNone);
     for (const size_t probe : {0, 1}) {
-      if (is_broken(probe) && !is_alike && races(probe).held.contains(probe))
+      if (is_broken(probe) && !is_alike && races(probe).held.contains(probe) &&
+          (!ran_ahead(probe) || is_owed_to_use(probe)))
         return shown(probe, ending(probe).message);
     }
-    if (c().held[0].use == Use::kOpen && c().held[1].use == Use::kOpen) return judge_writes();
+    if (are_both_writes(c())) return judge_writes();
     for (const size_t look : {0, 1}) {
       if (may_read_half(look)) {
         return shown(
@@ -73,6 +90,7 @@ class Holding {
       }
       if (!sees_otherwise(look)) continue;
       const Access& early = races(1 - look).held.at(look).access;
+      if (early.point.use != Use::kRead && ran_ahead(1 - look)) return warning();
       if (early.point.use != Use::kRead && !goes_another_way(early.point.rank)) continue;
       // A library may well ask or list for no reason that matters.
       if (early.point.use != Use::kRead && early.where != early.point.line) return warning();
@@ -92,6 +110,21 @@ class Holding {
     return completes(trial_.jobs[first_ + probe], run(probe)).outcome;
   }
   bool is_broken(size_t probe) const { return ending(probe).state == Outcome::kBroken; }
+
+  // The rank has then computed with results that it did not have, so what it does once its host has
+  // read them may be the probe's doing.
+  bool ran_ahead(size_t probe) const { return run(probe).fired.contains(kRunAhead); }
+
+  // Whether the breakdown of such a probe is still owed to the use that came early.
+  bool is_owed_to_use(size_t probe) const {
+    const size_t use = 1 - probe;
+    if (!races(0).held.contains(use) || !races(1).held.contains(use)) return false;
+    const Races::Held& early = races(probe).held.at(use);
+    const Access& late = races(use).held.at(use).access;
+    const bool is_refused = early.access.failed && !late.failed;
+    if (is_refused && late.point.use != Use::kAsk) return true;
+    return (is_refused || early.access.found != late.found) && !early.has_read_gpu;
+  }
 
   bool has_race(size_t probe) const {
     return std::ranges::count(races(probe).found, name_of_race(c()), &Race::name) > 0;
@@ -184,12 +217,14 @@ class Holding {
     const Access& b = *seen(1);
     Outcome outcome = Outcome::broken(
         fmt::format("rank {} {} while rank {} {}, in no set order\n{}\nwith "
-                    "rank {} held just before that, {}\n{}\n{}",
+                    "rank {} held just before that, {}\n{}{}\n{}",
                     b.point.rank, b.deed(), a.point.rank, a.deed(), unordered(a, b),
-                    c().held[probe].rank, effect, kMendOrder, waiver_for(a, trial_.scope)),
+                    c().held[probe].rank, effect, ran_ahead(probe) ? kOnlyQueued : "", kMendOrder,
+                    waiver_for(a, trial_.scope)),
         "", lanes_of(a, b, c().world));
     outcome.run = first_ + probe;
     outcome.direct_case = c().write();
+    outcome.rests_on_nccl = ran_ahead(probe);
     return outcome;
   }
 

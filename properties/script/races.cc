@@ -94,6 +94,7 @@ Races::Races(History& history)
       history_(history),
       case_(history.c),
       clocks_(case_.world, Ints(case_.world)),
+      streams_(clocks_),
       most_accesses_(kMaxRemembered),
       ensured_(case_.world),
       store_(case_.world) {
@@ -106,6 +107,7 @@ Races::Races(History& history)
   history.on<FileWritten>(put_off);
   history.on<FileLocked>(put_off);
   history.on<StoreUsed>(put_off);
+  history.on<StreamAwaited>(put_off);
   history.on(this, &Races::meet);
   history.on(this, &Races::end);
 }
@@ -115,14 +117,15 @@ void Races::meet(int /*rank*/, const CallsMet& calls) {
   Ints given(case_.world);
   for (const Watcher::Party& party : calls.parties) {
     for (auto& [index, each] : held)
-      each.is_over |= party.takes && party.rank == each.access.point.rank;
+      each.is_over |= party.takes && !party.only_queues && party.rank == each.access.point.rank;
     if (!party.gives) continue;
     Ints clock = clocks_[party.rank];
     clock[party.rank] = party.events;
     merge_clock(given, clock);
+    if (party.is_on_stream) merge_clock(given, streams_[party.rank]);
   }
   for (const Watcher::Party& party : calls.parties) {
-    if (party.takes) merge_clock(clocks_[party.rank], given);
+    if (party.takes) merge_clock((party.only_queues ? streams_ : clocks_)[party.rank], given);
   }
 }
 
@@ -154,6 +157,11 @@ void Races::catch_up(double until) {
 
 void Races::take(int rank, const StoreUsed& use) {
   use.wrote ? merge_clock(store_, clocks_[rank]) : merge_clock(clocks_[rank], store_);
+}
+
+void Races::take(int rank, const StreamAwaited& /*wait*/) {
+  merge_clock(clocks_[rank], streams_[rank]);
+  for (auto& [index, each] : held) each.has_read_gpu |= each.access.point.rank == rank;
 }
 
 void Races::take(int rank, const FileLocked& lock) {

@@ -4,6 +4,9 @@
 // before. A collective passes clocks on, and so do a lock, the store, and a file that a rank has
 // polled for. Two uses race if they conflict and neither is sure to come before the other. A use
 // that is before every rank's present can race with nothing more, and is forgotten.
+//
+// A rank's GPU has a clock of its own. An NCCL call that is only queued moves that one, and the
+// host catches up with it when it waits for the stream.
 #pragma once
 
 #include <rankcheck/properties/script/history.h>
@@ -42,6 +45,7 @@ class Races {
     Access access;
     bool was_made_good = false;  // the rank went on to make the path itself
     bool is_over = false;
+    bool has_read_gpu = false;           // the rank has since waited for its stream
     std::optional<FileWritten> written;  // what the file held once the rank had closed it
   };
   std::map<size_t, Held> held;
@@ -58,7 +62,7 @@ class Races {
     int rank;
     int64_t tick;
     double time;
-    std::variant<FileUsed, FileWritten, FileLocked, StoreUsed> event;
+    std::variant<FileUsed, FileWritten, FileLocked, StoreUsed, StreamAwaited> event;
   };
 
   // The path, the use, the rank, the line, and whether it changes the path's existence. Whatever is
@@ -74,6 +78,7 @@ class Races {
   void take(int rank, const FileWritten& file);
   void take(int rank, const FileLocked& lock);
   void take(int rank, const StoreUsed& use);
+  void take(int rank, const StreamAwaited& wait);
   void excuse_looks_for(const Access& folder);
   void follow_held(const Access& access);
   void synchronise(const Access& access);
@@ -87,6 +92,7 @@ class Races {
   const History& history_;
   const ScriptCase& case_;
   std::vector<Ints> clocks_;
+  std::vector<Ints> streams_;
   std::vector<Pending> pending_;
   // Apart, since imports look at the same folders from thousands of lines, and two looks never
   // race.

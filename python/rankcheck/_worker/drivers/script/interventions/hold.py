@@ -20,6 +20,7 @@ def arm(hold: Intervention, observers: Observers) -> None:
         hold.fire()
         events.signal({"type": "held", "number": hold.number})
         with events.unwatched():
+            os.close(os.open(f"{hold.folder}/held-{hold.number}", os.O_CREAT | os.O_WRONLY))
             while not os.path.exists(f"{hold.folder}/go-{hold.number}"):
                 time.sleep(_PAUSE)
 

@@ -4,6 +4,7 @@ from .file_calls import FileCalls
 from .files import Files
 from .loaders import Loaders
 from .saves import Saves
+from .streams import observe_streams
 from .training import Training
 
 
@@ -13,4 +14,5 @@ class Observers:
         self.loaders = Loaders(self.training.forwards.note_batch)
         self.files = Files(journal, tmp, Saves(self.training.steps.tensors).consider)
         FileCalls(self.files)
+        observe_streams()
         self.training.before.append(self.files.catch_up)

@@ -1,0 +1,40 @@
+"""Sound: each rank reads the all_reduce's result on the host before it reads the checkpoint."""
+
+import os
+
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel as DDP
+
+
+def main():
+    local_rank = int(os.environ["LOCAL_RANK"])
+    torch.cuda.set_device(local_rank)
+    dist.init_process_group("nccl")
+    rank = dist.get_rank()
+    torch.manual_seed(rank)
+    model = DDP(nn.Linear(4, 1).cuda(), device_ids=[local_rank])
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+
+    for _ in range(3):
+        x, y = torch.randn(8, 4).cuda(), torch.randn(8, 1).cuda()
+        optimizer.zero_grad()
+        loss = F.mse_loss(model(x), y)
+        loss.backward()
+        optimizer.step()
+
+    loss = loss.detach()
+    if rank == 0:
+        torch.save(model.module.state_dict(), "checkpoint.pt")
+    dist.all_reduce(loss)
+    print("loss", loss.item())
+    state = torch.load("checkpoint.pt", map_location="cpu")
+    model.module.load_state_dict(state)
+
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()
