@@ -138,7 +138,8 @@ class Calls:
         with torch._C.DisableTorchFunction():
             kept = {id(tensor): tensor.data for side in buffers for tensor in side}
         inputs, outputs = ([kept[id(tensor)] for tensor in side] for side in buffers)
-        batch, started = self._local.batch, []
+        batch = self._local.batch
+        started: list[Work] = []
 
         def start() -> None:
             self._local.batch = batch and (batch[0], [])
