@@ -133,7 +133,7 @@ def the_lengths_of_packed_sequences_stay_on_the_cpu() -> str:
 @claim("cuda:0 cuda:0 torch.cuda.FloatTensor")
 def storages_and_tensor_types() -> str:
     storage = torch.UntypedStorage(4, device="cuda")
-    return f"{places(storage, torch.cuda.FloatTensor([1]))} {on_gpu(1).type()}"  # type: ignore[attr-defined]
+    return f"{places(storage, torch.cuda.FloatTensor([1]))} {on_gpu(1).type()}"
 
 
 @claim([0, 1], gpus=2)

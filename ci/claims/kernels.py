@@ -48,7 +48,7 @@ def attention_under_each_backend() -> Any:
 
     def kernel(name: str, *inputs: Tensor) -> Tensor:
         with sdpa_kernel(getattr(SDPBackend, f"{name}_ATTENTION")):
-            return F.scaled_dot_product_attention(*inputs, is_causal=True)  # type: ignore[arg-type]
+            return F.scaled_dot_product_attention(*inputs, is_causal=True)
 
     names = ("FLASH", "EFFICIENT", "CUDNN")
     return [agree(functools.partial(kernel, name), causal, *qkv()) for name in names]
@@ -193,15 +193,15 @@ def the_backward_of_the_fused_rms_norm() -> Any:
     return [a.allclose(b, atol=1e-4) for a, b in zip(own, plain, strict=True)]
 
 
-@claim("tensor([0, 1, 2], device='cuda:0')")
+@claim([0, 1, 2])
 def a_histogram_of_integers() -> Any:
-    return torch.tensor([1, 2, 2], device="cuda").histc(3, 0, 3)
+    return torch.tensor([1, 2, 2], device="cuda").histc(3, 0, 3).tolist()
 
 
-@claim("tensor([2.], device='cuda:0')", since="2.4")
+@claim(2.0, since="2.4")
 def an_operator_with_a_kernel_in_python_for_cuda_alone() -> Any:
     @torch.library.custom_op("claims::twice", mutates_args=(), device_types="cuda")
     def twice(x: Tensor) -> Tensor:
         return x + torch.ones(1, device="cuda")
 
-    return twice(torch.ones(1, device="cuda"))
+    return twice(torch.ones(1, device="cuda")).item()

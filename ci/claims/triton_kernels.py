@@ -1,4 +1,4 @@
-"""Triton's kernels. Its compiler reads their source, and takes an annotation for a type of its own."""
+"""Triton's kernels, in which an annotation is a type of Triton's own."""
 
 import contextlib
 from typing import Any
@@ -13,12 +13,12 @@ with contextlib.suppress(ImportError):
     from triton.language.extra import libdevice
 
     @triton.jit
-    def squashed(x):  # type: ignore[no-untyped-def]
+    def squashed(x):
         return libdevice.tanh(x.to(tl.float32))
 
     @triton.autotune([triton.Config({"WIDTH": width}) for width in (16, 32)], key=[])
     @triton.jit
-    def scale_rows(source, target, length, WIDTH: tl.constexpr):  # type: ignore[no-untyped-def]
+    def scale_rows(source, target, length, WIDTH: tl.constexpr):
         columns = tl.arange(0, WIDTH)
         places = tl.program_id(0) * length + columns
         row = tl.load(source + places, mask=columns < length, other=0.0)

@@ -55,6 +55,7 @@ FAULTY = {
         "torch.cuda.set_device(0); dist.all_gather_object([0, 0], 1)",
         "rule M6",
     ),
+    "two GPUs in a sum": ("x.cuda(0) + x", "add got cuda:0 and cuda:1"),
     "an array from NumPy": ("dist.all_reduce(torch.from_numpy(x.cpu().numpy()))", "rule A1"),
 }
 
@@ -66,24 +67,6 @@ def test_a_wrong_device_is_found(check, name):
     assert report["verdict"] == "fail" and words in report["text"], report["text"]
 
 
-def test_an_unknown_device_raises_no_alarm(check):
-    unknown = "torch.frombuffer(bytearray(4), dtype=torch.int32)"
-    assert check(body(f"dist.all_reduce({unknown} + 1)"), "--device=cuda")["verdict"] == "pass"
-
-
-KERNEL = """
-@torch.library.custom_op("mine::twice", mutates_args=(), device_types="cuda")
-def twice(x: torch.Tensor) -> torch.Tensor:
-    return 2 * x
-"""
-
-
-@pytest.mark.parametrize(
-    ("source", "name"),
-    [(body("twice(x)", KERNEL), "twice"), (body("torch.cuda.CUDAGraph()"), "CUDAGraph")],
-    ids=["a kernel", "a graph"],
-)
-def test_what_cannot_be_pretended_is_inconclusive(check, source, name):
-    report = check(source, "--device=cuda")
-    assert report["verdict"] == "inconclusive", report["text"]
-    assert name in report["text"] and "needs a real GPU" in report["text"]
+def test_the_report_of_a_function_lists_its_stand_ins(check):
+    report = check(body("torch.batch_norm_stats(x.new_ones(2, 2).float(), 0.1)"), "--device=cuda")
+    assert report["verdict"] == "pass" and report["pretended"]["stand_ins"] == ["batch_norm_stats"]

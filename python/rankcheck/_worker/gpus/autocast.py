@@ -32,7 +32,8 @@ kl_div l1_loss smooth_l1_loss huber_loss mse_loss margin_ranking_loss multilabel
 soft_margin_loss triplet_margin_loss multi_margin_loss binary_cross_entropy_with_logits dist pdist
 cdist renorm logsumexp upsample_nearest1d upsample_nearest2d upsample_nearest3d upsample_linear1d
 _upsample_nearest_exact1d _upsample_nearest_exact2d _upsample_nearest_exact3d upsample_bilinear2d
-_upsample_bilinear2d_aa upsample_trilinear3d upsample_bicubic2d _upsample_bicubic2d_aa"""
+_upsample_bilinear2d_aa upsample_trilinear3d upsample_bicubic2d _upsample_bicubic2d_aa
+linalg_matrix_sqrth"""
 _FLOAT32_UNLESS_TOLD = """prod softmax log_softmax cumprod cumsum sum linalg_vector_norm
 linalg_matrix_norm"""
 _WIDEST = (

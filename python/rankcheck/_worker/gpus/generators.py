@@ -49,10 +49,10 @@ class Generator(_Generator, metaclass=_AnyGenerator):  # type: ignore[misc]
         self._state = [_Generator().initial_seed(), 0]  # Several generators may share this list.
 
     def __reduce__(self) -> Any:
-        return Generator, (self._device,), {"_state": list(self._state)}
+        return Generator, (self._device,), list(self._state)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+    def __setstate__(self, state: list[int]) -> None:
+        self._state = state
 
     @property
     def device(self) -> torch.device:

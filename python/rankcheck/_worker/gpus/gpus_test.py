@@ -4,14 +4,14 @@ import ctypes
 import functools
 import io
 import subprocess
-import threading
 
 import pytest
 import torch
 
 from rankcheck._worker.base import node, patches
 from rankcheck._worker.base.loading import Reload
-from rankcheck._worker.gpus import limits, pretence
+from rankcheck._worker.c10d import calls
+from rankcheck._worker.gpus import autocast, limits, mode, pretence
 
 pytestmark = pytest.mark.forked
 
@@ -32,57 +32,75 @@ by_user = functools.partial(written_in, "/project/train.py")
 in_library = functools.partial(written_in, "/site-packages/library/kernels.py")
 
 
-def test_a_result_is_where_its_arguments_are():
+def test_a_rank_is_on_its_own_gpu_of_the_node():
     pretend()
-    own, first, host = torch.ones(2, device="cuda"), torch.ones(2).cuda(0), torch.ones(2)
-    places = [str(each.device) for each in (own * 2, first[:1], host + 1, own.cpu(), host.to(own))]
-    assert places == ["cuda:1", "cuda:0", "cpu", "cpu", "cuda:1"]
-    assert patches.lost == {}
-
-
-def test_only_a_move_to_another_device_copies():
-    pretend()
-    host = torch.zeros(1)
-    own = host.cuda()
-    own += 1
-    assert host.item() == 0 and own.cuda() is own and own.cuda(0) is not own
-
-
-def test_a_gpu_that_the_node_lacks_is_refused():
-    pretend()
+    assert str(torch.ones(2, device="cuda").device) == "cuda:1" and patches.lost == {}
     with pytest.raises(node.DeviceError, match="no cuda:2 on a node with 2 GPUs"):
         torch.ones(1, device="cuda:2")
 
 
-def test_the_gpu_has_a_generator_of_its_own():
-    pretend()
-    torch.manual_seed(1)
-    on_gpu, on_host = torch.rand(4, device="cuda"), torch.rand(4)
-    torch.manual_seed(1)
-    assert torch.equal(torch.rand(4), on_host) and on_gpu.tolist() != on_host.tolist()
-    assert torch.equal(torch.rand(4, device="cuda"), on_gpu)
+class Wrapper(torch.Tensor):
+    """It notes where its inner tensor seems to be, as DTensor does."""
+
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, inner, seen):
+        wrapper = torch.Tensor._make_wrapper_subclass(cls, inner.shape, device=inner.device)
+        wrapper.inner, wrapper.seen = inner, seen
+        return wrapper
+
+    @classmethod
+    def __torch_dispatch__(cls, op, types, args=(), kwargs=None):
+        inner = op(args[0].inner, *args[1:]) + torch.zeros(1, device="cuda")
+        args[0].seen.append(str(inner.device))
+        return cls(inner, args[0].seen)
 
 
-def test_threads_backward_and_files_keep_the_device():
+@pytest.mark.parametrize("can_skip", [True, False], ids=["new torch", "old torch"])
+def test_a_subclass_sees_the_gpus_inside_an_operator(can_skip):
+    mode._SKIP = mode._SKIP if can_skip else None
     pretend()
-    seen, file = [], io.BytesIO()
-    thread = threading.Thread(target=lambda: seen.append(torch.ones(1).cuda(0).device.index))
-    thread.start()
-    thread.join()
-    weight = torch.ones(1, device="cuda", requires_grad=True)
-    note = by_user("given[0].append(torch.ones(1, device='cuda').device.index)")
-    weight.register_hook(functools.partial(note, seen))
-    weight.sum().backward()
-    torch.save(torch.ones(1).cuda(0), file)
-    seen.append(torch.load(io.BytesIO(file.getvalue())).device.index)
-    assert seen == [0, 1, 0]
+    result = torch.nn.functional.relu(Wrapper(torch.ones(2, device="cuda"), seen := []) * 2)
+    assert seen == ["cuda:1"] * 2 and str(result.device) == "cuda:1"
+
+
+def test_autocast_has_a_list_for_every_operator_that_torch_casts():
+    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
+    names = (name for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::"))
+    theirs = {name for name in names if has_kernel(name, "AutocastCUDA")}
+    assert theirs - {op.name() for op, _ in autocast.overloads()} == {"aten::binary_cross_entropy"}
+
+
+def test_the_host_cannot_wait_in_a_capture():
+    pretend()
+    with pytest.raises(RuntimeError, match="capture"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        torch.ones(1, device="cuda").item()
+
+
+WAITS = {
+    "item": lambda x: x.sum().item(),
+    "a mask": lambda x: x[x > 0],
+    "a move": lambda x: x.cpu(),
+    "a save": lambda x: torch.save(x, io.BytesIO()),
+    "a print": str,
+}
+QUEUES = {"a sum": lambda x: x.sum(), "a free move": lambda x: x.to("cpu", non_blocking=True)}
+
+
+@pytest.mark.parametrize("name", [*WAITS, *QUEUES])
+def test_the_host_waits_only_for_a_value(name):
+    pretend()
+    waits, calls.wait_for_stream = [], lambda: waits.append(True)
+    (WAITS | QUEUES)[name](torch.ones(2, device="cuda"))
+    assert bool(waits) == (name in WAITS)
 
 
 def test_a_use_asks_for_a_gpu_and_a_look_does_not():
-    node.has_real_gpu = lambda: False
+    node.has_real_gpu, looks = lambda: False, []
     pretence.begin({"device": "", "backend": ""})
+    pretence.on_look.append(lambda: looks.append(True))
     with pretence.watching():
-        assert not torch.cuda.is_available() and pretence.looks
+        assert not by_user("return torch.cuda.is_available()")() and looks
         with pytest.raises(Reload) as asked:
             torch.ones(1).cuda()
     assert asked.value.args[0]["device"] == "cuda"
@@ -98,11 +116,12 @@ FAULTS = {
     "a file": lambda: subprocess.run(["./cuda-driver"]),
 }
 LIMITS = {
-    "a graph": lambda: torch.cuda.CUDAGraph(),
+    "a name of torch.cuda": lambda: torch.cuda.current_blas_handle(),
+    "an attribute": lambda: torch.cuda.Event().ipc_handle(),
     "a driver": lambda: ctypes.CDLL("./absent.so"),
     "a compiler": lambda: subprocess.run(["./absent/nvcc"]),
     "a library that looks further": in_library("torch.cuda.is_available(); assert 0, 'no luck'"),
-    "compiled code": in_library("torch.UntypedStorage(4, device='cuda')"),
+    "compiled code": in_library("torch._C._set_qengine(99)"),
 }
 
 

@@ -81,9 +81,8 @@ class _Capture(Operators):
                     limits.note_obstacle(f"the kernel {op} in a CUDA graph")
                 result = op(*args, **kwargs)
             outputs = [each.data for each in tensors_in([result])]
-            self.actions.append(
-                functools.partial(_replay, op, *pinned_down((args, kwargs)), outputs)
-            )
+            args, kwargs = pinned_down((args, kwargs))
+            self.actions.append(functools.partial(_replay, op, args, kwargs, outputs))
             return result
 
     @staticmethod

@@ -111,7 +111,7 @@ def shapes_only(func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
     def from_meta(meta: torch.Tensor) -> torch.Tensor:
         if (tensor := given.get(id(meta))) is not None:
             return tensor if tensor.shape == meta.shape else tensor.resize_(meta.shape)
-        (tensor := like(meta, "cpu")).untyped_storage().fill_(0)
+        (tensor := like(meta, "cpu")).untyped_storage().fill_(0)  # type: ignore[attr-defined]
         return tensor
 
     args, kwargs = _converted((args, kwargs), to_meta)

@@ -78,14 +78,20 @@ def _check(op: Any, args: Any, kwargs: dict[str, Any]) -> None:
 
 
 class _Checking(Operators):
+    def __init__(self, func: Any) -> None:
+        super().__init__()
+        # To set by a mask, torch first fetches the mask, which here is no operator.
+        self._unchecked = "masked_fill_" if _name(func) == "__setitem__" else ""
+
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if any(map(wraps_tensors, types)):
             return NotImplemented
-        return _checked(op, *args, **(kwargs or {}))
+        if _name(op) != self._unchecked:
+            _check(op, args, kwargs or {})
+        return _placed(op, *args, **(kwargs or {}))
 
 
-def _checked(op: Any, /, *args: Any, **kwargs: Any) -> Any:
-    _check(op, args, kwargs)
+def _placed(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = op(*args, **kwargs)
     devices = [*map(node.device_of, tensors_in((args, kwargs)))]
     if _name(op) == "_local_scalar_dense" and devices[0] != CPU:
@@ -93,13 +99,13 @@ def _checked(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     if _name(op).startswith("_foreach") and isinstance(result, list):
         for each, source in zip(result, args[0], strict=False):
             places.settle(each, places.shown(source))
-    elif None not in devices and devices:
-        places.settle(result, next((each for each in devices if each != CPU), CPU))
+    elif None not in devices and (device := leading_device(args, kwargs)) is not None:
+        places.settle(result, device)
     return result
 
 
 def _followed(func: Any, /, *args: Any, **kwargs: Any) -> Any:
-    with _Checking():
+    with _Checking(func):
         return func(*args, **kwargs)
 
 

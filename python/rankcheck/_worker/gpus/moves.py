@@ -137,7 +137,7 @@ def _pin(func: Any, args: Args, kwargs: Named) -> Any:
 
 
 def _numpy(func: Any, args: Args, kwargs: Named) -> Any:
-    if (device := places.known(args[0])) in (None, CPU):
+    if (device := places.known(args[0])) is None or device == CPU:
         return func(*args, **kwargs)
     if not kwargs.get("force"):
         name = node.name_of(device)

@@ -16,7 +16,7 @@ from rankcheck._worker.gpus import limits, pretence
 MAY_BE_INCONCLUSIVE = """gds sparse green_contexts jiterator nccl tunable graph_annotations
 CUDAPluggableAllocator change_current_allocator caching_allocator_alloc caching_allocator_delete
 current_blas_handle current_solver_handle CudaError export_dot export_graph_data HostMemPool
-use_host_mem_pool LocalityAllocator"""
+use_host_mem_pool LocalizedAllocator"""
 
 
 def arguments():
@@ -25,9 +25,9 @@ def arguments():
     return {
         **dict.fromkeys(["device", "peer_device", "seed", "debug_mode", "res", "code"], 0),
         **dict.fromkeys(["data_ptr", "stream_ptr", "range_id", "mem_ptr", "size", "uid"], 0),
-        **dict.fromkeys(["num_ranks", "rank", "dim", "num_outputs"], 0),
+        **dict.fromkeys(["num_ranks", "rank", "dim", "num_outputs", "locality_domain_id"], 0),
         **dict.fromkeys(["obj", "tensor"], one),
-        **dict.fromkeys(["tensors", "inputs", "outputs"], [one]),
+        **{name: [one] for name in ("tensors", "inputs", "outputs")},
         **dict.fromkeys(["fn", "fwd", "bwd", "hook", "callables"], torch.nn.Linear(1, 1).cuda()),
         "sample_args": (one,),
         "devices": [0],
@@ -59,7 +59,7 @@ def use(function):
         for each in inspect.signature(function).parameters.values():
             is_needed = each.default is each.empty or each.name == "devices"
             if is_needed and each.kind <= each.POSITIONAL_OR_KEYWORD:
-                given.append(known.get(each.name, "text"))
+                given.append(known.get(each.name, each.name))
             elif each.name == "inputs":
                 given.append(known["inputs"])
     result = function(*given)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
@@ -18,7 +18,7 @@ has_crossed = False  # whether any graph of autograd's has spanned two devices
 
 def _of_running_node() -> int | None:
     """A gradient is where the nearest leaf or move before its node has put the forward's tensor."""
-    step = torch._C._current_autograd_node()
+    step: Any = torch._C._current_autograd_node()
     while step is not None:
         if DEVICE in step.metadata:
             return int(step.metadata[DEVICE])
@@ -76,7 +76,7 @@ def settle(result: Any, device: int) -> None:
 def note_crossing(result: Tensor, source: int, target: int) -> None:
     """The gradient of a move goes back to where its tensor came from."""
     global has_crossed
-    if result.grad_fn is None:
+    if (step := cast(Any, result.grad_fn)) is None:
         return
 
     def move_back(gradients: Any, _: Any) -> Any:
@@ -87,5 +87,5 @@ def note_crossing(result: Tensor, source: int, target: int) -> None:
         return (moved,)
 
     has_crossed = True
-    result.grad_fn.metadata[DEVICE] = target
-    result.grad_fn.register_hook(move_back)
+    step.metadata[DEVICE] = target
+    step.register_hook(move_back)

@@ -130,26 +130,17 @@ class _Kernel:
         return *gradients, of_scores.to(upstream.dtype) if needs_bias else None  # type: ignore[union-attr]
 
 
-def _pair(forward: str, backward: str, kernel: _Kernel) -> dict[str, Callable[..., Any]]:
-    return {forward: kernel.forward, backward: kernel.backward}
-
-
-_DENSE = "ends ends queries keys"
-_NAMES = "_scaled_dot_product_{0}_attention _scaled_dot_product_{0}_attention_backward"
-OPERATORS = {
-    **_pair(*_NAMES.format("flash").split(), _Kernel(True, True, f"{_DENSE} state offset mask")),
-    **_pair(*_NAMES.format("cudnn").split(), _Kernel(True, False, f"{_DENSE} seed offset mask")),
-    **_pair(*_NAMES.format("efficient").split(), _Kernel(True, False, "seed offset", 32)),
-    **_pair(
-        "_flash_attention_forward",
-        "_flash_attention_backward",
-        _Kernel(False, True, "state offset mask"),
-    ),
-    **_pair(
-        "_cudnn_attention_forward",
-        "_cudnn_attention_backward",
-        _Kernel(False, False, f"{_DENSE} seed offset mask"),
-    ),
+_SIZES = "ends ends queries keys"
+_KERNELS = {
+    "_scaled_dot_product_flash_attention": _Kernel(True, True, f"{_SIZES} state offset mask"),
+    "_scaled_dot_product_cudnn_attention": _Kernel(True, False, f"{_SIZES} seed offset mask"),
+    "_scaled_dot_product_efficient_attention": _Kernel(True, False, "seed offset", 32),
+    "_flash_attention_forward": _Kernel(False, True, "state offset mask"),
+    "_cudnn_attention_forward": _Kernel(False, False, f"{_SIZES} seed offset mask"),
+}
+OPERATORS: dict[str, Callable[..., Any]] = {
+    **{name: each.forward for name, each in _KERNELS.items()},
+    **{f"{name.removesuffix('_forward')}_backward": x.backward for name, x in _KERNELS.items()},
 }
 
 

@@ -57,7 +57,8 @@ def varlen(
 
 
 def varlen_kv(q: Tensor, kv: Tensor, *args: Any, **kwargs: Any) -> Any:
-    return varlen(q, *kv.unbind(1), *args, **kwargs)
+    k, v = kv.unbind(1)
+    return varlen(q, k, v, *args, **kwargs)
 
 
 def varlen_qkv(qkv: Tensor, cu_seqlens: Tensor, max_seqlen: int, *args: Any, **kwargs: Any) -> Any:

@@ -67,7 +67,9 @@ class _Supplier:
 
 def _put(module: str, name: str) -> None:
     *path, last = name.split(".")
-    owner = functools.reduce(lambda x, part: getattr(x, part, None), path, sys.modules[module])
+    owner: Any = sys.modules[module]
+    for part in path:
+        owner = getattr(owner, part, None)
     if isinstance(owner, Absent) or (before := getattr(owner, last, None)) is None:
         return
     setattr(owner, last, _rows[module][name])

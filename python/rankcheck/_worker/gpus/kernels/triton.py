@@ -116,7 +116,7 @@ def _driver() -> Any:
     target = importlib.import_module("triton.backends.compiler").GPUTarget("cuda", 80, 32)
 
     def properties(gpu: int) -> dict[str, int]:
-        own = torch.cuda.get_device_properties(gpu)
+        own: Any = torch.cuda.get_device_properties(gpu)
         return {
             "max_shared_mem": own.shared_memory_per_block_optin,
             "max_num_regs": own.regs_per_multiprocessor,
