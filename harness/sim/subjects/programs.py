@@ -358,7 +358,7 @@ def devices(rank: int, world: int) -> Any:
     leaf = x.cuda().requires_grad_()
     leaf.register_hook(lambda _: seen.append(torch.ones(1, device="cuda").device))
     leaf.sum().backward()
-    assert leaf.grad is not None and [*seen, leaf.grad.device] == [own] * 3
+    assert leaf.grad is not None and [*seen, leaf.grad.device] == [torch.device(0), own, own]
     return torch.cuda.get_device_properties(own).total_memory
 
 

@@ -154,7 +154,8 @@ def _importing() -> Iterator[None]:
         _known.update(sys.modules)
         _judge()
         fit = [each for each in _batch if each.name not in _unfit and each.name in sys.modules]
-        slots = foreign.changed() if any(each.is_foreign for each in fit) else []
+        is_wanted = terms["round"] >= 0 and any(each.is_foreign for each in fit)  # not in a host
+        slots = foreign.changed() if is_wanted else []
         setting = marshal.dumps((*place, slots))
         facts = {"modules": [each.name for each in fit], "draws": any(each.draws for each in fit)}
         tell({"type": "imported", "round": terms["round"], "setting": setting, **facts})
