@@ -101,12 +101,14 @@ def set_current(gpu: int) -> None:
 
 
 @contextlib.contextmanager
-def on(gpu: int) -> Iterator[None]:
-    before, thread.current = thread.current, gpu
+def on(gpu: int, in_call: int | None) -> Iterator[None]:
+    """For what a real GPU would run later, or on another thread."""
+    before = thread.current, thread.in_call
+    thread.current, thread.in_call = gpu, in_call
     try:
         yield
     finally:
-        thread.current = before
+        thread.current, thread.in_call = before
 
 
 def checked(device: Any) -> int:

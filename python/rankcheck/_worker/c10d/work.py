@@ -9,6 +9,7 @@ from typing import Any, NoReturn, Protocol
 import torch
 import torch.distributed as dist
 
+from ..base import node
 from ..base.channel import Message
 
 Tensors = Sequence[torch.Tensor]
@@ -135,7 +136,7 @@ class Work(dist.Work):
     def get_future(self) -> Any:
         future = _LazyFuture()
         future.work = self
-        left = list(self.calls)
+        left, place = list(self.calls), (node.thread.current, node.thread.in_call)
 
         def advance() -> None:
             if left:
@@ -145,7 +146,8 @@ class Work(dist.Work):
             except RuntimeError as error:
                 future.set_exception(error)
             else:
-                future.set_result(self.result())
+                with node.on(*place):  # It runs the subject's callbacks.
+                    future.set_result(self.result())
 
         advance()
         return future

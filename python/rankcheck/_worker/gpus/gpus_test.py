@@ -113,12 +113,16 @@ FAULTS = {
     "a library's other error": in_library(
         "torch.cuda.is_available(); torch.ones(1); assert 0, 'GPU'"
     ),
+    "no values": lambda: torch.ones(1, device="cuda").copy_(torch.ones(1, device="meta")),
     "a file": lambda: subprocess.run(["./cuda-driver"]),
 }
 LIMITS = {
     "a name of torch.cuda": lambda: torch.cuda.current_blas_handle(),
     "an attribute": lambda: torch.cuda.Event().ipc_handle(),
     "a driver": lambda: ctypes.CDLL("./absent.so"),
+    "a library's words for no driver": in_library(
+        "import ctypes\n try: ctypes.CDLL('./absent.so')\n except OSError: raise KeyError(1)"
+    ),
     "a compiler": lambda: subprocess.run(["./absent/nvcc"]),
     "a library that looks further": in_library("torch.cuda.is_available(); assert 0, 'no luck'"),
     "compiled code": in_library("torch._C._set_qengine(99)"),

@@ -133,13 +133,9 @@ class CUDAGraph:
     def replay(self) -> None:
         if self._actions is None:
             raise RuntimeError("Called CUDAGraph.replay without a preceding successful capture")
-        before, node.thread.in_call = node.thread.in_call, self._gpu
-        try:
-            with torch.no_grad(), autocast.without():
-                for action in self._actions:
-                    action()
-        finally:
-            node.thread.in_call = before
+        with node.on(self._gpu, self._gpu), torch.no_grad(), autocast.without():
+            for action in self._actions:
+                action()
 
     def reset(self) -> None:
         self._actions = None

@@ -125,6 +125,8 @@ def do_without(func: Any, args: Any, kwargs: dict[str, Any], error: RuntimeError
     frame, instruction = where.origin(error)
     if instruction == "RAISE_VARARGS" or not _module(frame).startswith((_GPUS, "torch._ops")):
         raise error
+    if any(each.is_meta for each in tensors_in((args, kwargs))):
+        raise error
     name = str(func) if hasattr(func, "_op") else getattr(func, "__name__", str(func))
     floats = [each.dtype for each in tensors_in((args, kwargs)) if each.is_floating_point()]
     lacks_kernel = _lacks_kernel(func, error)
@@ -169,6 +171,14 @@ def _gap_in_torch_cuda(error: BaseException) -> str:
 
 def unpretended(error: BaseException) -> str:
     """What the subject used that cannot be pretended; empty if the error is about nothing such."""
+    # A library that finds no driver often says so with an error of its own.
+    earlier = error.__cause__ or error.__context__
+    is_librarys = not where.is_beside_subject(where.origin(error)[0].f_code.co_filename)
+    follows = earlier is not None and earlier.__traceback__ is not None and is_librarys
+    return _gap(error) or (_gap(earlier) if earlier and follows else "")
+
+
+def _gap(error: BaseException) -> str:
     if isinstance(error, node.DeviceError) or hasattr(error, "is_noted"):
         return ""
     if name := _gap_in_torch_cuda(error):

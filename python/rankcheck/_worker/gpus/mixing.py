@@ -74,7 +74,8 @@ def _check(op: Any, args: Any, kwargs: dict[str, Any]) -> None:
         for row in zip(*(each for each in lists if len(each) == len(lists[0])), strict=True):
             _require_one_device(name, list(row), written)
     else:
-        _require_one_device(name, tensors, written)
+        rate = named_arguments(op, args, kwargs).get("lr")  # A fused optimizer reads it anywhere.
+        _require_one_device(name, [each for each in tensors if each is not rate], written)
 
 
 class _Checking(Operators):

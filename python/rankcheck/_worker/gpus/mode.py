@@ -169,11 +169,11 @@ def compute(
             kwargs, is_named = {**kwargs, "device": "cpu"}, True
         if is_pinned := bool(kwargs.get("pin_memory")):
             kwargs, is_named = {**kwargs, "pin_memory": False}, True
-    if device is None:
-        if wrappers or calls_back:
-            return _call_seeing_gpus(func, args, kwargs)
-        return func(*args, **kwargs)
     calls_back = calls_back or bool(wrappers)
+    if device is None:  # It has no tensor with memory, as one that reads a file has not.
+        result = _call_seeing_gpus(func, args, kwargs) if calls_back else func(*args, **kwargs)
+        places.settle(result, CPU if thread.in_call is None else thread.in_call)
+        return result
     if device == _SEVERAL:
         device, func = mixing.prepare(func, args, kwargs)
         if device is None:
@@ -292,12 +292,9 @@ class _Engine:
         roots = [each for each in (args[0] if args else ()) if isinstance(each, Tensor)]
         with torch._C.DisableTorchFunction():
             device = places.shown(roots[0]) if roots else places.last_backward
-        before, thread.in_call, places.last_backward = thread.in_call, device, device
-        try:
-            with resumed(), node.on(thread.current if device == CPU else device):
-                gradients = self._engine.run_backward(*args, **kwargs)
-        finally:
-            thread.in_call = before
+        places.last_backward = device
+        with resumed(), node.on(thread.current if device == CPU else device, device):
+            gradients = self._engine.run_backward(*args, **kwargs)
         with torch._C.DisableTorchFunction():
             for gradient, wanted in zip(gradients or (), args[4] if args[4:] else (), strict=False):
                 places.settle(gradient, places.shown(wanted) if torch.is_tensor(wanted) else device)
@@ -321,12 +318,9 @@ def see(target: str) -> None:
             device = mixing.leading_device(args, kwargs)
         if device is None:
             return real(*args, **kwargs)
-        before, thread.in_call = thread.in_call, device
-        try:
-            with autocast.as_on(device), generators.drawing(device, args, kwargs):
-                result = real(*args, **kwargs)
-        finally:
-            thread.in_call = before
+        drawing = generators.drawing(device, args, kwargs)
+        with node.on(thread.current, device), autocast.as_on(device), drawing:
+            result = real(*args, **kwargs)
         with torch._C.DisableTorchFunction():
             places.settle(result, device)
         return result
