@@ -17,6 +17,7 @@ from rankcheck._bench.catalogue import PROGRAM
 
 SCRIPT = str(Path(__file__).with_name("_training.py"))
 TRAINER = str(Path(__file__).with_name("_trainer.py"))
+TRANSFORMER = str(Path(__file__).with_name("_transformer.py"))
 LARGE = ["--width=2048", "--epochs=3"]  # 25.2 million parameters
 MANY = ["--width=8", "--layers=1000", "--epochs=4"]  # 2,000 tensors
 ONE_RUN = ["--fix=world=2", "--cases=1", "--group=sim"]
@@ -144,6 +145,19 @@ def under_trainer(folder: Path, repeats: int) -> None:
         print(f"| {name} | {own:.3g} | {other:.3g} | {own / other:.2f} |")
 
 
+def on_pretended_gpus(folder: Path, repeats: int) -> None:
+    def step(device: str, width: int) -> float:
+        command = check(*ONE_RUN, f"--device={device}", script=TRANSFORMER)
+        return float(measure(command, folder, f"--width={width}")["step"])
+
+    print("\n| seconds for a step on 2 ranks | on the CPU | on pretended GPUs | ratio |")
+    print("|---|---|---|---|")
+    for width in (128, 32):
+        measures = (functools.partial(step, device, width) for device in ("cpu", "cuda"))
+        plain, ours = medians(repeats, *measures)
+        print(f"| a transformer of width {width} | {plain:.3g} | {ours:.3g} | {ours / plain:.2f} |")
+
+
 def in_full_folders(top: Path, repeats: int) -> None:
     def one_run(folder: Path) -> float:
         return float(measure(check(*ONE_RUN), folder, "--files")["seconds"])
@@ -170,7 +184,7 @@ def main() -> None:
     parser.add_argument(
         "--python", default=python, help="one with transformers adds Trainer's rows"
     )
-    parser.add_argument("only", nargs="?", default="", help="a word of the rows beside torchrun")
+    parser.add_argument("only", nargs="?", default="", help="a word of the rows to measure")
     options = parser.parse_args()
     python = options.python
     with tempfile.TemporaryDirectory() as top:
@@ -182,6 +196,8 @@ def main() -> None:
         beside_torchrun(empty, Path(top, "100,000 files"), options.repeats, options.only)
         if options.only in "Trainer":
             under_trainer(empty, options.repeats)
+        if options.only in "pretended":
+            on_pretended_gpus(empty, options.repeats)
         if not options.only:
             in_full_folders(Path(top), options.repeats)
             in_a_long_run(empty, options.steps)
