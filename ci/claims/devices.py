@@ -62,7 +62,7 @@ def numbers_indices_sizes_and_copies_may_mix() -> str:
     )
 
 
-@claim(RuntimeError)
+@claim(RuntimeError, since="2.1")
 def indices_on_a_gpu_into_the_cpu() -> Any:
     return torch.ones(3)[torch.tensor([0, 1], device="cuda")]
 

@@ -89,7 +89,7 @@ PATCHED = [
     Row("torch.backends.cudnn.m", "is_acceptable", RUN),
     Row("torch", "Generator from_numpy frombuffer get_rng_state set_default_tensor_type", RUN),
     Row("torch", "*", RUN),
-    Row("torch.Tensor", "__init__ record_stream _make_wrapper_subclass", RUN),
+    Row("torch.Tensor", "__init__ __getitem__ record_stream _make_wrapper_subclass", RUN),
     Row("torch.UntypedStorage", "__new__ device resize_ copy_", RUN),
     Row("torch.autograd.profiler.profile", "__init__", RUN),
     Row("torch.futures.Future", "__init__", RUN),
@@ -97,7 +97,6 @@ PATCHED = [
     Row("threading.Thread", "_bootstrap_inner", RUN),
     Row(DDP, "__init__", RUN),
     # Stand-ins for kernels. Without one of these, a kernel is named as not pretended.
-    Row("torch.library.Library", "impl", NOTHING),
     Row(EXTENSIONS, "load load_inline", NOTHING, after=EXTENSIONS),
     Row(FLEX, "flex_attention_hop", NOTHING, after=FLEX),
     *(
@@ -169,6 +168,7 @@ USED = [
     Row("torch._C._distributed_c10d", "Backend PrefixStore Store TCPStore", RUN),
     Row("torch._C", "_push_on_torch_function_stack _is_any_autocast_enabled", RUN),
     Row("torch._C", "_current_autograd_node _is_torch_function_mode_enabled", RUN),
+    Row("torch.library", "_impls", RUN),
     Row("torch.overrides", "_get_current_function_mode_stack", RUN),
     Row("torch.utils._device", "_device_constructors", RUN),
     Row("torch.utils._device", "CURRENT_DEVICE", RUN, since=(2, 1)),

@@ -18,7 +18,7 @@ from torch import Tensor
 from torch._C import DispatchKey
 
 from ..base import node
-from .operators import named_arguments, tensors_in
+from .operators import library, named_arguments, tensors_in
 
 _LOWER = """_convolution conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d
 conv_transpose3d convolution prelu addmm addmv addr matmul einsum mm mv linalg_vecdot linear addbmm
@@ -45,7 +45,6 @@ _RECURRENT = "lstm gru rnn_tanh rnn_relu"
 is_on_anywhere: Callable[[], bool] = torch._C._is_any_autocast_enabled
 _is_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
 _exclude = torch._C._dispatch_tls_set_dispatch_key_excluded
-_libraries: list[Any] = []  # Their kernels last as long as they do.
 
 
 def lower_dtype() -> torch.dtype:
@@ -105,11 +104,10 @@ def overloads() -> Iterator[tuple[Any, str]]:
 
 @functools.cache
 def _replace_kernels() -> None:
-    _libraries.append(library := torch.library.Library("aten", "IMPL"))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that a kernel is replaced
         for op, listed in overloads():
-            library.impl(op, functools.partial(_kernel, op, listed), "AutocastCUDA")
+            library("aten").impl(op, functools.partial(_kernel, op, listed), "AutocastCUDA")
 
 
 @contextlib.contextmanager

@@ -18,11 +18,11 @@ from torch import Tensor
 from torch.overrides import _get_current_function_mode_stack
 from torch.utils import _device
 
-from ..base import node, patches
+from ..base import node
 from ..base.node import CPU, DEVICE, notes_on, thread
 from ..c10d import calls
 from . import autocast, generators, limits, mixing, places
-from .operators import Operators, wraps_tensors
+from .operators import Operators, adopt_cuda_kernels, wraps_tensors
 from .places import PLAIN
 
 Args = tuple[Any, ...]
@@ -134,13 +134,12 @@ def run_on(device: int, func: Any, args: Args, kwargs: Named, calls_back: bool =
     """Calls `func` as a call on that device. Its results get no note here."""
     before, thread.in_call = thread.in_call, device
     limits.asker = None
+    call = _call_seeing_gpus if calls_back else _plainly
     try:
-        if autocast.is_on_anywhere():
-            with autocast.as_on(device):
-                return (
-                    _call_seeing_gpus(func, args, kwargs) if calls_back else func(*args, **kwargs)
-                )
-        return _call_seeing_gpus(func, args, kwargs) if calls_back else func(*args, **kwargs)
+        if not autocast.is_on_anywhere():
+            return call(func, args, kwargs)
+        with autocast.as_on(device):
+            return call(func, args, kwargs)
     except RuntimeError as error:
         if device == CPU:
             raise
@@ -252,7 +251,8 @@ def _handler_of(func: Any) -> Handler:
         return _look_inside
     if func in _device._device_constructors():
         return functools.partial(_make, draws=draws)
-    calls_back = mixing.is_foreign(func)
+    if calls_back := mixing.is_foreign(func):
+        adopt_cuda_kernels(func)
     if draws or calls_back:
         return functools.partial(compute, calls_back=calls_back, draws=draws)
     return compute
@@ -280,60 +280,5 @@ _subclasses_have_a_say = torch._C._is_torch_function_enabled
 _MODE = Pretending()
 
 
-class _Engine:
-    def __init__(self, engine: Any) -> None:
-        self._engine = engine
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._engine, name)
-
-    def run_backward(self, *args: Any, **kwargs: Any) -> Any:
-        """On a GPU it runs on that GPU's own thread."""
-        roots = [each for each in (args[0] if args else ()) if isinstance(each, Tensor)]
-        with torch._C.DisableTorchFunction():
-            device = places.shown(roots[0]) if roots else places.last_backward
-        places.last_backward = device
-        with resumed(), node.on(thread.current if device == CPU else device, device):
-            gradients = self._engine.run_backward(*args, **kwargs)
-        with torch._C.DisableTorchFunction():
-            for gradient, wanted in zip(gradients or (), args[4] if args[4:] else (), strict=False):
-                places.settle(gradient, places.shown(wanted) if torch.is_tensor(wanted) else device)
-        return gradients
-
-
-def _push_hooks(real: Any, pack: Any, unpack: Any) -> None:
-    real(resumed()(pack), unpack)
-
-
-def _run_thread(run: Any, thread: threading.Thread) -> None:
-    with _MODE:
-        run(thread)
-
-
-def see(target: str) -> None:
-    """For compiled code that takes tensors and asks no mode."""
-
-    def seen(real: Any, /, *args: Any, **kwargs: Any) -> Any:
-        with torch._C.DisableTorchFunction():
-            device = mixing.leading_device(args, kwargs)
-        if device is None:
-            return real(*args, **kwargs)
-        drawing = generators.drawing(device, args, kwargs)
-        with node.on(thread.current, device), autocast.as_on(device), drawing:
-            result = real(*args, **kwargs)
-        with torch._C.DisableTorchFunction():
-            places.settle(result, device)
-        return result
-
-    patches.wrap(target, seen)
-
-
 def install() -> None:
     _MODE.__enter__()
-    patches.change("torch.autograd.Variable._execution_engine", _Engine)
-    patches.wrap("torch._C._autograd._push_saved_tensors_default_hooks", _push_hooks)
-    patches.wrap("threading.Thread._bootstrap_inner", _run_thread)
-    for name in ("ScriptFunction", "ScriptMethod"):
-        see(f"torch._C.{name}.__call__")
-    for name in ("_verify_params_across_processes", "_broadcast_coalesced"):
-        see(f"torch.distributed.{name}")

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from ..base import node
 
 
 class Operators(TorchDispatchMode):
@@ -46,3 +49,34 @@ def written_by(op: Any, args: Any, kwargs: dict[str, Any]) -> list[torch.Tensor]
     named = named_arguments(op, args, kwargs)
     aliased = (each for each in op._schema.arguments if each.alias_info)
     return [*tensors_in([named.get(each.name) for each in aliased if each.alias_info.is_write])]
+
+
+def runs_on_cpu(op: Any) -> bool:
+    keys = ("CPU", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
+    return any(torch._C._dispatch_has_kernel_for_dispatch_key(op.name(), key) for key in keys)
+
+
+@functools.cache
+def library(namespace: str) -> Any:
+    """Its kernels last as long as it does."""
+    return torch.library.Library(namespace, "IMPL")
+
+
+def require_gpu(op: Any, args: Any) -> None:
+    """For a kernel that we have put on the CPU in the place of a GPU's."""
+    if {*map(node.device_in_call, tensors_in(args))} == {node.CPU}:
+        raise NotImplementedError(f"Could not run '{op.name()}' with tensors on the CPU")
+
+
+def _run_cuda_kernel(op: Any, /, *args: Any, **kwargs: Any) -> Any:
+    require_gpu(op, args)
+    return op.redispatch(torch._C.DispatchKeySet(torch._C.DispatchKey.CUDA), *args, **kwargs)
+
+
+def adopt_cuda_kernels(func: Any) -> None:
+    """One that is written in Python runs here as well as any other Python."""
+    is_packet = isinstance(func, torch._ops.OpOverloadPacket)
+    for op in [getattr(func, each) for each in func.overloads()] if is_packet else [func]:
+        is_pythons = f"{op.name().replace('::', '/')}/CUDA" in torch.library._impls
+        if is_pythons and hasattr(op, "redispatch") and not runs_on_cpu(op):
+            library(op.namespace).impl(op, functools.partial(_run_cuda_kernel, op), "CPU")

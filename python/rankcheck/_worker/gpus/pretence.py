@@ -14,6 +14,7 @@ from ..base.channel import Message
 from ..base.loading import Reload
 from . import (
     adapters,
+    borders,
     copies,
     cuda,
     generators,
@@ -25,6 +26,11 @@ from . import (
     moves,
     storages,
     streams,
+)
+
+_PARTS = (
+    *(cuda, copies, streams, generators, graphs, storages, legacy),
+    *(adapters, moves, kernels, borders, mode),
 )
 
 # An empty "device" or "backend" is left to the subject.
@@ -152,19 +158,7 @@ def begin(chosen: Message) -> None:
         node.is_pretending = True
         os.environ.pop(node.VISIBLE, None)
         node.hide_real_gpus()
-        for part in (
-            cuda,
-            copies,
-            streams,
-            generators,
-            graphs,
-            storages,
-            legacy,
-            adapters,
-            moves,
-            kernels,
-        ):
+        for part in _PARTS:
             part.install()
-        mode.install()
     elif is_first and not _chosen["device"]:
         _notice_requests()

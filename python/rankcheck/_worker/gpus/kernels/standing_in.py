@@ -11,11 +11,9 @@ import torch
 
 from ...base import node
 from .. import autocast, limits
-from ..operators import named_arguments, tensors_in
+from ..operators import library, named_arguments, require_gpu, runs_on_cpu
 
 Function = Callable[..., Any]
-
-_OWN_KERNELS = ("CPU", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
 
 
 @contextlib.contextmanager
@@ -34,18 +32,12 @@ def standing_in(name: str) -> Iterator[None]:
 def _run(op: Any, function: Function, /, *args: Any, **kwargs: Any) -> Any:
     name = op.name().removeprefix("aten::")
     with torch._C.DisableTorchFunction(), autocast.without():
-        if {*map(node.device_in_call, tensors_in(args))} == {node.CPU}:
-            raise NotImplementedError(f"Could not run '{op.name()}' with tensors on the CPU")
+        require_gpu(op, args)
         named = named_arguments(op, args, kwargs)
         out = named.pop("out") if name.endswith("_out") else None
         with standing_in(name):
             result = function(**named)
             return result if out is None else out.resize_as_(result).copy_(result)
-
-
-@functools.cache
-def _library() -> Any:
-    return torch.library.Library("aten", "IMPL")
 
 
 def register(kernels: Mapping[str, Function]) -> None:
@@ -54,9 +46,8 @@ def register(kernels: Mapping[str, Function]) -> None:
     A kernel gets its arguments by the names that this torch gives them. Autograd has formulas for
     the operators, which lead to other operators that are registered here.
     """
-    has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
     for name, function in kernels.items():
         packet, _, overload = name.partition(".")
         op = getattr(getattr(torch.ops.aten, packet, None), overload or "default", None)
-        if op is not None and not any(has_kernel(op.name(), key) for key in _OWN_KERNELS):
-            _library().impl(op, functools.partial(_run, op, function), "CPU")
+        if op is not None and not runs_on_cpu(op):
+            library("aten").impl(op, functools.partial(_run, op, function), "CPU")
