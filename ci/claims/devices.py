@@ -130,6 +130,60 @@ def the_lengths_of_packed_sequences_stay_on_the_cpu() -> str:
     return places(*nn.utils.rnn.pad_packed_sequence(nn.GRU(2, 2).cuda()(packed)[0]))
 
 
+@claim(RuntimeError)
+def lengths_on_a_gpu_are_refused() -> Any:
+    return nn.utils.rnn.pack_padded_sequence(on_gpu(3, 2), torch.tensor([3, 2]).cuda())
+
+
+class Offload(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, x: torch.Tensor, moves_back: bool) -> torch.Tensor:
+        context.moves_back = moves_back
+        return x.cpu()
+
+    @staticmethod
+    def backward(context: Any, gradient: torch.Tensor) -> Any:
+        return gradient.cuda() if context.moves_back else gradient + 0, None
+
+
+@claim("cuda:0")
+def a_function_moves_its_gradient_back() -> str:
+    weight = on_gpu(2, requires_grad=True)
+    (own := weight * 2).register_hook(lambda gradient: gradient * weight.detach())
+    Offload.apply(own * 2, True).sum().backward()
+    return places(weight.grad)
+
+
+@claim(RuntimeError)
+def a_function_leaves_its_gradient_on_the_cpu() -> None:
+    Offload.apply(on_gpu(2, requires_grad=True), False).sum().backward()
+
+
+@claim("cuda:0 cuda:0 cpu", since="2.1")
+def a_subclass_is_told_where_to_move() -> str:
+    class Box(torch.Tensor):
+        __torch_function__ = torch._C._disabled_torch_function_impl
+
+        def __new__(cls, inner: torch.Tensor) -> Any:
+            box = torch.Tensor._make_wrapper_subclass(cls, inner.shape, device=inner.device)
+            box.inner = inner
+            return box
+
+        @classmethod
+        def __torch_dispatch__(cls, op: Any, types: Any, args: Any, kwargs: Any) -> Any:
+            assert op is torch.ops.aten._to_copy.default
+            return cls(args[0].inner.to(kwargs["device"]))
+
+    moved = (box := Box(torch.ones(1))).cuda()
+    return places(moved, moved.inner, box.inner)
+
+
+@claim("cuda:0 cuda:0", since="2.1")
+def nested_tensors_and_dlpack() -> str:
+    nested = torch.nested.nested_tensor([torch.ones(1), torch.ones(2)], device="cuda")
+    return places(nested, torch.from_dlpack(on_gpu(1)))
+
+
 @claim("cuda:0 cuda:0 torch.cuda.FloatTensor")
 def storages_and_tensor_types() -> str:
     storage = torch.UntypedStorage(4, device="cuda")

@@ -110,6 +110,22 @@ def varlen_attention_with_a_window() -> bool:
     return agree(kernel, plain, *(each[0].transpose(0, 1).contiguous() for each in qkv()))
 
 
+@claim([True] * 2, since="2.6")
+def attention_on_jagged_tensors() -> Any:
+    ends = torch.tensor([0, 5, 16], device="cuda")
+
+    def kernel(*inputs: Tensor) -> Tensor:
+        jagged = (torch.nested.nested_tensor_from_jagged(x, ends).transpose(1, 2) for x in inputs)
+        return F.scaled_dot_product_attention(*jagged, is_causal=True).transpose(1, 2).values()
+
+    def plain(*inputs: Tensor) -> Tensor:
+        sees = lambda row, column: (row >= column) & ((row < 5) == (column < 5))  # noqa: E731
+        return attention(*(x.transpose(0, 1)[None] for x in inputs), sees=sees)[0].transpose(0, 1)
+
+    dtypes = torch.bfloat16, torch.float32
+    return [agree(kernel, plain, *(on_gpu(16, 4, 32, dtype=x) for _ in "qkv")) for x in dtypes]
+
+
 @claim(True, since="2.6")
 def flex_attention_with_a_mask_and_a_bias() -> bool:
     from torch.nn.attention import flex_attention as flex

@@ -67,7 +67,7 @@ std::vector<const Fault*> worth_reporting(const std::vector<Fault>& faults) {
 
 // For a property that no fault is reported under.
 PropertyReport without_fault(const std::string& name, const Counts::OfProperty& counts,
-                             bool any_fault, bool was_stopped) {
+                             bool any_fault, bool was_stopped, bool completes) {
   const auto entry = [&](Status status, const std::string& message = "") {
     return PropertyReport{name, status, counts.applied, message};
   };
@@ -83,6 +83,7 @@ PropertyReport without_fault(const std::string& name, const Counts::OfProperty& 
   if (!counts.reason.empty()) return entry(Status::kSkipped, counts.reason);
   if (was_stopped && !any_fault)
     return entry(Status::kSkipped, "the search ended first; let it run to its end");
+  if (!any_fault && !completes) return entry(Status::kSkipped, "no case got far enough");
   return entry(Status::kSkipped,
                any_fault
                    ? "no case got far enough; mend the failure first"
@@ -119,8 +120,9 @@ void write_properties(const Counts& counts, const std::vector<Fault>& faults,
                                    fault->smallest.outcomes[index].message, std::move(finding)});
     }
     if (report.properties.size() == before)
-      report.properties.push_back(
-          without_fault(name, counts.of(index), !reported.empty(), !report.stopped.empty()));
+      report.properties.push_back(without_fault(name, counts.of(index), !reported.empty(),
+                                                !report.stopped.empty(),
+                                                counts.of(0).unknown.empty()));
   }
 }
 

@@ -8,7 +8,7 @@ using namespace harness;
 
 constexpr const char* kMendGpu =
     "Usually mended by torch.cuda.set_device(LOCAL_RANK) at the start, and by using that GPU "
-    "throughout.";
+    "throughout. A new thread starts on GPU 0, and needs that call too.";
 
 struct GpusInUse {
   // For each rank, the GPUs that its models were on, each with a line.

@@ -35,6 +35,7 @@ _notes: dict[int, tuple[StorageWeakRef, dict[str, Any]]] = {}
 class _Thread(threading.local):
     current = 0  # its GPU
     in_call: int | None = None  # the device of the innermost of torch's calls that is running
+    moving_to: int | None = None  # while a subclass moves itself, which C++ tells to go to the CPU
 
 
 thread = _Thread()
@@ -128,7 +129,10 @@ def checked(device: Any) -> int:
 def meant_by(device: Any) -> int | None:
     """None if it is neither the CPU nor a GPU, as "meta" is."""
     sort = "cuda" if isinstance(device, int) else torch.device(device).type
-    return checked(device) if sort == "cuda" else CPU if sort == "cpu" else None
+    if sort == "cpu":
+        is_passed_on = thread.moving_to is not None and isinstance(device, torch.device)
+        return thread.moving_to if is_passed_on else CPU
+    return checked(device) if sort == "cuda" else None
 
 
 def name_of(device: int) -> str:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
+import re
 import sys
 import traceback
 from collections.abc import Callable
@@ -26,6 +27,7 @@ _NEED_HARDWARE = ("torch.cuda", "torch.accelerator", "torch.utils.cpp_extension"
 _TOOLS = ("nvcc", "nvidia-smi", "ptxas")
 _GPUS = __name__.rpartition(".")[0]
 _OURS = _GPUS.rpartition(".")[0]
+_FROM_COMPILED = (RuntimeError, NotImplementedError)
 _HALVES = (torch.float16, torch.bfloat16)
 
 _news: dict[tuple[str, str], Message] = {}
@@ -169,6 +171,15 @@ def _gap_in_torch_cuda(error: BaseException) -> str:
     return _named(inner[-1])
 
 
+def _may_want_gpu(frame: FrameType) -> bool:
+    """For the compiled code that it calls. Torch's does only if it is handed a GPU's name."""
+    if where.shown(frame.f_code.co_filename):
+        return True
+    is_ours = _module(frame).startswith((_OURS, "torch.distributed.distributed_c10d"))
+    named = (str(each) for each in frame.f_locals.values() if isinstance(each, str | torch.device))
+    return not is_ours and any(re.fullmatch(r"cuda(:\d+)?", each) for each in named)
+
+
 def unpretended(error: BaseException) -> str:
     """What the subject used that cannot be pretended; empty if the error is about nothing such."""
     # A library that finds no driver often says so with an error of its own.
@@ -201,6 +212,6 @@ def _gap(error: BaseException) -> str:
         # Torch's functions come through our mode. Compiled code that is called in any other way
         # sees the tensors as they are, on the CPU, and has only this error to say so with.
         is_unpretended = type(error).__name__ == "AcceleratorError" or (
-            type(error) is RuntimeError and "CALL" in instruction and bool(where.shown(file))
+            type(error) in _FROM_COMPILED and "CALL" in instruction and _may_want_gpu(frame)
         )
     return f"code that says {str(error).partition(chr(10))[0][:200]!r}" if is_unpretended else ""

@@ -150,7 +150,8 @@ def run_on(device: int, func: Any, args: Args, kwargs: Named, calls_back: bool =
 
 def _from_operator(func: Any, given: Any) -> bool:
     """Whether C++ may have said "cpu" for a GPU, as it does when it passes on a tensor's device."""
-    return thread.in_call is not None and mixing.is_operator(func) and str(given) == "cpu"
+    is_inside = thread.in_call is not None and thread.moving_to is None
+    return is_inside and mixing.is_operator(func) and str(given) == "cpu"
 
 
 def compute(

@@ -17,6 +17,7 @@ from .mode import Args, Named
 from .operators import tensors_in
 
 _PARSE_TO = torch._C._nn._parse_to
+_COPY = {"copy": True}
 _gpu = functools.cache(functools.partial(torch.device, "cuda"))
 
 
@@ -44,11 +45,16 @@ def _move(source: Any, device: int, func: Any, args: Args, kwargs: Named) -> Any
     is_tensor = isinstance(source, Tensor)
     here = places.shown(source) if is_tensor else CPU
     is_wrapper = is_tensor and type(source) not in places.PLAIN
-    result = mode.run_on(here, func, args, kwargs, is_wrapper)
-    is_shared = not is_tensor or node.notes_of(result) is node.notes_of(source)
+    before = node.thread.moving_to
+    node.thread.moving_to = device if is_wrapper and here != device else before
+    try:
+        result = mode.run_on(max(here, device), func, args, kwargs, is_wrapper)
+        is_shared = not is_tensor or node.notes_of(result) is node.notes_of(source)
+        if here != device and is_shared:
+            result = mode.run_on(max(here, device), Tensor.to, (result, "cpu"), _COPY, is_wrapper)
+    finally:
+        node.thread.moving_to = before
     if here != device:
-        if is_shared:
-            result = mode.run_on(max(here, device), Tensor.clone, (result,), {}, is_wrapper)
         places.note_crossing(result, here, device)
         if not kwargs.get("non_blocking") and not any(each is True for each in args[1:4]):
             calls.wait_for_stream()
@@ -206,6 +212,8 @@ def _group_by_device(real: Any, lists: Any, with_indices: bool = False) -> Any:
 
 def _with_lengths(func: Any, args: Args, kwargs: Named) -> Any:
     """The lengths of packed sequences stay on the CPU."""
+    if places.known(args[1]) not in (None, CPU):
+        raise RuntimeError("'lengths' argument should be a 1D CPU int64 tensor, but it is on a GPU")
     data, lengths = mode.compute(func, args, kwargs)
     places.put(lengths, CPU)
     return data, lengths

@@ -73,9 +73,14 @@ def settle(result: Any, device: int) -> None:
             settle(each, device)
 
 
+def note_step_on(step: Any, device: int) -> None:
+    """For a node of autograd's whose output is on another device than its input."""
+    global has_crossed
+    has_crossed, step.metadata[DEVICE] = True, device
+
+
 def note_crossing(result: Tensor, source: int, target: int) -> None:
     """The gradient of a move goes back to where its tensor came from."""
-    global has_crossed
     if (step := cast(Any, result.grad_fn)) is None:
         return
 
@@ -86,6 +91,5 @@ def note_crossing(result: Tensor, source: int, target: int) -> None:
             put(moved := gradients[0].clone(), source)
         return (moved,)
 
-    has_crossed = True
-    step.metadata[DEVICE] = target
+    note_step_on(step, target)
     step.register_hook(move_back)

@@ -130,6 +130,24 @@ class _Kernel:
         return *gradients, of_scores.to(upstream.dtype) if needs_bias else None  # type: ignore[union-attr]
 
 
+def _in_flashs_terms(method: str, /, **named: Any) -> tuple[Any, ...]:
+    """For the efficient kernel, which keeps packed sequences in a batch of one."""
+    kernel = _Kernel(False, named["custom_mask_type"] == 2, "seed offset queries keys")
+    if _given(named, "bias", "seqlen_k", "window_size") is not None:
+        raise NotImplementedError("it has no bias, no window and no padded keys")
+    is_packed = named["cu_seqlens_q"] is not None
+    named["is_causal"] = named["custom_mask_type"] > 0
+    for side in "qk" if is_packed else ():
+        named[f"cum_seq_{side}"] = named[f"cu_seqlens_{side}"]
+        named[f"max_{side}"] = named[f"max_seqlen_{side}"]
+    for name in {"query", "key", "value", "out", "grad_out_"} & named.keys() if is_packed else ():
+        named[name] = named[name][0]
+    results = getattr(kernel, method)(**named)
+    count = 1 if method == "forward" else 3
+    batched = [each[None].clone() if is_packed else each for each in results[:count]]
+    return *batched, *(results[count:] or [None])
+
+
 _SIZES = "ends ends queries keys"
 _KERNELS = {
     "_scaled_dot_product_flash_attention": _Kernel(True, True, f"{_SIZES} state offset mask"),
@@ -141,6 +159,10 @@ _KERNELS = {
 OPERATORS: dict[str, Callable[..., Any]] = {
     **{name: each.forward for name, each in _KERNELS.items()},
     **{f"{name.removesuffix('_forward')}_backward": x.backward for name, x in _KERNELS.items()},
+    **{
+        f"_efficient_attention_{method}": functools.partial(_in_flashs_terms, method)
+        for method in ("forward", "backward")
+    },
 }
 
 
@@ -180,6 +202,15 @@ def _choose(func: Any, args: mode.Args, kwargs: mode.Named) -> Any:
         return _by_gpu_operator(*args, **kwargs)
 
 
+def _can_use_flash(given: Any, debug: bool = False) -> bool:
+    fits = given.query.element_size() == 2 and given.attn_mask is None
+    return bool(given.query.is_cuda and fits and backends.flash_sdp_enabled())
+
+
+def _can_use_efficient(given: Any, debug: bool = False) -> bool:
+    return bool(given.query.is_cuda and backends.mem_efficient_sdp_enabled())
+
+
 def install() -> None:
     mode.handlers[_SDPA] = _choose
     # The CPU falls back on this one for whichever kernel the subject has chosen.
@@ -187,6 +218,10 @@ def install() -> None:
     patches.put(
         "torch._C",
         {
+            "_is_flash_attention_available": lambda: True,
+            "_can_use_flash_attention": _can_use_flash,
+            "_can_use_mem_efficient_attention": _can_use_efficient,
+            "_can_use_cudnn_attention": lambda given, debug=False: False,
             "_set_sdp_use_math": functools.partial(is_wanted.__setitem__, "math"),
             "_get_math_sdp_enabled": functools.partial(is_wanted.get, "math"),
         },

@@ -19,6 +19,7 @@ Hook = Callable[[torch.Tensor], torch.Tensor | None]
 @dataclass
 class Graph:
     roots: list[Any]  # tensors, or else gradient edges
+    accumulates: bool = True  # into its leaves; or else it returns their gradients
 
     @functools.cached_property
     def nodes(self) -> list[Any]:
@@ -66,9 +67,9 @@ class _Engine:
         run = self._engine.run_backward
         return patches.observed(table.STEPS, "backward passes", self._observe, run, *args, **kwargs)
 
-    def _observe(self, run: Any, tensors: Any, *_: Any, **__: Any) -> None:
+    def _observe(self, run: Any, tensors: Any, *_: Any, **given: Any) -> None:
         if events.is_rank():
-            self._watch(Graph(list(tensors)), run)
+            self._watch(Graph(list(tensors), given.get("accumulate_grad", True)), run)
 
 
 def watch(observer: Callable[[Graph, Callable[[], Any]], None]) -> None:

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 
+from ....gpus import graphs
 from .. import events
 from . import digests
 from .backwards import Graph, hooked
@@ -30,7 +31,7 @@ class Look:
     def __init__(self, meddlers: list[Meddler], is_told: bool) -> None:
         self.hooks = contextlib.ExitStack()
         self.has_overflown = False
-        self._meddlers, self._is_told = meddlers, is_told
+        self._meddlers, self.is_told = meddlers, is_told
         self._watched: set[str] = set()
         self._seen: dict[str, tuple[torch.Tensor, int, digests.Digest, digests.Digest]] = {}
 
@@ -41,8 +42,12 @@ class Look:
         with torch._C.DisableTorchFunction():
             for meddle in self._meddlers:
                 meddle(graph, list(leaves.values()), self.hooks)
-            for name, leaf in leaves.items() if self._is_told else ():
-                self.hooks.enter_context(hooked(leaf, functools.partial(self._see, name, leaf)))
+            for name, leaf in leaves.items() if self.is_told else ():
+                self.hooks.enter_context(hooked(leaf, functools.partial(self._take, name, leaf)))
+
+    def _take(self, name: str, leaf: torch.Tensor, gradient: torch.Tensor | None) -> None:
+        kept = graphs.pinned_down(gradient) if graphs.is_capturing() else gradient
+        graphs.launch(lambda: self._see(name, leaf, kept) if self.is_told else None)
 
     def _see(self, name: str, leaf: torch.Tensor, gradient: torch.Tensor | None) -> None:
         with events.guard("gradients"), digests.unseen():
@@ -51,7 +56,7 @@ class Look:
             self.has_overflown |= not digests.is_finite(gradient)
 
     def tell(self, **facts: Any) -> None:
-        if not (self._is_told and self._seen):
+        if not (self.is_told and self._seen):
             return
         leaves, sizes, values, gradients = map(list, zip(*self._seen.values(), strict=True))
         events.tell(

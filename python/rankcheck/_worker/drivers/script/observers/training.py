@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import weakref
 from collections.abc import Callable
 from typing import Any
 
 import torch
 
+from ....base.channel import Message
 from ....c10d import calls
 from ....gpus import graphs
 from ....rank.world import calls_made
@@ -77,10 +77,16 @@ class Training:
         return {names[key]: x for x in leaves if (key := id(digests.unwrapped(x))) in names}
 
     def _backward(self, graph: Graph, run: Callable[[], Any]) -> None:
-        if graphs.is_capturing():
-            return self._capture(graph, run)
         if self._look is not None:
             return self._look_into(graph, self._look)
+        if graphs.is_capturing():
+            return self._capture(graph, run)
+        leaves, facts = self._begin(graph)
+        self._run(graph, run, look := Look(self.meddlers, self._is_looking), leaves)
+        self._end(look, facts)
+
+    def _begin(self, graph: Graph) -> tuple[dict[str, torch.Tensor], Message]:
+        """Returns the weights in the graph, if it is walked, and what a look is to tell."""
         for listener in self.before:
             listener()
         fed = self.forwards.take()
@@ -97,44 +103,48 @@ class Training:
             self._passes += 1
             self._is_looking &= self.steps.taken < _STEPS_LOOKED_AT and self._passes <= _MOST_LOOKS
             facts = self._facts(graph, fed) if self._is_looking else {}
-        look = self._look = Look(self.meddlers, self._is_looking)
-        self.forwards.is_paused, self.forwards.counts_calls = True, self._is_looking
+        self.forwards.counts_calls = self._is_looking
+        named = self._named(leaves, {id(x): name for name, x in weights.items()})
+        return named, {"loss": loss, **facts}
+
+    def _run(
+        self, graph: Graph, run: Callable[[], Any], look: Look, leaves: dict[str, torch.Tensor]
+    ) -> None:
+        self._look, self.forwards.is_paused = look, True
         try:
             with look.hooks:
-                look.add(graph, self._named(leaves, {id(x): name for name, x in weights.items()}))
+                look.add(graph, leaves)
                 run()
         finally:
             self._look, self.forwards.is_paused = None, False
+
+    def _end(self, look: Look, facts: Message) -> None:
         with digests.unseen():
-            look.tell(step=self.steps.taken, loss=loss, **facts)
+            look.tell(step=self.steps.taken, **facts)
             self.steps.end_backward(look.has_overflown)
         self._calls = calls_made() if self._is_looking else 0
 
     def _capture(self, graph: Graph, run: Callable[[], Any]) -> None:
-        """The pass takes place at each replay, where no hook runs and so no close look is had."""
-        if self.forwards.is_paused:  # within another
-            return
-        loss = graphs.pinned_down(graph.loss)
+        """The pass takes place at each replay, with all that its hooks have done now.
+
+        One that only returns its gradients is most often replayed within another, which is hooked.
+        """
+        look, facts = Look(self.meddlers, self._is_looking), {}
 
         def begin() -> None:
-            fed = self.forwards.take()
-            known = [*itertools.chain(*fed.parameters.values()), *self._strays.values()]
-            self.steps.begin_backward(
-                self.steps.names.of(known), fed.batch, digests.of_tensor(loss)
-            )
+            with events.guard("CUDA graphs"):
+                facts.update(self._begin(graph)[1])
+            look.is_told, look.has_overflown = look.is_told and self._is_looking, False
 
-        def replayed(note: Callable[[], None]) -> None:
-            if self._look is None:
-                with events.guard("CUDA graphs"), digests.unseen():
-                    note()
+        def end() -> None:
+            with events.guard("CUDA graphs"):
+                self._end(look, facts)
 
-        graphs.repeat_on_replay(lambda: replayed(begin))
-        self.forwards.is_paused = True
-        try:
-            run()
-        finally:
-            self.forwards.is_paused = False
-        graphs.repeat_on_replay(lambda: replayed(lambda: self.steps.end_backward(False)))
+        with digests.unseen():
+            leaves = self.steps.names.of(self._leaves(graph, None)) if graph.accumulates else {}
+        graphs.repeat_on_replay(lambda: None if self._look else begin())
+        self._run(graph, run, look, leaves)
+        graphs.repeat_on_replay(lambda: None if self._look else end())
 
     def _look_into(self, graph: Graph, look: Look) -> None:
         """For a pass within another."""
