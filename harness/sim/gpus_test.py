@@ -70,3 +70,8 @@ def test_a_wrong_device_is_found(check, name):
 def test_the_report_of_a_function_lists_its_stand_ins(check):
     report = check(body("torch.batch_norm_stats(x.new_ones(2, 2).float(), 0.1)"), "--device=cuda")
     assert report["verdict"] == "pass" and report["pretended"]["stand_ins"] == ["batch_norm_stats"]
+
+
+def test_a_barrier_on_real_gloo_may_name_its_gpu(check):
+    barrier = body("dist.barrier(device_ids=[dist.get_rank()])")
+    assert check(barrier, "--device=cuda", "--backend=gloo", group="real")["verdict"] == "pass"

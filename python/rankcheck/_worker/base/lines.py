@@ -143,4 +143,5 @@ class Lines:
     def _trace(self, frame: FrameType, event: str, _: object) -> Any:
         if event == "line":
             self._run(frame.f_code, frame.f_lineno)
-        return self._trace if self._meet(frame.f_code) else None
+        waiting = self._waiting.get(id(frame.f_code))  # Every call of every function comes here.
+        return self._trace if (self._meet(frame.f_code) if waiting is None else waiting) else None

@@ -70,6 +70,7 @@ PATCHED = [
     Row(C10D, "_get_split_source", RUN, since=(2, 3)),
     *(Row(owner, "*", RUN) for owner in (C10D, "torch.distributed", "torch._C._distributed_c10d")),
     Row("torch.distributed", "_verify_params_across_processes", FILES),
+    Row("torch.distributed.ProcessGroup", "barrier", RUN),
     Row("torch.distributed.Reducer", "_rebuild_buckets", FILES),
     # The pretended GPUs.
     Row("torch.cuda", "_lazy_init set_device is_available device_count", RUN, also=_CUDA_PARTS),

@@ -19,7 +19,7 @@ from torch.overrides import _get_current_function_mode_stack
 from torch.utils import _device
 
 from ..base import node
-from ..base.node import CPU, DEVICE, notes_on, thread
+from ..base.node import CPU, thread
 from ..c10d import calls
 from . import autocast, generators, limits, mixing, places
 from .operators import Operators, adopt_cuda_kernels, wraps_tensors
@@ -110,10 +110,7 @@ def _survey(values: Any, device: int | None, wrappers: list[Tensor]) -> int | No
     """The one device of the tensors, with that found so far. Adds those that are not plain."""
     for value in values:
         if type(value) in PLAIN:
-            try:
-                own = notes_on(value.untyped_storage())[DEVICE]
-            except (KeyError, RuntimeError):
-                own = places.known(value)
+            own = places.known(value)
         elif type(value) is tuple or type(value) is list:
             if value and type(value[0]) is not float:
                 device = _survey(value, device, wrappers)
@@ -188,11 +185,6 @@ def compute(
         places.put(result, device)
         if is_pinned:
             node.notes_of(result)["is_pinned"] = True
-    elif type(result) is Tensor and result.is_cpu:
-        try:
-            notes_on(result.untyped_storage()).setdefault(DEVICE, device)
-        except RuntimeError:
-            places.settle(result, device)
     else:
         places.settle(result, device)
     return result
@@ -212,6 +204,8 @@ def _make(func: Any, args: Args, kwargs: Named, draws: bool) -> Any:
 def _read(func: Any, args: Args, kwargs: Named) -> Any:
     if args and isinstance(args[0], Tensor) and places.shown(args[0]) != CPU:
         calls.wait_for_stream()
+    if func is Tensor.item and type(args[0]) is Tensor:  # An optimizer asks it of each count.
+        return func(*args)
     return compute(func, args, kwargs, type(func) is FunctionType)
 
 

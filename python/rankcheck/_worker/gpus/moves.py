@@ -79,6 +79,8 @@ def _to(func: Any, args: Args, kwargs: Named) -> Any:
         return mode.compute(func, args, kwargs)
     if device is None:
         return mode.run_on(places.shown(source), func, args, kwargs)
+    if len(args) == 2 and not kwargs and _is_device(given) and device == places.known(source):
+        return source
     return _move(source, device, func, args, kwargs)
 
 
@@ -158,7 +160,7 @@ def _device(func: Any, args: Args, kwargs: Named) -> Any:
 
 def _gradient(func: Any, args: Args, kwargs: Named) -> Any:
     gradient = func(*args)
-    if gradient is not None and node.device_of(gradient) is None:
+    if gradient is not None:
         places.settle(gradient, places.shown(args[0]))
     return gradient
 

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ..base import node
-from ..base.node import CPU, DEVICE, thread
+from ..base.node import CPU, DEVICE, notes_on, thread
 
 PLAIN = (Tensor, torch.nn.Parameter)
 
@@ -36,6 +36,12 @@ def put(tensor: Tensor, device: int) -> None:
 
 def known(tensor: Tensor) -> int | None:
     """None if it has no memory on the CPU, or if it has come from compiled code outside a call."""
+    if type(tensor) in PLAIN:  # Most calls end here, and a step makes thousands.
+        try:
+            noted: int = notes_on(tensor.untyped_storage())[DEVICE]
+            return noted
+        except (KeyError, RuntimeError):
+            pass
     if not tensor.is_cpu:
         return None
     if DEVICE not in (notes := node.notes_of(tensor)):
@@ -62,6 +68,12 @@ def _storage(tensor: Tensor) -> Any:
 
 def settle(result: Any, device: int) -> None:
     """A result that shares an argument's memory keeps its device."""
+    if type(result) is Tensor and result.is_cpu and result.layout is torch.strided:
+        try:
+            notes_on(result.untyped_storage()).setdefault(DEVICE, device)
+            return
+        except RuntimeError:
+            pass
     if isinstance(result, Tensor):
         for part in node.parts_of(result):
             if part.is_cpu:

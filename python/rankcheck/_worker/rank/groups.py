@@ -6,6 +6,7 @@ import functools
 import inspect
 from typing import Any
 
+import torch
 import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
@@ -160,6 +161,14 @@ def _split_group(
     return dist.new_group(members, timeout, None, pg_options, True, group_desc)
 
 
+def _barrier(real: Any, group: Any, *args: Any, **kwargs: Any) -> Any:
+    """Of a real Gloo group, whose C++ must not hear of the GPU."""
+    for options in (*args, *kwargs.values()):
+        if hasattr(options, "device_ids") and hasattr(options, "device"):
+            options.device = torch.device("cpu")
+    return real(group, *args, **kwargs)
+
+
 def take_over() -> None:
     """Before the subject is imported, since it may import torch's functions by name."""
     has_devices = "devices" in inspect.signature(dist.Backend.register_backend).parameters
@@ -180,6 +189,7 @@ def follow_pretence() -> None:
     """Gives torch the names that a build with NCCL has."""
     if not node.is_pretending and "nccl" not in pretence.backend():
         return
+    patches.wrap("torch.distributed.ProcessGroup.barrier", _barrier)
     # Torch logs it with each error.
     patches.put("torch.cuda.nccl", {"version": lambda: nccl_classes.VERSION})
     if "nccl" in pretence.backend() and not hasattr(dist.ProcessGroup, "split_group"):
