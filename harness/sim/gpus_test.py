@@ -74,4 +74,4 @@ def test_the_report_of_a_function_lists_its_stand_ins(check):
 
 def test_a_barrier_on_real_gloo_may_name_its_gpu(check):
     barrier = body("dist.barrier(device_ids=[dist.get_rank()])")
-    assert check(barrier, "--device=cuda", "--backend=gloo", group="real")["verdict"] == "pass"
+    assert check(barrier, "--device=cuda", "--backend=gloo", group="gloo")["verdict"] == "pass"

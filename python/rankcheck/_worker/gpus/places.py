@@ -36,14 +36,14 @@ def put(tensor: Tensor, device: int) -> None:
 
 def known(tensor: Tensor) -> int | None:
     """None if it has no memory on the CPU, or if it has come from compiled code outside a call."""
+    if not tensor.is_cpu:  # A fake tensor shares its storage, and so its note, with one on "meta".
+        return None
     if type(tensor) in PLAIN:  # Most calls end here, and a step makes thousands.
         try:
             noted: int = notes_on(tensor.untyped_storage())[DEVICE]
             return noted
         except (KeyError, RuntimeError):
             pass
-    if not tensor.is_cpu:
-        return None
     if DEVICE not in (notes := node.notes_of(tensor)):
         device = _of_running_node() if has_crossed else thread.in_call
         if device is None:
