@@ -132,7 +132,10 @@ def wrap(target: str, wrapper: Function) -> None:
         def wrapped(*args: Any, **kwargs: Any) -> Any:
             return wrapper(before, *args, **kwargs)
 
-        is_builtin = inspect.isbuiltin(before) and not target.endswith(".__new__")
+        # A method of a class that pybind has made looks like a built-in function, and binds.
+        owner, _, name = target.rpartition(".")
+        binds = hasattr(inspect.getattr_static(table.find(owner), name, None), "__get__")
+        is_builtin = inspect.isbuiltin(before) and not binds and name != "__new__"
         return _Builtin(wrapped, target) if is_builtin else wrapped
 
     change(target, make)
