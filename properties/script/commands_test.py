@@ -155,6 +155,18 @@ def test_one_rank_for_each_gpu_is_tried_on_several(project):
     assert done.returncode == 0 and done.report["tried"]["world"] == {"min": 2, "max": 4}, done
 
 
+def test_a_node_has_as_many_gpus_as_a_command_names(project):
+    source = """
+    work = lambda rank: (dist.barrier(), 1 / (torch.cuda.device_count() == 3))
+    if __name__ == "__main__":
+        assert torch.cuda.device_count() >= 3
+        mp.spawn(child, args=(3,), nprocs=3)
+    """
+    project.write("train.py", HEAD, CHILD, source)
+    done = project.check("train.py", SIM)
+    assert done.returncode == 0 and not done.report["warnings"], done
+
+
 def test_a_shell_counts_gpus_with_nvidia_smi(project):
     project.write("train.py", HEAD, JOIN, "assert dist.get_world_size() != 3 or rank")
     command = f"{TORCHRUN} --nproc-per-node $(nvidia-smi -L | wc -l) train.py"

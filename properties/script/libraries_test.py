@@ -160,3 +160,19 @@ def test_a_missing_module_costs_one_import(check):
     done = check("import absent", "", "")
     assert done.returncode == 2 and "No module named 'absent'" in done.stderr, done
     assert done.imports == 1 and Path("train.py").name in done.stderr
+
+
+def test_what_a_librarys_hook_does_in_a_fork_is_not_the_ranks(check):
+    library = 'os.register_at_fork(after_in_child=lambda: os.stat(f"/proc/{os.getpid()}"))'
+    ordered = """
+    if os.fork() == 0:
+        os._exit(0)
+    os.wait()
+    if rank == 0:
+        with open("note", "w") as file:
+            file.write("done")
+    dist.barrier()
+    open("note").read()
+    """
+    done = check(library, "", ordered, "--contract=files=shared")
+    assert done.returncode == 0 and not done.report["warnings"], done

@@ -175,8 +175,10 @@ void survey(Site& site, const Names& arguments, double timeout) {
   std::optional<Layout> layout = first.layout;
   if (!layout && site.interpreters.load().value("device", "") == "cuda") {
     layout = with(kGpusOfAFullNode).layout;
-    if (layout)
-      layout->gpus = std::max(kGpusOfAFullNode, layout->ranks.value_or(0) / layout->nodes);
+    // Code that counts GPUs takes each for a rank's, so a node has no more than it needs.
+    const int64_t own = layout ? layout->ranks.value_or(0) / layout->nodes : 0;
+    if (layout && own < kGpusOfAFullNode && (own <= 2 || !with(own).layout))
+      layout->gpus = kGpusOfAFullNode;
   }
   if (!layout && first.has_failed) throw UsageError(first.account);
   if (!layout) {

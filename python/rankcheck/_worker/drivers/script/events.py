@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import os
 import threading
 from collections.abc import Callable, Iterator
+from posix import getpid  # The watch on libraries looks at the one in `os`.
 from typing import Any
 
 from ...base import patches, table
@@ -13,28 +13,26 @@ from ...base.channel import Channel, Message
 
 sent = 0
 _channel: Channel | None = None
+_pid = 0
 _thread = threading.local()
 _counting = threading.RLock()
 
 
 def begin(channel: Channel) -> None:
-    global _channel, sent
-    _channel, sent = channel, 0
-    os.register_at_fork(after_in_child=_leave)
-
-
-def _leave() -> None:
-    """A fork, such as a loader's worker, tells of nothing unless it begins by itself."""
-    global _channel
-    _channel = None
+    global _channel, _pid, sent
+    _channel, _pid, sent = channel, getpid(), 0
 
 
 def is_rank() -> bool:
-    return _channel is not None
+    """A fork, such as a loader's worker, tells of nothing unless it begins by itself.
+
+    A hook for forks would learn that too late, since a library's own may run first and use files.
+    """
+    return getpid() == _pid
 
 
 def is_watching() -> bool:
-    return _channel is not None and not getattr(_thread, "is_unwatched", False)
+    return is_rank() and not getattr(_thread, "is_unwatched", False)
 
 
 @contextlib.contextmanager
@@ -48,14 +46,14 @@ def unwatched() -> Iterator[None]:
 
 
 def signal(message: Message) -> None:
-    if _channel:
+    if _channel and is_rank():
         _channel.send(message)
 
 
 def tell(what: str, is_news: bool = True, /, **facts: Any) -> None:
     """An event that is no news does not count as progress."""
     global sent
-    if _channel:
+    if _channel and is_rank():
         with _counting:
             _channel.send({"type": "seen", "what": what, "is_news": is_news, **facts})
             sent += 1
