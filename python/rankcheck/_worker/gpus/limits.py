@@ -162,10 +162,8 @@ def _gap_in_torch_cuda(error: BaseException) -> str:
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
     frames = [frame for frame in frames if _module(frame) != "ctypes"]
     inner = [*itertools.takewhile(lambda f: _module(f).startswith(_NEED_HARDWARE), frames[::-1])]
-    is_refusal = where.origin(error)[1] == "RAISE_VARARGS" and type(error) in (
-        ValueError,
-        TypeError,
-    )
+    is_raised = where.origin(error)[1] == "RAISE_VARARGS"
+    is_refusal = is_raised and type(error) in (ValueError, TypeError)
     if not inner or is_refusal or _module(inner[0]).startswith("torch.cuda.amp"):
         return ""
     return _named(inner[-1])
