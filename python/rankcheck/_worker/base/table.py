@@ -95,6 +95,7 @@ PATCHED = [
     Row("torch.autograd.profiler.profile", "__init__", RUN),
     Row("torch.autograd.Function", "apply", RUN),
     Row("torch._C._nested", "nested_tensor", RUN),
+    Row("torch", "compile", RUN),
     Row("torch", "from_dlpack", RUN, also=("torch.utils.dlpack",)),
     Row("torch.futures.Future", "__init__", RUN),
     Row("torch.autograd.Variable", "_execution_engine", RUN),

@@ -47,7 +47,7 @@ _is_excluded = torch._C._dispatch_tls_is_dispatch_key_excluded
 _exclude = torch._C._dispatch_tls_set_dispatch_key_excluded
 
 
-def lower_dtype() -> torch.dtype:
+def _lower_dtype() -> torch.dtype:
     if hasattr(torch, "get_autocast_dtype"):
         return torch.get_autocast_dtype("cuda")
     return torch.get_autocast_gpu_dtype()
@@ -59,10 +59,15 @@ def _is_eligible(tensor: Tensor) -> bool:
     return is_float and node.device_of(tensor) != node.CPU
 
 
-def cast(value: Any, dtype: torch.dtype) -> Any:
+def _cast(value: Any, dtype: torch.dtype) -> Any:
     if isinstance(value, list | tuple):
-        return [cast(each, dtype) for each in value]
+        return [_cast(each, dtype) for each in value]
     return value.to(dtype) if isinstance(value, Tensor) and _is_eligible(value) else value
+
+
+def lowered(inputs: list[Any]) -> Any:
+    """For a stand-in whose kernel is in the first list, and that no kernel of ours here sees."""
+    return _cast(inputs, _lower_dtype()) if torch.is_autocast_enabled() else inputs
 
 
 @contextlib.contextmanager
@@ -84,10 +89,10 @@ def _kernel(op: Any, listed: str, /, *args: Any, **kwargs: Any) -> Any:
             return op(*args[: names.index("dtype")], **{**kwargs, "dtype": torch.float32})
         if listed is _WIDEST:
             dtypes = {each.dtype for each in tensors_in(args) if _is_eligible(each)}
-            dtype = lower_dtype() if dtypes == {lower_dtype()} else torch.float32
+            dtype = _lower_dtype() if dtypes == {_lower_dtype()} else torch.float32
         else:
-            dtype = torch.float32 if listed is _FLOAT32 else lower_dtype()
-        return op(*cast(args, dtype), **kwargs)
+            dtype = torch.float32 if listed is _FLOAT32 else _lower_dtype()
+        return op(*_cast(args, dtype), **kwargs)
 
 
 def overloads() -> Iterator[tuple[Any, str]]:
@@ -113,16 +118,18 @@ def _replace_kernels() -> None:
 @contextlib.contextmanager
 def as_on(device: int) -> Iterator[None]:
     """Within, only the autocast of this device's sort has an effect."""
-    if device == node.CPU or _is_excluded(DispatchKey.AutocastCUDA):
-        with contextlib.nullcontext() if device == node.CPU else without(DispatchKey.AutocastCPU):
-            yield
-        return
-    _replace_kernels()
-    with without(DispatchKey.AutocastCPU), _included(DispatchKey.AutocastCUDA):
+    if device == node.CPU:
         yield
+    elif _is_excluded(DispatchKey.AutocastCUDA):
+        with without(DispatchKey.AutocastCPU):
+            yield
+    else:
+        _replace_kernels()
+        with without(DispatchKey.AutocastCPU), _included(DispatchKey.AutocastCUDA):
+            yield
 
 
 def _included(key: Any) -> Any:
     if not hasattr(torch._C, "_IncludeDispatchKeyGuard"):  # Torch 2.0 can only use the CPU's lists.
-        return torch.autocast("cpu", enabled=lower_dtype() is torch.bfloat16)
+        return torch.autocast("cpu", enabled=_lower_dtype() is torch.bfloat16)
     return torch._C._IncludeDispatchKeyGuard(key)

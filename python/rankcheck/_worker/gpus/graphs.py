@@ -88,8 +88,7 @@ class _Capture(Operators):
     @staticmethod
     def _is_kernel(op: Any, args: Any, kwargs: dict[str, Any]) -> bool:
         tensors = [*tensors_in((args, kwargs))]
-        devices = {*map(node.device_in_call, tensors)} or {node.thread.in_call}
-        if devices <= {None, node.CPU} and node.thread.in_call in (None, node.CPU):
+        if {node.thread.in_call, *map(node.device_of, tensors)} <= {None, node.CPU}:
             return False
         returns = op._schema.returns
         is_view = any(each.alias_info and not each.alias_info.is_write for each in returns)

@@ -34,7 +34,8 @@ def is_foreign(func: Any) -> bool:
     return is_operator(func) and str(func).partition(".")[0] not in ("aten", "prim", "profiler")
 
 
-def _name(func: Any) -> str:
+def name_of(func: Any) -> str:
+    """Without an operator's overload."""
     return str(getattr(func, "__name__", "")).partition(".")[0]
 
 
@@ -60,7 +61,7 @@ def _require_one_device(name: str, tensors: list[Tensor], written: list[Tensor])
 
 
 def _check(op: Any, args: Any, kwargs: dict[str, Any]) -> None:
-    name, tensors = _name(op), [*tensors_in((args, kwargs))]
+    name, tensors = name_of(op), [*tensors_in((args, kwargs))]
     if name in _FETCHING.split() or is_foreign(op) or not isinstance(op, torch._ops.OpOverload):
         return
     written = written_by(op, args, kwargs)
@@ -82,12 +83,12 @@ class _Checking(Operators):
     def __init__(self, func: Any) -> None:
         super().__init__()
         # To set by a mask, torch first fetches the mask, which here is no operator.
-        self._unchecked = "masked_fill_" if _name(func) == "__setitem__" else ""
+        self._unchecked = "masked_fill_" if name_of(func) == "__setitem__" else ""
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if any(map(wraps_tensors, types)):
             return NotImplemented
-        if _name(op) != self._unchecked:
+        if name_of(op) != self._unchecked:
             _check(op, args, kwargs or {})
         return _placed(op, *args, **(kwargs or {}))
 
@@ -95,9 +96,9 @@ class _Checking(Operators):
 def _placed(op: Any, /, *args: Any, **kwargs: Any) -> Any:
     result = op(*args, **kwargs)
     devices = [*map(node.device_of, tensors_in((args, kwargs)))]
-    if _name(op) == "_local_scalar_dense" and devices[0] != CPU:
+    if name_of(op) == "_local_scalar_dense" and devices[0] != CPU:
         calls.wait_for_stream()
-    if _name(op).startswith("_foreach") and isinstance(result, list):
+    if name_of(op).startswith("_foreach") and isinstance(result, list):
         for each, source in zip(result, args[0], strict=False):
             places.settle(each, places.shown(source))
     elif None not in devices and (device := leading_device(args, kwargs)) is not None:
@@ -112,7 +113,7 @@ def _followed(func: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def prepare(func: Any, args: Any, kwargs: dict[str, Any]) -> tuple[int | None, Any]:
     """The call's device, and what to call in place of `func`."""
-    name, tensors = _name(func), [*tensors_in((args, kwargs))]
+    name, tensors = name_of(func), [*tensors_in((args, kwargs))]
     if name in _FETCHING.split():
         is_blocking = not (kwargs.get("non_blocking") or (name == "copy_" and any(args[2:])))
         if name == "copy_" and is_blocking and CPU in map(places.known, tensors):

@@ -229,7 +229,7 @@ def _look_inside(func: Any, args: Args, kwargs: Named) -> Any:
 
 
 def _handler_of(func: Any) -> Handler:
-    name = getattr(func, "__name__", "").partition(".")[0]
+    name = mixing.name_of(func)
     draws = bool(generators.may_draw(name))
     if mixing.is_operator(func) and (own := "::".join(str(func).split(".")[:2])) in of_operators:
         return of_operators[own]

@@ -177,9 +177,7 @@ def _by_gpu_operator(
     scale: float | None = None,
     enable_gqa: bool = False,
 ) -> Any:
-    aten, inputs = torch.ops.aten, [query, key, value]
-    if torch.is_autocast_enabled():
-        inputs = autocast.cast(inputs, autocast.lower_dtype())
+    aten, inputs = torch.ops.aten, autocast.lowered([query, key, value])
     if attn_mask is None and inputs[0].element_size() == 2 and backends.flash_sdp_enabled():
         return aten._scaled_dot_product_flash_attention(*inputs, dropout_p, is_causal, scale=scale)[
             0

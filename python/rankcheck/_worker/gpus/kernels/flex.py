@@ -5,8 +5,6 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-import torch
-
 from ...base import patches, table
 from .. import autocast
 from .standing_in import standing_in
@@ -14,9 +12,7 @@ from .standing_in import standing_in
 
 @standing_in("flex_attention")
 def _unfused(query: Any, key: Any, value: Any, *rest: Any) -> Any:
-    inputs = [query, key, value]
-    if torch.is_autocast_enabled():
-        inputs = autocast.cast(inputs, autocast.lower_dtype())
+    inputs = autocast.lowered([query, key, value])
     with autocast.without():
         return sys.modules["torch._higher_order_ops.flex_attention"].math_attention(*inputs, *rest)
 
