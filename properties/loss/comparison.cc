@@ -2,7 +2,6 @@
 #include <rankcheck/properties/loss/comparison.h>
 
 #include <cmath>
-#include <numeric>
 
 namespace rankcheck::properties {
 namespace {
@@ -67,15 +66,6 @@ Comparison compare(const Observation& observation, size_t step, double scale) {
 }
 
 }  // namespace
-
-double Gradients::ratio() const { return length_of(got) / length_of(alone); }
-
-double Gradients::cosine() const {
-  return std::inner_product(got.begin(), got.end(), alone.begin(), 0.0) / length_of(got) /
-         length_of(alone);
-}
-
-double Gradients::distance(double factor) const { return distance_between(got, alone, factor); }
 
 double Comparison::length() const {
   double length = 0;

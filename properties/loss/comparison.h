@@ -3,21 +3,9 @@
 #pragma once
 
 #include <rankcheck/harness/model/kind.h>
-#include <rankcheck/properties/shared/rounding.h>
+#include <rankcheck/properties/shared/gradients.h>
 
 namespace rankcheck::properties {
-
-// The gradient of one parameter.
-struct Gradients {
-  std::string name;
-  std::vector<double> got;    // the mean of the ranks'
-  std::vector<double> alone;  // that of one process
-
-  double ratio() const;  // of their lengths
-  double cosine() const;
-  // From `got` to `factor` times `alone`.
-  double distance(double factor) const;
-};
 
 struct Comparison {
   enum State {
@@ -26,7 +14,7 @@ struct Comparison {
     kRandom,           // one process does not repeat itself
     kOtherParameters,  // the loss's own parameters depend on the world size
   } state = kComparable;
-  std::vector<Gradients> parameters;  // the model's first
+  std::vector<Gradients> parameters;  // the model's first, each as the mean of the ranks'
   // The coarsest dtype that the loss works in, and one that only the ranks use.
   std::string precision;
   std::string ranks_precision;

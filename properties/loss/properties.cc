@@ -13,8 +13,6 @@ namespace {
 
 using namespace harness;
 
-// A difference below this share is no other direction to speak of.
-constexpr double kSlight = 1e-3;
 constexpr size_t kMaxShown = 64;
 
 struct Facts {
@@ -107,29 +105,13 @@ bool is_sharp(const Comparison& step) { return step.allowed < kMaxBlur * step.le
 // How a step that does not match is wrong.
 const Sort& sort_of(const Comparison& step, const Facts& facts) {
   const Gradients& model = step.parameters[0];
-  const auto is_times = [&](double factor) {
-    return model.distance(factor) <= step.allowed * std::abs(factor);
-  };
   if (!std::isfinite(step.distance(1))) return kNotFinite;
-  if (is_times(facts.scale)) return kOwnParameter;
-  if (length_of(model.got) == 0) return kNone;
-  if (length_of(model.alone) <= step.allowed) return kDirection;
-  if (is_times(1 / facts.world)) return kOneOverWorld;
-  if (is_times(facts.world)) return kWorld;
-  if (is_times(1)) return kUnscaled;
-  if (model.distance(facts.scale) < kSlight * facts.scale * length_of(model.alone))
-    return kSlightly;
-  const double factor = model.ratio() * model.cosine();
-  const bool is_parallel = model.distance(factor) < kSlight * length_of(model.got);
-  return is_parallel || is_times(factor) ? kConstant : kDirection;
-}
-
-std::string figures(const Gradients& gradients) {
-  const double got = length_of(gradients.got);
-  if (!std::isfinite(got)) return "not finite";
-  if (length_of(gradients.alone) == 0) return fmt::format("length {:.4g}, where 0 is due", got);
-  if (got == 0) return "ratio 0";
-  return fmt::format("ratio {:.4g}, cosine {:.7g}", gradients.ratio(), gradients.cosine());
+  if (model.distance(facts.scale) <= step.allowed * facts.scale) return kOwnParameter;
+  // In the order of Deviation.
+  static constexpr std::array sorts = {&kNotFinite, &kNone,     &kOneOverWorld, &kWorld,
+                                       &kUnscaled,  &kSlightly, &kConstant,     &kDirection};
+  return *sorts.at(
+      static_cast<size_t>(deviation_of(model, step.allowed, facts.world, facts.scale)));
 }
 
 Json first_values(std::vector<double> values, double factor) {
@@ -143,13 +125,13 @@ Outcome explain(const Sort& sort, const Comparison& step, const Facts& facts,
                 const std::string& aside = "") {
   const Gradients* shown = step.parameters.data();
   std::string text = fmt::format("{}\nagainst one process, at W = {}{}: {}", sort.headline,
-                                 facts.world, aside, figures(*shown));
+                                 facts.world, aside, shown->figures());
   if (&sort == &kSlightly)
     text += fmt::format(", off by {:.1e} of its length",
                         step.distance(facts.scale) / step.length() / facts.scale);
   for (size_t index = 1; index < std::min<size_t>(step.parameters.size(), 9); ++index) {
     const Gradients& own = step.parameters[index];
-    text += fmt::format("\n  its parameter {}: {}", own.name, figures(own));
+    text += fmt::format("\n  its parameter {}: {}", own.name, own.figures());
     if (&sort == &kOwnParameter && own.distance(facts.scale) > shown->distance(facts.scale))
       shown = &own;
   }
