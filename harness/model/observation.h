@@ -55,6 +55,9 @@ struct Launch {
 struct Job {
   Role role = Role::kCase;
   std::string question;  // that a probe is to answer, for the line of progress
+  // For a probe that changes the subject a great deal. Nothing that it meets counts for or against
+  // the case. A budget may leave it out, and its run then has no ranks.
+  bool is_aside = false;
   // What the driver does on each rank; there are as many as the world has ranks.
   std::vector<Json> tasks;
   // The hash seed of each rank's Python interpreter. Empty means 1 for all.

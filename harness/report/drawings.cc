@@ -171,6 +171,22 @@ std::string draw_lanes(const Json& evidence) {
                 escaped(evidence.value("caption", "")));
 }
 
+// A bar is full at a share of 1.
+std::string draw_bars(const Json& evidence) {
+  std::string lanes;
+  for (const Json& bar : evidence.at("bars")) {
+    const double share = bar.at("share");
+    lanes += lane(
+        fmt::format("{}<small>{}</small>", escaped(bar.value("name", "")),
+                    escaped(bar.value("where", ""))),
+        fmt::format(
+            "<td><meter value={:.3f}></meter></td><td class={}>{:.2g}</td><td class=quiet>{}</td>",
+            std::min(share, 1.0), bar.at("is_wrong") == true ? "wrong" : "quiet", share,
+            escaped(bar.value("text", ""))));
+  }
+  return figure("bars", "<table>\n" + lanes + "</table>", escaped(evidence.value("caption", "")));
+}
+
 }  // namespace
 
 std::string draw_timeline(const std::vector<RankStory>& ranks) {
@@ -213,6 +229,7 @@ std::string draw_timeline(const std::vector<RankStory>& ranks) {
 std::string draw_evidence(const Json& evidence) {
   const std::string type = evidence.is_object() ? evidence.value("type", "") : "";
   if (type == "values") return draw_values(evidence);
+  if (type == "bars") return draw_bars(evidence);
   if (type == "lanes") return draw_lanes(evidence);
   return type == "draws" ? draw_draws(evidence) : "";
 }

@@ -64,6 +64,13 @@ mark { display: block; margin: -.15rem -.5rem; padding: .15rem .5rem; font-weigh
 .got mark { color: var(--bad); background: var(--bad-fill) }
 .due mark { color: var(--good); background: var(--good-fill) }
 
+.bars td { padding: .15rem .8rem .15rem 0; white-space: nowrap }
+.bars small { display: block; font-size: 12px }
+.bars meter { width: 12rem }
+.bars meter::-webkit-meter-optimum-value { background: var(--bad) }
+.bars meter::-moz-meter-bar { background: var(--bad) }
+.wrong { color: var(--bad); font-weight: 700 }
+
 .draws :is(th, td) { padding-block: .25rem; vertical-align: baseline }
 .draws tfoot tr:first-child { border-top: 1px solid var(--line) }
 .chips, .batch { display: flex; flex-wrap: wrap; gap: .25rem; align-items: baseline }

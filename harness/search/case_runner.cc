@@ -121,6 +121,26 @@ void CaseRunner::note_lines(const Run& run) {
   }
 }
 
+// A fault is repeated on fresh processes, and must not seem to be gone for lack of time.
+Run CaseRunner::run_aside(const Job& job, Mode mode, const RunOptions& options) {
+  const bool may_be_left_out = budget != nullptr && !options.fresh;
+  try {
+    if (!may_be_left_out || budget->has_room()) {
+      const auto start = Clock::now();
+      Run run = ranks_.run(job, mode, options);
+      if (budget != nullptr) budget->note(run, seconds_since(start));
+      return {.ranks = std::move(run.ranks),
+              .culprit = run.culprit,
+              .watcher = std::move(run.watcher),
+              .fired = std::move(run.fired),
+              .was_cut = run.was_cut};
+    }
+  } catch (const Interrupted& interrupted) {
+    if (!may_be_left_out || !interrupted.is_out_of_time) throw;
+  }
+  return {.watcher = job.launch ? job.launch->watch(mode) : nullptr};
+}
+
 // False if the trial must end here.
 bool CaseRunner::run_next_job(CaseResult& result, RunOptions options) {
   const size_t index = result.observation.size();
@@ -137,6 +157,10 @@ bool CaseRunner::run_next_job(CaseResult& result, RunOptions options) {
   const auto start = Clock::now();
   options.on_reload = on_reload;
   options.timeout *= static_cast<double>(job.patience);
+  if (job.is_aside) {
+    result.observation.push_back(run_aside(job, result.mode, options));
+    return true;
+  }
   // A job that follows another on the same ranks is meant to find what that left.
   const Job* before = index > 0 ? &result.jobs[index - 1] : nullptr;
   if (before != nullptr && before->tasks.size() == job.tasks.size() &&

@@ -56,7 +56,10 @@ struct ScriptTerms {
   enum Replicas { kTrained, kReduced, kWrapped, kAll, kNone } replicas;
   bool is_sharded;
   enum Files { kShared, kPerNode, kUnchecked } files;
-  Names unordered;  // patterns of paths
+  Names unordered;      // patterns of paths
+  int scale_power = 0;  // of the world size, by which the gradient is to differ from one process's
+  bool needs_exact_weights = false;
+  bool needs_whole_metrics = true;
 };
 
 }  // namespace rankcheck::properties::script

@@ -46,6 +46,9 @@ Courses::Courses(History& history) : ranks(history.c.world) {
   history.on<Look>([this](int rank, const Look& look) { add_look(ranks[rank], look); });
   history.on<Settled>([this](int rank, const Settled& step) { add_settled(ranks[rank], step); });
   history.on<BatchFetched>([this](int rank, const BatchFetched&) { ++ranks[rank].fetched; });
+  history.on<Forward>([this](int rank, const Forward& forward) {
+    ranks[rank].has_learnt_from_loader |= forward.learns;
+  });
   history.on<Saved>([this](int rank, const Saved&) { ++ranks[rank].saves; });
 }
 

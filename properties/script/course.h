@@ -13,6 +13,7 @@ struct Course {
   int64_t fetched = 0;  // batches, from loaders
   int64_t learnt = 0;   // steps that had a backward pass
   bool has_inputs = false;
+  bool has_learnt_from_loader = false;
   int64_t saves = 0;
   std::string where;  // its first step
 

@@ -44,6 +44,41 @@ Look look_in(const Json& event) {
   return look;
 }
 
+Evaluated evaluated_in(const Json& event) {
+  Evaluated forward{event.at("number"), std::nullopt, event.at("has_drawn")};
+  if (const Json& start = event.at("start"); !start.is_null()) {
+    forward.start = {number_or_none(start.at("digest")), start.at("layers"), start.at("is_resting"),
+                     start.at("where")};
+  }
+  return forward;
+}
+
+Reported reported_in(const Json& event) {
+  Reported reported;
+  for (const Json& line : event.at("lines"))
+    reported.lines.push_back({line.at(0), line.at(1), line.at(2)});
+  return reported;
+}
+
+Measured measured_in(const Json& event) {
+  const auto at = [&](const char* field) -> const Json& { return event.at(field); };
+  Measured round{at("losses"),  at("gains"),     at("passes"),     at("values"), at("dtypes"),
+                 at("reduced"), at("has_calls"), at("is_by_hand"), at("where")};
+  for (const Json& part : at("parts")) {
+    round.parts.push_back({part.at("name"), part.at("size"), part.at("count"), part.at("region"),
+                           part.at("gradient"), part.at("update"), part.at("rate")});
+  }
+  return round;
+}
+
+ModulesCalled modules_in(const Json& event) {
+  ModulesCalled called;
+  for (const Json& each : event.at("modules"))
+    called.modules.push_back(
+        {each.at("name"), each.at("label"), each.at("where"), each.at("width"), each.at("output")});
+  return called;
+}
+
 }  // namespace
 
 std::string ParameterSet::model_key() const { return harness::to_text({sort, members, model}); }
@@ -76,11 +111,27 @@ void History::saw(int rank, const Json& event) {
                    number_or_none(at("length")), at("dataset"), at("shuffles"), at("is_weighted"),
                    at("choices"), number_or_none(at("epoch")), at("share"), at("seed")});
   } else if (what == "batch") {
-    tell(rank, BatchFetched{at("number"), at("order"), number_or_none(at("digest"))});
+    tell(rank, BatchFetched{at("number"), at("order"), number_or_none(at("digest")), at("drawn")});
   } else if (what == "exhausted") {
     tell(rank, PassExhausted{at("number")});
   } else if (what == "forward") {
     tell(rank, Forward{at("learns")});
+  } else if (what == "evaluated") {
+    tell(rank, evaluated_in(event));
+  } else if (what == "reported") {
+    tell(rank, reported_in(event));
+  } else if (what == "measured") {
+    tell(rank, measured_in(event));
+  } else if (what == "trail") {
+    tell(rank, modules_in(event));
+  } else if (what == "own") {
+    tell(rank, OwnGradient{at("name"), at("gradient")});
+  } else if (what == "source") {
+    tell(rank, SourceFound{at("source")});
+  } else if (what == "draw") {
+    tell(rank, Drawn{});
+  } else if (what == "unfit") {
+    tell(rank, Unfit{at("why")});
   } else if (what == "file") {
     tell(rank, FileUsed{{rank, one_of<Use>(use_names(), at("use")), at("line"), at("nth")},
                         at("path"),

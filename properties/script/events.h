@@ -111,6 +111,7 @@ struct BatchFetched {
   int64_t pass = 0;
   Ints order;     // the indices that were drawn since the last; only a pass's first few are told
   Digest digest;  // only of its first batch
+  int64_t drawn = 0;  // all the pass's indices so far
 };
 
 struct PassExhausted {
@@ -120,6 +121,89 @@ struct PassExhausted {
 // The first forward since a batch was fetched, of those that learn or of those that do not.
 struct Forward {
   bool learns = false;
+};
+
+// A forward that learns nothing.
+struct Evaluated {
+  struct Start {
+    Digest digest;            // of its inputs
+    int64_t layers = 0;       // that it has called, of which the last is its head
+    bool is_resting = false;  // its model can be trained, and is in eval mode
+    std::string where;
+  };
+
+  int64_t number = 0;
+  std::optional<Start> start;  // unless it follows one of the same model, with no new pass between
+  bool has_drawn = false;      // a random number, since that one
+};
+
+// The lines with a digit that a rank has printed or logged since its first evaluation began.
+struct Reported {
+  struct Line {
+    int64_t forwards = 0;  // that had learnt nothing until then
+    int64_t steps = 0;
+    std::string text;
+  };
+
+  std::vector<Line> lines;
+};
+
+// The next six come only from the probes of references.h. A gradient or an update there is a
+// sketch: a few signed sums over a whole weight's values, of which a shard gives its part.
+
+// What the rank's optimizers have got in one round, which is a step of each.
+struct Measured {
+  struct Part {
+    std::string name;  // of a weight of the one process
+    int64_t size = 0;
+    int64_t count = 0;             // of that weight's values that it has
+    int64_t region = 0;            // stands for which those are
+    std::vector<double> gradient;  // empty if it has none
+    std::vector<double> update;
+    double rate = 1;
+  };
+
+  std::vector<double> losses;  // the first, and the sum of all; or none
+  std::vector<double> gains;   // by which its own gradients were multiplied
+  int64_t passes = 0;
+  int64_t values = 0;  // that its optimizers hold
+  Json dtypes;
+  Json reduced;            // the dtypes in which ranks have added up
+  bool has_calls = false;  // within an update
+  bool is_by_hand = false;
+  std::string where;
+  std::vector<Part> parts;
+};
+
+// In the first round, in the order in which they have returned.
+struct ModulesCalled {
+  struct Module {
+    std::string name;
+    std::string label;  // for a report
+    std::string where;
+    int64_t width = 0;           // the last size of its output
+    std::vector<double> output;  // its first few values
+  };
+
+  std::vector<Module> modules;
+};
+
+// From the rank's own batch, before anything has reduced it. Only of a few weights.
+struct OwnGradient {
+  std::string name;
+  std::vector<double> gradient;
+};
+
+struct SourceFound {
+  std::string source;  // of its batches, as the worker's interventions/freeze.py names it
+};
+
+// A forward has drawn random numbers.
+struct Drawn {};
+
+// The probe has given up.
+struct Unfit {
+  std::string why;
 };
 
 struct FileUsed {

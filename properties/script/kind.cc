@@ -14,8 +14,9 @@ constexpr int64_t kHashSeeds = 4;
 // The most harmful first. A job that fails at once wastes a cluster's time, and so does one whose
 // weights are lost. The others go on in silence, and race only now and then.
 const std::vector<ScriptProperty>& script_properties() {
-  static const std::vector<ScriptProperty> all = {devices(),      finite(),     replicas_agree(),
-                                                  data_sharded(), reshuffles(), files_ordered()};
+  static const std::vector<ScriptProperty> all = {
+      devices(),    finite(),        replicas_agree(), data_sharded(), matches_one_process(),
+      reshuffles(), metrics_match(), files_ordered()};
   return all;
 }
 
@@ -37,6 +38,18 @@ KindInfo script_info() {
             .values = {"none"},
             .meaning = "paths to leave out of files-ordered, as patterns such as logs/*",
             .form = ContractKey::kNames,
+            .is_quiet = true},
+           {.name = "scale",
+            .values = {"1", "1/world", "world"},
+            .meaning = "the multiple of one process's gradient that the optimizer is to get",
+            .is_quiet = true},
+           {.name = "weights",
+            .values = {"close", "exact"},
+            .meaning = "whether a gradient that barely changes the update only earns a warning",
+            .is_quiet = true},
+           {.name = "metrics",
+            .values = {"whole", "own"},
+            .meaning = "whether a reported number must count the samples of all ranks alike",
             .is_quiet = true}},
       .judges_breakdowns = true,
       .completing_suffices = true,
@@ -54,10 +67,15 @@ class ScriptKind : public Kind {
 
   std::any terms(const Scope& scope) const override {
     const Contract& contract = scope.contract;
-    return ScriptTerms{
-        contract.choice<ScriptTerms::Replicas>("replicas"), contract["data"] == "sharded",
-        contract.choice<ScriptTerms::Files>("files"),
-        contract.term("unordered").is_default ? Names() : contract.list("unordered")};
+    return ScriptTerms{contract.choice<ScriptTerms::Replicas>("replicas"),
+                       contract["data"] == "sharded",
+                       contract.choice<ScriptTerms::Files>("files"),
+                       contract.term("unordered").is_default ? Names() : contract.list("unordered"),
+                       contract["scale"] == "1"       ? 0
+                       : contract["scale"] == "world" ? 1
+                                                      : -1,
+                       contract["weights"] == "exact",
+                       contract["metrics"] == "whole"};
   }
   Space space(const Scope& scope) const override { return script_space(scope); }
 
@@ -148,6 +166,10 @@ class ScriptKind : public Kind {
     const Outcome& replicas = outcomes[index_of(property_names(), "replicas-agree")];
     learnt.does_combine |= has_probed_combining(trial) &&
                            (replicas.state == Outcome::kHolds || !replicas.reason.empty());
+    for (size_t index = 0; index < script_properties().size(); ++index) {
+      if (const auto own = script_properties()[index].learn)
+        own(trial, outcomes[index + 1], learnt);
+    }
     learnt.saw = what_it_saw(trial, learnt.saw);
     scope.learnt = std::move(learnt);
   }
@@ -157,6 +179,11 @@ class ScriptKind : public Kind {
     if (const Run& run = *trial.last(Role::kCase); run.was_cut && !run.steps_in_time) {
       all["steps"] = "the rest of the script, after " +
                      counted(trial.scope.max_steps.value_or(0), "step") + " (--steps)";
+    }
+    for (const ScriptProperty& property : script_properties()) {
+      if (std::string part = property.untried != nullptr ? property.untried(trial) : "";
+          !part.empty())
+        all[property.info.name] = std::move(part);
     }
     const std::vector<Ended>& endings = history_of(trial).endings;
     if (std::ranges::any_of(endings, &Ended::compiled))

@@ -27,6 +27,10 @@ struct Learnt {
   bool does_combine = false;                // as a probe has shown of the ranks' work
   std::map<int64_t, std::string> refusals;  // the script's own errors, by world
   std::string first_refusal;                // with all that we know of it
+  bool has_matched = false;                 // one process
+  std::set<bool> matched_layouts;  // for which that needs no more probes: whether on several nodes
+  bool has_metrics = false;        // that were judged
+  bool is_done_with_metrics = false;
   Json saw;
 
   static const Learnt& in(const harness::Scope& scope);
@@ -40,6 +44,10 @@ struct ScriptProperty {
   harness::Outcome (*judge)(const harness::Trial&);
   // As Kind::next_jobs. It is asked before the case itself has run, too.
   harness::Jobs (*probes)(const harness::Trial&) = nullptr;
+  // Words for a part of the case that it could not judge, if any.
+  std::string (*untried)(const harness::Trial&) = nullptr;
+  // Keeps what later cases need to know of its outcome.
+  void (*learn)(const harness::Trial&, const harness::Outcome&, Learnt&) = nullptr;
 };
 
 // Each is in the file of its name.
@@ -48,6 +56,8 @@ ScriptProperty finite();
 ScriptProperty replicas_agree();
 ScriptProperty data_sharded();
 ScriptProperty reshuffles();
+ScriptProperty matches_one_process();
+ScriptProperty metrics_match();
 ScriptProperty files_ordered();
 
 // That of the case itself, not of a probe.

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <rankcheck/harness/search/completes.h>
 #include <rankcheck/properties/script/probes.h>
 
@@ -21,7 +22,15 @@ Job job_for(const Trial& trial, const Probe& probe) {
   if (probe.is_alone) c.world = c.nodes = 1;
   Job job = job_of(c, trial.scope, probe.purpose);
   job.role = Role::kProbe;
+  job.is_aside = probe.is_aside;
   if (!job.launch) return job;
+  if (probe.is_alone)
+    std::ranges::copy(trial.scope.one_process_with, std::back_inserter(job.launch->arguments));
+  job.launch->interventions = probe.own;
+  if (probe.is_aside) {
+    if (probe.steps) job.launch->max_steps = probe.steps;
+    return job;
+  }
   if (probe.steps)
     job.launch->max_steps = std::min(*probe.steps, trial.scope.max_steps.value_or(INT64_MAX));
   Names sorts = probe.on_all;
@@ -37,6 +46,16 @@ const Run* run_of(const Trial& trial, const Probe& probe) {
   const auto found = std::ranges::find(trial.observation, probe.purpose,
                                        [](const Run& run) { return History::of(run).purpose; });
   return found == trial.observation.end() ? nullptr : &*found;
+}
+
+std::string how_it_broke(const Run& run) {
+  if (run.ranks.empty()) return kLeftOut;
+  if (!run.culprit)
+    return !run.was_cut && (run.any(Ending::kHung) || run.any(Ending::kWaiting)) ? "hung" : "";
+  const RankRecord& rank = run.ranks[*run.culprit];
+  const std::string detail = excerpt(rank.detail.substr(0, rank.detail.find('\n')), 120);
+  return fmt::format("{}{}{}{}{}", describe_ending(rank), rank.where.empty() ? "" : " at ",
+                     rank.where, detail.empty() ? "" : ": ", detail);
 }
 
 const History& training_in(const Trial& trial) {

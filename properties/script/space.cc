@@ -53,7 +53,7 @@ int64_t set_ranks(const Scope& scope) {
 
 bool can_run_alone(const Scope& scope) {
   const Json layout = scope.described("layout");
-  return layout.is_null() || layout.at("can_run_alone") == true;
+  return layout.is_null() || layout.at("can_run_alone") == true || !scope.one_process_with.empty();
 }
 
 Space script_space(const Scope& scope) {

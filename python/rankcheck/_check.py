@@ -105,6 +105,7 @@ def check(
     steps: int | None = None,
     budget: float | None = None,
     set: Mapping[str, object] | None = None,
+    one_process_with: str | None = None,
     writable: Paths = (),
     in_place: bool = False,
     network: bool = False,
@@ -154,6 +155,7 @@ def check(
         "column": column,
         "steps": steps,
         "budget": budget,
+        "one-process-with": one_process_with,
     }
     flags = flags_for(options, args, fix) | access_flags(writable, in_place, network)
     flags |= demand_flags(require, strict)

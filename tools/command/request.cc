@@ -4,6 +4,7 @@
 #include <rankcheck/harness/search/budget.h>
 #include <rankcheck/tools/command/launched.h>
 #include <rankcheck/tools/command/request.h>
+#include <wordexp.h>
 
 #include <charconv>
 #include <ranges>
@@ -39,6 +40,20 @@ std::optional<Number> read_number(const Invocation& invocation, const std::strin
   return number;
 }
 
+// As a shell reads them, though it runs no command.
+Names read_words(const Invocation& invocation, const std::string& flag) {
+  const std::string text = invocation.last(flag).value_or("");
+  wordexp_t found{};
+  if (::wordexp(text.c_str(), &found, WRDE_NOCMD) != 0) {
+    throw UsageError(fmt::format(
+        "{} takes words as a shell reads them. Close each quote, and quote any of |&;<>(){{}}",
+        flag));
+  }
+  Names words(found.we_wordv, found.we_wordv + found.we_wordc);
+  ::wordfree(&found);
+  return words;
+}
+
 }  // namespace
 
 std::vector<Flag> subject_flags() {
@@ -57,6 +72,8 @@ std::vector<Flag> subject_flags() {
       {"--budget", "SECONDS",
        "for a script's whole check, whose runs are cut to fit (default 600)"},
       {"--set", "NAME=VALUE", "replaces the value of an assignment in a script (repeatable)"},
+      {"--one-process-with", "ARGS",
+       "further arguments for a script's runs on one process, as \"--tp 1\""},
       {"--require", "PROPERTY", "makes a skip of that property inconclusive (repeatable)"},
       {"--strict", "", "makes every warning a failure"},
       {"--writable", "PATH", "lets a script or a test really change what is under it (repeatable)"},
@@ -71,7 +88,7 @@ const Names& access_flags() {
 }
 
 const Names& script_flags() {
-  static const Names flags = {"--steps", "--budget", "--set"};
+  static const Names flags = {"--steps", "--budget", "--set", "--one-process-with"};
   return flags;
 }
 
@@ -128,6 +145,8 @@ Request read_request(const Invocation& invocation) {
   request.options.argv = invocation.rest;
   request.options.steps = read_number<int64_t>(invocation, "--steps");
   if (request.options.steps.value_or(1) < 1) throw UsageError("--steps must be at least 1");
+  options.one_process_with = read_words(invocation, "--one-process-with");
+  note_secrets_in_words(options.one_process_with);
   options.budget = read_number<double>(invocation, "--budget");
   request.settings = read_pairs(invocation, "--set");
   note_secrets_in_words(invocation.all("--set"));
@@ -186,6 +205,8 @@ std::string replay_line(const Request& request, const std::string& fixture,
     line += fmt::format(" --budget {}", request.options.budget.value_or(0));
   for (const auto& [name, value] : request.settings)
     line += " --set " + shell_word(name + "=" + value);
+  if (const auto words = request.invocation.last("--one-process-with"))
+    line += " " + shell_word("--one-process-with=" + *words);
   for (const std::string& path : request.writable) line += " --writable " + shell_word(path);
   if (request.in_place) line += " --in-place";
   if (request.network) line += " --network";

@@ -145,6 +145,8 @@ bool Programs::hear(Program& program, Json& message) {
     return true;
   } else if (program.is_helper) {
     return false;
+  } else if (is_alone(program) && contains({"look", "step", "source"}, message.value("what", ""))) {
+    return true;
   } else if (program.unheard.size() < kMostUnheard) {
     program.unheard.push_back(std::move(message));
   } else {

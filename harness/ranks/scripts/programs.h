@@ -32,8 +32,9 @@ class Programs {
   Programs& operator=(const Programs&) = delete;
   ~Programs();
 
-  // What a rank tells, a request to join a group, or the end of a rank. It may return none early.
-  // Throws UsageError if a program cannot be checked, and Interrupted past the site's deadline.
+  // What a rank tells, a request to join a group, a lone process's first training, or the end of a
+  // rank. It may return none early. Throws UsageError if a program cannot be checked, and
+  // Interrupted past the site's deadline.
   std::optional<Heard> wait(Clock::time_point deadline);
   // If not null, the run is void, as for Pool::needs.
   Json needs;
@@ -72,6 +73,9 @@ class Programs {
   // In starting.cc.
   bool is_scouting(const Program& waiting) const;
   void start(Program& program);
+  // Whether it may be the one process of a command. That need not join a group, so it is known only
+  // once it trains, and all others get its interventions too.
+  bool is_alone(const Program& program) const;
   Json terms_of(Program& program);
 
   void attend();

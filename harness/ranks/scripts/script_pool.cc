@@ -58,6 +58,9 @@ std::optional<Peer::Event> ScriptPool::wait(const std::vector<bool>& /*heard*/,
     auto heard = programs_.wait(deadline);
     for (size_t rank = 0; rank < size() && !is_commanded_; ++rank)
       ranks_[rank] = places_[rank].program->process;
+    if (heard && heard->message && (*heard->message)["type"] == "seen" && !heard->program.rank &&
+        places_[0].program == nullptr)
+      seat(heard->program, 0);
     if (heard && heard->message && (*heard->message)["type"] == "joins") {
       consider(heard->program);
     } else if (heard && &heard->program == places_[heard->program.rank.value_or(0)].program) {

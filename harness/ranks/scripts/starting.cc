@@ -29,6 +29,10 @@ Json Programs::interventions_of(size_t rank) const {
   return own;
 }
 
+bool Programs::is_alone(const Program& program) const {
+  return command_ && terms_.job.tasks.size() == 1 && !program.is_helper;
+}
+
 // All that a process needs to know of its run.
 Json Programs::terms_of(Program& program) {
   const Launch& launch = terms_.launch;
@@ -43,7 +47,9 @@ Json Programs::terms_of(Program& program) {
           {"trace", terms_.options.trace},
           {"poison", terms_.options.poison},
           {"max_steps", launch.max_steps ? Json(*launch.max_steps) : Json()},
-          {"interventions", program.armed_as ? interventions_of(*program.armed_as) : Json::array()},
+          {"interventions", program.armed_as || is_alone(program)
+                                ? interventions_of(program.armed_as.value_or(0))
+                                : Json::array()},
           {"folder", folder_.string()},
           {"door", door_.address()},
           {"journal", program.journal},

@@ -21,6 +21,7 @@ _unawaited: weakref.WeakSet[Calls] = weakref.WeakSet()  # may have async calls o
 _batch_numbers = itertools.count()
 made = 0  # on all our groups, apart from making them
 exchanges = 0  # those of them that were all-to-all
+reduced: set[str] = set()  # the dtypes in which values have been added up
 before: list[Callable[[], None]] = []  # for a script's observers
 # While a CUDA graph is captured, this takes what its replays are to do.
 put_off: Callable[[Callable[[], object]], object] | None = None
@@ -189,6 +190,8 @@ class Calls:
                 described = [tensors.describe(tensor, False) for tensor in buffers]
             call["in"], call["out"] = described[: len(inputs)], described[len(inputs) :]
             call.update(self._address)
+            if described and "reduce" in call["op"]:
+                reduced.add(described[0]["dtype"])
             if self.timeout:
                 call["timeout"] = self.timeout
             is_nccl = self._locate(call, buffers)

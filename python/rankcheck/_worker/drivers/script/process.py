@@ -9,6 +9,7 @@ import marshal
 import os
 import re
 import sys
+from collections.abc import Callable
 from typing import Any
 
 import torch.distributed as dist
@@ -23,6 +24,7 @@ _SIZES = (
     "OMPI_COMM_WORLD_SIZE OMPI_COMM_WORLD_LOCAL_SIZE"
 )
 _kept: list[object] = []
+on_output: list[Callable[[int, bytes], None]] = []  # They get the stream's number too.
 
 
 class _Output(io.FileIO):
@@ -35,6 +37,8 @@ class _Output(io.FileIO):
         if _Output.copy is not None and count:
             with contextlib.suppress(OSError):
                 os.write(_Output.copy, memoryview(data)[:count])
+        for listener in on_output:
+            listener(self.fileno(), bytes(data[:count]))
         return count
 
 

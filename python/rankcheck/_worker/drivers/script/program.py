@@ -97,7 +97,7 @@ class Program:
         self._observers.training.steps.after.append(self._end_at_last_step)
         if not join["trace"]:
             self._observers.training.forwards.before.append(self._stop_watching)
-        interventions.arm(join["interventions"], self._observers, join["folder"])
+        self._arm(join["interventions"])
         libraries.begin(join["libraries"], self._tell_of_libraries)
         self._lines = Lines([], self._note_line)
 
@@ -109,6 +109,9 @@ class Program:
         self._link.begin(join["trace"], join["poison"])
         self._link.stamp = lambda: {"events": events.sent, "node": join["node"]}
         events.begin(self._channel)
+
+    def _arm(self, own: list[Message]) -> None:
+        interventions.arm(own, self._observers, self._join["folder"], self._cut)
 
     def _count_fork(self) -> None:
         self._forks += 1
@@ -137,7 +140,7 @@ class Program:
         self._connect({**join, "pipes": (requests, answers), "leash": leash})
         self._is_fork, self._place, self._has_joined = True, None, False
         self._observers.files.journal.follow(join["journal"])
-        interventions.arm(join["interventions"], self._observers, join["folder"])
+        self._arm(join["interventions"])
 
     def _need(self, what: Message) -> NoReturn:
         self._be_heard()
@@ -187,7 +190,7 @@ class Program:
         # It goes on from where the process that was this rank before has ended.
         events.sent += admission["events"]
         self._observers.training.steps.taken += admission["steps"]
-        interventions.arm(admission["interventions"], self._observers, self._join["folder"])
+        self._arm(admission["interventions"])
         events.tell("group")
 
     def _tell_of_loss(self, topic: str, cause: str) -> None:
@@ -216,7 +219,10 @@ class Program:
         if self._place and (
             number == self._join["max_steps"] or (is_whole and number >= int(in_time))
         ):
-            self._tell_of_end(None, {"type": "returned", "cut": True, "where": ""})
+            self._cut()
+
+    def _cut(self) -> None:
+        self._tell_of_end(None, {"type": "returned", "cut": True, "where": ""})
 
     def _prepare(self, code: CodeType, is_main: bool = True) -> CodeType:
         if code.co_filename.startswith("<"):
@@ -260,6 +266,7 @@ class Program:
     def _tell_of_end(self, error: BaseException | None, message: Message) -> None:
         """Returns once the process may exit. Until then its threads go on."""
         _flush()
+        self._observers.end()
         events.tell(
             "ended",
             has_called=world.current.has_called(),

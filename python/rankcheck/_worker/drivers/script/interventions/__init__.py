@@ -7,6 +7,7 @@ observers)`. That has an observer call back at the intervention's point, and cal
 from __future__ import annotations
 
 import importlib
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from ....base.channel import Message
@@ -19,6 +20,7 @@ class Intervention:
     number: int  # its position in the job
     point: Message
     folder: str  # that the rank shares with the harness
+    end: Callable[[], None]  # the rank, for a probe that has its answer
     has_fired: bool = False
 
     def fire(self) -> None:
@@ -27,8 +29,16 @@ class Intervention:
         self.has_fired = True
 
 
-def arm(interventions: list[Message], observers: Observers, folder: str) -> None:
+_armed: set[int] = set()  # A fork has those of its parent.
+
+
+def arm(
+    interventions: list[Message], observers: Observers, folder: str, end: Callable[[], None]
+) -> None:
     for each in interventions:
+        if each["number"] in _armed:
+            continue
+        _armed.add(each["number"])
         with events.unwatched():
             module = importlib.import_module(f".{each['sort']}", __name__)
-        module.arm(Intervention(each["number"], each["point"], folder), observers)
+            module.arm(Intervention(each["number"], each["point"], folder, end), observers)

@@ -1,18 +1,37 @@
 """Each module here watches one thing that a script does, and tells the harness of it."""
 
+from collections.abc import Callable
+
 from .file_calls import FileCalls
 from .files import Files
 from .loaders import Loaders
+from .reports import Reports
 from .saves import Saves
 from .streams import observe_streams
 from .training import Training
+from .writes import Write
 
 
 class Observers:
     def __init__(self, is_tracing: bool, journal: str | None = None, tmp: str = "/tmp") -> None:
+        self.before_end: list[Callable[[], None]] = []  # for interventions
         self.training = Training(is_tracing)
-        self.loaders = Loaders(self.training.forwards.note_batch)
-        self.files = Files(journal, tmp, Saves(self.training.steps.tensors).consider)
+        forwards, steps = self.training.forwards, self.training.steps
+        self.loaders = Loaders(forwards.evaluations.end_stretch, forwards.note_batch)
+        self._saves = Saves(steps.tensors)
+        self._reports = Reports(lambda: (forwards.evaluations.count, steps.taken))
+        self.files = Files(journal, tmp, self._note_write)
         FileCalls(self.files)
         observe_streams()
         self.training.before.append(self.files.catch_up)
+
+    def _note_write(self, write: Write) -> None:
+        self._reports.note_file(write.path)
+        if not write.appends:
+            self._saves.consider(write.path)
+
+    def end(self) -> None:
+        while self.before_end:
+            self.before_end.pop()()
+        with self.files.journal.muted():
+            self._reports.tell([each.path for each in self.files.writes.open])

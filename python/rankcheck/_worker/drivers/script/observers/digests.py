@@ -123,7 +123,7 @@ def _attributes(value: Any) -> list[Any]:
     return found or list(getattr(value, "__dict__", {}).values())
 
 
-def found_in(root: Any, wanted: tuple[type, ...]) -> list[Any]:
+def found_in(root: Any, wanted: tuple[type, ...], most: int = _MOST_PARTS) -> list[Any]:
     """The values of these types in containers and objects of any sort.
 
     An object's strings are left out, since they are more often its settings than its data.
@@ -131,14 +131,14 @@ def found_in(root: Any, wanted: tuple[type, ...]) -> list[Any]:
     found: list[Any] = []
     seen: set[int] = set()
     todo = [(root, 0, False)]
-    while todo and len(seen) < _MOST_PARTS:
+    while todo and len(seen) < most:
         value, depth, is_in_object = todo.pop()
         if isinstance(value, wanted):
             found += [] if is_in_object and isinstance(value, str) else [value]
         elif depth < _DEEPEST and id(value) not in seen and not isinstance(value, _CODE):
             seen.add(id(value))
             if isinstance(value, (Mapping, list, tuple)):
-                parts = list(value.values() if isinstance(value, Mapping) else value[:_MOST_PARTS])
+                parts = list(value.values() if isinstance(value, Mapping) else value[:most])
             else:
                 parts, is_in_object = _attributes(value), True
             todo += [(part, depth + 1, is_in_object) for part in reversed(parts)]

@@ -46,7 +46,7 @@ class Use:
 
 
 class Files:
-    def __init__(self, journal: str | None, tmp: str, on_written: Callable[[str], None]) -> None:
+    def __init__(self, journal: str | None, tmp: str, on_written: Callable[[Write], None]) -> None:
         # These two are for interventions.
         self.before: list[Callable[[Use], None]] = []
         self.before_line: list[Callable[[str], None]] = []
@@ -120,8 +120,7 @@ class Files:
         if write.is_of_interest:
             facts = {"path": self.shown(write.path), "content": writes.content(write.path)}
             events.tell("written", **facts, time=time.monotonic())
-        if not write.appends:
-            self._on_written(write.path)
+        self._on_written(write)
 
     def _send(self, event: Use, path: str, moment: float, line: str, is_news: bool = True) -> None:
         facts = {"path": path, "time": moment, "where": line, "calls": calls.made}

@@ -17,6 +17,7 @@ from ....gpus import graphs
 from ....rank.world import calls_made
 from .. import events
 from . import digests
+from .evaluations import Evaluations
 
 _MOST_ROWS = 512
 
@@ -54,6 +55,7 @@ class Forwards:
         self.before: list[Callable[[], None]] = []  # for interventions
         self.is_paused = False  # A backward pass may repeat a forward, and that has no new batch.
         self.counts_calls = True
+        self.evaluations = Evaluations()
         self._fed = Fed()
         self._thread = _OfThread()
         self._rows_left = _MOST_ROWS
@@ -84,6 +86,7 @@ class Forwards:
     def take(self) -> Fed:
         """At a backward pass, which has had a forward even if no module was called."""
         self._use_batch(True)
+        self.evaluations.end_stretch()
         fed, self._fed = self._fed, Fed()
         return fed
 
@@ -104,8 +107,9 @@ class Forwards:
         if not begin(module, (args, kwargs), learns):
             return
         self._thread.is_inside = True
+        run = call if self.counts_calls else functools.partial(Lines.call_on, module, call)
         try:
-            call() if self.counts_calls else Lines.call_on(module, call)
+            run() if learns else self.evaluations.forward(module, (args, kwargs), run)
         finally:
             self._thread.is_inside = False
 

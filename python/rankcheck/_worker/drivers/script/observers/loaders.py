@@ -36,6 +36,7 @@ class _Pass:
     facts: Message
     subsets: list[Any]  # the indices of each Subset, from the outermost
     order: list[int] = field(default_factory=list)
+    drawn: int = 0
     told: int | None = None  # how much of the order; None before its first batch
 
 
@@ -92,10 +93,10 @@ def _facts(loader: Any) -> Message:
 
 
 class Loaders:
-    def __init__(self, on_batch: Callable[[bool], None]) -> None:
+    def __init__(self, on_pass: Callable[[], None], on_batch: Callable[[bool], None]) -> None:
         """`on_batch` is told whether the batch's samples have indices."""
         self.after: list[Callable[[], None]] = []  # each batch, for interventions
-        self._on_batch = on_batch
+        self._on_pass, self._on_batch = on_pass, on_batch
         self._numbers = itertools.count()
         self._passes: weakref.WeakKeyDictionary[Any, _Pass] = weakref.WeakKeyDictionary()
         self._datasets: dict[str, tuple[Any, int]] = {}  # the last at each line, with its number
@@ -121,7 +122,9 @@ class Loaders:
 
     def _draw(self, call: Any, iterator: Any) -> None:
         drawn = call()
-        if (own := self._passes.get(iterator)) and (room := _MAX_ORDER - len(own.order)):
+        if own := self._passes.get(iterator):
+            own.drawn += len(drawn) if isinstance(drawn, (list, tuple)) else 1
+        if own and (room := _MAX_ORDER - len(own.order)):
             indices = drawn[:room] if isinstance(drawn, (list, tuple)) else [drawn]
             own.order += [
                 _sample(int(each), own.subsets)
@@ -136,6 +139,7 @@ class Loaders:
         named = {"number": own.number}
         if is_first := own.told is None:
             events.tell("pass", **named, **own.facts)
+            self._on_pass()
             own.told = 0
         try:
             batch = call()
@@ -144,7 +148,7 @@ class Loaders:
             raise
         with digests.unseen():
             digest = digests.of_batch(batch) if is_first else None
-        events.tell("batch", **named, order=own.order[own.told :], digest=digest)
+        events.tell("batch", **named, order=own.order[own.told :], digest=digest, drawn=own.drawn)
         own.told = len(own.order)
         self._on_batch(bool(own.order))
         for listener in self.after:

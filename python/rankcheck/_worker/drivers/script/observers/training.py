@@ -30,6 +30,7 @@ class Training:
         self.forwards = Forwards()
         self.steps = Steps(is_tracing)
         self.before: list[Callable[[], None]] = []  # each backward pass
+        self.after: list[Callable[[], None]] = []
         self.meddlers: list[Meddler] = []  # for interventions
         self._passes = 0
         self._is_looking = True
@@ -84,6 +85,8 @@ class Training:
         leaves, facts = self._begin(graph)
         self._run(graph, run, look := Look(self.meddlers, self._is_looking), leaves)
         self._end(look, facts)
+        for listener in self.after:
+            listener()
 
     def _begin(self, graph: Graph) -> tuple[dict[str, torch.Tensor], Message]:
         """Returns the weights in the graph, if it is walked, and what a look is to tell."""

@@ -1,0 +1,221 @@
+#include <rankcheck/properties/script/gap.h>
+
+#include <cmath>
+#include <numeric>
+#include <ranges>
+
+namespace rankcheck::properties::script {
+namespace {
+
+using Module = ModulesCalled::Module;
+
+// A weight whose terms cancel has a short gradient, but the rounding errors of a long one. So none
+// counts as shorter than this share of the whole, and each may have the errors of a longer one.
+constexpr double kShortest = 1e-3;
+constexpr double kMostCancelling = 16;
+// Below this share, a difference is no fault.
+constexpr double kLeastFault = 0.02;
+// In half precision a difference must be so many times what rounding usually makes, or else be a
+// clear factor over enough values.
+constexpr double kMargin = 3;
+constexpr double kClearFactor = 0.2;
+constexpr int64_t kEnoughValues = 8;
+constexpr double kLeastFloat16 = 0x1p-24;
+
+void append(Gradients& all, const Gradients& part) {
+  all.got.insert(all.got.end(), part.got.begin(), part.got.end());
+  all.alone.insert(all.alone.end(), part.alone.begin(), part.alone.end());
+}
+
+Gradients paired(std::string name, Sketch got, Sketch alone) {
+  got.resize(std::max(got.size(), alone.size()));
+  alone.resize(got.size());
+  return {std::move(name), std::move(got), std::move(alone)};
+}
+
+// A run's second round as `got`, and its first as `alone`.
+Gradients growth_of(const Measures& measures) {
+  Gradients all;
+  const auto first = measures.wholes(0);
+  for (const auto& [name, copies] : measures.wholes(1)) {
+    if (!copies.empty() && first.contains(name) && !first.at(name).empty())
+      append(all, paired(name, copies[0].gradient, first.at(name)[0].gradient));
+  }
+  return all;
+}
+
+std::set<double> gains_in(const std::vector<const Measured*>& round) {
+  std::set<double> gains;
+  for (const Measured* each : round) gains.insert(each->gains.begin(), each->gains.end());
+  return gains;
+}
+
+// What is left of `rest` outside the directions of `basis`, which are at right angles and of
+// length 1.
+Sketch outside(Sketch rest, const std::vector<Sketch>& basis) {
+  for (const Sketch& axis : basis) {
+    const double along = std::inner_product(rest.begin(), rest.end(), axis.begin(), 0.0);
+    std::ranges::transform(rest, axis, rest.begin(),
+                           [&](double x, double y) { return x - along * y; });
+  }
+  return rest;
+}
+
+}  // namespace
+
+bool does_clip(const Measures& measures) {
+  if (measures.rounds() < 2) return false;
+  const std::set first = gains_in(measures.round(0));
+  const std::set second = gains_in(measures.round(1));
+  // A short last step may have a few micro-batches less.
+  return !first.empty() && !second.empty() &&
+         growth_of(measures).ratio() * static_cast<double>(measures.round(0)[0]->passes) /
+                 static_cast<double>(measures.round(1)[0]->passes) <
+             0.8 * *second.begin() / *first.begin();
+}
+
+Gap::Gap(const Measures& ranks, const Measures& alone, size_t round)
+    : ranks_(ranks), alone_(alone), round_(round) {
+  std::vector<const Measured*> all = ranks.round(round);
+  if (gains_in(all) != gains_in(alone.round(round))) return;
+  all.push_back(&on_one());
+  for (const Measured* each : all) {
+    precision_ = std::max({precision_, coarsest_in(each->dtypes), coarsest_in(each->reduced)});
+    if (std::ranges::count(each->reduced, Json("float16")) > 0)
+      underflow_ = kLeastFloat16 * static_cast<double>(ranks.ranks.size());
+  }
+  auto on_ranks = ranks.wholes(round);
+  for (const auto& [name, due] : alone.wholes(round)) {
+    if (due.empty() || on_ranks[name].empty()) continue;
+    length_ = std::hypot(length_, length_of(due[0].gradient));
+    share += static_cast<double>(due[0].size) / static_cast<double>(on_one().values);
+    for (const Whole& got : on_ranks[name]) {
+      weights.push_back({paired(name, got.gradient, due[0].gradient), got.size,
+                         paired(name, got.update, due[0].update), got.rate / due[0].rate});
+      append(whole, weights.back());
+      append(updates, weights.back().update);
+    }
+  }
+  if (!(length_ > 0 && std::isfinite(length_))) weights.clear();
+  is_clipped_by_value_ = round > 0 && growth_of(alone).cosine() < 1 - kSlight;
+}
+
+double Gap::length(const Weight& weight) const {
+  return std::max(length_of(weight.alone), kShortest * length_);
+}
+
+double Gap::error(const Weight& weight, double factor) const {
+  return weight.distance(factor) / std::abs(factor) / length(weight);
+}
+
+double Gap::allowed() const {
+  const double length = length_of(whole.alone);
+  return std::max(precision().allowed(length, length), kSlight * length);
+}
+
+Gap::Fit Gap::fit(const Weight& weight, double factor) const {
+  const double own = length(weight);
+  double allowed =
+      std::max(kSlight, precision().allowed(own, std::min(length_, kMostCancelling * own)) / own) +
+      underflow_ * std::sqrt(static_cast<double>(weight.size)) / own;
+  // A value near 0 that rounding has turned round is then as large as any other.
+  if (is_clipped_by_value_) allowed = std::max(allowed, 2 * std::sqrt(precision().share));
+  const double off = error(weight, factor);
+  if (off <= allowed) return kAgrees;
+  if (!is_coarse()) return off < std::max(kLeastFault, allowed * kMargin) ? kClose : kDiffers;
+  const bool is_clear_factor =
+      weight.size >= kEnoughValues &&
+      weight.distance(weight.factor()) < off * own * std::abs(factor) / kMargin &&
+      std::abs(weight.factor() / factor - 1) > kClearFactor;
+  return is_clear_factor || (off > allowed * kMargin && weight.size >= kEnoughValues) ? kDiffers
+                                                                                      : kBlurred;
+}
+
+Gap::Fit Gap::fit(double factor) const {
+  Fit worst = kAgrees;
+  for (const Weight& each : weights) worst = std::max(worst, fit(each, factor));
+  return worst;
+}
+
+// Either the first micro-batch's, or the sum of all. Under a pipeline only some ranks have one.
+bool Gap::has_same_loss() const {
+  const auto world = std::ssize(ranks_.ranks);
+  const double slack = is_coarse() ? precision().epsilon : kSlight / 8;
+  for (size_t index = 0; index < on_one().losses.size(); ++index) {
+    Sketch losses;
+    for (const Measured* each : ranks_.round(round_)) {
+      if (!each->losses.empty()) losses.push_back(each->losses[index]);
+    }
+    const double ratio = std::reduce(losses.begin(), losses.end()) /
+                         static_cast<double>(losses.size()) / on_one().losses[index];
+    const double factor = std::max(ratio, 1 / ratio);
+    if (!(factor > 0 && factor < static_cast<double>(world * world + 1))) continue;
+    const int64_t nearest = std::lround(factor);
+    if (world * world % nearest == 0 &&
+        std::abs(factor / static_cast<double>(nearest) - 1) <= slack)
+      return true;
+  }
+  return false;
+}
+
+const Module* Gap::first_other_output() const {
+  const Module* first = nullptr;
+  for (const Module& own : ranks_.ranks[0].modules) {
+    std::optional<bool> agrees;
+    for (const Module& due : alone_.ranks[0].modules) {
+      if (own.width == 0 || std::tie(own.name, own.width) != std::tie(due.name, due.width))
+        continue;
+      agrees = agrees.value_or(false) ||
+               distance_between(own.output, due.output) <=
+                   kMargin * std::max(kSlight, precision().share) * length_of(due.output);
+    }
+    if (agrees) first = *agrees ? nullptr : first != nullptr ? first : &own;
+  }
+  return first;
+}
+
+bool Gap::has_copies_that_differ() const {
+  return std::ranges::adjacent_find(weights, {}, &Weight::name) != weights.end();
+}
+
+bool Gap::is_same_work() const { return has_same_loss() && first_other_output() == nullptr; }
+
+const Module* Gap::module_of(const std::string& weight) const {
+  const Module* nearest = nullptr;
+  for (const Module& each : alone_.ranks[0].modules) {
+    if (weight.starts_with(each.name + '.') &&
+        (nearest == nullptr || each.name.size() > nearest->name.size()))
+      nearest = &each;
+  }
+  return nearest;
+}
+
+bool Gap::is_weighted_sum() const {
+  if (has_copies_that_differ()) return false;
+  Gradients known;
+  std::vector<Sketch> own(ranks_.ranks.size());
+  for (const Weight& weight : weights) {
+    const auto has_it = [&](const Measures::Rank& rank) {
+      return rank.own.contains(weight.name) && rank.own.at(weight.name).size() == weight.got.size();
+    };
+    if (!std::ranges::all_of(ranks_.ranks, has_it)) continue;
+    append(known, weight);
+    for (size_t rank = 0; rank < own.size(); ++rank)
+      std::ranges::copy(ranks_.ranks[rank].own.at(weight.name), std::back_inserter(own[rank]));
+  }
+  // A few values are a sum of anything.
+  if (known.got.size() < 4 * own.size()) return false;
+  std::vector<Sketch> basis;
+  for (const Sketch& each : own) {
+    Sketch axis = outside(each, basis);
+    const double length = length_of(axis);
+    if (!(length > kSlight * length_of(each))) continue;
+    for (double& value : axis) value /= length;
+    basis.push_back(std::move(axis));
+  }
+  const double apart = std::sqrt(std::max(0.0, 1 - std::pow(known.cosine(), 2)));
+  return apart > allowed() / length_of(whole.alone) &&
+         length_of(outside(known.alone, basis)) / length_of(known.alone) < apart / kMargin;
+}
+
+}  // namespace rankcheck::properties::script

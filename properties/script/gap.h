@@ -1,0 +1,75 @@
+// Internal. One round of a script on its ranks, beside the same round on one process.
+#pragma once
+
+#include <rankcheck/properties/script/measures.h>
+#include <rankcheck/properties/shared/gradients.h>
+
+namespace rankcheck::properties::script {
+
+class Gap {
+ public:
+  // A weight has one of these for each of its copies that differ.
+  struct Weight : Gradients {
+    int64_t size = 0;
+    Gradients update;
+    double rates = 1;  // the ranks' learning rate, divided by that of one process
+  };
+  enum Fit {
+    kAgrees,
+    kClose,    // Rounding does not explain it, but it is too small to matter.
+    kBlurred,  // It is large, and yet rounding in half precision may explain it.
+    kDiffers,
+  };
+
+  // Both have finished that round.
+  Gap(const Measures& ranks, const Measures& alone, size_t round);
+
+  // Of the ranks' gradient to `factor` times that of one process.
+  Fit fit(const Weight& weight, double factor) const;
+  Fit fit(double factor) const;
+  // The distance as a share of what is due, where no weight counts as much shorter than the rest.
+  double error(const Weight& weight, double factor) const;
+  // The distance that rounding explains for all weights together.
+  double allowed() const;
+
+  // Whether both have computed one function, as far as their losses and outputs show. The losses
+  // may differ by factors of the world size.
+  bool is_same_work() const;
+  // The first module from which on their outputs differ; null if their last ones agree.
+  const ModulesCalled::Module* first_other_output() const;
+  // The nearest module that holds this weight and was called on one process; null if none was.
+  const ModulesCalled::Module* module_of(const std::string& weight) const;
+
+  // Whether the ranks' own gradients add up to that of one process, though not with equal weights.
+  bool is_weighted_sum() const;
+
+  const Precision& precision() const { return kPrecisions[precision_]; }
+  bool is_coarse() const { return precision_ > kFloat32; }
+  const Measures& ranks() const { return ranks_; }
+  const Measures& alone() const { return alone_; }
+  const Measured& on_rank_zero() const { return *ranks_.round(round_)[0]; }
+  const Measured& on_one() const { return *alone_.round(round_)[0]; }
+
+  std::vector<Weight> weights;  // none if the two cannot be compared
+  Gradients whole;              // all of those, end to end
+  Gradients updates;
+  double share = 0;  // of the one process's values that were compared
+
+ private:
+  double length(const Weight& weight) const;
+  bool has_same_loss() const;
+  bool has_copies_that_differ() const;
+
+  const Measures& ranks_;
+  const Measures& alone_;
+  size_t round_;
+  size_t precision_ = kFloat32;
+  double length_ = 0;     // of the one process's whole gradient
+  double underflow_ = 0;  // the most that a value loses on its way between the ranks
+  bool is_clipped_by_value_ = false;
+};
+
+// Whether the gradient has grown less than its gain from the first round to the second.
+bool does_clip(const Measures& measures);
+
+}  // namespace rankcheck::properties::script
