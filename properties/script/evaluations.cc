@@ -47,8 +47,7 @@ Evaluations::Evaluations(History& history)
   history.on<BatchFetched>([this](int rank, const BatchFetched& batch) {
     Evaluation::Pass* pass = passes_[rank].get();
     if (pass == nullptr || pass->start.pass != batch.pass) return;
-    if (++pass->batches == 1)
-      std::tie(pass->first_batch, pass->first_samples) = std::tie(batch.digest, batch.order);
+    if (++pass->batches == 1) pass->first_batch = batch.digest;
     pass->drawn = batch.drawn;
   });
 }

@@ -11,7 +11,6 @@ struct Evaluation {
   struct Pass {
     PassBegun start;
     Digest first_batch;
-    Ints first_samples;
     int64_t batches = 0;
     int64_t drawn = 0;
   };

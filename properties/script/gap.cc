@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <numeric>
-#include <ranges>
 
 namespace rankcheck::properties::script {
 namespace {
@@ -20,12 +19,11 @@ constexpr double kLeastFault = 0.02;
 constexpr double kMargin = 3;
 constexpr double kClearFactor = 0.2;
 constexpr int64_t kEnoughValues = 8;
+// The cosine above which an update follows its gradient. Adam's is 0.8 or less.
+constexpr double kFollows = 0.9;
+// An update is a difference of weights, and an optimizer may work in half precision.
+constexpr double kUpdateRounding = 0.03;
 constexpr double kLeastFloat16 = 0x1p-24;
-
-void append(Gradients& all, const Gradients& part) {
-  all.got.insert(all.got.end(), part.got.begin(), part.got.end());
-  all.alone.insert(all.alone.end(), part.alone.begin(), part.alone.end());
-}
 
 Gradients paired(std::string name, Sketch got, Sketch alone) {
   got.resize(std::max(got.size(), alone.size()));
@@ -39,7 +37,7 @@ Gradients growth_of(const Measures& measures) {
   const auto first = measures.wholes(0);
   for (const auto& [name, copies] : measures.wholes(1)) {
     if (!copies.empty() && first.contains(name) && !first.at(name).empty())
-      append(all, paired(name, copies[0].gradient, first.at(name)[0].gradient));
+      all.append(paired(name, copies[0].gradient, first.at(name)[0].gradient));
   }
   return all;
 }
@@ -50,18 +48,15 @@ std::set<double> gains_in(const std::vector<const Measured*>& round) {
   return gains;
 }
 
-// What is left of `rest` outside the directions of `basis`, which are at right angles and of
-// length 1.
-Sketch outside(Sketch rest, const std::vector<Sketch>& basis) {
-  for (const Sketch& axis : basis) {
-    const double along = std::inner_product(rest.begin(), rest.end(), axis.begin(), 0.0);
-    std::ranges::transform(rest, axis, rest.begin(),
-                           [&](double x, double y) { return x - along * y; });
-  }
-  return rest;
-}
-
 }  // namespace
+
+bool reduces_late(const Measures& dealt) {
+  return std::ranges::any_of(dealt.wholes(0), [](const auto& each) {
+    const std::vector<Whole>& copies = each.second;
+    return copies.size() > 1 && length_of(copies[0].update) > 0 &&
+           std::ranges::count(copies, copies[0].update, &Whole::update) == std::ssize(copies);
+  });
+}
 
 bool does_clip(const Measures& measures) {
   if (measures.rounds() < 2) return false;
@@ -74,8 +69,8 @@ bool does_clip(const Measures& measures) {
              0.8 * *second.begin() / *first.begin();
 }
 
-Gap::Gap(const Measures& ranks, const Measures& alone, size_t round)
-    : ranks_(ranks), alone_(alone), round_(round) {
+Gap::Gap(const Measures& ranks, const Measures& alone, size_t round, bool by_updates)
+    : is_by_updates(by_updates), ranks_(ranks), alone_(alone), round_(round) {
   std::vector<const Measured*> all = ranks.round(round);
   if (gains_in(all) != gains_in(alone.round(round))) return;
   all.push_back(&on_one());
@@ -85,18 +80,22 @@ Gap::Gap(const Measures& ranks, const Measures& alone, size_t round)
       underflow_ = kLeastFloat16 * static_cast<double>(ranks.ranks.size());
   }
   auto on_ranks = ranks.wholes(round);
+  const auto compared = by_updates ? &Whole::update : &Whole::gradient;
+  Gradients following;
   for (const auto& [name, due] : alone.wholes(round)) {
     if (due.empty() || on_ranks[name].empty()) continue;
-    length_ = std::hypot(length_, length_of(due[0].gradient));
+    length_ = std::hypot(length_, length_of(due[0].*compared));
+    following.append(paired(name, due[0].update, due[0].gradient));
     share += static_cast<double>(due[0].size) / static_cast<double>(on_one().values);
     for (const Whole& got : on_ranks[name]) {
-      weights.push_back({paired(name, got.gradient, due[0].gradient), got.size,
+      if (&got != on_ranks[name].data() && got.*compared == weights.back().got) continue;
+      weights.push_back({paired(name, got.*compared, due[0].*compared), got.size,
                          paired(name, got.update, due[0].update), got.rate / due[0].rate});
-      append(whole, weights.back());
-      append(updates, weights.back().update);
+      whole.append(weights.back());
     }
   }
   if (!(length_ > 0 && std::isfinite(length_))) weights.clear();
+  is_linear = following.cosine() > kFollows;
   is_clipped_by_value_ = round > 0 && growth_of(alone).cosine() < 1 - kSlight;
 }
 
@@ -110,7 +109,8 @@ double Gap::error(const Weight& weight, double factor) const {
 
 double Gap::allowed() const {
   const double length = length_of(whole.alone);
-  return std::max(precision().allowed(length, length), kSlight * length);
+  return std::max(precision().allowed(length, length), kSlight * length) +
+         (is_by_updates ? kUpdateRounding * length : 0);
 }
 
 Gap::Fit Gap::fit(const Weight& weight, double factor) const {
@@ -120,8 +120,10 @@ Gap::Fit Gap::fit(const Weight& weight, double factor) const {
       underflow_ * std::sqrt(static_cast<double>(weight.size)) / own;
   // A value near 0 that rounding has turned round is then as large as any other.
   if (is_clipped_by_value_) allowed = std::max(allowed, 2 * std::sqrt(precision().share));
+  if (is_by_updates) allowed += kUpdateRounding;
   const double off = error(weight, factor);
   if (off <= allowed) return kAgrees;
+  if (is_by_updates && !is_linear) return kBlurred;
   if (!is_coarse()) return off < std::max(kLeastFault, allowed * kMargin) ? kClose : kDiffers;
   const bool is_clear_factor =
       weight.size >= kEnoughValues &&
@@ -158,16 +160,27 @@ bool Gap::has_same_loss() const {
   return false;
 }
 
+bool Gap::has_same_output(const Module& own, const Module& due) const {
+  return own.width == due.width &&
+         distance_between(own.output, due.output) <=
+             kMargin * std::max(kSlight, precision().share) * length_of(due.output);
+}
+
 const Module* Gap::first_other_output() const {
+  // The stages of a pipeline may use one name for different layers.
+  const std::vector<Module>& plain = alone_.ranks[0].modules;
+  const auto last = std::ranges::find_if(plain.rbegin(), plain.rend(), &Module::width);
+  const auto is_last = [&](const Module& own) { return has_same_output(own, *last); };
+  for (const Measures::Rank& rank : ranks_.ranks) {
+    if (last == plain.rend() || std::ranges::any_of(rank.modules, is_last)) return nullptr;
+  }
   const Module* first = nullptr;
   for (const Module& own : ranks_.ranks[0].modules) {
     std::optional<bool> agrees;
-    for (const Module& due : alone_.ranks[0].modules) {
+    for (const Module& due : plain) {
       if (own.width == 0 || std::tie(own.name, own.width) != std::tie(due.name, due.width))
         continue;
-      agrees = agrees.value_or(false) ||
-               distance_between(own.output, due.output) <=
-                   kMargin * std::max(kSlight, precision().share) * length_of(due.output);
+      agrees = agrees.value_or(false) || has_same_output(own, due);
     }
     if (agrees) first = *agrees ? nullptr : first != nullptr ? first : &own;
   }
@@ -188,34 +201,6 @@ const Module* Gap::module_of(const std::string& weight) const {
       nearest = &each;
   }
   return nearest;
-}
-
-bool Gap::is_weighted_sum() const {
-  if (has_copies_that_differ()) return false;
-  Gradients known;
-  std::vector<Sketch> own(ranks_.ranks.size());
-  for (const Weight& weight : weights) {
-    const auto has_it = [&](const Measures::Rank& rank) {
-      return rank.own.contains(weight.name) && rank.own.at(weight.name).size() == weight.got.size();
-    };
-    if (!std::ranges::all_of(ranks_.ranks, has_it)) continue;
-    append(known, weight);
-    for (size_t rank = 0; rank < own.size(); ++rank)
-      std::ranges::copy(ranks_.ranks[rank].own.at(weight.name), std::back_inserter(own[rank]));
-  }
-  // A few values are a sum of anything.
-  if (known.got.size() < 4 * own.size()) return false;
-  std::vector<Sketch> basis;
-  for (const Sketch& each : own) {
-    Sketch axis = outside(each, basis);
-    const double length = length_of(axis);
-    if (!(length > kSlight * length_of(each))) continue;
-    for (double& value : axis) value /= length;
-    basis.push_back(std::move(axis));
-  }
-  const double apart = std::sqrt(std::max(0.0, 1 - std::pow(known.cosine(), 2)));
-  return apart > allowed() / length_of(whole.alone) &&
-         length_of(outside(known.alone, basis)) / length_of(known.alone) < apart / kMargin;
 }
 
 }  // namespace rankcheck::properties::script

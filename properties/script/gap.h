@@ -17,12 +17,12 @@ class Gap {
   enum Fit {
     kAgrees,
     kClose,    // Rounding does not explain it, but it is too small to matter.
-    kBlurred,  // It is large, and yet rounding in half precision may explain it.
+    kBlurred,  // It is large, and yet half precision or the optimizer may explain it.
     kDiffers,
   };
 
-  // Both have finished that round.
-  Gap(const Measures& ranks, const Measures& alone, size_t round);
+  // Both have finished that round. `by_updates` takes each update in the place of its gradient.
+  Gap(const Measures& ranks, const Measures& alone, size_t round, bool by_updates);
 
   // Of the ranks' gradient to `factor` times that of one process.
   Fit fit(const Weight& weight, double factor) const;
@@ -40,9 +40,7 @@ class Gap {
   // The nearest module that holds this weight and was called on one process; null if none was.
   const ModulesCalled::Module* module_of(const std::string& weight) const;
 
-  // Whether the ranks' own gradients add up to that of one process, though not with equal weights.
-  bool is_weighted_sum() const;
-
+  bool has_copies_that_differ() const;
   const Precision& precision() const { return kPrecisions[precision_]; }
   bool is_coarse() const { return precision_ > kFloat32; }
   const Measures& ranks() const { return ranks_; }
@@ -52,13 +50,14 @@ class Gap {
 
   std::vector<Weight> weights;  // none if the two cannot be compared
   Gradients whole;              // all of those, end to end
-  Gradients updates;
-  double share = 0;  // of the one process's values that were compared
+  bool is_by_updates;
+  bool is_linear = false;  // The one process's update follows its gradient, as under SGD.
+  double share = 0;        // of the one process's values that were compared
 
  private:
   double length(const Weight& weight) const;
   bool has_same_loss() const;
-  bool has_copies_that_differ() const;
+  bool has_same_output(const ModulesCalled::Module& own, const ModulesCalled::Module& due) const;
 
   const Measures& ranks_;
   const Measures& alone_;
@@ -68,6 +67,9 @@ class Gap {
   double underflow_ = 0;  // the most that a value loses on its way between the ranks
   bool is_clipped_by_value_ = false;
 };
+
+// Whether ranks with different gradients have made the same update, and so reduce within it.
+bool reduces_late(const Measures& dealt);
 
 // Whether the gradient has grown less than its gain from the first round to the second.
 bool does_clip(const Measures& measures);

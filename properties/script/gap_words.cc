@@ -202,6 +202,14 @@ Outcome GapWords::wrongly_clipped() const {
       "later");
 }
 
+Outcome GapWords::unreduced() const {
+  return failure(
+      *this, difference() + first_place(),
+      "It is right if all ranks have the same batch. So parts of it come from only some of the "
+      "ranks,\nas when each updates its shard from its own gradient. Reduce it first.",
+      "gradient");
+}
+
 Outcome GapWords::unequally_weighted() const {
   return failure(
       *this,

@@ -21,6 +21,7 @@ struct GapWords {
   // These are failures, each with a drawing of the error by module.
   harness::Outcome wrong() const;
   harness::Outcome wrongly_clipped() const;
+  harness::Outcome unreduced() const;
   harness::Outcome unequally_weighted() const;
 };
 

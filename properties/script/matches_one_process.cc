@@ -3,6 +3,7 @@
 // right if either agrees, and wrong only if one that has the ranks' loss does not.
 #include <fmt/format.h>
 #include <rankcheck/properties/script/gap_words.h>
+#include <rankcheck/properties/script/mixture.h>
 #include <rankcheck/properties/script/references.h>
 
 #include <cmath>
@@ -13,8 +14,6 @@ namespace {
 
 using namespace harness;
 
-// The cosine above which an update follows its gradient, as under SGD. Adam's is 0.8 or less.
-constexpr double kFollows = 0.9;
 constexpr double kMadeUp = 0.05;
 
 // The ranks' run and the one process's, for one of the two references.
@@ -26,14 +25,8 @@ struct Pairing {
   const Gap& first() const { return rounds.front(); }
 };
 
-bool follows_gradient(const Gap& gap) {
-  Gradients both;
-  for (const Gap::Weight& each : gap.weights) {
-    if (each.update.got.size() != each.got.size()) continue;
-    std::ranges::copy(each.update.got, std::back_inserter(both.got));
-    std::ranges::copy(each.got, std::back_inserter(both.alone));
-  }
-  return both.cosine() > kFollows;
+bool may_reduce_late(const Gap& gap) {
+  return gap.on_rank_zero().has_calls || gap.on_rank_zero().is_by_hand;
 }
 
 // Whether `ratio` is nearer to 1 than to `factor`.
@@ -46,7 +39,7 @@ bool does_rate_make_up(const Gap& gap) {
     return gap.error(each, each.factor()) > kMadeUp || !(length_of(each.update.alone) > 0) ||
            std::abs(each.update.ratio() * each.rates - 1) < kMadeUp;
   };
-  return follows_gradient(gap) && std::ranges::all_of(gap.weights, is_made_up);
+  return gap.is_linear && std::ranges::all_of(gap.weights, is_made_up);
 }
 
 class Matching {
@@ -62,19 +55,30 @@ class Matching {
       throw Unjudged{"the run on one process " + first.trouble,
                      "if it needs other arguments there, give them with --one-process-with"};
     }
-    // The joined reference shows more, and the twin takes one run less.
-    const bool starts_with_twin = Learnt::in(trial_.scope).has_matched;
-    for (const bool is_twin : {starts_with_twin, !starts_with_twin}) {
-      const Pairing& pairing = pairings_.emplace_back(pair(is_twin));
-      if (pairing.rounds.empty() || pairing.first().fit(scale_) != Gap::kAgrees) continue;
-      Outcome outcome = judge_second_round(pairing, scale_);
-      const Pairing& joined = pairings_.front();
-      if (outcome.state == Outcome::kHolds && !joined.is_twin && is_twin &&
-          !joined.rounds.empty() && joined.first().is_weighted_sum())
-        return barely(words(joined, joined.first()).unequally_weighted(), "");
-      return outcome;
+    // The joined reference shows more, but the twin takes one run less, and will do for a layout
+    // that is not the first.
+    if (Learnt::in(trial_.scope).has_matched) {
+      const Pairing twin = pair(true, false);
+      if (agrees(twin) && !may_reduce_late(twin.first())) return judge_second_round(twin, scale_);
     }
-    return judge_difference();
+    const auto dealt = references_.dealt();
+    const bool by_updates = dealt.trouble.empty() && reduces_late(dealt.measures);
+    const Pairing& joined = pairings_.emplace_back(pair(false, by_updates));
+    if (agrees(joined)) return judge_second_round(joined, scale_);
+    const Pairing& twin = pairings_.emplace_back(pair(true, by_updates));
+    if (!agrees(twin)) return judge_difference();
+    Outcome outcome = judge_second_round(twin, scale_);
+    if (outcome.state != Outcome::kHolds || joined.rounds.empty()) return outcome;
+    // Where all ranks have one batch, it does not matter whose gradient counts.
+    switch (mixture_of(joined.first())) {
+      case Mixture::kUnequal:
+        return barely(words(joined, joined.first()).unequally_weighted(), "");
+      case Mixture::kUnreduced:
+        return words(joined, joined.first()).unreduced();
+      case Mixture::kUnknown:
+        break;
+    }
+    return outcome;
   }
 
   // Of the one process's values, in the reference that came last.
@@ -84,7 +88,11 @@ class Matching {
   }
 
  private:
-  Pairing pair(bool is_twin) {
+  bool agrees(const Pairing& pairing) const {
+    return !pairing.rounds.empty() && pairing.first().fit(scale_) == Gap::kAgrees;
+  }
+
+  Pairing pair(bool is_twin, bool by_updates) {
     const auto ranks = is_twin ? references_.twin() : references_.dealt();
     if (!ranks.trouble.empty()) return {is_twin, "the run on the ranks " + ranks.trouble};
     const auto alone = is_twin ? references_.first() : references_.joined();
@@ -92,7 +100,7 @@ class Matching {
     Pairing pairing{is_twin, "no weight of the ranks was found among those of one process"};
     for (size_t round = 0; round < std::min(ranks.measures.rounds(), alone.measures.rounds());
          ++round) {
-      Gap gap(ranks.measures, alone.measures, round);
+      Gap gap(ranks.measures, alone.measures, round, by_updates);
       if (gap.weights.empty()) break;
       pairing.rounds.push_back(std::move(gap));
     }
@@ -166,6 +174,11 @@ class Matching {
     if (blaming.empty()) throw why_not_judged();
     const Pairing& nearest = *std::ranges::min(blaming, {}, distance);
     const Gap& gap = nearest.first();
+    if (!gap.is_linear && (gap.is_by_updates || is_left_to_optimizer())) {
+      throw Unjudged{
+          "its optimizer reduces the gradients itself, and its update is not that of one process",
+          "reduce them before the step"};
+    }
     if (gap.fit(scale_) == Gap::kBlurred) {
       throw Unjudged{
           fmt::format("its gradient differs from that of one process, but rounding in {} "
@@ -184,18 +197,22 @@ class Matching {
                   "Its optimizer evens out a constant factor, as Adam does, and nothing clips. ");
   }
 
+  // The ranks' gradients still differ when it gets them.
+  bool is_left_to_optimizer() const {
+    const Pairing& joined = pairings_.front();
+    return !joined.rounds.empty() && joined.first().on_rank_zero().has_calls &&
+           joined.first().has_copies_that_differ();
+  }
+
   void rule_out_doubts(const Gap& gap) {
     if (gap.ranks().has_run_out && gap.on_one().passes != gap.on_rank_zero().passes)
       throw Unjudged{"its ranks run out of batches within their first step", "give it more data"};
-    const auto is_reduced_late = [](const Pairing& each) {
-      return !each.is_twin && !each.rounds.empty() && each.first().on_rank_zero().has_calls &&
-             !follows_gradient(each.rounds.back());
-    };
-    if (std::ranges::any_of(pairings_, is_reduced_late)) {
+    if (gap.is_by_updates && gap.on_one().is_by_hand && gap.whole.factor() > scale_ &&
+        gap.fit(gap.whole.factor()) == Gap::kAgrees) {
       throw Unjudged{
-          "its optimizer gets another gradient than on one process, but makes "
-          "collectives of its own",
-          "check it with one that does not"};
+          "its own update is larger than that of one process, as it would be at a larger learning "
+          "rate",
+          "give it the same rate on any number of ranks"};
     }
     const auto silent = references_.silent();
     if (silent.trouble == kLeftOut) throw Unjudged{"a further run " + silent.trouble, "raise that"};
@@ -258,7 +275,9 @@ Inquiry inquire_matching(const Trial& trial) {
     throw Unjudged{"rankcheck recognised no step", "use a torch.optim optimizer"};
   }
   const Learnt& learnt = Learnt::in(trial.scope);
-  if (learnt.matched_layouts.contains(history.c.nodes > 1)) return {Outcome::skipped()};
+  if (learnt.matched_layouts.contains(history.c.nodes > 1) ||
+      history.c.world > learnt.mismatched_on)
+    return {Outcome::skipped()};
   if (!can_run_alone(trial.scope)) {
     throw Unjudged{"the command always starts several ranks",
                    "give the arguments with which it starts one with --one-process-with"};
@@ -276,7 +295,9 @@ Inquiry inquire_matching(const Trial& trial) {
 
 // Its probes are spent on the first case, and on the first with several nodes.
 void learn_of_matching(const Trial& trial, const Outcome& outcome, Learnt& learnt) {
-  if (outcome.state == Outcome::kHolds || outcome.state == Outcome::kWarns) {
+  if (outcome.state == Outcome::kBroken) {
+    learnt.mismatched_on = trial.c.world;
+  } else if (outcome.state == Outcome::kHolds || outcome.state == Outcome::kWarns) {
     learnt.matched_layouts.insert(trial.c.as<ScriptCase>().nodes > 1);
     learnt.has_matched = true;
   } else if (!outcome.reason.empty() && std::ranges::any_of(trial.jobs, &Job::is_aside)) {

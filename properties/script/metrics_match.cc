@@ -144,10 +144,14 @@ class Metrics {
     const Shifts moved = mover_.shifts({.what = "a sample that is padding",
                                         .side = Move::kOther,
                                         .batches = Move::kLast,
-                                        .is_last_row = true});
-    const auto counted_in = std::ranges::find_if(
-        moved.rbegin(), moved.rend(),
-        [&](const auto& each) { return !is_of_other(each.first) && !std::isnan(each.second); });
+                                        .row = -1});
+    // A script that drops repeated samples may keep the copy, and drop the original.
+    const auto counted_in =
+        std::ranges::find_if(moved.rbegin(), moved.rend(), [&](const auto& each) {
+          return !is_of_other(each.first) && !std::isnan(each.second) &&
+                 mover_.shifts({.what = "the first sample", .side = Move::kOwn, .row = 0})
+                     .contains(each.first);
+        });
     if (counted_in == moved.rend()) return Outcome::holds();
     const int64_t size = padded->own().pass->start.size.value_or(0);
     return {
@@ -177,13 +181,15 @@ Inquiry inquire_metrics(const Trial& trial) {
   if (history.get<Evaluations>().figures.empty()) throw no_number();
   const Learnt& learnt = Learnt::in(trial.scope);
   const bool is_padded = std::ranges::any_of(sharded, &Sharded::padding);
-  if (learnt.is_done_with_metrics || (learnt.has_metrics && !is_padded))
+  if (learnt.is_done_with_metrics || trial.c.world > learnt.miscounted_on ||
+      (learnt.has_metrics && !is_padded))
     return {Outcome::skipped()};
   return {Metrics(trial, sharded).judge()};
 }
 
 // Its probes are spent on the first case, and on the first whose evaluation is padded.
 void learn_of_metrics(const Trial& trial, const Outcome& outcome, Learnt& learnt) {
+  if (outcome.state == Outcome::kBroken) learnt.miscounted_on = trial.c.world;
   if (outcome.state == Outcome::kBroken || trial.last(Role::kCase) == nullptr) return;
   const std::vector<Sharded> sharded = sharded_in(history_of(trial));
   const bool is_judged = outcome.state != Outcome::kSkipped;

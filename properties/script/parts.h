@@ -29,7 +29,10 @@ struct Learnt {
   std::string first_refusal;                // with all that we know of it
   bool has_matched = false;                 // one process
   std::set<bool> matched_layouts;  // for which that needs no more probes: whether on several nodes
-  bool has_metrics = false;        // that were judged
+  // A case on more ranks than a fault has needed would only show it again.
+  int64_t mismatched_on = INT64_MAX;
+  int64_t miscounted_on = INT64_MAX;
+  bool has_metrics = false;  // that were judged
   bool is_done_with_metrics = false;
   Json saw;
 

@@ -53,17 +53,17 @@ Probe Mover::probe_for(const Move& move) const {
       const auto own = each.ranks.find(rank);
       const Evaluation& chosen = move.side == Move::kOwn ? each.own() : each.other();
       if (move.side == Move::kNeither || own == each.ranks.end() ||
-          own->second->first_batch() != chosen.first_batch() ||
-          (move.is_last_row && each.padding() == 0))
+          own->second->first_batch() != chosen.first_batch() || (move.row && each.padding() == 0))
         continue;
       for (const int64_t number : forwards_in(*own->second, move.batches))
         forwards.push_back({number, own->second->start.layers});
     }
     if (!forwards.empty()) {
-      probe.own.push_back(
-          {"move",
-           rank,
-           {{"forwards", forwards}, {"way", move.way}, {"is_last_row", move.is_last_row}}});
+      probe.own.push_back({"move",
+                           rank,
+                           {{"forwards", forwards},
+                            {"way", move.way},
+                            {"row", move.row ? Json(*move.row) : Json()}}});
     }
     if (!move.is_frozen) continue;
     const std::string name = fmt::format("metrics {} of {}", rank, trial_.c.world);

@@ -17,8 +17,8 @@ struct Move {
   Side side = kNeither;
   Batches batches = kFirst;
   int64_t way = 0;
-  bool is_last_row = false;
-  bool is_frozen = false;  // every batch has the same samples
+  std::optional<int64_t> row;  // the only one to move, and only where there is padding
+  bool is_frozen = false;      // every batch has the same samples
 };
 
 class Mover {

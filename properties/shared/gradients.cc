@@ -6,6 +6,11 @@
 
 namespace rankcheck::properties {
 
+void Gradients::append(const Gradients& part) {
+  got.insert(got.end(), part.got.begin(), part.got.end());
+  alone.insert(alone.end(), part.alone.begin(), part.alone.end());
+}
+
 double Gradients::ratio() const { return length_of(got) / length_of(alone); }
 
 double Gradients::cosine() const {

@@ -13,6 +13,7 @@ struct Gradients {
   std::vector<double> got;    // on the ranks
   std::vector<double> alone;  // on one process
 
+  void append(const Gradients& part);
   double ratio() const;  // of their lengths
   double cosine() const;
   // The multiple of `alone` that is nearest to `got`.

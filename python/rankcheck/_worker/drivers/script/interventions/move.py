@@ -1,7 +1,7 @@
 """Moves the output of the model's head in some forwards of an evaluation.
 
-The point's `forwards` each have their number and that of the head among their layers. With
-`is_last_row`, only the last sample is moved. Each `way` moves it to somewhere else.
+The point's `forwards` each have their number and that of the head among their layers. If `row` is
+not None, only that sample is moved. Each `way` moves it to somewhere else.
 """
 
 from __future__ import annotations
@@ -44,7 +44,8 @@ def _moved(output: torch.Tensor, labels: torch.Tensor | None, way: int) -> torch
 
 def arm(move: Intervention, observers: Observers) -> None:
     heads = dict(move.point["forwards"])
-    rows = slice(-1 if move.point["is_last_row"] else 0, None)
+    row = move.point["row"]
+    rows = slice(None) if row is None else slice(row, row + 1 or None)
 
     def shift(output: Any, held: dict[str, torch.Tensor]) -> None:
         with guard(), digests.unseen():

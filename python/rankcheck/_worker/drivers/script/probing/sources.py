@@ -36,7 +36,9 @@ def _callers() -> Iterator[FrameType]:
 def variables(inputs: Any) -> dict[str, torch.Tensor]:
     """A model's inputs, and all that its callers hold with as many rows, such as the labels."""
     found = {f"input {number}": each for number, each in enumerate(data_in(inputs))}
-    rows = {each.shape[:1] for each in found.values() if each.dim()}
+    # A later stage of a pipeline gets no data, but has labels.
+    given = [*found.values()] or digests.found_in(inputs, (torch.Tensor,), most=_MOST_PARTS)
+    rows = {each.shape[:1] for each in given if each.dim() and not each.is_nested}
     for frame in _callers():
         for name, value in [*frame.f_locals.items()]:
             is_plain = isinstance(value, (torch.Tensor, dict, list, tuple))

@@ -31,7 +31,7 @@ class Trail:
         # A checkpointed layer counts its operators.
         with guard(), digests.unseen(), torch._C._DisableTorchDispatch():
             self._weights.note_call(module)
-            found = map(digests.readable, digests.found_in(output, (torch.Tensor,), most=16))
+            found = map(_whole, digests.found_in(output, (torch.Tensor,), most=16))
             floats = [each for each in found if each is not None and each.is_floating_point()]
             self.dtypes |= {each.dtype for each in floats}
             if len(self._modules) < _MOST_MODULES:
@@ -48,6 +48,12 @@ class Trail:
     def end(self) -> None:
         self._hook.remove()
         events.tell("trail", modules=[*self._modules.values()])
+
+
+def _whole(output: torch.Tensor) -> torch.Tensor | None:
+    """None for a DTensor whose ranks each have a term of a sum."""
+    is_term = any(each.is_partial() for each in getattr(output, "placements", ()))
+    return None if is_term else digests.readable(output)
 
 
 def _start_of(output: torch.Tensor) -> list[float]:
