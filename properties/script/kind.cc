@@ -84,12 +84,15 @@ class ScriptKind : public Kind {
 
   Jobs next_jobs(const Trial& trial) const override {
     if (std::ranges::any_of(trial.observation, &Run::out_of_memory)) return probe_memory(trial);
+    Jobs asides;  // They come last, since the budget may leave them out.
     for (const ScriptProperty& property : script_properties()) {
       if (property.probes == nullptr || contains(trial.scope.unchecked, property.info.name))
         continue;
       Jobs probes = property.probes(trial);
-      if (!probes.empty()) return probes;
+      if (!std::ranges::all_of(probes, &Job::is_aside)) return probes;
+      if (asides.empty()) asides = std::move(probes);
     }
+    if (!asides.empty()) return asides;
     if (trial.last(Role::kCase) != nullptr) return probe_error(trial);
     if (has_settled_race(trial)) return {};
     ScriptCase plain = trial.c.as<ScriptCase>();

@@ -53,7 +53,9 @@ std::string how_it_broke(const Run& run) {
   if (!run.culprit)
     return !run.was_cut && (run.any(Ending::kHung) || run.any(Ending::kWaiting)) ? "hung" : "";
   const RankRecord& rank = run.ranks[*run.culprit];
-  const std::string detail = excerpt(rank.detail.substr(0, rank.detail.find('\n')), 120);
+  std::string detail = rank.detail;
+  std::ranges::replace(detail, '\n', ' ');
+  detail = excerpt(detail, 160);
   return fmt::format("{}{}{}{}{}", describe_ending(rank), rank.where.empty() ? "" : " at ",
                      rank.where, detail.empty() ? "" : ": ", detail);
 }
