@@ -10,6 +10,8 @@ SOUND = [entry for entry in entries() if not entry.is_faulty]
 def test_a_sound_subject_passes(entry, check_entry):
     check = check_entry(entry, "--seed=1", entry.cases(100), "--max-world=4")
     assert check["verdict"] == "pass", [p for p in check["properties"] if "message" in p]
+    held = {each["name"] for each in check["properties"] if each["verdict"] == "pass"}
+    assert entry.settings.get("holds", "completes") in held, check["properties"]
     inferred = entry.settings.get("inferred", {})
     assert {key: check["contract"][key] for key in inferred} == inferred
     assert set(inferred) <= set(check["inferred"])
