@@ -188,7 +188,9 @@ def test_a_hold_fires_just_before_its_own_use(tmp_path):
 
     look("a")
     point = {"use": "ask", "line": told[-1]["line"], "nth": 2}
-    interventions.arm([{"number": 7, "sort": "hold", "point": point}], told.observers, tmp_path)
+    interventions.arm(
+        [{"number": 7, "sort": "hold", "point": point}], told.observers, tmp_path, None
+    )
     for name in "bcd":
         look(name)
     assert [each.get("path", each["type"]) for each in told] == [

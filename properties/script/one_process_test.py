@@ -1,0 +1,174 @@
+"""What matches-one-process and metrics-match say, and the flags and terms that steer them."""
+
+import re
+from pathlib import Path
+
+import pytest
+import rankcheck
+
+SUBJECTS = Path(__file__).with_name("subjects")
+ONE_RUN = ("--fix=world=2", "--fix=nodes=1", "--group=sim")
+MATCHES, METRICS = "matches-one-process", "metrics-match"
+
+HEAD = """\
+import sys, torch, torch.distributed as dist
+from torch import nn
+dist.init_process_group("gloo")
+rank, world = dist.get_rank(), dist.get_world_size()
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body, self.lm_head = nn.Linear(4, 8), nn.Linear(8, 3)
+
+    def forward(self, x):
+        h = self.body(x).tanh()
+        return self.lm_head(h)
+
+def get_batch():
+    return torch.randn(6, 4), torch.randint(3, (6,))
+
+model = nn.parallel.DistributedDataParallel(Net())
+"""
+LOOP = """
+optimizer = torch.optim.{optimizer}(model.parameters(), lr=0.01)
+for _ in range(4):
+    x, y = get_batch()
+    optimizer.zero_grad()
+    (nn.functional.cross_entropy(model(x), y) {scale}).backward()
+    {before_step}
+    optimizer.step()
+"""
+
+
+def loop(scale="", optimizer="SGD", before_step=""):
+    return LOOP.format(scale=scale, optimizer=optimizer, before_step=before_step)
+
+
+def found(done, name=MATCHES):
+    return next(each for each in done.report["properties"] if each["name"] == name)
+
+
+def said(done):
+    return " ".join(done.stdout.split())
+
+
+def test_a_failure_names_the_factor_and_the_module_and_draws_each(project):
+    project.write("train.py", HEAD, loop("/ world"))
+    done = project.check("train.py", *ONE_RUN, "--html=../report.html")
+    assert done.failed == {MATCHES}, done
+    assert "is half of one process's; it first differs at lm_head, train.py:13" in said(done)
+    bars = re.findall(
+        r"(\w+)<small>train.py:(\d+)</small>.*?<meter value=([\d.]+)",
+        Path("../report.html").read_text(),
+    )
+    assert bars == [("body", "12", "0.500"), ("lm_head", "13", "0.500")]
+
+
+@pytest.mark.parametrize(
+    ("scale", "declared", "code"),
+    [("/ world", "1/world", 0), ("* world", "world", 0), ("", "1/world", 1)],
+)
+def test_a_declared_scale_is_due(project, scale, declared, code):
+    project.write("train.py", HEAD, loop(scale))
+    done = project.check("train.py", *ONE_RUN, f"--contract=scale={declared}")
+    assert (done.returncode, found(done)["verdict"]) == (code, ["pass", "fail"][code]), done
+
+
+def test_a_factor_under_adam_fails_only_with_clipping_or_exact_weights(project):
+    project.write("train.py", HEAD, loop("/ world", "Adam"))
+    done = project.check("train.py", *ONE_RUN)
+    assert done.returncode == 0 and "weights=exact" in done.report["warnings"][0], done
+    assert project.check("train.py", *ONE_RUN, "--contract=weights=exact").failed == {MATCHES}
+    project.write(
+        "train.py", HEAD, loop("/ world", "Adam", "nn.utils.clip_grad_norm_(model.parameters(), 1)")
+    )
+    assert project.check("train.py", *ONE_RUN).failed == {MATCHES}
+
+
+def test_a_gradient_with_noise_is_skipped_and_may_be_required(project):
+    noise = "torch.manual_seed(0); [p.grad.add_(torch.randn_like(p) / world) for p in model.parameters()]"
+    project.write("train.py", HEAD, loop(before_step=noise))
+    done = project.check("train.py", *ONE_RUN)
+    assert done.returncode == 0 and "adds noise" in said(done), done
+    assert project.check("train.py", *ONE_RUN, f"--require={MATCHES}").returncode == 3
+
+
+NEEDS_PARTS = 'assert world % (1 if sys.argv[-1:] == ["one part"] else 2) == 0, "too few ranks"\n'
+
+
+def test_one_process_gets_further_arguments(project):
+    project.write("train.py", HEAD, NEEDS_PARTS, loop("/ world"))
+    done = project.check("train.py", *ONE_RUN)
+    assert done.returncode == 0 and re.search("too few ranks.*--one-process-with", said(done)), done
+    done = project.check("train.py", *ONE_RUN, "--one-process-with", "--parts 'one part'")
+    assert done.failed == {MATCHES} and re.search("replay: .*--one-process-with", said(done)), done
+
+
+def test_they_can_be_configured_and_passed_from_python(project):
+    project.write("train.py", HEAD, NEEDS_PARTS, loop("/ world"))
+    project.write(
+        "rankcheck.toml",
+        """
+        [[check]]
+        kind = "script"
+        subject = "train.py"
+        group = "sim"
+        fix = { world = 2, nodes = 1 }
+        one-process-with = "'one part'"
+        """,
+    )
+    assert project.check().failed == {MATCHES}
+    with pytest.raises(AssertionError, match="half of"):
+        rankcheck.check(
+            "script", "train.py", one_process_with="'one part'", fix={"world": 2}, group="sim"
+        )
+
+
+@pytest.mark.parametrize("words", ["--name 'open", "$(touch made)", "a | b"])
+def test_arguments_that_are_no_plain_words_are_refused(project, words):
+    project.write("train.py", HEAD, loop())
+    done = project.check("train.py", f"--one-process-with={words}")
+    assert done.returncode == 2 and "--one-process-with takes words" in done.stderr
+    assert not Path("made").exists()
+
+
+SPAWNS = """\
+import sys, torch, torch.distributed as dist
+
+def train(rank, world):
+    model = torch.nn.Linear(4, 4)
+    if world > 1:
+        dist.init_process_group("gloo", "tcp://127.0.0.1:29517", rank=rank, world_size=world)
+        model = torch.nn.parallel.DistributedDataParallel(model)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    for _ in range(4):
+        optimizer.zero_grad()
+        (model(torch.randn(6, 4)).square().mean() / world).backward()
+        optimizer.step()
+
+if __name__ == "__main__":
+    train(0, 1) if "--alone" in sys.argv else torch.multiprocessing.spawn(train, (2,), 2)
+"""
+
+
+def test_the_one_process_of_a_command_need_not_join_a_group(project):
+    project.write("train.py", SPAWNS)
+    done = project.check("train.py", "--group=sim", "--cases=1")
+    assert done.returncode == 0 and "always starts several ranks" in said(done), done
+    done = project.check("train.py", "--group=sim", "--cases=1", "--one-process-with=--alone")
+    assert done.failed == {MATCHES}, done
+
+
+def test_a_probe_that_the_budget_has_no_room_for_is_a_skip(project):
+    project.write("train.py", HEAD, "while world == 1: pass\n", loop())
+    done = project.check("train.py", *ONE_RUN, "--budget=20")
+    assert done.returncode == 0 and "did not fit into its --budget" in said(done), done
+
+
+def test_a_metric_of_one_rank_is_quoted_and_can_be_waived(project):
+    script = SUBJECTS / "faulty/reports_first_shard.py"
+    done = project.check(script, *ONE_RUN, f"--contract=unchecked={MATCHES}")
+    assert done.failed == {METRICS} and re.search(r'It is the [\d.]+ in "', said(done)), done
+    done = project.check(script, *ONE_RUN, "--contract=metrics=own")
+    assert done.returncode == 0 and found(done, METRICS)["verdict"] == "skipped", done
