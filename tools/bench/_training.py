@@ -43,6 +43,15 @@ def microseconds_for_a_look() -> float:
     return (time.perf_counter() - start) / LOOKS * 1e6
 
 
+@torch.no_grad()
+def evaluate(model: nn.Module, loader: DataLoader[tuple[torch.Tensor, ...]]) -> None:
+    model.eval()
+    total = torch.stack([nn.functional.mse_loss(model(x), y) for x, y in loader]).mean()
+    dist.all_reduce(total)
+    if dist.get_rank() == 0:
+        print(f"loss {total / dist.get_world_size():.4f}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--width", type=int, default=32)
@@ -52,6 +61,7 @@ def main() -> None:
     parser.add_argument("--notes", type=Path, help="a folder for rank 0's measurements")
     parser.add_argument("--files", action="store_true", help="rank 0 then saves, lists and reads")
     parser.add_argument("--looks", action="store_true", help="it then times looks at a file")
+    parser.add_argument("--evaluates", action="store_true", help="after the last epoch")
     options = parser.parse_args()
     dist.init_process_group("gloo")
     if options.read:
@@ -76,6 +86,8 @@ def main() -> None:
         seconds.append((time.perf_counter() - start) / len(loader))
         if takes_notes and epoch + 1 in (options.epochs // 10, options.epochs):
             memory.append([resident_mib("self"), resident_mib((options.notes / "pid").read_text())])
+    if options.evaluates:
+        evaluate(model, loader)
     if takes_notes:
         measured = {"step": statistics.median(seconds[1:]), "memory": memory}
         measured["look"] = options.looks and microseconds_for_a_look()

@@ -20,6 +20,8 @@ TRAINER = str(Path(__file__).with_name("_trainer.py"))
 TRANSFORMER = str(Path(__file__).with_name("_transformer.py"))
 LARGE = ["--width=2048", "--epochs=3"]  # 25.2 million parameters
 MANY = ["--width=8", "--layers=1000", "--epochs=4"]  # 2,000 tensors
+HUGE = ["--width=4096", "--epochs=2"]  # 101 million parameters
+UNPROBED = "--contract=unchecked=matches-one-process,metrics-match"
 ONE_RUN = ["--fix=world=2", "--cases=1", "--group=sim"]
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
@@ -60,7 +62,7 @@ def starts_in(moments: Path, start: float) -> dict[str, float]:
 
 
 def measure(command: list[str], folder: Path, *arguments: str) -> dict[str, Any]:
-    """What the script notes, with the seconds that the whole command takes."""
+    """What the script notes, with the whole command's seconds and its largest process's MiB."""
     with tempfile.TemporaryDirectory() as notes:
         if command[0] == PROGRAM:
             command = [*command[:-1], f"--writable={notes}", "--"]
@@ -74,13 +76,14 @@ def measure(command: list[str], folder: Path, *arguments: str) -> dict[str, Any]
             text=True,
         ) as process:
             Path(notes, "pid").write_text(str(process.pid))
-            output = process.communicate()[0]
-        seconds = time.monotonic() - start
-        if process.returncode != 0:
+            output = "".join(process.stdout or ())
+            _, status, usage = os.wait4(process.pid, 0)
+        whole = {"seconds": time.monotonic() - start, "peak": usage.ru_maxrss / 1024}
+        if status != 0:
             sys.exit(f"{' '.join(command)} failed:\n{output}")
         if Path(notes, "moments").exists():
-            return {"seconds": seconds, **starts_in(Path(notes, "moments"), start)}
-        return {"seconds": seconds, **json.loads(Path(notes, "measured.json").read_text())}
+            return {**whole, **starts_in(Path(notes, "moments"), start)}
+        return {**whole, **json.loads(Path(notes, "measured.json").read_text())}
 
 
 def medians(repeats: int, *measures: Callable[[], float]) -> list[float]:
@@ -122,10 +125,13 @@ def beside_torchrun(folder: Path, full: Path, repeats: int, only: str) -> None:
             print(f"| {name} | {peer:.3g} | {ours:.3g} | {ours / peer:.2f} |", flush=True)
 
 
+def has_trainer() -> bool:
+    command = [python, "-c", "import accelerate, transformers"]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
 def under_trainer(folder: Path, repeats: int) -> None:
-    if subprocess.run(
-        [python, "-c", "import accelerate, transformers"], capture_output=True
-    ).returncode:
+    if not has_trainer():
         print(f"\nThe rows for Trainer are left out: {python} lacks transformers or accelerate.")
         return
 
@@ -156,6 +162,28 @@ def on_pretended_gpus(folder: Path, repeats: int) -> None:
         measures = (functools.partial(step, device, width) for device in ("cpu", "cuda"))
         plain, ours = medians(repeats, *measures)
         print(f"| a transformer of width {width} | {plain:.3g} | {ours:.3g} | {ours / plain:.2f} |")
+
+
+def with_probes(folder: Path, repeats: int) -> None:
+    rows = {
+        "a small script": ([], SCRIPT, []),
+        "the same, with an evaluation": ([], SCRIPT, ["--evaluates"]),
+        "101 million parameters, on 2 ranks": (["--max-world=2"], SCRIPT, HUGE),
+    }
+    if has_trainer():
+        rows["a small Llama under Trainer"] = ([], TRAINER, [])
+    print("\n| the default check of | seconds without the probes | with them | ratio |", end="")
+    print(" MiB without | with |\n|---|---|---|---|---|---|")
+    for name, (flags, script, arguments) in rows.items():
+        commands = [check(*flags, *more, script=script) for more in ([UNPROBED], [])]
+        rounds = [[measure(x, folder, *arguments) for x in commands] for _ in range(repeats)]
+        plain, ours, *peaks = (
+            statistics.median(each[key] for each in column)
+            for key in ("seconds", "peak")
+            for column in zip(*rounds, strict=True)
+        )
+        cells = [f"{plain:.3g}", f"{ours:.3g}", f"{ours / plain:.2f}", *map(round, peaks)]
+        print(f"| {name} | {' | '.join(map(str, cells))} |", flush=True)
 
 
 def in_full_folders(top: Path, repeats: int) -> None:
@@ -198,6 +226,8 @@ def main() -> None:
             under_trainer(empty, options.repeats)
         if options.only in "pretended":
             on_pretended_gpus(empty, options.repeats)
+        if options.only in "probes":
+            with_probes(empty, options.repeats)
         if not options.only:
             in_full_folders(Path(top), options.repeats)
             in_a_long_run(empty, options.steps)
