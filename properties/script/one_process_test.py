@@ -87,7 +87,8 @@ def test_a_factor_under_adam_fails_only_with_clipping_or_exact_weights(project):
 
 
 def test_a_gradient_with_noise_is_skipped_and_may_be_required(project):
-    noise = "torch.manual_seed(0); [p.grad.add_(torch.randn_like(p) / world) for p in model.parameters()]"
+    noise = "torch.manual_seed(0); "
+    noise += "[p.grad.add_(torch.randn_like(p) / world) for p in model.parameters()]"
     project.write("train.py", HEAD, loop(before_step=noise))
     done = project.check("train.py", *ONE_RUN)
     assert done.returncode == 0 and "adds noise" in said(done), done
@@ -172,3 +173,16 @@ def test_a_metric_of_one_rank_is_quoted_and_can_be_waived(project):
     assert done.failed == {METRICS} and re.search(r'It is the [\d.]+ in "', said(done)), done
     done = project.check(script, *ONE_RUN, "--contract=metrics=own")
     assert done.returncode == 0 and found(done, METRICS)["verdict"] == "skipped", done
+
+
+def test_a_lazy_table_among_the_variables_is_left_alone(project):
+    lazy = """
+class Lazy(dict):
+    def values(self):
+        raise SystemExit("it has been loaded")
+REGISTRY = Lazy()
+"""
+    script = (SUBJECTS / "faulty/reports_first_shard.py").read_text()
+    project.write("train.py", lazy, script)
+    done = project.check("train.py", *ONE_RUN, f"--contract=unchecked={MATCHES}")
+    assert done.failed == {METRICS}, done

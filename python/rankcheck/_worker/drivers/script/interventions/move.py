@@ -61,7 +61,9 @@ def arm(move: Intervention, observers: Observers) -> None:
         if number not in heads:
             return lambda: None
         layers: list[torch.nn.Module] = []
-        held = sources.variables(inputs)
+        held: dict[str, torch.Tensor] = {}
+        with guard():
+            held = sources.variables(inputs)
 
         def note(module: torch.nn.Module, _: Any, output: Any) -> None:
             if is_layer(module):

@@ -137,7 +137,9 @@ def found_in(root: Any, wanted: tuple[type, ...], most: int = _MOST_PARTS) -> li
             found += [] if is_in_object and isinstance(value, str) else [value]
         elif depth < _DEEPEST and id(value) not in seen and not isinstance(value, _CODE):
             seen.add(id(value))
-            if isinstance(value, (Mapping, list, tuple)):
+            if isinstance(value, dict):  # A subclass's own `values` may import a whole library.
+                parts = list(dict.values(value))
+            elif isinstance(value, (Mapping, list, tuple)):
                 parts = list(value.values() if isinstance(value, Mapping) else value[:most])
             else:
                 parts, is_in_object = _attributes(value), True
