@@ -98,6 +98,21 @@ LIBRARIES = {
         "assert torch.tanh(1) == 2",
     ),
     "keeps its process's id": ("PID = os.getpid()", "", "assert library.PID == os.getpid()"),
+    "has its process's id in a name": (
+        'NAMES = {"lock": f"lock-{os.getpid()}"}',
+        "",
+        'assert library.NAMES["lock"] == f"lock-{os.getpid()}"',
+    ),
+    "draws from Python's generator after the script has seeded it": (
+        "import random\nDRAWN = random.random()",
+        "os.environ['RANK'] == '0' or random.seed(7)",
+        "assert not rank or library.DRAWN == random.Random(7).random()",
+    ),
+    "seeds Python's generator": (
+        "import random\nrandom.seed(7)",
+        "",
+        "assert random.random() == random.Random(7).random()",
+    ),
     "reads the arguments": (
         "import sys\nNAME = sys.argv[0]",
         "",
@@ -110,6 +125,24 @@ LIBRARIES = {
 def test_a_rank_sees_what_its_own_import_would_have_given(check, name):
     done = check(*LIBRARIES[name], "--cases=2")
     assert done.returncode == 0 and done.report["cases"]["sim"] == 2, done
+
+
+def test_a_library_may_keep_its_process_id_and_draw_before_any_seed(check):
+    library = """
+import random
+class Cached(type):
+    def __init__(cls, *_):
+        cls.pid = os.getpid()
+class Files(metaclass=Cached): ...
+BY_NAME, DRAWN = {"pid": os.getpid()}, random.random()
+"""
+    after = """
+assert library.BY_NAME["pid"] == library.Files.pid == os.getpid()
+assert len({*gathered(library.DRAWN)}) == dist.get_world_size()
+assert random.getstate()[1][-1] == 2
+"""
+    done = check(library, "", after)
+    assert done.returncode == 0 and done.imports == 1 + 4, done
 
 
 def test_a_shared_librarys_patch_is_in_place_from_its_import_on(check):

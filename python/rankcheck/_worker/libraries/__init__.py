@@ -20,7 +20,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..base import patches, table, where
+from ..base import patches, table, unseeded, where
 from ..base.channel import Message
 from ..base.lines import Lines
 from ..gpus import pretence
@@ -51,6 +51,7 @@ _unclaimed: dict[str, _Module] = {}  # those that the host had imported
 def install() -> None:
     """In a host, which has all that every script needs."""
     _known.update(sys.modules)
+    unseeded.seed(None)
     foreign.learn()
     patches.change("builtins.__import__", _watch_statements)
     patches.change("importlib._bootstrap._find_and_load", _watch_calls)

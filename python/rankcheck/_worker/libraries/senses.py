@@ -24,7 +24,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from ..base import node, patches, source, tensors, where
+from ..base import node, patches, source, tensors, unseeded, where
 from ..gpus import pretence
 from . import foreign
 
@@ -44,16 +44,18 @@ _QUESTIONS: dict[str, Callable[[], Any]] = {
 }
 _follow_forks: set[str] = set()  # packages
 _stock: list[object] = []
+_drawn: list[int | None] = [None]
+_CACHED_INTS = 256  # Up to here, equal numbers are one object.
 
 
 @dataclass
 class Deeds:
     name: str
     is_unfit: bool = False
-    knows_pid: bool = False
     is_pythons: bool = False
     is_torchs: bool = False  # or numpy's, or ours
     draws: bool = False  # from the system, and so differently in each host
+    pids: list[int] = field(default_factory=list)  # the very objects that it was given
     listed: list[weakref.ref[str]] = field(default_factory=list)  # variables' names
     deeds: list[Deed] = field(default_factory=list)
 
@@ -79,8 +81,13 @@ def repeat(deed: Deed) -> bool:
         return bool(_defaults() == value)
     if sort == "patched":
         return foreign.swap(name, *value)
+    if sort == "drew":
+        random.getrandbits(32 * value)
+        return unseeded.words_drawn() is not None
     if sort == "looked":
         pretence.note_look()
+    elif sort == "kept its id":
+        _put(value, name, os.getpid())
     elif sort == "path":
         sys.path += [] if name in sys.path else [name]
     elif value is None:
@@ -88,6 +95,13 @@ def repeat(deed: Deed) -> bool:
     else:
         os.environ[name] = value
     return True
+
+
+def _put(holder: Any, name: str, value: int) -> None:
+    if isinstance(holder, type):
+        type.__setattr__(holder, name, value)
+    else:
+        (holder if type(holder) is dict else vars(holder))[name] = value
 
 
 def _defaults() -> list[object]:
@@ -111,7 +125,7 @@ def _state() -> list[object]:
     numpy = sys.modules.get("numpy.random")
     with torch._C.DisableTorchFunction():
         return [
-            random.getstate(),
+            unseeded.words_drawn() is None and random.getstate(),
             tensors.read(torch.default_generator.get_state()),
             numpy
             and [each.tobytes() if hasattr(each, "shape") else each for each in numpy.get_state()],
@@ -135,6 +149,12 @@ def take_stock(module: Deeds) -> None:
     if before != _stock or node.was_used:
         module.spoil()
     node.was_used = False
+    # Until a script seeds it, Python's generator is no different from the system's.
+    earlier, now = _drawn[0], unseeded.words_drawn()
+    _drawn[0] = now
+    if earlier is not None and now is not None and now > earlier:
+        module.note("drew", "", now - earlier)
+        module.draws = True
     for slot, values in foreign.news():
         if module.is_foreign:
             module.note("patched", slot, values)
@@ -153,12 +173,17 @@ def keeps_variables(module: Deeds) -> bool:
 
 
 def keeps_pid(module: Deeds) -> bool:
-    """Many ask for it, and few keep it without minding that a fork has another."""
-    if not module.knows_pid or module.is_pythons or module.name.partition(".")[0] in _follow_forks:
+    """A claim replaces the bare number in an object. Other modules may have copied a global."""
+    if not module.pids or module.is_pythons or module.name.partition(".")[0] in _follow_forks:
         return False
     values = list(getattr(sys.modules.get(module.name), "__dict__", {}).values())
-    for each in [x for x in values if type(x).__module__ == module.name or type(x) is dict]:
-        values += (each if type(each) is dict else getattr(each, "__dict__", {})).values()
+    for holder in [x for x in values if type(x).__module__ == module.name or type(x) is dict]:
+        held = holder if type(holder) is dict else getattr(holder, "__dict__", {})
+        for name, each in list(held.items()):
+            if any(each is pid and pid > _CACHED_INTS for pid in module.pids):
+                module.note("kept its id", name, holder)
+            else:
+                values.append(each)
     texts = (str(each) for each in values if isinstance(each, int | str | os.PathLike))
     return any(str(os.getpid()) in re.findall(r"\d+", text) for text in texts)
 
@@ -266,8 +291,9 @@ def open_to(current: Callable[[], Deeds | None]) -> Iterator[None]:
         if _asker() is sys._getframe(2):  # and not, say, logging for it
             module.spoil()
 
-    def learn_pid(module: Deeds, *_: Any) -> None:
-        module.knows_pid = module.draws = True
+    def learn_pid(module: Deeds, _target: str, pid: int) -> None:
+        module.pids.append(pid)
+        module.draws = True
 
     def follow_forks(module: Deeds, *_: Any) -> None:
         _follow_forks.add(module.name.partition(".")[0])

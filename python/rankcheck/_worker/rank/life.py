@@ -6,14 +6,13 @@ import ctypes
 import faulthandler
 import functools
 import os
-import random
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
 
-from ..base import contained, node, patches, source, where
+from ..base import contained, node, patches, source, unseeded, where
 from ..base.channel import Channel, Message
 from ..base.imports import SlowImports
 from ..base.lines import Lines
@@ -25,7 +24,7 @@ from .place import Place
 
 
 def seed_generators(seed: int) -> None:
-    random.seed(seed)
+    unseeded.seed(seed)
     torch.default_generator.manual_seed(seed)
     generators.start_from(seed)
     if not node.is_pretending and torch.cuda.is_initialized():
