@@ -54,12 +54,23 @@ class Layout:
         self._slices: dict[tuple[int, int], list[int]] = {}  # the last of so many, out of so many
         self._finder: Finder | None = None
 
-    def settle(self, name: str, weight: torch.Tensor) -> None:
+    def settle(self, named: dict[str, torch.Tensor]) -> None:
+        """A stage or an expert may have another name on one process, and is known by its values.
+
+        Those count for nothing on a rank that has every name. If it has drawn some numbers less,
+        one weight may well have got another's.
+        """
+        trusts_names = named.keys() >= self._wholes.values.keys()
+        for name, each in named.items():
+            self._settle(name, each, trusts_names)
+
+    def _settle(self, name: str, weight: torch.Tensor, trusts_names: bool) -> None:
         whole = self._wholes.values.get(name)
         piece = None
         if not hasattr(weight, "placements"):
             with digests.unseen():
-                piece = self._place(name, weight, whole)
+                piece = None if trusts_names else self._renamed(weight, whole)
+                piece = piece or self._place(name, weight, whole)
         elif whole is not None and whole.shape == weight.shape:
             piece = Piece(name, whole.numel(), _by_placement(weight))
         if piece is None:
@@ -73,16 +84,17 @@ class Layout:
             if not torch.equal(*alike(values, due)):
                 values.data.copy_(due)
 
-    def _place(self, name: str, values: torch.Tensor, whole: torch.Tensor | None) -> Piece | None:
-        """A stage or an expert may have another name on one process, so values come first."""
+    def _renamed(self, values: torch.Tensor, whole: torch.Tensor | None) -> Piece | None:
         size = values.numel()
         is_whole = whole is not None and whole.numel() == size
-        is_same = (
-            is_whole and whole is not None and torch.equal(*alike(values, whole.view_as(values)))
-        )
-        if not is_same and (other := self._wholes.name_of(values)):
-            return Piece(other, size, range(size))
-        if is_whole:
+        if whole is not None and is_whole and torch.equal(*alike(values, whole.view_as(values))):
+            return None
+        other = self._wholes.name_of(values)
+        return Piece(other, size, range(size)) if other else None
+
+    def _place(self, name: str, values: torch.Tensor, whole: torch.Tensor | None) -> Piece | None:
+        size = values.numel()
+        if whole is not None and whole.numel() == size:
             return Piece(name, size, range(size))
         if whole is None or whole.dim() != values.dim() or whole.numel() < size:
             return None

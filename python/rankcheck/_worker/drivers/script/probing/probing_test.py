@@ -71,7 +71,7 @@ def test_the_shards_of_a_fused_weight_are_found_by_their_values(wholes, weights)
     found = []
     for rank in range(2):
         shard = torch.cat([each.chunk(2)[rank] for each in weights["qkv"].chunk(3)])
-        (layout := Layout(wholes, rank)).settle("qkv", shard)
+        (layout := Layout(wholes, rank)).settle({"qkv": shard})
         found.append((shard, layout.pieces_of(shard)))
     torch.testing.assert_close(
         added_up(found), {"qkv": sketch_of(weights["qkv"])}, rtol=0, atol=1e-5
@@ -79,13 +79,20 @@ def test_the_shards_of_a_fused_weight_are_found_by_their_values(wholes, weights)
 
 
 def test_a_shard_with_its_own_values_gets_the_ranks_slice(wholes, weights):
-    Layout(wholes, 1).settle("out", shard := torch.rand(20, 12))
+    Layout(wholes, 1).settle({"out": (shard := torch.rand(20, 12))})
     assert shard.equal(weights["out"][:, 12:])
 
 
 def test_a_stage_is_found_under_another_name(wholes, weights):
-    (layout := Layout(wholes, 1)).settle("qkv", own := weights["out"].clone())
+    (layout := Layout(wholes, 1)).settle({"qkv": (own := weights["out"].clone())})
     assert [each.name for each in layout.pieces_of(own)] == ["out"] and own.equal(weights["out"])
+
+
+def test_a_rank_with_every_name_goes_by_them_though_its_draws_are_shifted(wholes, weights):
+    own = {**weights, "qkv": weights["out"].clone().view(24, 20)}
+    (layout := Layout(wholes, 1)).settle(own)
+    assert [each.name for each in layout.pieces_of(own["qkv"])] == ["qkv"]
+    assert own["qkv"].equal(weights["qkv"])
 
 
 def test_batches_are_joined_and_one_that_ranks_share_counts_once(stash):

@@ -66,8 +66,7 @@ class Weights:
         with digests.unseen():
             self._layout = self._layout or Layout(Wholes(self._stash), self._rank)
             self.named = self.models.survey(self.optimized)
-        for name, each in self.named.items():
-            self._layout.settle(name, each)
+        self._layout.settle(self.named)
         return self._layout
 
     def note_call(self, module: Module) -> None:
