@@ -12,7 +12,7 @@ ASKING = {
     "a number": body("x.to(dist.get_rank())"),
     "a stream": body("torch.cuda.Stream()"),
     "a generator": body("torch.Generator('cuda')"),
-    "a tensor type": body("torch.cuda.FloatTensor(1)"),
+    "a tensor type": body("torch.cuda.FloatTensor(1), torch.cuda.LongTensor(data=[1])"),
     "a context": body("with torch.cuda.device(0): pass"),
     "a count": body("dist.get_rank() % torch.cuda.device_count()"),
     "an assertion": body("pass", "assert torch.cuda.is_available()"),
@@ -25,6 +25,11 @@ def test_a_subject_that_asks_for_cuda_gets_it(check, name):
     report = check(ASKING[name])
     assert report["verdict"] == "pass" and "asks for CUDA" in report["text"], report["text"]
     assert report["pretended"] == {"device": "cuda", "backend": "nccl", "asked": True}
+
+
+def test_its_group_has_no_hooks_to_wait_for(check):
+    report = check(body("x.cuda(); assert not dist.group.WORLD._has_hooks()"))
+    assert report["verdict"] == "pass", report["text"]
 
 
 def test_one_that_only_looks_for_it_stays_on_the_cpu(check):

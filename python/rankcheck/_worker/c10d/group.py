@@ -117,6 +117,10 @@ class SimGroup(dist.ProcessGroup):
 
     _get_backend_name = name
 
+    def _has_hooks(self) -> bool:
+        """Torch 2.2 asks this of a group that it destroys, if the group's name is "nccl"."""
+        return False
+
     def _get_backend(self, device: Any) -> Any:
         return self._backend
 

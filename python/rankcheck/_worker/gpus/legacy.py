@@ -23,9 +23,9 @@ class _TensorType(type):
             return False
         return instance.dtype is cls.dtype and instance.is_cuda == cls.is_cuda
 
-    def __call__(cls, *args: Any, device: Any = None) -> Any:
+    def __call__(cls, *args: Any, device: Any = None, **kwargs: Any) -> Any:
         with torch._C.DisableTorchFunction():
-            tensor = _on_cpu(_REAL[cls.__name__](*args))
+            tensor = _on_cpu(_REAL[cls.__name__](*args, **kwargs))
         return tensor.cuda(device) if cls.is_cuda else tensor
 
 
