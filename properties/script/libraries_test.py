@@ -153,6 +153,20 @@ def test_a_shared_librarys_patch_is_in_place_from_its_import_on(check):
     assert done.returncode == 0 and done.imports == 1 + 4, done
 
 
+@pytest.mark.parametrize("patcher", [40, 69])
+def test_so_is_that_of_one_among_many_small_libraries(check, project, patcher):
+    for number in range(70):
+        patch = "import torch\ntorch.tanh = lambda: 7" if number == patcher else ""
+        project.write(f"../site-packages/part{number}.py", patch)
+    before = f"""
+for number in range(70):
+    __import__(f"part{{number}}")
+    assert (torch.tanh.__name__ == "<lambda>") == (number >= {patcher})
+"""
+    done = check("", before, "")
+    assert done.returncode == 0 and done.report["cases"]["sim"] == 3, done
+
+
 def test_a_patch_that_only_one_rank_imports_parts_the_replicas(check, project):
     library = """
 import torch

@@ -32,6 +32,8 @@ terms: Message = {"round": -1, "unfit": []}
 # Every host has these, but a real process would not have had their generators to hand on to a fork.
 generators_unused: set[str] = set()
 _IN_HOSTS = ("torch.", "numpy.", __name__.partition(".")[0])
+_EAGER_LOOKS = 32
+_IMPORTS_FOR_A_LOOK = 16
 
 
 @dataclass
@@ -46,6 +48,8 @@ _known: set[str] = set()  # all that were in sys.modules by then
 _unfit: set[str] = set()  # that each process must import for itself
 _imported: list[_Module] = []
 _unclaimed: dict[str, _Module] = {}  # those that the host had imported
+_untold: list[tuple[tuple[Any, ...], list[_Module]]] = []  # fit ones, with their setting
+_looks = 0
 
 
 def install() -> None:
@@ -155,13 +159,31 @@ def _importing() -> Iterator[None]:
         _known.update(sys.modules)
         _judge()
         fit = [each for each in _batch if each.name not in _unfit and each.name in sys.modules]
-        is_wanted = terms["round"] >= 0 and any(each.is_foreign for each in fit)  # not in a host
-        slots = foreign.changed() if is_wanted else []
-        setting = marshal.dumps((*place, slots))
-        facts = {"modules": [each.name for each in fit], "draws": any(each.draws for each in fit)}
-        tell({"type": "imported", "round": terms["round"], "setting": setting, **facts})
+        _untold.append((place, fit))
+        _tell_of_imports()
         _imported.extend(_batch)
         _batch.clear()
+
+
+def _tell_of_imports() -> None:
+    """A look for patches is slow, and a lazy library may import hundreds of modules one by one.
+
+    So after the first looks there is one for many imports. Other ranks tell of those left over.
+    """
+    global _looks
+    facts: Message = {"type": "imported", "round": terms["round"]}
+    if _looks >= _EAGER_LOOKS and len(_untold) < _IMPORTS_FOR_A_LOOK:
+        tell({**facts, "modules": []})
+        return
+    is_foreign = any(each.is_foreign for _, fit in _untold for each in fit)
+    is_wanted = terms["round"] >= 0 and is_foreign  # not in a host
+    _looks += is_wanted
+    slots = foreign.changed() if is_wanted else []
+    for place, fit in _untold:
+        modules, draws = [each.name for each in fit], any(each.draws for each in fit)
+        setting = marshal.dumps((*place, slots))
+        tell({**facts, "modules": modules, "draws": draws, "setting": setting})
+    _untold.clear()
 
 
 def _judge() -> None:
