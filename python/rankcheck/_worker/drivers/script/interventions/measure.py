@@ -111,7 +111,12 @@ class _Measure:
         if self._measure.point["tells_own"] and len(self._own) < _OWN_GRADIENTS:
             with guard():
                 self._tell_of_own(leaf, gradient)
-        return gradient * factor
+        if not hasattr(gradient, "placements"):
+            return gradient * factor
+        # A DTensor's own product may reduce it, and torch 2.7 then remembers the first factor.
+        scaled = gradient.detach()
+        scaled._local_tensor = gradient._local_tensor * factor
+        return scaled
 
     def _tell_of_own(self, leaf: torch.Tensor, gradient: torch.Tensor) -> None:
         """The rank's gradient from its own batch, before anything reduces it."""
