@@ -69,8 +69,8 @@ bool does_clip(const Measures& measures) {
              0.8 * *second.begin() / *first.begin();
 }
 
-Gap::Gap(const Measures& ranks, const Measures& alone, size_t round, bool by_updates)
-    : is_by_updates(by_updates), ranks_(ranks), alone_(alone), round_(round) {
+Gap::Gap(const Measures& ranks, const Measures& alone, size_t round, Terms terms)
+    : is_by_updates(terms.by_updates), ranks_(ranks), alone_(alone), round_(round) {
   std::vector<const Measured*> all = ranks.round(round);
   if (gains_in(all) != gains_in(alone.round(round))) return;
   all.push_back(&on_one());
@@ -80,15 +80,19 @@ Gap::Gap(const Measures& ranks, const Measures& alone, size_t round, bool by_upd
       underflow_ = kLeastFloat16 * static_cast<double>(ranks.ranks.size());
   }
   auto on_ranks = ranks.wholes(round);
-  const auto compared = by_updates ? &Whole::update : &Whole::gradient;
+  const auto compared = is_by_updates ? &Whole::update : &Whole::gradient;
   Gradients following;
   for (const auto& [name, due] : alone.wholes(round)) {
-    if (due.empty() || on_ranks[name].empty()) continue;
+    const std::vector<Whole>& copies = on_ranks[name];
+    if (due.empty() || copies.empty()) continue;
+    if (terms.has_own &&
+        std::ranges::count(copies, copies[0].*compared, compared) < std::ssize(copies))
+      continue;
     length_ = std::hypot(length_, length_of(due[0].*compared));
     following.append(paired(name, due[0].update, due[0].gradient));
     share += static_cast<double>(due[0].size) / static_cast<double>(on_one().values);
-    for (const Whole& got : on_ranks[name]) {
-      if (&got != on_ranks[name].data() && got.*compared == weights.back().got) continue;
+    for (const Whole& got : copies) {
+      if (&got != copies.data() && got.*compared == weights.back().got) continue;
       weights.push_back({paired(name, got.*compared, due[0].*compared), got.size,
                          paired(name, got.update, due[0].update), got.rate / due[0].rate});
       whole.append(weights.back());
@@ -139,8 +143,9 @@ Gap::Fit Gap::fit(double factor) const {
   return worst;
 }
 
-// Either the first micro-batch's, or the sum of all. Under a pipeline only some ranks have one.
-bool Gap::has_same_loss() const {
+// Under a pipeline only some ranks have one.
+std::set<size_t> Gap::same_losses() const {
+  std::set<size_t> same;
   const auto world = std::ssize(ranks_.ranks);
   const double slack = is_coarse() ? precision().epsilon : kSlight / 8;
   for (size_t index = 0; index < on_one().losses.size(); ++index) {
@@ -155,9 +160,9 @@ bool Gap::has_same_loss() const {
     const int64_t nearest = std::lround(factor);
     if (world * world % nearest == 0 &&
         std::abs(factor / static_cast<double>(nearest) - 1) <= slack)
-      return true;
+      same.insert(index);
   }
-  return false;
+  return same;
 }
 
 bool Gap::has_same_output(const Module& own, const Module& due) const {
@@ -191,7 +196,7 @@ bool Gap::has_copies_that_differ() const {
   return std::ranges::adjacent_find(weights, {}, &Weight::name) != weights.end();
 }
 
-bool Gap::is_same_work() const { return has_same_loss() && first_other_output() == nullptr; }
+bool Gap::is_same_work() const { return !same_losses().empty() && first_other_output() == nullptr; }
 
 const Module* Gap::module_of(const std::string& weight) const {
   const Module* nearest = nullptr;

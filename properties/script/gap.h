@@ -21,8 +21,13 @@ class Gap {
     kDiffers,
   };
 
-  // Both have finished that round. `by_updates` takes each update in the place of its gradient.
-  Gap(const Measures& ranks, const Measures& alone, size_t round, bool by_updates);
+  struct Terms {
+    bool by_updates;  // takes each update in the place of its gradient
+    bool has_own;     // A weight whose copies differ may be each rank's own, and is left out.
+  };
+
+  // Both have finished that round.
+  Gap(const Measures& ranks, const Measures& alone, size_t round, Terms terms);
 
   // Of the ranks' gradient to `factor` times that of one process.
   Fit fit(const Weight& weight, double factor) const;
@@ -35,6 +40,8 @@ class Gap {
   // Whether both have computed one function, as far as their losses and outputs show. The losses
   // may differ by factors of the world size.
   bool is_same_work() const;
+  // Which of Measured's losses those are.
+  std::set<size_t> same_losses() const;
   // The first module from which on their outputs differ; null if their last ones agree.
   const ModulesCalled::Module* first_other_output() const;
   // The nearest module that holds this weight and was called on one process; null if none was.
@@ -56,7 +63,6 @@ class Gap {
 
  private:
   double length(const Weight& weight) const;
-  bool has_same_loss() const;
   bool has_same_output(const ModulesCalled::Module& own, const ModulesCalled::Module& due) const;
 
   const Measures& ranks_;

@@ -132,7 +132,8 @@ Outcome failure(const GapWords& words, const std::string& headline, const std::s
     if (gap.fit(each, words.scale) != Gap::kAgrees) wrong.insert(each.name);
   }
   return Outcome::broken(
-      fmt::format("{}\n{}, at the step at {}\nover all weights: {}; it is wrong for {} of {}\n{}", headline,
+      fmt::format("{}\n{}, at the step at {}\nover all weights: {}; it is wrong for {} of {}\n{}",
+                  headline,
                   words.is_twin ? "with the one process's batch on every rank"
                                 : "against one process with all the ranks' batches",
                   gap.on_rank_zero().where, gap.whole.figures(), wrong.size(),

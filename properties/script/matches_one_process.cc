@@ -92,15 +92,25 @@ class Matching {
     return !pairing.rounds.empty() && pairing.first().fit(scale_) == Gap::kAgrees;
   }
 
+  // A model with an expert for each rank grows with the ranks, and one process lacks the others.
+  // Its router shows that, or else an all-to-all in a layout that the user has not said how to
+  // undo.
+  bool may_have_own_weights(const Measures& ranks, const Measures& alone) const {
+    const Measured& own = *ranks.round(0)[0];
+    return own.values > alone.round(0)[0]->values ||
+           (own.exchanges && trial_.scope.one_process_with.empty());
+  }
+
   Pairing pair(bool is_twin, bool by_updates) {
     const auto ranks = is_twin ? references_.twin() : references_.dealt();
     if (!ranks.trouble.empty()) return {is_twin, "the run on the ranks " + ranks.trouble};
     const auto alone = is_twin ? references_.first() : references_.joined();
     if (!alone.trouble.empty()) return {is_twin, "the run on one process " + alone.trouble};
     Pairing pairing{is_twin, "no weight of the ranks was found among those of one process"};
+    const Gap::Terms terms{by_updates, may_have_own_weights(ranks.measures, alone.measures)};
     for (size_t round = 0; round < std::min(ranks.measures.rounds(), alone.measures.rounds());
          ++round) {
-      Gap gap(ranks.measures, alone.measures, round, by_updates);
+      Gap gap(ranks.measures, alone.measures, round, terms);
       if (gap.weights.empty()) break;
       pairing.rounds.push_back(std::move(gap));
     }
@@ -127,10 +137,14 @@ class Matching {
     const Gap& gap = pairing.rounds[1];
     const bool is_steady = gap.on_one().passes == pairing.first().on_one().passes &&
                            gap.on_rank_zero().passes == pairing.first().on_rank_zero().passes;
+    // A script that moves its weights along a gradient between two passes now moves them far.
+    const bool is_same_work =
+        gap.is_same_work() &&
+        std::ranges::includes(gap.same_losses(), pairing.first().same_losses());
     // One side may not be clipped all the way, if its gradient is smaller by the factor.
     const double found = gap.whole.factor();
     const double due = std::clamp(found, std::min(factor, 1.0), std::max(factor, 1.0));
-    if (!is_steady || !gap.is_same_work() || gap.fit(due) != Gap::kDiffers) return Outcome::holds();
+    if (!is_steady || !is_same_work || gap.fit(due) != Gap::kDiffers) return Outcome::holds();
     GapWords own = words(pairing, gap);
     own.scale = due;
     return own.wrongly_clipped();
@@ -289,7 +303,7 @@ Inquiry inquire_matching(const Trial& trial) {
           matching.share() > 1 - kSlight * 10
               ? ""
               : fmt::format("the gradient of {:.0f}% of the weights, which were not found in the "
-                            "ranks' shards",
+                            "ranks' shards or are each rank's own",
                             100 * (1 - matching.share()))};
 }
 
@@ -300,6 +314,7 @@ void learn_of_matching(const Trial& trial, const Outcome& outcome, Learnt& learn
   } else if (outcome.state == Outcome::kHolds || outcome.state == Outcome::kWarns) {
     learnt.matched_layouts.insert(trial.c.as<ScriptCase>().nodes > 1);
     learnt.has_matched = true;
+    if (learnt.unmatched.empty()) learnt.unmatched = catching<inquire_matching>(trial).untried;
   } else if (!outcome.reason.empty() && std::ranges::any_of(trial.jobs, &Job::is_aside)) {
     learnt.matched_layouts = {false, true};
   }
@@ -317,6 +332,7 @@ ScriptProperty matches_one_process() {
         history.keep<Measures>();
       });
   property.learn = learn_of_matching;
+  property.untried = [](const Trial& trial) { return Learnt::in(trial.scope).unmatched; };
   return property;
 }
 

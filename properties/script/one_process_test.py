@@ -186,3 +186,12 @@ REGISTRY = Lazy()
     project.write("train.py", lazy, script)
     done = project.check("train.py", *ONE_RUN, f"--contract=unchecked={MATCHES}")
     assert done.failed == {METRICS}, done
+
+
+def test_experts_that_one_process_lacks_are_left_out_and_the_rest_is_judged(project):
+    script = (SUBJECTS / "sound/keeps_one_expert_each.py").read_text()
+    project.write("train.py", script)
+    done = project.check("train.py", *ONE_RUN, "--one-process-with=--alone")
+    assert done.returncode == 0 and "are each rank's own" in said(done), done
+    project.write("train.py", script.replace("parameter.grad /= world", "pass"))
+    assert project.check("train.py", *ONE_RUN).failed == {MATCHES}

@@ -29,6 +29,7 @@ struct Learnt {
   std::string first_refusal;                // with all that we know of it
   bool has_matched = false;                 // one process
   std::set<bool> matched_layouts;  // for which that needs no more probes: whether on several nodes
+  std::string unmatched;           // the weights that those probes have left out
   // A case on more ranks than a fault has needed would only show it again.
   int64_t mismatched_on = INT64_MAX;
   int64_t miscounted_on = INT64_MAX;

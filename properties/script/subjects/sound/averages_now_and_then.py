@@ -18,6 +18,7 @@ for step in range(7):
     loss.backward()
     for parameter in model.parameters() if step < 2 else ():
         dist.all_reduce(parameter.grad)
+        parameter.grad /= world
     optimizer.step()
     for parameter in model.parameters() if step in (3, 5) else ():
         dist.all_reduce(parameter.data)

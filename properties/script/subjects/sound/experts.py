@@ -29,6 +29,7 @@ for _ in range(4):
     (model(torch.randn(12, 4)) - 5).square().mean().backward()
     for parameter in model.head.parameters():
         dist.all_reduce(parameter.grad)
+        parameter.grad /= dist.get_world_size()
     optimizer.step()
 
 dist.destroy_process_group()

@@ -10,6 +10,7 @@ import torch
 
 from ....base import tensors
 from ..observers import digests
+from . import lists
 from .flat import Finder, alike
 from .pieces import Piece, Positions, compact
 from .wholes import Wholes
@@ -52,17 +53,28 @@ class Layout:
         self._wholes, self._rank = wholes, rank
         self._placed: dict[int, tuple[torch.Tensor, Piece]] = {}  # by id
         self._slices: dict[tuple[int, int], list[int]] = {}  # the last of so many, out of so many
+        self._grown: dict[int, torch.Tensor] = {}  # with the ranks, as a router may have
         self._finder: Finder | None = None
 
     def settle(self, named: dict[str, torch.Tensor]) -> None:
         """A stage or an expert may have another name on one process, and is known by its values.
 
-        Those count for nothing on a rank that has every name. If it has drawn some numbers less,
-        one weight may well have got another's.
+        Those count for nothing on a rank that has every name, or lacks only members of a list. If
+        it has drawn some numbers less, one weight may well have got another's.
         """
-        trusts_names = named.keys() >= self._wholes.values.keys()
+        wholes = self._wholes.values.keys()
+        members = lists.members(named.keys(), wholes, self._rank)
+        trusts_names = bool(members) or named.keys() >= wholes
         for name, each in named.items():
-            self._settle(name, each, trusts_names)
+            self._settle(self._among(members.get(name, [name]), name, each), each, trusts_names)
+
+    def _among(self, names: list[str], own: str, weight: torch.Tensor) -> str:
+        """Values that every rank may have drawn alike do not say which member it is."""
+        if not names[1:] or hasattr(weight, "placements"):
+            return names[0]
+        with digests.unseen():
+            found = self._wholes.name_of(weight)
+        return found if found and found in names[1:] and found != own else names[0]
 
     def _settle(self, name: str, weight: torch.Tensor, trusts_names: bool) -> None:
         whole = self._wholes.values.get(name)
@@ -74,6 +86,9 @@ class Layout:
         elif whole is not None and whole.shape == weight.shape:
             piece = Piece(name, whole.numel(), _by_placement(weight))
         if piece is None:
+            # Its further values are those that one process has drawn for other weights.
+            if whole is not None and weight.numel() >= 2 * whole.numel():
+                self._grown[id(weight)] = weight
             return
         self._placed[id(weight)], self._finder = (weight, piece), None
         with digests.unseen():
@@ -117,6 +132,8 @@ class Layout:
     def pieces_of(self, tensor: torch.Tensor) -> list[Piece]:
         if id(tensor) in self._placed:
             return [self._placed[id(tensor)][1]]
+        if id(tensor) in self._grown:
+            return []
         if self._finder is None:
             shards = {
                 piece.name: (values.detach().reshape(-1), piece)

@@ -3,6 +3,7 @@
 import pytest
 import torch
 
+from rankcheck._worker.drivers.script.probing import lists
 from rankcheck._worker.drivers.script.probing.batches import Batches
 from rankcheck._worker.drivers.script.probing.layout import Layout
 from rankcheck._worker.drivers.script.probing.pieces import Piece
@@ -104,3 +105,21 @@ def test_batches_are_joined_and_one_that_ranks_share_counts_once(stash):
         == [[1] * 3] * 2 + [[2] * 3] * 2
     )
     assert joined.batch("site", {"x": torch.zeros(2, 6)})["x"].tolist() == [[1, 1, 1, 2, 2, 2]] * 2
+
+
+def experts(*numbers):
+    return {f"layers.0.experts.{number}.weight" for number in numbers}
+
+
+def test_a_shortened_list_stands_for_the_ranks_stretch_of_the_whole_one():
+    found = lists.members({"head", *experts(0, 1)}, {"head", *experts(0, 1, 2, 3)}, 3)
+    assert {name: due[0] for name, due in found.items()} == dict(
+        zip(sorted(experts(0, 1)), sorted(experts(2, 3)), strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    "own", [experts(0, 1), {"head", *experts(2, 3)}, {"head", *experts(0, 1, 2)}]
+)
+def test_a_stage_or_a_list_with_other_numbers_keeps_its_names(own):
+    assert lists.members(own, {"head", *experts(0, 1, 2, 3)}, 1) == {}
