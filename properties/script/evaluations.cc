@@ -21,7 +21,7 @@ std::pair<std::string, std::vector<Figure>> split(const std::string& text) {
     form.append(std::exchange(rest, (*at)[0].second), (*at)[0].first);
     if (*(*at)[0].first == '\x1b') continue;  // a colour
     const double power =
-        std::atof(at->str(2).c_str()) - static_cast<double>(at->length(1));  // NOLINT(cert-err34-c)
+        std::strtod(at->str(2).c_str(), nullptr) - static_cast<double>(at->length(1));
     figures.push_back(
         {std::strtod(at->str().c_str(), nullptr), std::pow(10, power), at->str(), line});
     form += '#';

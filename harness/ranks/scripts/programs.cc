@@ -141,10 +141,8 @@ bool Programs::hear(Program& program, Json& message) {
   } else if (type == "returned" || type == "raised") {
     hear_of_ending(program, message);
     return program.rank.has_value();
-  } else if (program.rank) {
-    return true;
-  } else if (program.is_helper) {
-    return false;
+  } else if (program.rank || program.is_helper) {
+    return program.rank.has_value();
   } else if (is_alone(program) && contains({"look", "step", "source"}, message.value("what", ""))) {
     return true;
   } else if (program.unheard.size() < kMostUnheard) {
