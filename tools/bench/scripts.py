@@ -1,6 +1,7 @@
 """Times the check of a whole script beside torchrun on Gloo, and in folders that hold much."""
 
 import argparse
+import contextlib
 import functools
 import json
 import os
@@ -61,8 +62,22 @@ def starts_in(moments: Path, start: float) -> dict[str, float]:
     return {"first": steps[0] - start, "further": steps[-1] - ends[-2]}
 
 
+def largest_under(pid: int) -> float:
+    """The peak resident MiB of the largest process that it has started, at any depth."""
+    peaks = [0.0]
+    with contextlib.suppress(OSError, IndexError):  # It has ended meanwhile.
+        for listed in Path(f"/proc/{pid}/task").glob("*/children"):
+            for child in listed.read_text().split():
+                status = Path("/proc", child, "status").read_text()
+                peaks += [
+                    largest_under(int(child)),
+                    int(status.split("VmHWM:")[1].split()[0]) / 1024,
+                ]
+    return max(peaks)
+
+
 def measure(command: list[str], folder: Path, *arguments: str) -> dict[str, Any]:
-    """What the script notes, with the whole command's seconds and its largest process's MiB."""
+    """What the script notes, with the whole command's seconds and its largest rank's MiB."""
     with tempfile.TemporaryDirectory() as notes:
         if command[0] == PROGRAM:
             command = [*command[:-1], f"--writable={notes}", "--"]
@@ -76,10 +91,16 @@ def measure(command: list[str], folder: Path, *arguments: str) -> dict[str, Any]
             text=True,
         ) as process:
             Path(notes, "pid").write_text(str(process.pid))
-            output = "".join(process.stdout or ())
-            _, status, usage = os.wait4(process.pid, 0)
-        whole = {"seconds": time.monotonic() - start, "peak": usage.ru_maxrss / 1024}
-        if status != 0:
+            output, peak = None, 0.0
+            while output is None:
+                peak = max(peak, largest_under(process.pid))
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    output, _ = process.communicate(timeout=0.25)
+        whole = {"seconds": time.monotonic() - start, "peak": peak}
+        # A thread of Gloo's may abort a rank that is done, while Python exits.
+        if command[0] != PROGRAM and "terminate called without an active exception" in output:
+            return measure(command, folder, *arguments)
+        if process.returncode != 0:
             sys.exit(f"{' '.join(command)} failed:\n{output}")
         if Path(notes, "moments").exists():
             return {**whole, **starts_in(Path(notes, "moments"), start)}
@@ -118,7 +139,8 @@ def beside_torchrun(folder: Path, full: Path, repeats: int, only: str) -> None:
             figure("look", check(*ONE_RUN), "--looks"),
         ),
     }
-    print("| seconds | torchrun | rankcheck | ratio |\n|---|---|---|---|")
+    if any(only in name for name in rows):
+        print("| seconds | torchrun | rankcheck | ratio |\n|---|---|---|---|")
     for name, measures in rows.items():
         if only in name:
             peer, ours = medians(repeats, *measures)

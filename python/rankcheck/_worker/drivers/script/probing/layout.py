@@ -67,6 +67,7 @@ class Layout:
         trusts_names = bool(members) or named.keys() >= wholes
         for name, each in named.items():
             self._settle(self._among(members.get(name, [name]), name, each), each, trusts_names)
+        self._wholes.release()
 
     def _among(self, names: list[str], own: str, weight: torch.Tensor) -> str:
         """Values that every rank may have drawn alike do not say which member it is."""
@@ -149,4 +150,5 @@ class Layout:
             )
         values = digests.readable(tensor)
         found = [] if values is None else self._finder.pieces_of(values)
+        self._wholes.release()
         return [each for each in found if each.name not in self._wholes.ambiguous]

@@ -47,8 +47,8 @@ class Wholes:
         self._names: dict[digests.Digest, list[str]] = collections.defaultdict(list)
         listed = json.loads((stash.folder / "weights.json").read_text())
         with (stash.folder / "weights").open("rb") as file:
-            memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-        data = torch.frombuffer(memory, dtype=torch.uint8)
+            self._memory = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
+        data = torch.frombuffer(self._memory, dtype=torch.uint8)
         for name, (start, dtype, shape, digest) in listed.items():
             size = (
                 torch.Size(shape).numel()
@@ -58,6 +58,10 @@ class Wholes:
             self._names[digest].append(name)
         # Copies of one layer cannot be told apart by their values.
         self.ambiguous = {name for names in self._names.values() if names[1:] for name in names}
+
+    def release(self) -> None:
+        """They take no memory until they are read again."""
+        self._memory.madvise(mmap.MADV_DONTNEED)
 
     def name_of(self, values: torch.Tensor) -> str | None:
         names = self._names.get(digests.of_tensor(values), [])
