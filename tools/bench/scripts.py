@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import functools
+import itertools
 import json
 import os
 import statistics
@@ -55,11 +56,10 @@ FILLERS = {"nothing": None, "100,000 files": fill_with_files, "20 GiB of data": 
 
 
 def starts_in(moments: Path, start: float) -> dict[str, float]:
-    """The seconds to the first step of the first run, and from the end of the last run but one."""
-    lines = [line.split() for line in moments.read_text().splitlines()]
-    steps = [float(at) for moment, at in lines if moment == "step"]
-    ends = [start, *(float(at) for moment, at in lines if moment == "end")]
-    return {"first": steps[0] - start, "further": steps[-1] - ends[-2]}
+    """The seconds to the first step of the first run, and from an end to the next run's."""
+    lines = [["end", str(start)], *map(str.split, moments.read_text().splitlines())]
+    waits = [float(b[1]) - float(a[1]) for a, b in itertools.pairwise(lines) if a[0] == "end"]
+    return {"first": waits[0], "further": waits[-1]}
 
 
 def largest_under(pid: int) -> float:
