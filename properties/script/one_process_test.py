@@ -195,3 +195,14 @@ def test_experts_that_one_process_lacks_are_left_out_and_the_rest_is_judged(proj
     assert done.returncode == 0 and "are each rank's own" in said(done), done
     project.write("train.py", script.replace("parameter.grad /= world", "pass"))
     assert project.check("train.py", *ONE_RUN).failed == {MATCHES}
+
+
+def test_copies_of_a_layer_are_told_apart_in_a_flat_shard(project):
+    sharded = """
+from torch.distributed.fsdp import FullyShardedDataParallel
+layer = nn.TransformerEncoderLayer(4, 2, 16)
+model = FullyShardedDataParallel(nn.TransformerEncoder(layer, 3), device_id=torch.device("cpu"))
+"""
+    project.write("train.py", HEAD, sharded, loop())
+    done = project.check("train.py", *ONE_RUN)
+    assert found(done)["verdict"] == "pass" and "not found" not in said(done), done

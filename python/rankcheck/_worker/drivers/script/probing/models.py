@@ -33,8 +33,13 @@ def weights_in(module: Module) -> Iterator[tuple[str, torch.Tensor]]:
             yield name, each
 
 
+def _add_noise(values: torch.Tensor, size: float, label: str) -> None:
+    seed = torch.Generator().manual_seed(zlib.crc32(label.encode()))
+    values.data.copy_(values + _NOISE * size * torch.randn(values.shape, generator=seed))
+
+
 class Models:
-    """Until `is_making` is false, a parameter whose values are all the same gets noise.
+    """Until `is_making` is false, a parameter gets noise if it is constant or a copy of another.
 
     Zeros would keep the gradient from the layers before them, and equal values could not be found
     in a flat shard. Whatever flattens or copies parameters lists them first, so it is done then.
@@ -63,21 +68,26 @@ class Models:
     def _list(self, real: Any, model: Module, /, *args: Any, **kwargs: Any) -> Any:
         if self.is_making:
             with guard(), digests.unseen():
-                for module in Module.modules(model):
-                    self._vary(module)
+                self._vary(model)
         return real(model, *args, **kwargs)
 
-    def _vary(self, module: Module) -> None:
-        number = self._number(module)
-        for name, each in module._parameters.items():
-            values = digests.readable(each) if each is not None and each.requires_grad else None
-            if values is None or values.numel() < 2 or not values.is_floating_point():
-                continue
-            first = values[(0,) * values.dim()].item()
-            if values[(-1,) * values.dim()].item() == first and bool((values == first).all()):
-                seed = torch.Generator().manual_seed(zlib.crc32(f"{number} {name}".encode()))
-                noise = torch.randn(values.shape, generator=seed)
-                values.data.copy_(first + _NOISE * max(1, 3 * abs(first)) * noise)
+    def _vary(self, model: Module) -> None:
+        # By their shape and their ends, and then by their address.
+        alike: dict[tuple[Any, ...], dict[int, tuple[str, torch.Tensor]]] = {}
+        for module in Module.modules(model):
+            number = self._number(module)
+            for name, each in module._parameters.items():
+                values = digests.readable(each) if each is not None and each.requires_grad else None
+                if values is not None and values.numel() > 1 and values.is_floating_point():
+                    ends = (values[(at,) * values.dim()].item() for at in (0, -1))
+                    copies = alike.setdefault((values.shape, *ends), {})
+                    copies.setdefault(values.data_ptr(), (f"{number} {name}", values))
+        for (_, first, last), copies in alike.items():
+            for label, values in copies.values():
+                if last == first and bool((values == first).all()):
+                    _add_noise(values, max(1, 3 * abs(first)), label)
+                elif len(copies) > 1:
+                    _add_noise(values, abs(first) + abs(last), label)
 
     def knows(self, module: Module) -> bool:
         return id(module) in self._paths
