@@ -123,6 +123,18 @@ def test_the_fused_adam_of_other_libraries_steps_as_torchs_does(project):
     assert check(project, uses).returncode == 0
 
 
+def test_layers_are_not_swapped_for_downloaded_kernels(project):
+    project.write("kernels.py", "def kernelize(model, mode):\n    raise OSError('it downloads')\n")
+    uses = """\
+        from kernels import kernelize
+        kernelize(torch.nn.Linear(8, 8).cuda(), mode="training")(x).sum().backward()
+        dist.barrier()
+    """
+    done = check(project, uses)
+    assert done.returncode == 0, done.stdout
+    assert done.report["pretended"]["stand_ins"] == ["kernels:kernelize"]
+
+
 def test_no_compiler_is_started_for_a_kernel_that_cannot_run(project):
     builds = """\
         from torch.utils.cpp_extension import load

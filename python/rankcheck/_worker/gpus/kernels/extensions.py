@@ -1,4 +1,4 @@
-"""Extensions that are built from their sources as they are loaded."""
+"""Extensions that are built from their sources, or downloaded, as they are loaded."""
 
 from __future__ import annotations
 
@@ -18,6 +18,11 @@ def _build(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     if is_for_cuda or any(str(each).endswith((".cu", ".cuh")) for each in sources):
         return rows.Absent(given["name"])
     return real(*args, **kwargs)
+
+
+def keep_layers(model: Any, *_: Any, **__: Any) -> Any:
+    """In the place of what swaps a model's layers for downloaded kernels."""
+    return model
 
 
 def install() -> None:
