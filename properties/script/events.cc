@@ -62,8 +62,8 @@ Reported reported_in(const Json& event) {
 
 Measured measured_in(const Json& event) {
   const auto at = [&](const char* field) -> const Json& { return event.at(field); };
-  Measured round{at("losses"),  at("gains"),     at("passes"),    at("values"),     at("dtypes"),
-                 at("reduced"), at("has_calls"), at("exchanges"), at("is_by_hand"), at("where")};
+  Measured round{at("losses"),  at("gains"),     at("passes"),     at("values"), at("dtypes"),
+                 at("reduced"), at("has_calls"), at("is_by_hand"), at("where")};
   for (const Json& part : at("parts")) {
     round.parts.push_back({part.at("name"), part.at("size"), part.at("count"), part.at("region"),
                            part.at("gradient"), part.at("update"), part.at("rate")});

@@ -170,7 +170,6 @@ struct Measured {
   Json dtypes;
   Json reduced;            // the dtypes in which ranks have added up
   bool has_calls = false;  // within an update
-  bool exchanges = false;  // in an all-to-all, at any time
   bool is_by_hand = false;
   std::string where;
   std::vector<Part> parts;

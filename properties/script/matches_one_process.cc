@@ -96,9 +96,9 @@ class Matching {
   // Its router shows that, or else an all-to-all in a layout that the user has not said how to
   // undo.
   bool may_have_own_weights(const Measures& ranks, const Measures& alone) const {
-    const Measured& own = *ranks.round(0)[0];
-    return own.values > alone.round(0)[0]->values ||
-           (own.exchanges && trial_.scope.one_process_with.empty());
+    const std::optional<Look>& look = Courses::in(history_of(trial_))[0].first_look;
+    return ranks.round(0)[0]->values > alone.round(0)[0]->values ||
+           (look && look->has_exchanged && trial_.scope.one_process_with.empty());
   }
 
   Pairing pair(bool is_twin, bool by_updates) {

@@ -179,7 +179,6 @@ class _Measure:
                 dtypes=[str(each).removeprefix("torch.") for each in dtypes],
                 reduced=sorted(calls.reduced),
                 has_calls=now.has_calls,
-                exchanges=calls.exchanges > 0,
                 where=next(iter(given)).line if given else "",
                 parts=[part for each in given for part in each.describe()],
             )
