@@ -79,7 +79,7 @@ View Containment::view_for_a_run(std::shared_ptr<Enclosure> enclosure, const Dis
 
 std::shared_ptr<Disk> Containment::new_disk(const Disk* from) {
   const std::scoped_lock lock(mutex);
-  if (from != nullptr) return std::make_shared<Disk>(*from);
+  if (from != nullptr) return std::make_shared<Disk>(*from, Disk::kSharesLargeFiles);
   // Making a mirror and removing it takes longer than a run of a small test, which seldom writes.
   const int64_t version = start_->changes();
   std::unique_ptr<Disk> disk;
@@ -94,6 +94,11 @@ std::shared_ptr<Disk> Containment::new_disk(const Disk* from) {
             const std::scoped_lock keeping(spares->mutex);
             if (used->changes() == 0) spares->disks.emplace_back(version, std::move(used));
           }};
+}
+
+void Containment::hide_real_changes(Disk& disk) {
+  const std::scoped_lock lock(mutex);
+  if (!is_undoing_) real_changes_.undo_in(disk);
 }
 
 bool Containment::can_run_programs() const {

@@ -37,8 +37,12 @@ class Containment {
   View loading_view(std::shared_ptr<Enclosure> enclosure);
   // With a disk of its own.
   View view_for_a_run(std::shared_ptr<Enclosure> enclosure, const Disk* from = nullptr);
-  // A copy of one that a run has left, or else of the one on which the subject was loaded.
+  // A copy of one that a run has left and that outlives it, or else of the one on which the subject
+  // was loaded.
   std::shared_ptr<Disk> new_disk(const Disk* from = nullptr);
+
+  // For a run that has no real writes of its own: shows the user's files as they were.
+  void hide_real_changes(Disk& disk);
 
   // After a run. Notes in it what was denied, if that may be why it broke down. False if the run is
   // void, since it has met another's leftovers or has lacked a copy; later views mend that.

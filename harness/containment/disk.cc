@@ -56,20 +56,20 @@ Disk::Disk(std::string home)
   top_ = stand_in("", "/");
 }
 
-Disk::Disk(const Disk& other, Sharing sharing)
+Disk::Disk(const Disk& other, Sharing sharing, const Fill& fill)
     : home_(other.home_),
       root_(new_mirror_in(home_)),
       moved_(other.moved_),
       next_position_(other.next_position_) {
   Copies copies;
-  top_ = copy_of(other, *other.top_, "", sharing, copies);
+  top_ = copy_of(other, *other.top_, "", sharing, fill, copies);
 }
 
 Disk::~Disk() { remove_tree(root_); }
 
 std::shared_ptr<Disk::Node> Disk::copy_of(const Disk& other, const Node& node,
                                           const std::string& path, Sharing sharing,
-                                          Copies& copies) {
+                                          const Fill& fill, Copies& copies) {
   const std::string from = other.mirrored(path);
   const std::string to = mirrored(path);
   auto& [copy, first_name] = copies[&node];
@@ -92,11 +92,12 @@ std::shared_ptr<Disk::Node> Disk::copy_of(const Disk& other, const Node& node,
   const Unlocked source(from);
   const Unlocked target(to);
   if (S_ISREG(node.type)) {
-    copy_content(from, to);
+    fill(from, to);
     ++changes_;
   }
   for (auto& [name, child] : copy->children) {
-    if (child.node) child.node = copy_of(other, *child.node, path + '/' + name, sharing, copies);
+    if (child.node)
+      child.node = copy_of(other, *child.node, path + '/' + name, sharing, fill, copies);
   }
   copy_times(status_of(from), to);
   return copy;
@@ -209,6 +210,23 @@ std::string Disk::path_with_origin(const Node& folder, const std::string& origin
     if (child.node->origin == origin || !below.empty()) return '/' + name + below;
   }
   return "";
+}
+
+Names Disk::touched() const {
+  Names paths;
+  for (std::vector<std::pair<std::string, const Node*>> todo = {{"", top_.get()}}; !todo.empty();) {
+    const auto [folder, node] = std::move(todo.back());
+    todo.pop_back();
+    for (const auto& [name, child] : node->children) {
+      paths.push_back(folder + '/' + name);
+      if (child.node) todo.emplace_back(paths.back(), child.node.get());
+    }
+  }
+  return paths;
+}
+
+int64_t Disk::free_bytes() const {
+  return static_cast<int64_t>(std::filesystem::space(home_).available);
 }
 
 const Disk::Child* Disk::child_at(const std::string& path) const {

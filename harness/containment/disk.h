@@ -53,7 +53,9 @@ class Disk {
   // `other` as it stands. Neither sees what is done to the other later, unless they share. The
   // large files of `other` are then like real ones to this disk, and `other` must outlive it.
   enum Sharing { kSharesNothing, kSharesLargeFiles };
-  Disk(const Disk& other, Sharing sharing = kSharesNothing);
+  // It gives a stand-in the content of one of the files of `other`.
+  using Fill = std::function<void(const std::string& from, const std::string& to)>;
+  Disk(const Disk& other, Sharing sharing = kSharesNothing, const Fill& fill = copy_content);
   Disk& operator=(const Disk&) = delete;
   ~Disk();
 
@@ -62,6 +64,9 @@ class Disk {
   // What the run calls a file that the kernel calls `source`.
   std::string shown(const std::string& source) const;
   bool is_in_a_mirror(const std::string& source) const { return is_inside(source, home_); }
+  // The paths that may differ from the real ones.
+  Names touched() const;
+  int64_t free_bytes() const;
   // The real folder's status, with the times and the mode that the run has given it.
   struct stat status_of_taken_folder(const Place& folder) const;
   // Gives a taken folder's entries from `position` on, until `take` returns false.
@@ -112,7 +117,7 @@ class Disk {
   void place_stand_in(const std::string& path, const std::string& source);
   void set(const std::string& path, std::shared_ptr<Node> node);
   std::shared_ptr<Node> copy_of(const Disk& other, const Node& node, const std::string& path,
-                                Sharing sharing, Copies& copies);
+                                Sharing sharing, const Fill& fill, Copies& copies);
 
   std::string home_;
   std::string root_;

@@ -36,6 +36,11 @@ bool Enclosure::is_empty() const {
   return alive_.empty();
 }
 
+std::set<pid_t> Enclosure::threads() const {
+  const std::scoped_lock lock(mutex_);
+  return alive_;
+}
+
 bool Enclosure::has_had(pid_t thread) const {
   const std::scoped_lock lock(mutex_);
   return ever_.contains(thread);

@@ -13,6 +13,7 @@
 namespace rankcheck::harness {
 
 class Containment;
+class Snapshots;
 struct Entrance;
 struct View;
 
@@ -27,6 +28,7 @@ class Enclosure {
   // As waitpid gives it; none until it has ended.
   std::optional<int> status_of(pid_t thread) const;
   bool is_empty() const;
+  std::set<pid_t> threads() const;
   // True for one that has ended too, since its parent may not know that yet.
   bool has_had(pid_t thread) const;
   // Whether any of its processes has this real file open, or mapped.
@@ -59,6 +61,9 @@ class Enclosure {
   std::set<std::string> plain_folders;
   // Those that a process may ask to move to, by their position. Under the containment's lock.
   std::vector<std::weak_ptr<View>> seats;
+
+  // Null unless a later run may start from this one's files. Under the containment's lock.
+  std::shared_ptr<Snapshots> snapshots;
 
   // For deferred_copies.h, under the containment's lock.
   struct {

@@ -6,10 +6,11 @@
 
 namespace rankcheck::harness {
 
-// Options of prctl that no kernel has: "rank", "seat" and "data" in ASCII.
+// Options of prctl that no kernel has: "rank", "seat", "data" and "snap" in ASCII.
 constexpr int kNextRunRequest = 0x72616E6B;
 constexpr int kSeatRequest = 0x73656174;
 constexpr int kPlainFolderRequest = 0x64617461;
+constexpr int kSnapshotRequest = 0x736E6170;
 
 // From here on, this process and all that it starts are contained. `invitation` is a Tracer's.
 // Throws UsageError if the system does not allow it.

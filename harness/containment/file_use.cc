@@ -49,6 +49,21 @@ void FileUse::note_look(bool only_folder) const {
       (is_left(only_folder ? parent_of(place_.source) : place_.source) ||
        std::ranges::any_of(place_.links, is_left)))
     view_.enclosure->has_met_leftovers = true;
+  Snapshots* snapshots = view_.enclosure->snapshots.get();
+  if (snapshots == nullptr) return;
+  for (const std::string& link : place_.links) snapshots->note_look(link);
+  if (only_folder || !view_.enclosure->written.contains(place_.path) || S_ISDIR(place_.type))
+    snapshots->note_look(only_folder ? parent_of(place_.path) : place_.path);
+}
+
+void FileUse::note(Snapshots::Deed deed) const {
+  const bool is_vain = place_.error != 0 || (deed == Snapshots::kMake && place_.type != 0);
+  if (view_.enclosure->snapshots && !is_vain && is_private())
+    view_.enclosure->snapshots->before(deed, *view_.disk, place_.path);
+}
+
+void FileUse::note_listing() const {
+  if (view_.enclosure->snapshots) view_.enclosure->snapshots->note_listing(place_.path);
 }
 
 void FileUse::note(const Tracee& thread, std::string_view use) const {
@@ -136,7 +151,8 @@ void FileUse::before_copy_is_written() const {
     view_.containment->repeat_with_copy_of(place_.source, enclosure);
     throw Errno{EINTR};
   }
-  if (is_held || status_of(place_.source).st_nlink > 1) {
+  if (is_held ||
+      (status_of(place_.source).st_nlink > 1 && !view_.disk->is_in_a_mirror(place_.source))) {
     enclosure.deny(fmt::format(
         "It wrote to a private copy of {0}, which cannot be seen through the file's other hard "
         "links, or by a reader that had it open already. --writable {0} lets it really write.",

@@ -1,6 +1,7 @@
 // Internal. One path that a call names: where it leads, and where a change to it must go.
 #pragma once
 
+#include <rankcheck/harness/containment/snapshots.h>
 #include <rankcheck/harness/containment/traps.h>
 
 namespace rankcheck::harness {
@@ -33,6 +34,9 @@ class FileUse {
 
   // For the rank's journal, if it has one.
   void note(const Tracee& thread, std::string_view use) const;
+  // For its snapshots, if it takes any.
+  void note(Snapshots::Deed deed) const;
+  void note_listing() const;
 
   // Whether a change goes to the mirror, and not to the real file.
   bool is_private(bool makes_folder = false) const;

@@ -3,6 +3,7 @@
 #include <rankcheck/harness/containment/containment.h>
 #include <rankcheck/harness/containment/entry.h>
 #include <rankcheck/harness/containment/plain_folders.h>
+#include <rankcheck/harness/containment/snapshots.h>
 #include <rankcheck/harness/containment/traps.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -64,6 +65,18 @@ void name_the_node(Tracee& thread, Seat& seat) {
   thread.answer(0);
 }
 
+// The worker's base/contained.py numbers the three.
+void hear_snapshot_request(Tracee& thread, Seat& seat) {
+  const Enclosure& enclosure = *seat->enclosure;
+  if (!enclosure.snapshots) return;
+  const uint64_t request = thread.call.args[1];
+  const auto number = static_cast<int64_t>(thread.call.args[2]);
+  if (request == 0) return enclosure.snapshots->follow(number);
+  if (request == 1 ? !enclosure.snapshots->take(number, thread.id(), enclosure)
+                   : !enclosure.snapshots->let_others_go_first(thread.id(), enclosure))
+    throw Errno{EAGAIN};
+}
+
 void hear_request(Tracee& thread, Seat& seat) {
   thread.answer(0);
   // We could no longer read the paths of a process that has made itself unfit for a core dump.
@@ -74,6 +87,7 @@ void hear_request(Tracee& thread, Seat& seat) {
     if (!declare_plain(folder.place(), *seat)) throw Errno{EPERM};
     return;
   }
+  if (thread.descriptor(0) == kSnapshotRequest) return hear_snapshot_request(thread, seat);
   if (thread.descriptor(0) == kSeatRequest) {
     const auto& offered = seat->enclosure->seats;
     const uint64_t number = thread.call.args[1];
@@ -103,6 +117,7 @@ std::vector<Trap> machine_traps() {
                              {SYS_prctl, hear_request, {0, ~0U, kSeatRequest}},
                              {SYS_prctl, hear_request, {0, ~0U, kPlainFolderRequest}},
                              {SYS_prctl, hear_request, {0, ~0U, PR_SET_DUMPABLE}},
+                             {SYS_prctl, hear_request, {0, ~0U, kSnapshotRequest}},
                              // These would give a run files without a call that names them.
                              {kIoUringSetup, nullptr},
                              {kPidfdGetfd, nullptr},

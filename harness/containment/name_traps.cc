@@ -13,6 +13,7 @@ void make_entry(Tracee& thread, Seat& seat) {
   FileUse use = named(thread, seat, kArg, FileUse::kNever);
   use.note_look();
   use.note(thread, "ensure");
+  use.note(Snapshots::kMake);
   if (perform_on(thread, kArg, use.to_make(thread.call.number == SYS_mkdirat)) == 0) use.settle();
 }
 
@@ -23,6 +24,8 @@ void remove_entry(Tracee& thread, Seat& seat) {
   use.require_there();
   const bool is_rmdir = (thread.call.args[2] & AT_REMOVEDIR) != 0;
   if (use.ends_in_dot()) throw Errno{is_rmdir ? EINVAL : EISDIR};
+  use.note(Snapshots::kRemove);
+  if (is_rmdir) use.note_listing();
   const std::string path = use.to_take();
   if (is_rmdir) use.show_if_not_empty();
   if (perform_on(thread, 1, path) == 0) use.settle();
@@ -55,6 +58,8 @@ void rename_entry(Tracee& thread, Seat& seat) {
   require_same_side(from, to, seat);
   to.note(thread, "replace");
   from.note(thread, "remove");
+  to.note(Snapshots::kRename);
+  to.note_listing();
   const bool is_private = from.is_private();
   thread.call.args[1] = thread.lend(from.to_take());
   const std::string target = to.to_take();
@@ -81,6 +86,7 @@ void link_entry(Tracee& thread, Seat& seat) {
   from.note_look();
   to.note_look();
   from.require_there();
+  to.note(Snapshots::kMake);
   const std::string target = to.to_make();
   if (S_ISDIR(from.place().type)) throw Errno{to.ends_in_slash() ? ENOENT : EPERM};
   const bool has_name = from.place().state != Place::kNameless;

@@ -80,6 +80,7 @@ void open_file(Tracee& thread, Seat& seat) {
     use.note(thread, has(O_TRUNC) || must_be_new ? "fill"
                      : writes || has(O_CREAT)    ? "append"
                                                  : "read");
+  if ((has(O_DIRECTORY) || S_ISDIR(place.type)) && !has(O_PATH)) use.note_listing();
   if (has(O_PATH) || (!writes && !has(O_CREAT) && !is_special && !use.needs_copy_to_read())) {
     if (last_name(place.path).find(".so") != std::string::npos && place.type != 0)
       note_lack_of_right_to_run(use, seat);
@@ -91,6 +92,8 @@ void open_file(Tracee& thread, Seat& seat) {
   use.require_way();
   if (use.is_private()) flags &= ~O_DIRECT;  // The mirror may be in memory.
   if (has(O_CREAT) && use.ends_in_slash()) throw Errno{EISDIR};
+  if (place.type == 0 ? has(O_CREAT) : has(O_TRUNC) && S_ISREG(place.type))
+    use.note(has(O_APPEND) ? Snapshots::kMake : Snapshots::kFill);
   if (has(O_CREAT) && (place.type == 0 || must_be_new)) {
     if (perform_on(thread, 1, use.to_make()) >= 0) use.settle();
     return;

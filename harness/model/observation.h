@@ -32,6 +32,7 @@ struct Intervention {
 
 // The files as a run sees them (containment/disk.h).
 class Disk;
+class Snapshots;
 using Disks = std::vector<std::shared_ptr<const Disk>>;
 
 // How to start ranks that run a whole program. They are new processes and make their own groups,
@@ -48,6 +49,9 @@ struct Launch {
   // The run works on copies.
   Disks disks = {nullptr};
   bool keeps_disks = false;  // as it leaves them, for a later job
+  // Its ranks may ask for snapshots (containment/snapshots.h). All its writes are then private.
+  bool takes_snapshots = false;
+  int64_t restarts = 0;  // as its launcher would count them; a restart's writes are private too
   std::function<std::shared_ptr<Watcher>(Mode)> watch;
 };
 
@@ -55,8 +59,10 @@ struct Launch {
 struct Job {
   Role role = Role::kCase;
   std::string question;  // that a probe is to answer, for the line of progress
+  // A budget may leave it out, and its run then has no ranks.
+  bool is_optional = false;
   // For a probe that changes the subject a great deal. Nothing that it meets counts for or against
-  // the case. A budget may leave it out, and its run then has no ranks.
+  // the case.
   bool is_aside = false;
   // What the driver does on each rank; there are as many as the world has ranks.
   std::vector<Json> tasks;
@@ -175,6 +181,7 @@ struct Run {
   std::shared_ptr<Watcher> watcher;
   std::set<size_t> fired;
   Disks disks;
+  std::shared_ptr<const Snapshots> snapshots;
   int64_t peak_bytes = 0;
   // A rank reached its last allowed step, and the others were ended wherever they had got to.
   bool was_cut = false;

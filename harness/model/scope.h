@@ -24,6 +24,7 @@ struct Scope {
   Names argv;
   std::optional<int64_t> max_steps;
   Names one_process_with;  // further words, for a run on one process
+  Names resume_with;       // and for a restart
   // What the kind has learnt from the cases of this search, as its own struct.
   std::any learnt;
   // The properties that are not to be judged: by the contract, or while another is looked into.

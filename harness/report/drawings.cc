@@ -2,6 +2,8 @@
 #include <fmt/ranges.h>
 #include <rankcheck/harness/report/markup.h>
 
+#include <cmath>
+
 namespace rankcheck::harness {
 namespace {
 
@@ -187,6 +189,51 @@ std::string draw_bars(const Json& evidence) {
   return figure("bars", "<table>\n" + lanes + "</table>", escaped(evidence.value("caption", "")));
 }
 
+// The lines after the first are dashed.
+std::string draw_panel(const Json& panel) {
+  constexpr double kLeft = 64, kTop = 10, kWidth = 300, kHeight = 130;
+  double first = HUGE_VAL, last = -HUGE_VAL, top = 0;
+  for (const Json& line : panel.at("lines")) {
+    for (const Json& point : line.at("points")) {
+      first = std::min<double>(first, point.at(0));
+      last = std::max<double>(last, point.at(0));
+      top = std::max<double>(top, point.at(1));
+    }
+  }
+  if (first > last) return "";
+  std::string marks = fmt::format(
+      "<path class=axes d=\"M{0} {1}v{3}h{2}\"/><text x={4} y={5} class=right>{6:.3g}</text>"
+      "<text x={4} y={7} class=right>0</text><text x={0} y={8}>{9}</text>"
+      "<text x={10} y={8} class=right>{11}</text>",
+      kLeft, kTop, kWidth, kHeight, kLeft - 4, kTop + 8, top, kTop + kHeight, kTop + kHeight + 15,
+      first, kLeft + kWidth, last);
+  std::string key;
+  for (const Json& line : panel.at("lines")) {
+    Names points;
+    for (const Json& point : line.at("points")) {
+      points.push_back(fmt::format(
+          "{:.1f},{:.1f}",
+          kLeft + kWidth * (point[0].get<double>() - first) / std::max(last - first, 1.0),
+          kTop + kHeight * (1 - (top > 0 ? point[1].get<double>() / top : 0))));
+    }
+    marks += fmt::format("<polyline class={} points=\"{}\"/>", key.empty() ? "due" : "got",
+                         fmt::join(points, " "));
+    key += fmt::format(" <span class={}>{} {}</span>", key.empty() ? "due" : "got",
+                       key.empty() ? "──" : "╌╌", escaped(line.value("name", "")));
+  }
+  const std::string title = escaped(panel.value("title", ""));
+  return fmt::format(
+      "<div><p><b>{0}</b>{1}</p><svg role=img aria-label=\"{0}\" width={2} "
+      "height={3}>{4}</svg></div>",
+      title, key, kLeft + kWidth + 4, kTop + kHeight + 20, marks);
+}
+
+std::string draw_curves(const Json& evidence) {
+  std::string panels;
+  for (const Json& panel : evidence.at("panels")) panels += draw_panel(panel);
+  return figure("curves", panels, escaped(evidence.value("caption", "")));
+}
+
 }  // namespace
 
 std::string draw_timeline(const std::vector<RankStory>& ranks) {
@@ -230,6 +277,7 @@ std::string draw_evidence(const Json& evidence) {
   const std::string type = evidence.is_object() ? evidence.value("type", "") : "";
   if (type == "values") return draw_values(evidence);
   if (type == "bars") return draw_bars(evidence);
+  if (type == "curves") return draw_curves(evidence);
   if (type == "lanes") return draw_lanes(evidence);
   return type == "draws" ? draw_draws(evidence) : "";
 }

@@ -71,6 +71,14 @@ mark { display: block; margin: -.15rem -.5rem; padding: .15rem .5rem; font-weigh
 .bars meter::-moz-meter-bar { background: var(--bad) }
 .wrong { color: var(--bad); font-weight: 700 }
 
+.curves .scroll { display: flex; flex-wrap: wrap; gap: .8rem 2rem }
+.curves text { font: 12px var(--mono); fill: var(--quiet) }
+.curves .right { text-anchor: end }
+.curves .axes { fill: none; stroke: var(--line) }
+.curves polyline { fill: none; stroke: currentColor; stroke-width: 2 }
+.curves .due { color: var(--good) }
+.curves .got { color: var(--bad); stroke-dasharray: 5 3 }
+
 .draws :is(th, td) { padding-block: .25rem; vertical-align: baseline }
 .draws tfoot tr:first-child { border-top: 1px solid var(--line) }
 .chips, .batch { display: flex; flex-wrap: wrap; gap: .25rem; align-items: baseline }

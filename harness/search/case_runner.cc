@@ -122,18 +122,14 @@ void CaseRunner::note_lines(const Run& run) {
 }
 
 // A fault is repeated on fresh processes, and must not seem to be gone for lack of time.
-Run CaseRunner::run_aside(const Job& job, Mode mode, const RunOptions& options) {
-  const bool may_be_left_out = budget != nullptr && !options.fresh;
+Run CaseRunner::run_if_in_time(const Job& job, Mode mode, const RunOptions& options) {
+  const bool may_be_left_out = job.is_optional && budget != nullptr && !options.fresh;
   try {
     if (!may_be_left_out || budget->has_room()) {
       const auto start = Clock::now();
       Run run = ranks_.run(job, mode, options);
       if (budget != nullptr) budget->note(run, seconds_since(start));
-      return {.ranks = std::move(run.ranks),
-              .culprit = run.culprit,
-              .watcher = std::move(run.watcher),
-              .fired = std::move(run.fired),
-              .was_cut = run.was_cut};
+      return run;
     }
   } catch (const Interrupted& interrupted) {
     if (!may_be_left_out || !interrupted.is_out_of_time) throw;
@@ -154,22 +150,25 @@ bool CaseRunner::run_next_job(CaseResult& result, RunOptions options) {
   }
   if (on_step) options.on_step = [&](int64_t step) { on_step(job, step); };
   if (budget != nullptr) budget->limit(options);
-  const auto start = Clock::now();
   options.on_reload = on_reload;
   options.timeout *= static_cast<double>(job.patience);
   if (job.is_aside) {
-    result.observation.push_back(run_aside(job, result.mode, options));
+    Run run = run_if_in_time(job, result.mode, options);
+    result.observation.push_back({.ranks = std::move(run.ranks),
+                                  .culprit = run.culprit,
+                                  .watcher = std::move(run.watcher),
+                                  .fired = std::move(run.fired),
+                                  .was_cut = run.was_cut});
     return true;
   }
   // A job that follows another on the same ranks is meant to find what that left.
   const Job* before = index > 0 ? &result.jobs[index - 1] : nullptr;
-  if (before != nullptr && before->tasks.size() == job.tasks.size() &&
+  if (before != nullptr && !job.launch && before->tasks.size() == job.tasks.size() &&
       before->hash_seeds == job.hash_seeds && before->grouped == job.grouped)
     options.fresh = false;
   result.ahead.resize(result.jobs.size());
   std::optional<Run> done = std::exchange(result.ahead[index], {});
-  Run run = done ? *std::move(done) : ranks_.run(job, result.mode, options);
-  if (budget != nullptr) budget->note(run, seconds_since(start));
+  Run run = done ? *std::move(done) : run_if_in_time(job, result.mode, options);
   note_lines(run);
   if (distrusted_.contains(run.refusal)) run.unmodelled = "a call that another Gloo refuses";
   if (!run.unmodelled.empty()) {

@@ -93,7 +93,7 @@ class CaseRunner {
   void note_lines(const Run& run);
   bool observe(CaseResult& result, const RunOptions& options);
   bool run_next_job(CaseResult& result, RunOptions options);
-  Run run_aside(const Job& job, Mode mode, const RunOptions& options);
+  Run run_if_in_time(const Job& job, Mode mode, const RunOptions& options);
   void judge(CaseResult& result);
   void leave_out_unchecked(CaseResult& result) const;
 

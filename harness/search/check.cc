@@ -265,7 +265,8 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
                            .max_world = max_world,
                            .argv = options.argv,
                            .max_steps = options.steps,
-                           .one_process_with = options.one_process_with},
+                           .one_process_with = options.one_process_with,
+                           .resume_with = options.resume_with},
                      options.timeout);
     runner->budget = kind.is_program ? &budget : nullptr;
     report.launched = ranks.launched();

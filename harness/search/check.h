@@ -20,6 +20,7 @@ struct CheckOptions {
   int64_t max_world = 8;
   Names argv;                    // the words after "--"
   Names one_process_with;        // further ones, for a run on one process
+  Names resume_with;             // and for a restart
   std::optional<int64_t> steps;  // after which a run is ended
   std::optional<double> budget;  // the seconds for a program's whole check
   uint64_t seed = 0;

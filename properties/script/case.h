@@ -60,6 +60,9 @@ struct ScriptTerms {
   int scale_power = 0;  // of the world size, by which the gradient is to differ from one process's
   bool needs_exact_weights = false;
   bool needs_whole_metrics = true;
+  Names resets;  // what a restart drops on purpose
+  bool is_elastic = false;
+  bool needs_safe_saves = true;
 };
 
 }  // namespace rankcheck::properties::script

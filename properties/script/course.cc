@@ -49,7 +49,8 @@ Courses::Courses(History& history) : ranks(history.c.world) {
   history.on<Forward>([this](int rank, const Forward& forward) {
     ranks[rank].has_learnt_from_loader |= forward.learns;
   });
-  history.on<Saved>([this](int rank, const Saved&) { ++ranks[rank].saves; });
+  history.on<Saved>(
+      [this](int rank, const Saved& saved) { ranks[rank].saves += saved.is_sure ? 1 : 0; });
 }
 
 bool did_same_work(const Course& a, const Course& b) {

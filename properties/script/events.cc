@@ -79,6 +79,28 @@ ModulesCalled modules_in(const Json& event) {
   return called;
 }
 
+Glimpses glimpses_in(const Json& list) {
+  Glimpses all;
+  for (const Json& each : list)
+    all[each.at(0)] = {each.at(1), number_or_none(each.at(2)), each.at(3)};
+  return all;
+}
+
+RoundBegun round_in(const Json& event) {
+  RoundBegun round{event.at("number"), event.at("sketch"), event.at("head")};
+  if (const Json& weights = event.at("weights"); !weights.is_null())
+    round.weights = glimpses_in(weights);
+  if (const Json& found = event.at("surroundings"); !found.is_null())
+    round.surroundings = {found.at("counters"), found.at("scales"), found.at("copies")};
+  return round;
+}
+
+RoundUpdate update_in(const Json& event) {
+  RoundUpdate update{event.at("optimizer"), event.at("rates"), glimpses_in(event.at("weights"))};
+  for (const Json& each : event.at("states")) update.states[each.at(0)] = glimpses_in(each.at(1));
+  return update;
+}
+
 }  // namespace
 
 std::string ParameterSet::model_key() const { return harness::to_text({sort, members, model}); }
@@ -98,13 +120,29 @@ void History::saw(int rank, const Json& event) {
   } else if (what == "settled") {
     tell(rank, Settled{at("number"), at("is_taken"), at("is_last"), at("where"), at("settings"),
                        number_or_none(at("batch")), at("is_by_loss"), at("reductions"),
-                       at("weights"), at("not_finite"), sets_in(event)});
+                       at("weights"), at("not_finite"), sets_in(event), at("rounds")});
   } else if (what == "look") {
     tell(rank, look_in(event));
   } else if (what == "rows") {
     tell(rank, Rows{at("rows")});
   } else if (what == "save") {
-    tell(rank, Saved{});
+    tell(rank, Saved{at("round"), at("where"), at("size"), at("is_sure"), at("samples")});
+  } else if (what == "training") {
+    tell(rank, TrainingBegun{at("time")});
+  } else if (what == "load") {
+    tell(rank, StateLoaded{at("model"), at("where"), at("extra"), at("lacking")});
+  } else if (what == "resumed") {
+    tell(rank, Resumed{at("path"), at("where"), number_or_none(at("round")), at("may_be_save")});
+  } else if (what == "round") {
+    tell(rank, round_in(event));
+  } else if (what == "fed") {
+    tell(rank,
+         RoundFed{number_or_none(at("inputs")), number_or_none(at("indices")), at("samples"),
+                  number_or_none(at("loader_pass")), number_or_none(at("epoch")), at("loss")});
+  } else if (what == "update") {
+    tell(rank, update_in(event));
+  } else if (what == "pause") {
+    // It only counts as progress.
   } else if (what == "pass") {
     tell(rank,
          PassBegun{at("number"), at("where"), number_or_none(at("size")),

@@ -64,6 +64,7 @@ struct Settled {
   int64_t weights = 0;      // a digest of them all, shards too
   std::string not_finite;   // the name of a weight
   std::vector<ParameterSet> sets;
+  int64_t rounds = 0;  // the steps so far that had a backward pass, skipped ones too
 };
 
 // One of the first backward passes.
@@ -89,8 +90,77 @@ struct Rows {
   Ints rows;
 };
 
-// A file has been written that holds some of the rank's weights.
-struct Saved {};
+// The process's first backward pass.
+struct TrainingBegun {
+  int64_t time = 0;  // as files have theirs, in nanoseconds
+};
+
+// A file has been written that holds some of the rank's weights, or that could.
+struct Saved {
+  int64_t round = 0;  // how many there had been, when the weights were those
+  std::string where;
+  int64_t size = 0;
+  bool is_sure = false;
+  Names samples;  // of its bytes, in hex
+};
+
+// A module's load_state_dict. If it has taken no key for a prefix, that is one of the last two.
+struct StateLoaded {
+  int64_t model = 0;
+  std::string where;
+  std::string extra;
+  std::string lacking;
+};
+
+// Before it trains, a restart has read a file that an earlier training wrote.
+struct Resumed {
+  std::string path;  // empty if it has that save's weights from elsewhere
+  std::string where;
+  std::optional<int64_t> round;  // of the save whose samples it holds
+  bool may_be_save = false;
+};
+
+// The next three events come only from the runs of restarts.h.
+
+struct Glimpse {
+  int64_t size = 0;
+  Digest digest;
+  std::vector<double> values;  // its first few
+};
+using Glimpses = std::map<std::string, Glimpse>;
+
+// What a search through all of a rank's objects has found.
+struct Surroundings {
+  Ints counters;                            // of torch's schedulers
+  std::vector<double> scales;               // of its loss scalers
+  std::vector<std::vector<double>> copies;  // the first values of each tensor that is like `head`
+};
+
+struct RoundBegun {
+  int64_t number = 0;
+  std::vector<double> sketch;  // the first values of several weights
+  std::vector<double> head;    // and of the last
+  std::optional<Glimpses> weights;
+  std::optional<Surroundings> surroundings;
+};
+
+// One of its backward passes.
+struct RoundFed {
+  Digest inputs;
+  Digest indices;  // of the batch that a loader gave last, if it shuffles
+  Ints samples;    // indices, or else digests of rows
+  std::optional<int64_t> loader_pass;
+  std::optional<int64_t> epoch;  // of its sampler
+  std::vector<double> loss;      // or none
+};
+
+// One of its optimizers is about to step.
+struct RoundUpdate {
+  std::string optimizer;  // its class
+  std::vector<double> rates;
+  Glimpses weights;
+  std::map<std::string, Glimpses> states;  // by weight
+};
 
 // A pass over a DataLoader.
 struct PassBegun {

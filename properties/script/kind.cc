@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/script/combining.h>
+#include <rankcheck/properties/script/restarted.h>
+#include <rankcheck/properties/script/restarts.h>
 #include <rankcheck/properties/script/variables.h>
 
 namespace rankcheck::properties::script {
@@ -11,12 +13,24 @@ using namespace harness;
 // Each hash seed needs an interpreter of its own, which must import torch.
 constexpr int64_t kHashSeeds = 4;
 
+ScriptProperty with_restarts(ScriptProperty property) {
+  property.judges_restarts = true;
+  return property;
+}
+
 // The most harmful first. A job that fails at once wastes a cluster's time, and so does one whose
 // weights are lost. The others go on in silence, and race only now and then.
 const std::vector<ScriptProperty>& script_properties() {
-  static const std::vector<ScriptProperty> all = {
-      devices(),    finite(),        replicas_agree(), data_sharded(), matches_one_process(),
-      reshuffles(), metrics_match(), files_ordered()};
+  static const std::vector<ScriptProperty> all = {with_restarts(devices()),
+                                                  with_restarts(finite()),
+                                                  with_restarts(replicas_agree()),
+                                                  with_restarts(data_sharded()),
+                                                  matches_one_process(),
+                                                  resumes(),
+                                                  saves_safely(),
+                                                  with_restarts(reshuffles()),
+                                                  metrics_match(),
+                                                  with_restarts(files_ordered())};
   return all;
 }
 
@@ -50,6 +64,19 @@ KindInfo script_info() {
            {.name = "metrics",
             .values = {"whole", "own"},
             .meaning = "whether a reported number must count the samples of all ranks alike",
+            .is_quiet = true},
+           {.name = "resets",
+            .values = {"none", "optimizer", "schedule", "data"},
+            .meaning = "what a restart drops on purpose",
+            .form = ContractKey::kList,
+            .is_quiet = true},
+           {.name = "resume",
+            .values = {"same", "elastic"},
+            .meaning = "whether a restart may have another number of ranks",
+            .is_quiet = true},
+           {.name = "saves",
+            .values = {"safe", "in-place"},
+            .meaning = "whether a restart must survive a crash inside a save",
             .is_quiet = true}},
       .judges_breakdowns = true,
       .completing_suffices = true,
@@ -75,37 +102,50 @@ class ScriptKind : public Kind {
                        : contract["scale"] == "world" ? 1
                                                       : -1,
                        contract["weights"] == "exact",
-                       contract["metrics"] == "whole"};
+                       contract["metrics"] == "whole",
+                       contract.term("resets").is_default ? Names() : contract.list("resets"),
+                       contract["resume"] == "elastic",
+                       contract["saves"] == "safe"};
   }
   Space space(const Scope& scope) const override { return script_space(scope); }
 
   Case read(const Json& data) const override { return Case::of(ScriptCase::read(data)); }
   std::string describe(const Case& c) const override { return c.as<ScriptCase>().describe(); }
 
-  Jobs next_jobs(const Trial& trial) const override {
-    if (std::ranges::any_of(trial.observation, &Run::out_of_memory)) return probe_memory(trial);
-    Jobs asides;  // They come last, since the budget may leave them out.
+  Jobs next_jobs(const Trial& whole) const override {
+    if (std::ranges::any_of(whole.observation, &Run::out_of_memory)) return probe_memory(whole);
+    const Excerpt own(whole);
+    const Trial trial = own.trial();
+    Jobs optional;  // They come last, since the budget may leave them out.
     for (const ScriptProperty& property : script_properties()) {
       if (property.probes == nullptr || contains(trial.scope.unchecked, property.info.name))
         continue;
       Jobs probes = property.probes(trial);
-      if (!std::ranges::all_of(probes, &Job::is_aside)) return probes;
-      if (asides.empty()) asides = std::move(probes);
+      if (!std::ranges::all_of(probes, &Job::is_optional)) return probes;
+      if (optional.empty()) optional = std::move(probes);
     }
-    if (!asides.empty()) return asides;
+    if (optional.empty()) optional = judge_restarts(whole, script_properties()).next;
+    if (!optional.empty()) return optional;
     if (trial.last(Role::kCase) != nullptr) return probe_error(trial);
     if (has_settled_race(trial)) return {};
     ScriptCase plain = trial.c.as<ScriptCase>();
     plain.held.clear();
-    return {job_of(plain, trial.scope)};
+    Job job = job_of(plain, trial.scope);
+    if (job.launch) job.launch->keeps_disks = Restarts::are_due(trial);
+    return {std::move(job)};
   }
 
-  std::vector<Outcome> judge(const Trial& trial) const override {
+  std::vector<Outcome> judge(const Trial& whole) const override {
+    const Excerpt own(whole);
+    const Trial trial = own.trial();
+    const AfterRestarts restarts = judge_restarts(whole, script_properties());
     std::vector<Outcome> outcomes;
     for (const ScriptProperty& property : script_properties()) {
-      const bool can_judge =
-          trial.last(Role::kCase) != nullptr || property.info.name == kFilesOrdered;
-      outcomes.push_back(can_judge ? property.judge(trial) : Outcome::skipped());
+      const std::string& name = property.info.name;
+      const bool can_judge = trial.last(Role::kCase) != nullptr || name == kFilesOrdered;
+      outcomes.push_back(restarts.failures.contains(name) ? restarts.failures.at(name)
+                         : can_judge                      ? own.in_whole(property.judge(trial))
+                                                          : Outcome::skipped());
     }
     return outcomes;
   }
@@ -154,8 +194,10 @@ class ScriptKind : public Kind {
     }
   }
 
-  void learn(const Trial& trial, const std::vector<Outcome>& outcomes,
+  void learn(const Trial& whole, const std::vector<Outcome>& outcomes,
              Scope& scope) const override {
+    const Excerpt excerpt(whole);
+    const Trial trial = excerpt.trial();
     Learnt learnt = Learnt::in(scope);
     if (outcomes[0].state == Outcome::kSkipped && !outcomes[0].message.empty()) {
       learnt.refusals.emplace(trial.c.world, outcomes[0].message);
@@ -165,14 +207,22 @@ class ScriptKind : public Kind {
     }
     if (outcomes[0].state != Outcome::kUnknown) learnt.probed_races = probed_races(trial);
     const Outcome& files = outcomes[index_of(property_names(), kFilesOrdered)];
-    learnt.has_shown_race |= files.state == Outcome::kBroken && files.run;
+    learnt.has_shown_race |= files.state == Outcome::kBroken && !files.direct_case.is_null();
     const Outcome& replicas = outcomes[index_of(property_names(), "replicas-agree")];
     learnt.does_combine |= has_probed_combining(trial) &&
                            (replicas.state == Outcome::kHolds || !replicas.reason.empty());
     for (size_t index = 0; index < script_properties().size(); ++index) {
-      if (const auto own = script_properties()[index].learn)
-        own(trial, outcomes[index + 1], learnt);
+      const ScriptProperty& property = script_properties()[index];
+      if (property.learn != nullptr) property.learn(trial, outcomes[index + 1], learnt);
+      if (property.remarks == nullptr || outcomes[0].state != Outcome::kHolds ||
+          trial.last(Role::kCase) == nullptr || contains(scope.unchecked, property.info.name))
+        continue;
+      const Remarks now = property.remarks(trial);
+      Remarks& first = learnt.remarks[property.info.name];
+      if (first.untried.empty()) first.untried = now.untried;
+      if (first.note.empty()) first.note = now.note;
     }
+    learn_of_restarts(trial, outcomes, learnt);
     learnt.saw = what_it_saw(trial, learnt.saw);
     scope.learnt = std::move(learnt);
   }
@@ -183,10 +233,8 @@ class ScriptKind : public Kind {
       all["steps"] = "the rest of the script, after " +
                      counted(trial.scope.max_steps.value_or(0), "step") + " (--steps)";
     }
-    for (const ScriptProperty& property : script_properties()) {
-      if (std::string part = property.untried != nullptr ? property.untried(trial) : "";
-          !part.empty())
-        all[property.info.name] = std::move(part);
+    for (const auto& [name, remarks] : Learnt::in(trial.scope).remarks) {
+      if (!remarks.untried.empty()) all[name] = remarks.untried;
     }
     const std::vector<Ended>& endings = history_of(trial).endings;
     if (std::ranges::any_of(endings, &Ended::compiled))
@@ -202,7 +250,32 @@ class ScriptKind : public Kind {
   }
   Conclusion conclude(const Scope& scope) const override {
     const Json& saw = Learnt::in(scope).saw;
-    return {.warnings = account_for_refusals(scope), .saw = saw, .saw_in_words = saw_in_words(saw)};
+    Conclusion all{
+        .warnings = account_for_refusals(scope), .saw = saw, .saw_in_words = saw_in_words(saw)};
+    for (const auto& [name, remarks] : Learnt::in(scope).remarks) {
+      if (!remarks.note.empty()) all.notes.push_back(remarks.note);
+    }
+    return all;
+  }
+
+ private:
+  // A case whose restarts have shown a fault must show it again, as it is shrunk and confirmed.
+  void learn_of_restarts(const Trial& trial, const std::vector<Outcome>& outcomes,
+                         Learnt& learnt) const {
+    const std::array own = {outcomes[index_of(property_names(), kResumes)],
+                            outcomes[index_of(property_names(), kSavesSafely)]};
+    const auto has_restarted = [](const Job& job) {
+      return job.launch && job.launch->restarts > 0;
+    };
+    const auto& c = trial.c.as<ScriptCase>();
+    if (std::ranges::count(own, Outcome::kBroken, &Outcome::state) > 0 ||
+        std::ranges::any_of(outcomes, is_after_restart)) {
+      learnt.misresumed_on = std::min(learnt.misresumed_on, c.world);
+    } else if (std::ranges::any_of(trial.jobs, has_restarted)) {
+      learnt.never_resumes = learnt.restarted.empty() &&
+                             std::ranges::count(own, Outcome::kSkipped, &Outcome::state) == 2;
+      learnt.restarted.emplace(c.world, c.nodes);
+    }
   }
 };
 

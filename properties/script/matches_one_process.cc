@@ -314,7 +314,6 @@ void learn_of_matching(const Trial& trial, const Outcome& outcome, Learnt& learn
   } else if (outcome.state == Outcome::kHolds || outcome.state == Outcome::kWarns) {
     learnt.matched_layouts.insert(trial.c.as<ScriptCase>().nodes > 1);
     learnt.has_matched = true;
-    if (learnt.unmatched.empty()) learnt.unmatched = catching<inquire_matching>(trial).untried;
   } else if (!outcome.reason.empty() && std::ranges::any_of(trial.jobs, &Job::is_aside)) {
     learnt.matched_layouts = {false, true};
   }
@@ -332,7 +331,6 @@ ScriptProperty matches_one_process() {
         history.keep<Measures>();
       });
   property.learn = learn_of_matching;
-  property.untried = [](const Trial& trial) { return Learnt::in(trial.scope).unmatched; };
   return property;
 }
 

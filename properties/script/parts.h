@@ -7,6 +7,8 @@
 namespace rankcheck::properties::script {
 
 constexpr const char* kFilesOrdered = "files-ordered";
+constexpr const char* kResumes = "resumes";
+constexpr const char* kSavesSafely = "saves-safely";
 
 harness::Space script_space(const harness::Scope& scope);
 
@@ -19,6 +21,12 @@ bool can_run_alone(const harness::Scope& scope);
 harness::Job job_of(const ScriptCase& c, const harness::Scope& scope,
                     const std::string& purpose = "");
 
+// Words for the end of a report. Either may be empty.
+struct Remarks {
+  std::string untried;  // a part of the case that a property could not judge
+  std::string note;
+};
+
 // What a search has learnt from its cases so far.
 struct Learnt {
   std::set<std::string> probed_races;
@@ -29,12 +37,16 @@ struct Learnt {
   std::string first_refusal;                // with all that we know of it
   bool has_matched = false;                 // one process
   std::set<bool> matched_layouts;  // for which that needs no more probes: whether on several nodes
-  std::string unmatched;           // the weights that those probes have left out
   // A case on more ranks than a fault has needed would only show it again.
   int64_t mismatched_on = INT64_MAX;
   int64_t miscounted_on = INT64_MAX;
   bool has_metrics = false;  // that were judged
   bool is_done_with_metrics = false;
+  int64_t misresumed_on = INT64_MAX;
+  std::set<std::pair<int64_t, int64_t>> restarted;  // the ranks and nodes of those cases
+  bool never_resumes = false;
+  bool has_warned_of_restart = false;
+  std::map<std::string, Remarks> remarks;  // the first of each property
   Json saw;
 
   static const Learnt& in(const harness::Scope& scope);
@@ -48,10 +60,10 @@ struct ScriptProperty {
   harness::Outcome (*judge)(const harness::Trial&);
   // As Kind::next_jobs. It is asked before the case itself has run, too.
   harness::Jobs (*probes)(const harness::Trial&) = nullptr;
-  // Words for a part of the case that it could not judge, if any.
-  std::string (*untried)(const harness::Trial&) = nullptr;
+  Remarks (*remarks)(const harness::Trial&) = nullptr;
   // Keeps what later cases need to know of its outcome.
   void (*learn)(const harness::Trial&, const harness::Outcome&, Learnt&) = nullptr;
+  bool judges_restarts = false;  // as restarted.h says
 };
 
 // Each is in the file of its name.
@@ -59,6 +71,8 @@ ScriptProperty devices();
 ScriptProperty finite();
 ScriptProperty replicas_agree();
 ScriptProperty data_sharded();
+ScriptProperty resumes();
+ScriptProperty saves_safely();
 ScriptProperty reshuffles();
 ScriptProperty matches_one_process();
 ScriptProperty metrics_match();

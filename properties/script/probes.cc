@@ -18,15 +18,17 @@ bool has_skipped_all(const History& history) {
 }  // namespace
 
 Job job_for(const Trial& trial, const Probe& probe) {
-  ScriptCase c = history_of(trial).c;
+  ScriptCase c = probe.c.value_or(history_of(trial).c);
   if (probe.is_alone) c.world = c.nodes = 1;
   Job job = job_of(c, trial.scope, probe.purpose);
   job.role = Role::kProbe;
   job.is_aside = probe.is_aside;
+  job.is_optional = probe.is_aside || probe.is_optional;
   if (!job.launch) return job;
   if (probe.is_alone)
     std::ranges::copy(trial.scope.one_process_with, std::back_inserter(job.launch->arguments));
   job.launch->interventions = probe.own;
+  if (probe.change) probe.change(*job.launch);
   if (probe.is_aside) {
     if (probe.steps) job.launch->max_steps = probe.steps;
     return job;

@@ -14,6 +14,9 @@ struct Probe {
   bool is_alone = false;                   // on one process
   bool is_aside = false;                   // as for a Job
   std::vector<harness::Intervention> own;  // on single ranks, or with a point
+  bool is_optional = false;                // as for a Job
+  std::optional<ScriptCase> c;             // in place of the trial's
+  std::function<void(harness::Launch&)> change;
 };
 
 // An inquiry that needs many probes throws this for the first that has yet to be made.
@@ -34,6 +37,7 @@ struct Inquiry {
   harness::Outcome outcome;
   std::optional<Probe> next;
   std::string untried;  // a part that it could not judge
+  std::string note;     // for the end of the report
 };
 
 harness::Job job_for(const harness::Trial& trial, const Probe& probe);
@@ -67,13 +71,16 @@ Inquiry catching(const harness::Trial& trial) {
   }
 }
 
-// Fills in a property's `judge`, `probes` and `untried`.
+// Fills in a property's `judge`, `probes` and `remarks`.
 template <Inquiry (*kInquire)(const harness::Trial&)>
 ScriptProperty inquiring(harness::PropertyInfo info, void (*follow)(History&)) {
   return {std::move(info), follow,
           [](const harness::Trial& trial) { return kInquire(trial).outcome; },
           [](const harness::Trial& trial) { return probes_for(trial, kInquire); },
-          [](const harness::Trial& trial) { return kInquire(trial).untried; }};
+          [](const harness::Trial& trial) {
+            Inquiry inquiry = kInquire(trial);
+            return Remarks{std::move(inquiry.untried), std::move(inquiry.note)};
+          }};
 }
 
 }  // namespace rankcheck::properties::script

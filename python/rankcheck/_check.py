@@ -106,6 +106,7 @@ def check(
     budget: float | None = None,
     set: Mapping[str, object] | None = None,
     one_process_with: str | None = None,
+    resume_with: str | None = None,
     writable: Paths = (),
     in_place: bool = False,
     network: bool = False,
@@ -156,6 +157,7 @@ def check(
         "steps": steps,
         "budget": budget,
         "one-process-with": one_process_with,
+        "resume-with": resume_with,
     }
     flags = flags_for(options, args, fix) | access_flags(writable, in_place, network)
     flags |= demand_flags(require, strict)

@@ -74,6 +74,8 @@ std::vector<Flag> subject_flags() {
       {"--set", "NAME=VALUE", "replaces the value of an assignment in a script (repeatable)"},
       {"--one-process-with", "ARGS",
        "further arguments for a script's runs on one process, as \"--tp 1\""},
+      {"--resume-with", "ARGS",
+       "further arguments for a script's restarts, as \"--resume last.pt\""},
       {"--require", "PROPERTY", "makes a skip of that property inconclusive (repeatable)"},
       {"--strict", "", "makes every warning a failure"},
       {"--writable", "PATH", "lets a script or a test really change what is under it (repeatable)"},
@@ -88,7 +90,8 @@ const Names& access_flags() {
 }
 
 const Names& script_flags() {
-  static const Names flags = {"--steps", "--budget", "--set", "--one-process-with"};
+  static const Names flags = {"--steps", "--budget", "--set", "--one-process-with",
+                              "--resume-with"};
   return flags;
 }
 
@@ -147,6 +150,8 @@ Request read_request(const Invocation& invocation) {
   if (request.options.steps.value_or(1) < 1) throw UsageError("--steps must be at least 1");
   options.one_process_with = read_words(invocation, "--one-process-with");
   note_secrets_in_words(options.one_process_with);
+  options.resume_with = read_words(invocation, "--resume-with");
+  note_secrets_in_words(options.resume_with);
   options.budget = read_number<double>(invocation, "--budget");
   request.settings = read_pairs(invocation, "--set");
   note_secrets_in_words(invocation.all("--set"));
@@ -205,8 +210,10 @@ std::string replay_line(const Request& request, const std::string& fixture,
     line += fmt::format(" --budget {}", request.options.budget.value_or(0));
   for (const auto& [name, value] : request.settings)
     line += " --set " + shell_word(name + "=" + value);
-  if (const auto words = request.invocation.last("--one-process-with"))
-    line += " " + shell_word("--one-process-with=" + *words);
+  for (const std::string flag : {"--one-process-with", "--resume-with"}) {
+    if (const auto words = request.invocation.last(flag))
+      line += " " + shell_word(flag + "=" + *words);
+  }
   for (const std::string& path : request.writable) line += " --writable " + shell_word(path);
   if (request.in_place) line += " --in-place";
   if (request.network) line += " --network";

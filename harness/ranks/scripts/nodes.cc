@@ -1,3 +1,4 @@
+#include <rankcheck/harness/containment/snapshots.h>
 #include <rankcheck/harness/ranks/scripts/nodes.h>
 
 namespace rankcheck::harness {
@@ -16,13 +17,28 @@ Names temporary_folders(Containment& containment, int64_t nodes) {
 Nodes::Nodes(Site& site, const Launch& launch, std::shared_ptr<Enclosure> enclosure,
              const std::string& door, bool may_write)
     : containment_(site.containment),
+      keeps_disks_(launch.keeps_disks),
       temporary_(temporary_folders(containment_, launch.nodes)),
       first_(containment_.view_for_a_run(std::move(enclosure), launch.disks.at(0).get())),
       disks_({first_.disk}) {
-  first_.may_write = first_.may_write && may_write;
+  first_.may_write =
+      first_.may_write && may_write && !launch.takes_snapshots && launch.restarts == 0;
   first_.entrance = std::make_shared<Entrance>(site.entrance(door));
   for (size_t node = 1; node < launch.disks.size(); ++node)
     disks_.push_back(containment_.new_disk(launch.disks[node].get()));
+  if (!launch.takes_snapshots) return;
+  for (size_t node = 0; node < disks_.size(); ++node) {
+    if (!launch.disks[node]) containment_.hide_real_changes(*disks_[node]);
+  }
+  first_.enclosure->snapshots = std::make_shared<Snapshots>(disks_);
+}
+
+void Nodes::conclude(Run& run) const {
+  if (keeps_disks_) run.disks.assign(disks_.begin(), disks_.end());
+  const std::scoped_lock lock(containment_.mutex);
+  const auto snapshots = std::exchange(first_.enclosure->snapshots, nullptr);
+  if (snapshots) snapshots->end(*first_.enclosure);
+  run.snapshots = snapshots;
 }
 
 Seat Nodes::seat(int64_t node, std::string name, const std::string& journal) const {

@@ -19,10 +19,12 @@ class Nodes {
   // It resolves from then on.
   std::string host_name(int64_t node) const;
   const std::string& temporary_folder(int64_t node) const;
-  Disks disks() const { return {disks_.begin(), disks_.end()}; }
+  // Gives it the disks and the snapshots that its launch has asked for.
+  void conclude(Run& run) const;
 
  private:
   Containment& containment_;
+  bool keeps_disks_;
   Names temporary_;
   View first_;
   std::vector<std::shared_ptr<Disk>> disks_;

@@ -292,7 +292,7 @@ std::string ScriptPool::absence() {
 }
 
 void ScriptPool::conclude(Run& run) {
-  if (launch_.keeps_disks) run.disks = programs_.nodes().disks();
+  programs_.nodes().conclude(run);
   for (const Program& each : programs_.all()) {
     if (!each.is_hosts_child && each.parent->status) continue;  // Its parent's time has it.
     run.cpu_seconds += std::max(each.cpu_seconds, each.status ? 0 : cpu_seconds(each.pid));

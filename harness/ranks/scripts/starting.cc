@@ -47,6 +47,7 @@ Json Programs::terms_of(Program& program) {
           {"trace", terms_.options.trace},
           {"poison", terms_.options.poison},
           {"max_steps", launch.max_steps ? Json(*launch.max_steps) : Json()},
+          {"restarts", launch.restarts},
           {"interventions", program.armed_as || is_alone(program)
                                 ? interventions_of(program.armed_as.value_or(0))
                                 : Json::array()},

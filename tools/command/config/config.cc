@@ -28,9 +28,10 @@ Names with_settings(Names keys) {
 
 const Names& check_keys() {
   static const Names keys =
-      with_settings({"kind", "subject", "name", "contract", "args", "fix", "labels", "column",
-                     "known", "argv", "command", "steps", "budget", "set", "one-process-with",
-                     "writable", "in-place", "network", "require"});
+      with_settings({"kind",        "subject",  "name",     "contract", "args",
+                     "fix",         "labels",   "column",   "known",    "argv",
+                     "command",     "steps",    "budget",   "set",      "one-process-with",
+                     "resume-with", "writable", "in-place", "network",  "require"});
   return keys;
 }
 
@@ -168,7 +169,8 @@ class Reader {
       const std::string given = text(table, choice.first);
       at(*value, [&] { require_choice(choice.first, given, choice.second); });
     }
-    for (const char* key : {"group", "device", "backend", "python", "labels", "one-process-with"}) {
+    for (const char* key :
+         {"group", "device", "backend", "python", "labels", "one-process-with", "resume-with"}) {
       if (table.find(key) != nullptr) flags[std::string("--") + key] = {text(table, key)};
     }
     if (const TomlValue* value = table.find("column")) {
@@ -218,7 +220,8 @@ class Reader {
   }
 
   void read_subject(const TomlValue& table, ConfiguredCheck& check) const {
-    for (const char* key : {"argv", "command", "steps", "budget", "set", "one-process-with"}) {
+    for (const char* key :
+         {"argv", "command", "steps", "budget", "set", "one-process-with", "resume-with"}) {
       if (table.find(key) == nullptr || check.kind->naming == Kind::kScript) continue;
       refuse(*table.find(key), fmt::format("'{}' is only for a script", key));
     }

@@ -45,6 +45,7 @@ Json entry_for(const Invocation& invocation, const fs::path& config) {
   if (request.options.steps) entry["steps"] = *request.options.steps;
   if (request.options.budget) entry["budget"] = *request.options.budget;
   if (const auto words = invocation.last("--one-process-with")) entry["one-process-with"] = *words;
+  if (const auto words = invocation.last("--resume-with")) entry["resume-with"] = *words;
   entry["set"] = request.settings;
   for (const std::string& path : request.writable)
     entry["writable"].push_back(seen_from(config, path));

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import errno
 import os
 import struct
 import sys
@@ -12,7 +13,7 @@ from .channel import Message
 from .loading import LoadError
 
 _SET_SECCOMP, _FILTER_MODE, _SET_NO_NEW_PRIVS, _NEXT_RUN = 22, 2, 38, 0x72616E6B
-_SEAT, _PLAIN_FOLDER = 0x73656174, 0x64617461
+_SEAT, _PLAIN_FOLDER, _SNAPSHOT = 0x73656174, 0x64617461, 0x736E6170
 _INSTRUCTION_BYTES = 8
 
 _prctl = ctypes.CDLL(None, use_errno=True).prctl
@@ -46,6 +47,23 @@ def enter(invitation: Message) -> None:
 def is_plain(folder: str | bytes) -> bool:
     """As harness/containment/plain_folders.h has it."""
     return bool(_prctl(_PLAIN_FOLDER, os.fsencode(folder) or b".", 0, 0, 0) == 0)
+
+
+def _ask_of_snapshots(request: int, number: int = 0) -> bool:
+    """As harness/containment/snapshots.h has them. False if it is to be asked again."""
+    return bool(_prctl(_SNAPSHOT, request, number, 0, 0) == 0 or ctypes.get_errno() != errno.EAGAIN)
+
+
+def follow_to_snapshot(number: int) -> None:
+    _ask_of_snapshots(0, number)
+
+
+def take_snapshot(number: int) -> bool:
+    return _ask_of_snapshots(1, number)
+
+
+def let_others_go_first() -> bool:
+    return _ask_of_snapshots(2)
 
 
 def take_seat(number: int) -> None:

@@ -13,7 +13,7 @@ import sys
 from dataclasses import dataclass
 
 # What depends on a row. A property names the topics that it needs, and all need the first.
-RUN, STEPS, BATCHES, FILES, NOTHING = "run", "steps", "batches", "files", ""
+RUN, STEPS, BATCHES, FILES, SAVES, NOTHING = "run", "steps", "batches", "files", "saves", ""
 
 
 @dataclass(frozen=True)

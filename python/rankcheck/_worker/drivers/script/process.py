@@ -59,6 +59,17 @@ def copy_output_to(descriptor: int) -> None:
     _Output.copy = descriptor
 
 
+def count_restarts(count: int) -> None:
+    """As the process's launcher would have, had it lived through them."""
+    if count and "TORCHELASTIC_RESTART_COUNT" in os.environ:
+        most = max(count, int(os.environ.get("TORCHELASTIC_MAX_RESTARTS", 0)))
+        os.environ.update(
+            TORCHELASTIC_RESTART_COUNT=str(count), TORCHELASTIC_MAX_RESTARTS=str(most)
+        )
+    if count and "SLURM_JOB_ID" in os.environ:
+        os.environ["SLURM_RESTART_COUNT"] = str(count)
+
+
 def _serve_store(port: int) -> None:
     """As torchrun does, for a script that keeps something there."""
     before = threads.all_ids()

@@ -86,6 +86,7 @@ class Program:
             self._tell_of_loss(*loss)
         world.current = world.World(find_others=self._find_others)
         life.seed_generators(join["seed"])
+        process.count_restarts(join["restarts"])
 
         storages.on_stray_load.append(self._tell_of_stray_load)
         patches.observe("os.putenv", _tell_of_variable)
@@ -292,6 +293,7 @@ class Program:
             if error is None:
                 vars(sys.modules["__main__"]).clear()  # which closes its files
             self._observers.files.give_sign()
+            self._observers.catch_up()
             if error is None:
                 self._observers.training.end()
             ending = failures.describe(error, self._has_joined) if error else {"type": "returned"}

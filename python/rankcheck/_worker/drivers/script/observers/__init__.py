@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+from .. import events
 from .file_calls import FileCalls
 from .files import Files
 from .loaders import Loaders
+from .loads import observe_loads
 from .reports import Reports
 from .saves import Saves
 from .streams import observe_streams
@@ -18,17 +20,25 @@ class Observers:
         self.training = Training(is_tracing)
         forwards, steps = self.training.forwards, self.training.steps
         self.loaders = Loaders(forwards.evaluations.end_stretch, forwards.note_batch)
-        self._saves = Saves(steps.tensors)
+        self.saves = Saves(steps)
         self._reports = Reports(lambda: (forwards.evaluations.count, steps.taken))
         self.files = Files(journal, tmp, self._note_write)
         FileCalls(self.files)
         observe_streams()
-        self.training.before.append(self.files.catch_up)
+        observe_loads()
+        self.files.on_rename.append(self.saves.rename)
+        self.training.before.append(self.catch_up)
+
+    def catch_up(self) -> None:
+        self.files.catch_up()
+        if self.saves.has_pending():
+            with events.guard("saves"), events.unwatched(), self.files.journal.muted():
+                self.saves.look_again()
 
     def _note_write(self, write: Write) -> None:
         self._reports.note_file(write.path)
         if not write.appends:
-            self._saves.consider(write.path)
+            self.saves.consider(write)
 
     def end(self) -> None:
         while self.before_end:

@@ -17,6 +17,8 @@ from ....base import tensors
 
 Digest = int | None
 
+FIRST = 8
+
 # A large tensor is first folded into this many sums of 64-bit words, which runs at the speed of
 # memory. Two that differ then meet only if their differences cancel in every one of the sums.
 _SUMS = 1021
@@ -62,6 +64,14 @@ def readable(tensor: torch.Tensor | None) -> torch.Tensor | None:
         is_plain and tensor.is_cpu and tensor.layout is torch.strided and not tensor.is_nested
     )
     return tensor if is_dense and tensor.numel() and tensor.untyped_storage().nbytes() else None
+
+
+def first_values(given: torch.Tensor | None) -> torch.Tensor | None:
+    """Of this rank's part, as they lie in memory."""
+    if (tensor := readable(given)) is None:
+        return None
+    count = 1 if 0 in tensor.stride() else min(FIRST, tensor.numel())
+    return tensor.detach().as_strided((count,), (1,))
 
 
 def of_bytes(data: bytes) -> int:

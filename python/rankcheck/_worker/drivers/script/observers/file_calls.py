@@ -160,7 +160,9 @@ class FileCalls:
                 if is_digested
                 else hash((status.st_size, status.st_mtime_ns))
             )
-            return opened
+        for listener in self._files.on_read:
+            listener(os.fsdecode(path), where.here())
+        return opened
 
     def _write(self, do: Any, path: Any, is_new: bool, is_emptied: bool) -> Any:
         path = _followed(path)
@@ -195,9 +197,8 @@ class FileCalls:
 
     def _rename(self, do: Any, source: Any, target: Any, **_: Any) -> None:
         self._change("remove", source, lambda: self._change("replace", target, do))
-        self._files.writes.rename(
-            *(os.path.abspath(os.fsdecode(each)) for each in (source, target))
-        )
+        for listener in self._files.on_rename:
+            listener(*(os.path.abspath(os.fsdecode(each)) for each in (source, target)))
 
     def _remove(self, do: Any, path: Any, *_: Any, **__: Any) -> Any:
         return self._change("remove", path, do)

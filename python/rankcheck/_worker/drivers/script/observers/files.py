@@ -47,11 +47,13 @@ class Use:
 
 class Files:
     def __init__(self, journal: str | None, tmp: str, on_written: Callable[[Write], None]) -> None:
-        # These two are for interventions.
+        # These three are for interventions.
+        self.on_read: list[Callable[[str, str], None]] = []  # They get a path and a line.
         self.before: list[Callable[[Use], None]] = []
         self.before_line: list[Callable[[str], None]] = []
         self.journal = Journal(journal, self._hear)
         self.writes = Writes(self._tell_of_more, self._tell_of_close)
+        self.on_rename: list[Callable[[str, str], None]] = [self.writes.rename]
         self._on_written = on_written
         self._line = ""  # the last of the user's to run for the first time
         self._roots = {os.getcwd(): ".", os.path.realpath(tmp): "$TMPDIR"}
@@ -110,7 +112,11 @@ class Files:
             event.found = entry.size if use == "read" else None
             self._send(event, path, entry.time, self._line)
             if use in ("open", "replace") and not entry.failed:
-                self.writes.add(Write(entry.path, line, self._line, False, event.is_of_interest))
+                write = Write(entry.path, line, self._line, False, event.is_of_interest)
+                write.began = entry.time
+                self.writes.add(write)
+            for listener in self.on_read if use == "read" else ():
+                listener(entry.path, self._line)
 
     def _tell_of_more(self, write: Write, content: digests.Digest) -> None:
         event = Use("go on", write.line, 0, found=content, existed=True)

@@ -53,6 +53,7 @@ class _OfThread(threading.local):
 class Forwards:
     def __init__(self) -> None:
         self.before: list[Callable[[], None]] = []  # for interventions
+        self.on_inputs: list[Callable[[Any], None]] = []
         self.is_paused = False  # A backward pass may repeat a forward, and that has no new batch.
         self.counts_calls = True
         self.evaluations = Evaluations()
@@ -146,6 +147,8 @@ class Forwards:
                 return False
             if fed.batch is None and self._rows_left > 0:
                 self._tell_of_rows(inputs)
+        for watcher in self.on_inputs:
+            watcher(inputs)
         fed.batch = digests.of_parts(fed.batch, digest)
         return True
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 import operator
 import weakref
@@ -38,6 +39,14 @@ class _Pass:
     order: list[int] = field(default_factory=list)
     drawn: int = 0
     told: int | None = None  # how much of the order; None before its first batch
+    ahead: collections.deque[Any] = field(default_factory=collections.deque)  # drawn, not fetched
+
+
+@dataclass
+class Fetched:
+    number: int  # of its pass
+    facts: Message  # of that
+    indices: list[int]
 
 
 def _samplers(loader: Any) -> Iterator[Any]:
@@ -59,6 +68,14 @@ def _sample(index: Any, subsets: list[Any]) -> int:
     for indices in subsets:
         index = indices[index] if index < len(indices) else index
     return int(index)
+
+
+def _samples(drawn: Any, subsets: list[Any], most: int) -> list[int]:
+    return [
+        _sample(int(each), subsets)
+        for each in (drawn[:most] if isinstance(drawn, (list, tuple)) else [drawn])
+        if hasattr(each, "__index__") and not getattr(each, "ndim", 0)
+    ]
 
 
 def _share(sampler: Any) -> Message:
@@ -97,6 +114,7 @@ class Loaders:
         """`on_batch` is told whether the batch's samples have indices."""
         self.after: list[Callable[[], None]] = []  # each batch, for interventions
         self._on_pass, self._on_batch = on_pass, on_batch
+        self._last: tuple[_Pass, Any] | None = None
         self._numbers = itertools.count()
         self._passes: weakref.WeakKeyDictionary[Any, _Pass] = weakref.WeakKeyDictionary()
         self._datasets: dict[str, tuple[Any, int]] = {}  # the last at each line, with its number
@@ -107,6 +125,14 @@ class Loaders:
             ("__next__", self._fetch),
         ):
             events.observe(f"{table.LOADER_ITERATOR}.{name}", observer)
+
+    def last(self) -> Fetched | None:
+        """The batch that was fetched last, from any loader."""
+        if self._last is None:
+            return None
+        own, drawn = self._last
+        indices = _samples(drawn, own.subsets, _MAX_ORDER)
+        return Fetched(own.number, own.facts, indices)
 
     def _start(self, call: Any, iterator: Any, loader: Any, *_: Any, **__: Any) -> None:
         call()
@@ -124,13 +150,9 @@ class Loaders:
         drawn = call()
         if own := self._passes.get(iterator):
             own.drawn += len(drawn) if isinstance(drawn, (list, tuple)) else 1
+            own.ahead.append(drawn)
         if own and (room := _MAX_ORDER - len(own.order)):
-            indices = drawn[:room] if isinstance(drawn, (list, tuple)) else [drawn]
-            own.order += [
-                _sample(int(each), own.subsets)
-                for each in indices
-                if hasattr(each, "__index__") and not getattr(each, "ndim", 0)
-            ]
+            own.order += _samples(drawn, own.subsets, room)
 
     def _fetch(self, call: Any, iterator: Any) -> None:
         own = self._passes.get(iterator)
@@ -150,6 +172,7 @@ class Loaders:
             digest = digests.of_batch(batch) if is_first else None
         events.tell("batch", **named, order=own.order[own.told :], digest=digest, drawn=own.drawn)
         own.told = len(own.order)
+        self._last = own, own.ahead.popleft() if own.ahead else None
         self._on_batch(bool(own.order))
         for listener in self.after:
             listener()

@@ -3,10 +3,13 @@
 A step has been taken if a torch.optim optimizer says so, or if a weight has changed from one
 backward pass to the next. It is settled when the next pass begins. Only then are the weights sure
 to be those that a forward has used, since a sharded optimizer may gather them as late as that.
+
+A round is the passes that lead to a step, taken or skipped. A step with no pass ends none.
 """
 
 from __future__ import annotations
 
+import heapq
 import itertools
 import operator
 import weakref
@@ -93,7 +96,9 @@ class Steps:
     def __init__(self, is_tracing: bool) -> None:
         self.names = Names()
         self.after: list[Callable[[int], None]] = []  # They get a settled step's number.
+        self.round_begun: list[Callable[[int], None]] = []  # They get the number of those before.
         self.taken = 0
+        self.rounds = 0
         self._is_tracing = is_tracing
         self._replicas = Replicas()
         self._world: Shared | None = None  # It outlives the script's group.
@@ -106,6 +111,19 @@ class Steps:
 
     def tensors(self) -> list[torch.Tensor]:
         return [each.tensor for each in self._step.weights.values()]
+
+    def weights(self) -> dict[str, torch.Tensor]:
+        return {name: each.tensor for name, each in self._step.weights.items()}
+
+    def largest(self, count: int) -> list[torch.Tensor]:
+        weights = heapq.nlargest(count, self._step.weights.values(), operator.attrgetter("size"))
+        return [each.tensor for each in weights]
+
+    def values(self) -> int:
+        return sum(each.size for each in self._step.weights.values())
+
+    def has_stepped(self) -> bool:
+        return self._step.is_told
 
     def begin_backward(self, weights: dict[str, torch.Tensor], batch: Digest, loss: Digest) -> None:
         for name, each in self._step.weights.items():
@@ -120,6 +138,8 @@ class Steps:
         step.where = where.here()
         if step.first_call is None:
             step.first_call = self._calls()
+            for listener in self.round_begun:
+                listener(self.rounds)
 
     def end_backward(self, has_overflown: bool) -> None:
         self._step.has_overflown |= has_overflown or self._has_bad_gradient()
@@ -128,8 +148,7 @@ class Steps:
         parameters = [each for group in optimizer.param_groups for each in group["params"]]
         key = tuple(map(id, parameters))
         if key in self._step.optimized:  # with no backward pass between
-            weights = {name: each.tensor for name, each in self._step.weights.items()}
-            self._hold(weights, self._settle_if_taken())
+            self._hold(self.weights(), self._settle_if_taken())
         step = self._step
         own = self._hold_optimized(parameters)
         for each in own:
@@ -225,6 +244,7 @@ class Steps:
             elif not is_last:
                 return {}
             now |= {name: step.weights[name].digest() for name in step.weights.keys() - watched}
+        self.rounds += step.is_told and step.first_call is not None
         self._tell_of_weights(now, is_last)
         self._step = _Step()
         for listener in self.after if step.is_told and not is_last else ():
@@ -251,6 +271,7 @@ class Steps:
         events.tell(
             "settled",
             number=self.taken,
+            rounds=self.rounds,
             is_taken=step.is_told and not step.is_skipped,
             is_last=is_last,
             where=step.where,

@@ -30,6 +30,7 @@ class Training:
         self.forwards = Forwards()
         self.steps = Steps(is_tracing)
         self.before: list[Callable[[], None]] = []  # each backward pass
+        self.begun: list[Callable[[Graph, Fed], None]] = []  # once its round is known
         self.after: list[Callable[[], None]] = []
         self.meddlers: list[Meddler] = []  # for interventions
         self._passes = 0
@@ -106,6 +107,8 @@ class Training:
             self._passes += 1
             self._is_looking &= self.steps.taken < _STEPS_LOOKED_AT and self._passes <= _MOST_LOOKS
             facts = self._facts(graph, fed) if self._is_looking else {}
+        for watcher in self.begun:
+            watcher(graph, fed)
         self.forwards.counts_calls = self._is_looking
         named = self._named(leaves, {id(x): name for name, x in weights.items()})
         return named, {"loss": loss, **facts}

@@ -10,8 +10,9 @@ import contextlib
 import fcntl
 import os
 import stat
+import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from . import digests
 
@@ -41,6 +42,7 @@ class Write:
     offset: int | None = None
     size: int = 0
     changed: int = 0
+    began: float = field(default_factory=time.monotonic)
 
     def position(self) -> int | None:
         """None once it is closed. A reader of the same file may have got its descriptor."""

@@ -1,0 +1,151 @@
+"""Tells of each round of training in such detail that a restart can be held to it.
+
+A round lasts from a backward pass to the first after a step. Of a tensor we tell a glimpse, which is
+its digest and its first few values.
+"""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.optim import lr_scheduler
+from torch.optim.optimizer import register_optimizer_step_pre_hook
+
+from ....base import patches, table
+from .. import events
+from ..observers import Observers, digests
+from ..observers.backwards import Graph
+from ..observers.forwards import Fed
+from . import Intervention
+
+_MOST_SAMPLES = 512
+_MOST_SKETCHED = 16
+_MOST_COPIES = 256
+_SCHEDULERS = (lr_scheduler.LRScheduler, lr_scheduler.ReduceLROnPlateau)
+_SCALER = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
+
+
+@contextmanager
+def _observing() -> Iterator[None]:
+    with patches.guard(table.SAVES, "a round of training"), digests.unseen():
+        yield
+
+
+def _values(tensor: torch.Tensor | None) -> list[float]:
+    first = digests.first_values(tensor)
+    return [] if first is None or first.is_complex() else first.double().tolist()
+
+
+def _glimpses(named: dict[str, Any]) -> list[list[Any]]:
+    found: list[list[Any]] = []
+    for name, value in named.items():
+        if isinstance(value, int | float):
+            found.append([name, 1, digests.of_parts(value), [float(value)]])
+        elif isinstance(value, torch.Tensor) and (values := _values(value)):
+            found.append([name, *digests.of_weight(value), values])
+    return found
+
+
+def _rows(data: list[Any]) -> list[int]:
+    tables = (x for x in data if isinstance(x, torch.Tensor) and x.dim())
+    return [digests.of_tensor(row) or 0 for row in next(tables, torch.empty(0))[:_MOST_SAMPLES]]
+
+
+def _surroundings(weight: torch.Tensor | None) -> dict[str, Any]:
+    """What no call would show us: schedulers, loss scalers, and tensors like this weight."""
+    counters, scales, copies = [], [], []
+    for each in gc.get_objects():
+        if issubclass(type(each), _SCHEDULERS):
+            counters.append(int(getattr(each, "last_epoch", 0)))
+        elif issubclass(type(each), _SCALER):
+            scales.append(float(each.get_scale()))
+        elif issubclass(type(each), torch.Tensor) and weight is not None and not each.is_nested:
+            copies += [each] if each.shape == weight.shape and each.is_floating_point() else []
+    return {
+        "counters": sorted(counters),
+        "scales": sorted(scales),
+        "copies": [values for values in map(_values, copies[:_MOST_COPIES]) if values],
+    }
+
+
+class _Record:
+    def __init__(self, record: Intervention, observers: Observers) -> None:
+        self._record, self._observers = record, observers
+        self._steps = observers.training.steps
+        self._number: int | None = None
+        self._rows: list[int] = []
+
+    def _is_detailed(self) -> bool:
+        return any(first <= self._number < end for first, end in self._record.point["detailed"])
+
+    def begin_round(self, number: int) -> None:
+        self._record.fire()
+        self._number = number
+        with _observing():
+            weights = self._steps.weights()
+            whole = [
+                x for x in weights.values() if isinstance(x, torch.nn.Parameter) and _values(x)
+            ]
+            # The first rows of an embedding may never be trained, and the last layer always is.
+            head = next((x for x in reversed(whole) if x.dim() > 1), None)
+            sketched = whole[:: len(whole) // _MOST_SKETCHED + 1] or list(weights.values())
+            is_searched = number in self._record.point["searched"]
+            events.tell(
+                "round",
+                number=number,
+                sketch=[value for each in sketched[:_MOST_SKETCHED] for value in _values(each)],
+                head=_values(head),
+                weights=_glimpses(weights) if self._is_detailed() else None,
+                surroundings=_surroundings(head) if is_searched else None,
+            )
+
+    def feed(self, inputs: Any) -> None:
+        with _observing():
+            self._rows = self._rows or _rows(digests.data_in(inputs))
+
+    def begin_pass(self, graph: Graph, fed: Fed) -> None:
+        rows, self._rows = self._rows, []
+        last = self._observers.loaders.last()
+        with _observing():
+            events.tell(
+                "fed",
+                inputs=fed.batch,
+                # Indices in their order say nothing of a data set that was cut or dealt anew.
+                indices=digests.of_parts(last.facts["size"], last.indices)
+                if last
+                and last.indices
+                and (last.facts["shuffles"] or last.indices != sorted(last.indices))
+                else None,
+                samples=last.indices[:_MOST_SAMPLES] if last and last.indices else rows,
+                loader_pass=last.number if last else None,
+                epoch=last.facts["epoch"] if last else None,
+                loss=_values(graph.loss)[:1],
+            )
+
+    def before_step(self, optimizer: Any, *_: Any) -> None:
+        # A step before any backward pass only makes the state that a checkpoint is loaded into.
+        if self._number is None or not events.is_rank():
+            return
+        with _observing():
+            groups = optimizer.param_groups
+            held = [each for group in groups for each in group["params"]] * self._is_detailed()
+            named = self._steps.names.of(held)
+            events.tell(
+                "update",
+                optimizer=type(optimizer).__name__,
+                rates=[float(each["lr"]) for each in groups if each.get("lr") is not None],
+                weights=_glimpses(named),
+                states=[[name, _glimpses(optimizer.state.get(x, {}))] for name, x in named.items()],
+            )
+
+
+def arm(record: Intervention, observers: Observers) -> None:
+    own, training = _Record(record, observers), observers.training
+    training.steps.round_begun.append(own.begin_round)
+    training.forwards.on_inputs.append(own.feed)
+    training.begun.append(own.begin_pass)
+    register_optimizer_step_pre_hook(own.before_step)
