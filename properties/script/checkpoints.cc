@@ -57,6 +57,11 @@ void Checkpoints::note_file(int rank, const FileUsed& used) {
   Rank& own = ranks_[rank];
   const Use use = used.point.use;
   if (use == Use::kRemove && own.removed.size() < kMostNoted) own.removed.insert(used.path);
+  // A rename is told as these two.
+  const std::string target = std::exchange(own.replaced, use == Use::kReplace ? used.path : "");
+  if (use == Use::kRemove && used.path.starts_with("$TMPDIR/") && !target.empty() &&
+      !target.starts_with("$TMPDIR/") && moved_from_tmp.size() < kMostNoted)
+    moved_from_tmp.insert(target);
   if (own.trainings == 0 && (use == Use::kList || (use <= Use::kRead && !used.found)) &&
       !used.path.starts_with("/usr/") && sought_.size() < 16 * kMostNoted)
     sought_.insert(used.path);

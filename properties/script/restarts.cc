@@ -77,7 +77,8 @@ Restarts::Restarts(const Trial& trial)
                                counted(history_of(trial).steps(0), "step")),
                    "have it save sooner, or raise --steps or --budget"};
   }
-  if (Learnt::in(trial.scope).restarted.empty()) require_resuming();
+  if (Learnt::in(trial.scope).restarted.empty() && trial.scope.resume_with.empty())
+    require_resuming();
   choose_saves();
   unbroken_run_ = &run(unbroken("its saves, in a run that goes on"));
   if (const std::string how = how_it_broke(*unbroken_run_); !how.empty())
@@ -94,7 +95,7 @@ Restarts::Restarts(const Trial& trial)
                  "have it save sooner, or raise --budget"};
 }
 
-void Restarts::require_resuming() const {
+void Restarts::require_resuming() {
   const Run& plain = *trial_.last(Role::kCase);
   if (plain.disks.empty()) return;
   Probe probe = restart("whether a restart reads a save", plain.disks, {}, INT64_MAX);
@@ -109,6 +110,7 @@ void Restarts::require_resuming() const {
       found.misses_what_was_removed(plain_) || (!has_broken && found.saves.since == INT64_MAX);
   if (!found.has_read_save() && !(has_broken && found.has_read_any()) && !is_in_doubt)
     throw no_resume(first);
+  if (!plain.was_cut) ending_when_done = how_it_broke(first);
 }
 
 void Restarts::choose_saves() {
@@ -273,11 +275,8 @@ Restart Restarts::from_crash(int64_t save, size_t index) const {
       restart(fmt::format("a crash at point {} of the save after step {}", index + 1, save),
               snapshots().crashes(save).at(index).disks, *unbroken_, save);
   const auto own = std::ranges::lower_bound(all_saves_, save);
-  const int64_t steps =
-      save - (own == all_saves_.begin() ? 0 : *(own - 1)) + kDetailedAfterSave / 2;
-  probe.steps = std::min(steps, unbroken_->is_whole
-                                    ? INT64_MAX
-                                    : unbroken_->rounds - save + steps - kDetailedAfterSave / 2);
+  const int64_t steps = save - (own == all_saves_.begin() ? 0 : *(own - 1));
+  probe.steps = steps + std::min(kDetailedAfterSave / 2, probe.steps.value_or(INT64_MAX));
   on_all(probe, trial_.c.world, "record", record_of({}, {}));
   return judged(probe, unbroken_, save);
 }

@@ -37,9 +37,10 @@ class Restarts {
   void probe_update(Restart& restart) const;
 
   bool has_repeatable_rates = true;
+  std::string ending_when_done;  // how a restart of the finished job breaks down, if it does
 
  private:
-  void require_resuming() const;
+  void require_resuming();
   void choose_saves();
   const harness::Run& run(const Probe& probe) const;
   Probe unbroken(std::string purpose) const;

@@ -106,6 +106,34 @@ Names lost_weights(const Glimpses& got, const Glimpses& due, const Glimpses& unt
   return far;
 }
 
+// Those that every step of the unbroken run changes, and none of the restart's.
+Names idle_weights(const Sequel& sequel) {
+  const auto digest_in = [](const Round& round, const std::string& name) {
+    return round.weights && round.weights->contains(name) ? round.weights->at(name).digest
+                                                          : Digest();
+  };
+  int64_t end = 1;
+  int64_t steps = 0;
+  for (; end < std::min(sequel.overlap(), kRoundsToFirstStep) && sequel.due(end).weights; ++end) {
+    const std::vector<double> rates = sequel.got(end - 1).rates();
+    steps += !rates.empty() && std::ranges::min(rates) > 0 ? 1 : 0;
+  }
+  const Glimpses due = sequel.due(0).weights.value_or(Glimpses());
+  const Glimpses got = sequel.got(0).weights.value_or(Glimpses());
+  const bool has_other_names = likeness(got, due).compared < std::ssize(got);
+  Names idle;
+  for (const auto& [name, glimpse] : steps < 2 ? Glimpses() : due) {
+    bool is_idle = got.contains(name) || !has_other_names;
+    for (int64_t round = 1; round < end; ++round) {
+      const Digest now = digest_in(sequel.due(round), name);
+      is_idle &= now && now != digest_in(sequel.due(round - 1), name) &&
+                 digest_in(sequel.got(round), name) == digest_in(sequel.got(0), name);
+    }
+    if (is_idle) idle.push_back(name);
+  }
+  return idle;
+}
+
 std::string some_of(const Names& names, size_t total) {
   if (names.size() == total) return fmt::format("all {}", counted(std::ssize(names), "weight"));
   return fmt::format("{}{}", names.at(0),
@@ -237,6 +265,14 @@ Restored restored_in(const Sequel& sequel,
          fmt::format("It does not train on from the saved values of {}.",
                      some_of(lost, likeness(got.weights, due.weights).compared)),
          "Load them on every rank, into the very parameters that the optimizer holds."});
+  }
+  if (Names idle = idle_weights(sequel); lost.empty() && std::ranges::any_of(idle, is_comparable)) {
+    restored.lapses.push_back(
+        {Lapse::kWeights, true, "weights are no longer trained",
+         fmt::format("No step changes {}.",
+                     some_of(idle, sequel.due(0).weights.value_or(Glimpses()).size())),
+         "Make the optimizer after anything that replaces the parameters, and unfreeze again what "
+         "was unfrozen before the save."});
   }
   compare_optimizers(got, due, restored, is_comparable);
   for (const auto& lapse : {lost_scale(sequel), lost_average(sequel)}) {

@@ -92,6 +92,10 @@ Inquiry inquire_resumes(const Trial& trial) {
     inquiry.outcome.message += (inquiry.outcome.message.empty() ? "" : "\n") + words;
     inquiry.outcome.state = Outcome::kWarns;
   }
+  if (!restarts.ending_when_done.empty() && inquiry.outcome.state == Outcome::kHolds) {
+    inquiry.outcome = {Outcome::kWarns,
+                       "A restart after the training had ended " + restarts.ending_when_done};
+  }
   if (restarts.is_brief()) return inquiry;
   const auto is_second = [](const Restart& each) { return each.unbroken->restarts > 0; };
   if (std::ranges::none_of(all, is_second))

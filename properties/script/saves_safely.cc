@@ -86,6 +86,21 @@ std::pair<std::string, std::string> harm_to(const Restart& crashed, const Target
   return {"the restart trains on from a mixture", "mixture"};
 }
 
+// A run's files are all on one file system, as a cluster's are not.
+Outcome judge_moves(const Trial& trial, const Restart& whole) {
+  for (const std::string& target : history_of(trial).get<Checkpoints>().moved_from_tmp) {
+    const auto is_it = [&](const Resumed& file) { return is_inside(file.path, target); };
+    if (std::ranges::none_of(History::of(*whole.run).get<Checkpoints>().read[0], is_it)) continue;
+    return {
+        Outcome::kWarns,
+        fmt::format("{} is written in the temporary folder, and then moved.\nThat is safe from a "
+                    "crash only if the two are on one file system. Write it beside its final "
+                    "name, or set TMPDIR to a folder there.",
+                    target.substr(target.starts_with("./") ? 2 : 0))};
+  }
+  return Outcome::holds();
+}
+
 Inquiry inquire_saves(const Trial& trial) {
   if (!trial.scope.as<ScriptTerms>().needs_safe_saves)
     throw Unjudged{"the contract has saves=in-place", "take that out to check it"};
@@ -102,7 +117,7 @@ Inquiry inquire_saves(const Trial& trial) {
   for (const auto& whole : {std::optional(target.after), target.before}) {
     if (whole && whole->run->snapshots) tried.emplace_back(whole->run, snapshots.at(whole->last));
   }
-  Inquiry inquiry{Outcome::holds()};
+  Inquiry inquiry{judge_moves(trial, target.after)};
   if (snapshots.is_partial()) inquiry.untried = "some points inside a save, for lack of room";
   if (!target.before) inquiry.untried = "a crash in a second save, which it never made";
   for (size_t index = 0; index < crashes.size(); ++index) {

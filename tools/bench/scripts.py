@@ -23,7 +23,7 @@ TRANSFORMER = str(Path(__file__).with_name("_transformer.py"))
 LARGE = ["--width=2048", "--epochs=3"]  # 25.2 million parameters
 MANY = ["--width=8", "--layers=1000", "--epochs=4"]  # 2,000 tensors
 HUGE = ["--width=4096", "--epochs=2"]  # 101 million parameters
-UNPROBED = "--contract=unchecked=matches-one-process,metrics-match"
+UNPROBED = "--contract=unchecked=matches-one-process,metrics-match,resumes,saves-safely"
 ONE_RUN = ["--fix=world=2", "--cases=1", "--group=sim"]
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 

@@ -13,9 +13,13 @@ from typing import Any
 
 import torch
 from torch.optim import lr_scheduler
-from torch.optim.optimizer import register_optimizer_step_pre_hook
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
 
 from ....base import patches, table
+from ....base.channel import Message
 from .. import events
 from ..observers import Observers, digests
 from ..observers.backwards import Graph
@@ -76,28 +80,29 @@ class _Record:
     def __init__(self, record: Intervention, observers: Observers) -> None:
         self._record, self._observers = record, observers
         self._steps = observers.training.steps
-        self._number: int | None = None
+        self._has_begun = False
+        self._updates: dict[int, Message] = {}  # by the id of an optimizer that is stepping
         self._rows: list[int] = []
 
     def _is_detailed(self) -> bool:
-        return any(first <= self._number < end for first, end in self._record.point["detailed"])
+        spans = self._record.point["detailed"]
+        return any(first <= self._steps.rounds < end for first, end in spans)
 
     def begin_round(self, number: int) -> None:
         self._record.fire()
-        self._number = number
+        self._has_begun = True
         with _observing():
             weights = self._steps.weights()
-            whole = [
-                x for x in weights.values() if isinstance(x, torch.nn.Parameter) and _values(x)
-            ]
+            # A primed name is a gathered copy, which only some rounds have.
+            own = [x for name, x in weights.items() if not name.endswith("'") and _values(x)]
             # The first rows of an embedding may never be trained, and the last layer always is.
-            head = next((x for x in reversed(whole) if x.dim() > 1), None)
-            sketched = whole[:: len(whole) // _MOST_SKETCHED + 1] or list(weights.values())
+            head = next((x for x in reversed(own) if x.dim() > 1), None)
+            sketched = own[:: len(own) // _MOST_SKETCHED + 1]
             is_searched = number in self._record.point["searched"]
             events.tell(
                 "round",
                 number=number,
-                sketch=[value for each in sketched[:_MOST_SKETCHED] for value in _values(each)],
+                sketch=[value for each in sketched for value in _values(each)],
                 head=_values(head),
                 weights=_glimpses(weights) if self._is_detailed() else None,
                 surroundings=_surroundings(head) if is_searched else None,
@@ -127,20 +132,30 @@ class _Record:
             )
 
     def before_step(self, optimizer: Any, *_: Any) -> None:
-        # A step before any backward pass only makes the state that a checkpoint is loaded into.
-        if self._number is None or not events.is_rank():
+        if not events.is_rank():
             return
         with _observing():
             groups = optimizer.param_groups
-            held = [each for group in groups for each in group["params"]] * self._is_detailed()
-            named = self._steps.names.of(held)
-            events.tell(
-                "update",
-                optimizer=type(optimizer).__name__,
-                rates=[float(each["lr"]) for each in groups if each.get("lr") is not None],
-                weights=_glimpses(named),
-                states=[[name, _glimpses(optimizer.state.get(x, {}))] for name, x in named.items()],
-            )
+            held = [each for group in groups for each in group["params"]]
+            named = self._steps.names.of(held if self._is_detailed() else [])
+            states = ((name, optimizer.state.get(each)) for name, each in named.items())
+            self._updates[id(optimizer)] = {
+                "optimizer": type(optimizer).__name__,
+                "rates": [float(each["lr"]) for each in groups if each.get("lr") is not None],
+                "weights": _glimpses(named),
+                "states": [
+                    [name, _glimpses(x if isinstance(x, dict) else {})] for name, x in states
+                ],
+            }
+
+    def after_step(self, optimizer: Any, *_: Any) -> None:
+        """Only now is its round known, since a closure makes the backward pass within the step.
+
+        A step before any pass only makes the state that a checkpoint is loaded into.
+        """
+        update = self._updates.pop(id(optimizer), None)
+        if update and self._has_begun:
+            events.tell("update", **update)
 
 
 def arm(record: Intervention, observers: Observers) -> None:
@@ -149,3 +164,4 @@ def arm(record: Intervention, observers: Observers) -> None:
     training.forwards.on_inputs.append(own.feed)
     training.begun.append(own.begin_pass)
     register_optimizer_step_pre_hook(own.before_step)
+    register_optimizer_step_post_hook(own.after_step)

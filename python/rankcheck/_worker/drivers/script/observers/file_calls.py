@@ -67,7 +67,8 @@ class FileCalls:
             is_relative = any(
                 value is not None for key, value in kwargs.items() if key.endswith("dir_fd")
             )
-            if is_path and not is_relative and events.is_watching():
+            # An opener may open any path, as tempfile's does, and is seen when it does so.
+            if is_path and not is_relative and not kwargs.get("opener") and events.is_watching():
                 with events.unwatched(), self._files.journal.muted():
                     observer(do, *args[path_at:], **kwargs)
 

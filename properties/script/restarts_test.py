@@ -1,0 +1,249 @@
+"""What resumes and saves-safely say, which runs they make, and the flags that steer them."""
+
+import re
+from pathlib import Path
+
+import pytest
+import rankcheck
+import torch
+from rankcheck._bench import served
+
+ONE_RUN = ("--fix=world=2", "--fix=nodes=1", "--group=sim")
+UNPROBED = "--contract=unchecked=matches-one-process"
+RESUMES, SAFELY = "resumes", "saves-safely"
+
+PARTS = {
+    "start": "",
+    "wants": 'os.path.exists("out/last.pt")',
+    "load": 'optimizer.load_state_dict(saved["optimizer"])',
+    "rate": "0.1 / (1 + step)",
+    "seed": "step * 8 + rank",
+    "saver": "rank == 0",
+    "save": 'torch.save(state, "out/next"); os.replace("out/next", "out/last.pt")',
+    "end": "",
+}
+SCRIPT = """\
+import glob, os, shutil, sys, tempfile, time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+rank, first = dist.get_rank(), 0
+os.makedirs("out", exist_ok=True)
+torch.manual_seed(0)
+model = torch.nn.Linear(8, 2)
+optimizer = torch.optim.Adam(model.parameters())
+{start}
+if {wants}:
+    saved = torch.load("out/last.pt")
+    model.load_state_dict(saved["model"])
+    first = saved["step"]
+    {load}
+wrapped = torch.nn.parallel.DistributedDataParallel(model)
+for step in range(first, 16):
+    x = torch.randn(4, 8, generator=torch.Generator().manual_seed({seed}))
+    optimizer.param_groups[0]["lr"] = {rate}
+    optimizer.zero_grad()
+    wrapped(x).square().mean().backward()
+    optimizer.step()
+    if step % 4 == 3 and {saver}:
+        state = dict(model=model.state_dict(), optimizer=optimizer.state_dict(), step=step + 1)
+        {save}
+dist.barrier()
+{end}
+"""
+IN_PLACE = 'torch.save(state, "out/last.pt")'
+
+
+@pytest.fixture
+def check(project):
+    def run(*flags, **parts):
+        project.write("train.py", SCRIPT.format(**PARTS | parts))
+        pins = () if any("--fix" in each for each in flags) else ONE_RUN
+        done = project.check("train.py", *pins, UNPROBED, *flags)
+        done.said = " ".join(done.stdout.split())
+        properties = done.report.get("properties", [])
+        done.held = {each["name"] for each in properties if each["verdict"] == "pass"}
+        return done
+
+    return run
+
+
+def test_a_failure_names_what_is_lost_on_which_ranks_and_draws_both_runs(check):
+    done = check("--html=../report.html", load=f"rank or {PARTS['load']}")
+    assert done.failed == {RESUMES}, done
+    assert "after step 8, the optimizer's state is lost on rank 1" in done.said
+    assert "made at train.py:23, and the restart read out/last.pt at train.py:10" in done.said
+    page = Path("../report.html").read_text()
+    assert page.count("<polyline") == 4 and "distance from the saved weights" in page
+    assert not Path("out").exists()
+
+
+def test_a_saved_failure_is_replayed(check, project):
+    (fixture,) = re.findall(r"replay (\S+json)", check(load="").said)
+    assert served.run("replay", fixture, "train.py").returncode == 1
+    project.write("train.py", SCRIPT.format(**PARTS))
+    assert served.run("replay", fixture, "train.py").returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("reset", "fault", "words"),
+    [
+        ("optimizer", {"load": ""}, "the optimizer's state is lost"),
+        ("schedule", {"rate": "0.1 / (1 + step - first)"}, "learning rate starts again"),
+        ("data", {"seed": "(step - first) * 8 + rank"}, "the data starts again"),
+    ],
+)
+def test_what_a_script_drops_on_purpose_can_be_declared(check, reset, fault, words):
+    done = check(**fault)
+    assert done.failed == {RESUMES} and words in done.said and f"resets={reset}" in done.said, done
+    assert RESUMES in check(f"--contract=resets={reset}", **fault).held
+
+
+def test_other_random_numbers_only_earn_a_note(check):
+    done = check(seed="step * 8 + rank + 1000 * first")
+    assert RESUMES in done.held and not done.report["warnings"], done
+    assert "does not go on bit for bit" in done.said
+
+
+def test_a_rate_that_follows_the_clock_is_not_judged(check):
+    start = "began = torch.tensor(time.time(), dtype=torch.float64); dist.broadcast(began, 0)"
+    done = check(start=start, rate="0.1 / (1 + step + float(began) % 1)")
+    assert RESUMES in done.held and "differs between any two runs" in done.said, done
+
+
+def test_saving_costs_one_run_if_nothing_is_read_and_none_if_nothing_is_saved(check):
+    unsaved, unread = check(saver="False"), check(wants="False")
+    assert "the script saved no weights" in unsaved.said
+    assert re.search("read no save before it trained.*--resume-with", unread.said), unread
+    assert (unsaved.report["runs"], unread.report["runs"]) == (1, 2)
+    assert "the run ended after 2 steps, before its first save" in check("--steps=2").said
+
+
+def test_a_file_that_the_training_did_not_write_is_no_save(check, project):
+    torch.manual_seed(0)
+    torch.save(torch.nn.Linear(8, 2).state_dict(), "pretrained.pt")
+    done = check(start='model.load_state_dict(torch.load("pretrained.pt"))', wants="False")
+    assert done.returncode == 0 and "read no save before it trained" in done.said, done
+
+
+def test_resume_with_is_a_flag_a_key_and_an_argument(check, project):
+    parts = {"wants": 'sys.argv[1:] == ["--from", "the last"]', "load": ""}
+    words = "--from 'the last'"
+    assert check(**parts).returncode == 0
+    done = check(f"--resume-with={words}", **parts)
+    assert done.failed == {RESUMES} and re.search("replay: .*--resume-with", done.said), done
+    project.write(
+        "rankcheck.toml",
+        f'[[check]]\nkind = "script"\nsubject = "train.py"\nresume-with = "{words}"\n',
+        'fix = { world = 2 }\ngroup = "sim"\n',
+    )
+    assert project.check().failed == {RESUMES}
+    with pytest.raises(AssertionError, match="the optimizer's state is lost"):
+        rankcheck.check("script", "train.py", resume_with=words, fix={"world": 2}, group="sim")
+
+
+@pytest.mark.parametrize("is_command", [False, True])
+def test_a_restart_has_torchruns_count(project, is_command):
+    wants = 'os.environ["TORCHELASTIC_RESTART_COUNT"] != "0"'
+    load = f'os.environ["TORCHELASTIC_RESTART_COUNT"] == "2" or {PARTS["load"]}'
+    project.write("train.py", SCRIPT.format(**PARTS | {"wants": wants, "load": load}))
+    launch = ("--", "torchrun", "--nproc-per-node=2", "train.py")
+    done = project.check("--group=sim", UNPROBED, *(launch if is_command else ("train.py",)))
+    assert done.failed == {RESUMES} and "after a second restart" in done.stdout, done
+
+
+def test_each_node_keeps_its_own_disk(check):
+    flags = "--fix=world=2", "--fix=nodes=2", "--group=sim"
+    assert RESUMES in check(*flags).held
+    assert RESUMES in check(*flags, "--contract=files=per-node").failed
+    done = check(*flags, "--contract=files=per-node", saver='os.environ["LOCAL_RANK"] == "0"')
+    assert RESUMES in done.held and done.failed == {SAFELY}, done
+
+
+def test_an_elastic_restart_has_another_number_of_ranks(check):
+    assert RESUMES in check("--contract=resume=elastic").held
+    load = f"dist.get_world_size() > 2 or {PARTS['load']}"
+    assert RESUMES in check(load=load).held
+    done = check("--contract=resume=elastic", load=load)
+    assert done.failed == {RESUMES} and "a restart on 3 ranks" in done.said, done
+
+
+def test_other_properties_judge_a_restart(check):
+    done = check(
+        "--fix=world=2", "--fix=nodes=1", seed="step * 8 + (0 if first else rank) + 999 * first"
+    )
+    assert done.failed == {"data-sharded"}, done
+    assert "data-sharded: after a restart from the save after step 8" in done.said
+    assert "on Gloo: the same" in done.said and "Flaky" not in done.said
+
+
+def test_a_race_in_a_restart_is_probed_there(check):
+    start = 'rank == 0 and os.path.exists("out/last.pt") and open("out/note", "w").close()'
+    done = check(start=start, load=f'open("out/note").close(); {PARTS["load"]}')
+    assert done.returncode == 1 and "after a restart" in done.said, done
+
+
+@pytest.mark.parametrize(
+    ("save", "words"),
+    [
+        (
+            IN_PLACE,
+            "dies while out/last.pt is written, in the save after step 12, the restart fails",
+        ),
+        (
+            'torch.save(state, "out/next"); [*map(os.remove, glob.glob("out/*.pt"))]; '
+            'os.rename("out/next", "out/last.pt")',
+            "just before a file is renamed to out/last.pt.* begins from nothing",
+        ),
+        (
+            'os.mkdir("out/work"); torch.save(state, "out/work/next"); '
+            'os.replace("out/work/next", "out/last.pt"); os.rmdir("out/work")',
+            "just before out/work/next is written.*raised FileExistsError",
+        ),
+    ],
+)
+def test_the_first_point_in_a_save_that_fails_is_named(check, save, words):
+    done = check(save=save)
+    assert done.failed == {SAFELY} and re.search(words, done.said), done
+    assert check("--contract=saves=in-place", save=save).returncode == 0
+
+
+@pytest.mark.parametrize("waits", [False, True])
+def test_a_mark_that_does_not_wait_for_a_slow_rank_is_found(check, waits):
+    """Rank 0 is the slower here, so only a rank that is held back shows it."""
+    done = check(
+        wants='os.path.exists("out/last.pt") and (step := torch.load("out/last.pt")["step"])',
+        load='optimizer.load_state_dict(torch.load(f"out/{step}-{rank}"))',
+        saver="True",
+        save='rank or time.sleep(0.02); torch.save(state["optimizer"], f"out/{step + 1}-{rank}"); '
+        + "dist.barrier(); " * waits
+        + 'rank or (torch.save(state, "out/next"), os.replace("out/next", "out/last.pt"))',
+    )
+    assert done.failed == (set() if waits else {SAFELY}) and RESUMES in done.held, done
+
+
+def test_a_move_from_the_temporary_folder_earns_a_warning(check):
+    save = 'torch.save(state, name := tempfile.mkstemp()[1]); shutil.move(name, "out/last.pt")'
+    done = check(save=save)
+    assert SAFELY in done.held and "only if the two are on one file system" in done.said, done
+
+
+def test_checkpoints_that_are_cleared_away_at_the_end_are_still_tried(check):
+    assert check(load="", end='rank or shutil.rmtree("out")').failed == {RESUMES}
+
+
+def test_a_script_that_refuses_its_old_folder_is_not_blamed(check):
+    done = check(start='assert not os.listdir("out")', wants="False")
+    assert done.returncode == 0 and "raised AssertionError at train.py:8" in done.said, done
+
+
+def test_restarts_write_nothing_really_and_find_nothing_that_was(check):
+    done = check("--in-place", save=IN_PLACE)
+    assert done.failed == {SAFELY} and RESUMES in done.held, done
+    assert torch.load("out/last.pt")["step"] == 16
+
+
+def test_a_checkpoint_that_the_user_has_already_is_where_all_runs_begin(check):
+    check("--in-place", "--steps=4")
+    before = Path("out/last.pt").read_bytes()
+    assert {RESUMES, SAFELY} <= check().held
+    assert check(save=IN_PLACE).failed == {SAFELY}
+    assert Path("out/last.pt").read_bytes() == before
