@@ -5,6 +5,7 @@
 #include <rankcheck/harness/process/keeper.h>
 
 #include <fstream>
+#include <thread>
 
 namespace rankcheck::harness {
 namespace {
@@ -14,7 +15,8 @@ class SnapshotsTest : public testing::Test {
   SnapshotsTest() {
     std::filesystem::create_directory(root + "/disks");
     disk = std::make_shared<Disk>(root + "/disks");
-    snapshots.emplace(std::vector{disk});
+    // Whoever makes it stands for the harness, which must be at rest too.
+    std::thread([this] { snapshots.emplace(std::vector{disk}); }).join();
   }
 
   void write(const std::string& name, const std::string& content) {

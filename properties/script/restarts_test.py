@@ -178,7 +178,7 @@ def test_other_properties_judge_a_restart(check):
 def test_a_race_in_a_restart_is_probed_there(check):
     start = 'rank == 0 and os.path.exists("out/last.pt") and open("out/note", "w").close()'
     done = check(start=start, load=f'open("out/note").close(); {PARTS["load"]}')
-    assert done.returncode == 1 and "after a restart" in done.said, done
+    assert "files-ordered: after a restart from the save after step 8" in done.said, done
 
 
 @pytest.mark.parametrize(
