@@ -148,6 +148,10 @@ struct Space {
   int64_t default_cases = 1000;
   // If set, the cases that a search starts with: those that are too rare to be left to chance.
   std::function<std::vector<Json>(Draw&)> first_cases;
+  // If set, those that earlier cases have shown to be worth a run, the most promising first. It is
+  // asked anew for each, and a search of the default length goes on until it has had them all. One
+  // that the user has made longer asks for `more`.
+  std::function<std::vector<Json>(bool more)> aimed_cases;
 
   const Field* find(std::string_view name) const;
   const Level& level(Value value) const { return fields[value.field].levels[value.value]; }

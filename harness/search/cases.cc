@@ -270,9 +270,25 @@ Case Cases::random_case() {
       std::ranges::max_element(reasons, {}, [](const auto& each) { return each.second; })->first);
 }
 
+std::optional<Case> Cases::next_aimed(bool more) {
+  std::optional<Case> first;
+  aimed_left_ = 0;
+  for (const Json& data : space_.aimed_cases ? space_.aimed_cases(more) : std::vector<Json>()) {
+    std::optional<Case> c = runner_.admit(data);
+    if (!c || aimed_.contains(to_text(c->data))) continue;
+    ++aimed_left_;
+    if (!first) first = std::move(c);
+  }
+  if (first) aimed_.insert(to_text(first->data));
+  return first;
+}
+
 Case Cases::next() {
   std::optional<Case> c;
   for (; !c && !first_.empty(); first_.erase(first_.begin())) c = runner_.admit(first_[0]);
+  if (c && space_.aimed_cases) aimed_.insert(to_text(c->data));
+  if (!c) c = next_aimed(false);
+  if (!c) c = next_aimed(true);
   is_costly_turn_ = costly_field_ && turn_++ % space_.fields[*costly_field_].costly_one_in == 1;
   std::deque<Aim>& aims = is_costly_turn_ ? costly_aims_ : aims_;
   for (; !c && !aims.empty(); aims.pop_front()) {

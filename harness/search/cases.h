@@ -1,6 +1,6 @@
 // Internal. The cases of a search, in an order that makes a short search thin and never lopsided:
 //
-//   1. the kind's own first cases, if it has any, and the plain case;
+//   1. the kind's own first cases, if it has any, those that it aims, and the plain case;
 //   2. cases that between them have every value of every field;
 //   3. large sizes, and the sizes that the subject's source names;
 //   4. cases that between them have every pair of values;
@@ -27,6 +27,9 @@ class Cases {
 
   // Throws UsageError if the pinned fields and the contract allow no case.
   Case next();
+  // The next of the space's aimed cases, if one is left; and how many are.
+  std::optional<Case> next_aimed(bool more);
+  int64_t aimed_left() const { return aimed_left_; }
 
   // No later case has this level, or is as large as this.
   void retire(Value value);
@@ -73,6 +76,8 @@ class Cases {
   int64_t turn_ = 0;
   bool is_costly_turn_ = false;
   std::vector<Json> first_;
+  std::set<std::string> aimed_;
+  int64_t aimed_left_ = 0;
   std::set<int64_t> untried_numbers_;
   int64_t too_large_ = INT64_MAX;
   bool any_ = false;

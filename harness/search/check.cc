@@ -86,6 +86,7 @@ class Search {
       tell(done, std::ssize(for_real), Mode::kReal);
       if (!in_time("a run on Gloo", [&] { run_case(for_real[done], Mode::kReal, true); })) break;
     }
+    if (cases_ && !options_.cases) run_aimed_cases(*cases_, total);
   }
 
   void conclude() {
@@ -104,6 +105,19 @@ class Search {
   Case next() {
     const AllRanks all(runner_);
     return cases_->next();
+  }
+
+  // A larger budget than the usual one buys a longer search.
+  void run_aimed_cases(Cases& cases, int64_t done) {
+    for (; !must_stop(); ++done) {
+      std::optional<Case> c = cases.next_aimed(false);
+      if (!c && options_.budget > kUsualBudgetSeconds) c = cases.next_aimed(true);
+      if (!c) return;
+      tell(done, done + cases.aimed_left(), mode_);
+      if (!in_time(counted(cases.aimed_left(), "case") + " with an event or more ranks",
+                   [&] { run_case(*c, mode_, false); }))
+        return;
+    }
   }
 
   void tell(std::string doing) {
@@ -162,7 +176,8 @@ class Search {
 
   // A run that broke down after we had denied it something says nothing of the subject.
   void require_unhindered(const CaseResult& result) const {
-    if (result.outcomes[0].state == Outcome::kHolds) return;
+    // A case that the kind has set aside, with a reason, says nothing either.
+    if (result.outcomes[0].state == Outcome::kHolds || !result.outcomes[0].reason.empty()) return;
     if (const auto failure = result.failure(); failure && result.outcomes[failure->property].run)
       return;
     for (size_t index = 0; index < result.observation.size(); ++index) {

@@ -38,6 +38,9 @@ struct Point {
   Json write() const;
 };
 
+// "none", and then those of mishaps/mishap.h.
+const Names& event_names();
+
 struct ScriptCase {
   int64_t world = 2;
   int64_t nodes = 1;
@@ -45,10 +48,17 @@ struct ScriptCase {
   int64_t hash_seed = 1;  // of rank 0
   // None, or two uses that no collective orders. The case then starts by holding back each in turn.
   std::vector<Point> held;
+  // Positions in event_names(). The second comes a step after the first.
+  int64_t event = 0;
+  int64_t also = 0;
+  int64_t rank = 0;
+  int64_t step = 1;
+  int64_t way = 0;  // which signal, length or trait
 
   static ScriptCase read(const Json& data);
   Json write() const;
   std::string describe() const;
+  ScriptCase without_event() const { return {world, nodes, rng_seed, hash_seed, held}; }
   int64_t node_of(int64_t rank) const { return rank / (world / nodes); }
 };
 

@@ -79,6 +79,14 @@ ModulesCalled modules_in(const Json& event) {
   return called;
 }
 
+LoaderSeen loader_in(const Json& event) {
+  LoaderSeen loader{
+      event.at("site"), {}, event.at("indices"), event.at("is_even"), event.at("may_have_labels")};
+  for (const Json& each : event.at("data_sets"))
+    loader.data_sets.push_back({each.at(0), each.at(1), each.at(2)});
+  return loader;
+}
+
 Glimpses glimpses_in(const Json& list) {
   Glimpses all;
   for (const Json& each : list)
@@ -118,9 +126,10 @@ void History::saw(int rank, const Json& event) {
   } else if (what == "step") {
     tell(rank, Step{at("number"), at("optimizer"), at("where"), at("gpus"), at("is_skipped")});
   } else if (what == "settled") {
-    tell(rank, Settled{at("number"), at("is_taken"), at("is_last"), at("where"), at("settings"),
-                       number_or_none(at("batch")), at("is_by_loss"), at("reductions"),
-                       at("weights"), at("not_finite"), sets_in(event), at("rounds")});
+    tell(rank,
+         Settled{at("number"), at("is_taken"), at("is_last"), at("where"), at("settings"),
+                 number_or_none(at("batch")), at("is_by_loss"), at("reductions"), at("weights"),
+                 at("not_finite"), sets_in(event), at("rounds"), at("passes")});
   } else if (what == "look") {
     tell(rank, look_in(event));
   } else if (what == "rows") {
@@ -141,13 +150,25 @@ void History::saw(int rank, const Json& event) {
                   number_or_none(at("loader_pass")), number_or_none(at("epoch")), at("loss")});
   } else if (what == "update") {
     tell(rank, update_in(event));
+  } else if (what == "catches") {
+    tell(rank, ErrorsCaught{});
+  } else if (what == "signals") {
+    tell(rank, SignalsHandled{at("numbers")});
+  } else if (what == "clock") {
+    tell(rank, ClockRead{at("passes"), at("is_users")});
+  } else if (what == "loader") {
+    tell(rank, loader_in(event));
+  } else if (what == "detour") {
+    tell(rank, Detour{at("line")});
+  } else if (what == "alike") {
+    tell(rank, BatchChosen{at("trait"), at("traits"), at("indices")});
   } else if (what == "pause") {
     // It only counts as progress.
   } else if (what == "pass") {
-    tell(rank,
-         PassBegun{at("number"), at("where"), number_or_none(at("size")),
-                   number_or_none(at("length")), at("dataset"), at("shuffles"), at("is_weighted"),
-                   at("choices"), number_or_none(at("epoch")), at("share"), at("seed")});
+    tell(rank, PassBegun{at("number"), at("where"), number_or_none(at("size")),
+                         number_or_none(at("length")), at("dataset"), at("shuffles"),
+                         at("is_weighted"), at("choices"), number_or_none(at("epoch")), at("share"),
+                         at("seed"), at("site")});
   } else if (what == "batch") {
     tell(rank, BatchFetched{at("number"), at("order"), number_or_none(at("digest")), at("drawn")});
   } else if (what == "exhausted") {
@@ -188,7 +209,8 @@ void History::saw(int rank, const Json& event) {
   } else if (what == "stream") {
     tell(rank, StreamAwaited{at("time")});
   } else if (what == "ended") {
-    tell(rank, Ended{at("has_called"), at("compiled"), at("used_wrong_gpu")});
+    tell(rank,
+         Ended{at("has_called"), at("compiled"), at("used_wrong_gpu"), at("has_come_to_end")});
   } else {
     throw harness::ProtocolError("there is no event " + harness::to_text(what));
   }

@@ -65,6 +65,7 @@ struct Settled {
   std::string not_finite;   // the name of a weight
   std::vector<ParameterSet> sets;
   int64_t rounds = 0;  // the steps so far that had a backward pass, skipped ones too
+  int64_t passes = 0;  // the backward passes so far
 };
 
 // One of the first backward passes.
@@ -175,6 +176,7 @@ struct PassBegun {
   std::optional<int64_t> epoch;
   Ints share;        // the rank and the world of a DistributedSampler; empty for any other
   std::string seed;  // that torch's own shuffles by; empty for any other
+  std::string site;  // names its loader alike in every run
 };
 
 struct BatchFetched {
@@ -276,6 +278,50 @@ struct Unfit {
   std::string why;
 };
 
+// The next four say what could notice a mishap.
+
+// A handler round its first forward could take an error for lack of memory.
+struct ErrorsCaught {};
+
+struct SignalsHandled {
+  Ints numbers;
+};
+
+// For the first time at some line, since training began.
+struct ClockRead {
+  int64_t passes = 0;  // whose forward has begun
+  bool is_users = false;
+};
+
+// A loader's first batch.
+struct LoaderSeen {
+  struct DataSet {
+    std::string name;  // of its class
+    int64_t size = 0;
+    int64_t part = 0;  // stands for a Subset's indices
+
+    bool operator==(const DataSet&) const = default;
+  };
+
+  std::string site;
+  std::vector<DataSet> data_sets;  // from the outermost Subset; none for a stream
+  Ints indices;
+  bool is_even = false;  // its sampler is torch's, which gives all ranks as many
+  bool may_have_labels = false;
+};
+
+// A line that the rank runs for the first time, after a mishap.
+struct Detour {
+  std::string line;
+};
+
+// The rank's batch in the step of `alike-batch`.
+struct BatchChosen {
+  std::string trait;  // empty if it is as it was
+  int64_t traits = 0;
+  Ints indices;
+};
+
 struct FileUsed {
   Point point;
   // "./..." in the working folder, "$TMPDIR/..." there, and otherwise absolute.
@@ -315,6 +361,7 @@ struct Ended {
   bool has_called = false;  // a collective
   bool compiled = false;
   bool used_wrong_gpu = false;
+  bool has_come_to_end = false;  // of its script, with no error and no call of exit
 };
 
 // These two come from the harness, and are no one rank's.

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <rankcheck/properties/registry.h>
 #include <rankcheck/properties/script/combining.h>
+#include <rankcheck/properties/script/mishaps/aims.h>
+#include <rankcheck/properties/script/mishaps/strikes.h>
 #include <rankcheck/properties/script/restarted.h>
 #include <rankcheck/properties/script/restarts.h>
 #include <rankcheck/properties/script/variables.h>
@@ -77,6 +79,11 @@ KindInfo script_info() {
            {.name = "saves",
             .values = {"safe", "in-place"},
             .meaning = "whether a restart must survive a crash inside a save",
+            .is_quiet = true},
+           {.name = "never",
+            .values = event_names(),
+            .meaning = "the events that cannot happen, and are not tried",
+            .form = ContractKey::kList,
             .is_quiet = true}},
       .judges_breakdowns = true,
       .completing_suffices = true,
@@ -113,7 +120,16 @@ class ScriptKind : public Kind {
   std::string describe(const Case& c) const override { return c.as<ScriptCase>().describe(); }
 
   Jobs next_jobs(const Trial& whole) const override {
+    if (is_on_odd_ranks(whole))
+      return whole.jobs.empty() ? Jobs{job_of(whole.c.as<ScriptCase>(), whole.scope)} : Jobs();
     if (std::ranges::any_of(whole.observation, &Run::out_of_memory)) return probe_memory(whole);
+    // An event comes once the same case has run without it.
+    const bool is_known = whole.c.as<ScriptCase>().event != 0 && known_profile(whole) != nullptr;
+    Jobs jobs = is_known ? Jobs() : next_plain_jobs(whole);
+    return jobs.empty() ? next_event_jobs(whole) : jobs;
+  }
+
+  static Jobs next_plain_jobs(const Trial& whole) {
     const Excerpt own(whole);
     const Trial trial = own.trial();
     Jobs optional;  // They come last, since the budget may leave them out.
@@ -128,7 +144,7 @@ class ScriptKind : public Kind {
     if (!optional.empty()) return optional;
     if (trial.last(Role::kCase) != nullptr) return probe_error(trial);
     if (has_settled_race(trial)) return {};
-    ScriptCase plain = trial.c.as<ScriptCase>();
+    ScriptCase plain = trial.c.as<ScriptCase>().without_event();
     plain.held.clear();
     Job job = job_of(plain, trial.scope);
     if (job.launch) job.launch->keeps_disks = Restarts::are_due(trial);
@@ -138,6 +154,8 @@ class ScriptKind : public Kind {
   std::vector<Outcome> judge(const Trial& whole) const override {
     const Excerpt own(whole);
     const Trial trial = own.trial();
+    if (trial.jobs.empty() || is_on_odd_ranks(whole))
+      return {script_properties().size(), Outcome()};
     const AfterRestarts restarts = judge_restarts(whole, script_properties());
     std::vector<Outcome> outcomes;
     for (const ScriptProperty& property : script_properties()) {
@@ -155,6 +173,7 @@ class ScriptKind : public Kind {
       std::ranges::fill(outcomes, Outcome::skipped());
       outcomes[0] = std::move(completed);
     };
+    if (struck_run(trial) != nullptr) return judge_strike(trial, property_names(), outcomes);
     if (std::string lack = lack_of_memory(trial); !lack.empty())
       return leave_only(
           {.state = Outcome::kUnknown, .message = std::move(lack), .is_misuse = true});
@@ -199,6 +218,11 @@ class ScriptKind : public Kind {
     const Excerpt excerpt(whole);
     const Trial trial = excerpt.trial();
     Learnt learnt = Learnt::in(scope);
+    learn_of_events(whole, outcomes, learnt);
+    if (trial.jobs.empty() || is_on_odd_ranks(whole)) {
+      scope.learnt = std::move(learnt);
+      return;
+    }
     if (outcomes[0].state == Outcome::kSkipped && !outcomes[0].message.empty()) {
       learnt.refusals.emplace(trial.c.world, outcomes[0].message);
       if (learnt.first_refusal.empty()) learnt.first_refusal = refusal_in_full(trial);
@@ -229,6 +253,7 @@ class ScriptKind : public Kind {
 
   Declarations skipped(const Trial& trial) const override {
     Declarations all;
+    if (struck_run(trial) != nullptr) return unfired_in(trial);
     if (const Run& run = *trial.last(Role::kCase); run.was_cut && !run.steps_in_time) {
       all["steps"] = "the rest of the script, after " +
                      counted(trial.scope.max_steps.value_or(0), "step") + " (--steps)";
@@ -244,6 +269,7 @@ class ScriptKind : public Kind {
 
   Explanation explain(const Trial& trial) const override {
     const Run* run = trial.last(Role::kCase);
+    if (trial.c.as<ScriptCase>().event != 0 && struck_run(trial) != nullptr) return {};
     if (std::string alone = error_on_one_process(trial); !alone.empty())
       return {{std::move(alone)}};
     return {run != nullptr ? hints_at_mismatch(*run) : Names()};
@@ -255,6 +281,7 @@ class ScriptKind : public Kind {
     for (const auto& [name, remarks] : Learnt::in(scope).remarks) {
       if (!remarks.note.empty()) all.notes.push_back(remarks.note);
     }
+    account_for_events(scope, all);
     return all;
   }
 
@@ -295,6 +322,7 @@ Job job_of(const ScriptCase& c, const Scope& scope, const std::string& purpose) 
   launch.watch = [c, terms, purpose](Mode mode) {
     auto history = std::make_shared<History>(c, terms, mode, purpose);
     for (const ScriptProperty& property : script_properties()) property.follow(*history);
+    history->keep<Habits>();
     return history;
   };
   Job job{.question = purpose, .rng_seed = c.rng_seed};

@@ -27,6 +27,9 @@ struct Remarks {
   std::string note;
 };
 
+struct Profile;
+struct Strike;
+
 // What a search has learnt from its cases so far.
 struct Learnt {
   std::set<std::string> probed_races;
@@ -46,7 +49,9 @@ struct Learnt {
   std::set<std::pair<int64_t, int64_t>> restarted;  // the ranks and nodes of those cases
   bool never_resumes = false;
   bool has_warned_of_restart = false;
-  std::map<std::string, Remarks> remarks;  // the first of each property
+  std::vector<std::shared_ptr<const Profile>> profiles;  // of the cases that have completed
+  std::vector<std::shared_ptr<const Strike>> strikes;    // what has come of each event
+  std::map<std::string, Remarks> remarks;                // the first of each property
   Json saw;
 
   static const Learnt& in(const harness::Scope& scope);
@@ -82,6 +87,10 @@ ScriptProperty files_ordered();
 inline const History& history_of(const harness::Trial& trial) {
   return History::of(*trial.last(harness::Role::kCase));
 }
+
+// From replicas_agree.cc.
+struct Drift;
+harness::Outcome drifted(const Drift& drift, const harness::Trial& trial);
 
 // From devices.cc: whether a wrong GPU is why the run broke down.
 bool broke_on_devices(const harness::Run& run);

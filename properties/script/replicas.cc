@@ -85,7 +85,9 @@ void Replicas::compare(int /*rank*/, const PairedStep& paired) {
       const Settled& theirs = b->second.step;
       if (!ours.is_taken && !theirs.is_taken) continue;
       // NaN has the same bits on every rank, and that is no agreement.
-      if (!ours.not_finite.empty() || !theirs.not_finite.empty()) {
+      // An event that makes only one of the two NaN has parted them, though.
+      const int lost = (ours.not_finite.empty() ? 0 : 1) + (theirs.not_finite.empty() ? 0 : 1);
+      if (lost > (history_.c.event == 0 ? 0 : 1)) {
         has_lost_steps = true;
         continue;
       }
@@ -168,7 +170,7 @@ void Replicas::follow(Parting& parting, std::optional<Drift> found, const Settle
     parting.may_be_meant = step.reductions < parting.least_reductions.value_or(1);
   } else if (!found && parting.drift && parting.may_be_meant && !step.is_last) {
     parting.drift.reset();
-    parting.has_healed = true;
+    parting.has_healed = parts_on_purpose = true;
   } else if (!found && !parting.drift) {
     parting.least_reductions =
         std::min(step.reductions, parting.least_reductions.value_or(INT64_MAX));

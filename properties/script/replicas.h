@@ -50,8 +50,9 @@ class Replicas {
   std::optional<Drift> drift;
   std::set<std::string> replicated;  // the weights that have been compared as replicas
   int64_t first_together = 0;        // the step after which one was first seen to be
-  bool has_lost_steps = false;       // since they were not finite
-  bool is_end_in_doubt = false;      // on real ranks, where we cannot tell a late gather
+  bool parts_on_purpose = false;
+  bool has_lost_steps = false;   // since they were not finite
+  bool is_end_in_doubt = false;  // on real ranks, where we cannot tell a late gather
 
  private:
   // Replicas may part for a while on purpose, as under local SGD. They then skip the collectives

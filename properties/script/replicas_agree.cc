@@ -60,6 +60,8 @@ Json drift_lanes(const Drift& drift, int64_t world) {
           {"caption", "The steps up to the one after which the replicas differ."}};
 }
 
+}  // namespace
+
 Outcome drifted(const Drift& drift, const Trial& trial) {
   std::string words = fmt::format("{} differs between rank {} and rank {} after step {}, at {}",
                                   drift.parameter, drift.ranks[0], drift.ranks[1],
@@ -73,6 +75,8 @@ Outcome drifted(const Drift& drift, const Trial& trial) {
       trial.scope.contract.hint("that is meant", "replicas", drift.kept > 0 ? "wrapped" : "none");
   return Outcome::broken(std::move(words), "", drift_lanes(drift, trial.c.world));
 }
+
+namespace {
 
 Inquiry inquire_replicas(const Trial& trial) {
   const History& history = training_in(trial);

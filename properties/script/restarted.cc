@@ -38,7 +38,9 @@ void take_over(const Trial& trial, Learnt& learnt) {
 
 Excerpt::Excerpt(const Trial& whole) : scope_(whole.scope), c_(whole.c) {
   for (size_t place = 0; place < whole.observation.size(); ++place) {
-    if (!is_probe_of_restart(whole.jobs[place])) add(whole, place);
+    if (!is_probe_of_restart(whole.jobs[place]) &&
+        History::of(whole.observation[place]).c.event == 0)
+      add(whole, place);
   }
 }
 

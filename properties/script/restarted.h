@@ -10,7 +10,7 @@ namespace rankcheck::properties::script {
 // Some of a trial's runs, as a trial of their own.
 class Excerpt {
  public:
-  // All but the probes of its restarts.
+  // All but the probes of its restarts, and the runs with its event.
   explicit Excerpt(const harness::Trial& whole);
   // The restart at this place, and its probes.
   Excerpt(const harness::Trial& whole, size_t restart, const Learnt& learnt);

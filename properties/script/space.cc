@@ -1,4 +1,6 @@
+#include <fmt/ranges.h>
 #include <rankcheck/properties/script/case.h>
+#include <rankcheck/properties/script/mishaps/aims.h>
 #include <rankcheck/properties/script/parts.h>
 
 namespace rankcheck::properties::script {
@@ -39,9 +41,59 @@ std::vector<Json> first_script_cases(const Scope& scope, Draw& draw) {
   for (const int64_t world : scope.fixed.contains("world") ? Ints() : later_ranks(scope))
     layouts.emplace_back(world, world % nodes == 0 ? nodes : 1);
   std::vector<Json> cases;
-  for (const auto& [world, nodes] : layouts)
-    cases.push_back(ScriptCase{world, nodes, draw.uniform(0, kMostRngSeed)}.write());
+  for (const auto& [world, nodes] : layouts) {
+    Json& c = cases.emplace_back(ScriptCase{world, nodes, draw.uniform(0, kMostRngSeed)}.write());
+    if (scope.fixed.value("event", Json("none")) != "none")
+      c.update({{"rank", world - 1}, {"step", kUsualStep}});
+    for (const char* field : {"event", "also", "rank", "step", "way"}) {
+      if (scope.fixed.contains(field)) c[field] = scope.fixed[field];
+    }
+  }
   return cases;
+}
+
+// Only aimed cases have an event, since one that nothing notices is a run lost.
+void add_event_fields(SpaceOf<ScriptCase>& space, const Scope& scope) {
+  Field event{"event", "something rare that the run meets"};
+  const Names never = scope.contract.list("never");
+  for (const std::string& name : event_names()) {
+    Level& level = event.levels.emplace_back(Level{name});
+    if (name == "none") continue;
+    level = level.only_if(!contains(never, name), "the contract has never=" + name)
+                .moot_if(scope.fixed.value("event", Json()) != name);
+    Names more = never;
+    std::erase(more, "none");
+    more.push_back(name);
+    level.key = "never";
+    level.hint =
+        scope.contract.hint("that cannot happen", "never", fmt::to_string(fmt::join(more, ",")));
+  }
+  space.add(event, &ScriptCase::event);
+  event.name = "also";
+  event.meaning = "a second event, one step later";
+  for (Level& level : event.levels) level.is_moot = level.name != "none";
+  space.add(event, &ScriptCase::also);
+  const auto add_number = [&](Field field, int64_t least, int64_t ScriptCase::* member) {
+    field.has_traits = false;
+    field.range = {.values = {least},
+                   .low = least,
+                   .common = least,
+                   .high = least,
+                   .limit = INT32_MAX,
+                   .least = least};
+    field.range.shrinks = field.name != "way";
+    space.add(std::move(field), member);
+    space.matters_if([](const ScriptCase& c) { return c.event != 0; });
+  };
+  add_number({"rank", "the rank that the event strikes, or strikes first"}, 0, &ScriptCase::rank);
+  add_number({"step", "the step at which it does"}, 1, &ScriptCase::step);
+  add_number({"way", "which signal, which length of the data, or which trait of a batch"}, 0,
+             &ScriptCase::way);
+  space.tidy_with([](ScriptCase& c) {
+    c.rank = std::min(c.rank, c.world - 1);
+    if (c.event == 0) c = c.without_event();
+  });
+  space.aimed_cases = [&scope](bool more) { return aimed_cases(scope, more); };
 }
 
 }  // namespace
@@ -98,6 +150,7 @@ Space script_space(const Scope& scope) {
             .meaning = "rank r has this plus r modulo 4 as its PYTHONHASHSEED",
             .range = {.values = {1}, .low = 1, .common = 3, .high = 3, .least = 1}},
            &ScriptCase::hash_seed);
+  add_event_fields(space, scope);
   space.first_cases = [&scope](Draw& draw) { return first_script_cases(scope, draw); };
   Draw plainest;
   space.default_cases = std::ssize(space.first_cases(plainest));

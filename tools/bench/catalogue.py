@@ -59,8 +59,9 @@ class Entry:
 
     def cases(self, usual: int) -> str:
         """The flag for a search that takes about as long as `usual` cases of a gather."""
-        cases = 3 if self.is_script else max(1, usual // self.settings["cost"])
-        return f"--cases={cases}"
+        if self.is_script:  # Its default search is aimed, and has no set length.
+            return "--budget=600"
+        return f"--cases={max(1, usual // self.settings['cost'])}"
 
     def check(self, *flags: str) -> list[Check]:
         return run_check(self.kind, self.subject, *self.flags, *flags)

@@ -139,6 +139,11 @@ PATCHED = [
     Row("random.Random", "seed", RUN),
     Row("numpy.random", "seed default_rng RandomState", NOTHING),
     Row(LOADER_ITERATOR, "__init__ _reset _next_index __next__", BATCHES),
+    # Its events, which do not fire without these.
+    Row("time", "time monotonic perf_counter time_ns monotonic_ns perf_counter_ns", NOTHING),
+    Row("timeit", "default_timer", NOTHING),
+    Row("torch.autograd", "backward", NOTHING),
+    Row("builtins", "__build_class__", NOTHING),
     # Its probes, which give up without these.
     Row("torch.nn.Module", "__init__ __setstate__ named_parameters", NOTHING),
     Row("torch.nn.functional", "*", NOTHING),

@@ -17,6 +17,7 @@ from ...base.channel import Message
 from ...door import _rankcheck_door as door
 from ...gpus import adapters
 from . import main, process
+from .observers import clocks
 from .program import Program
 from .settings import Settings
 
@@ -37,6 +38,7 @@ class Driver:
         node.hide_real_gpus()
         adapters.compile_eagerly()
         process.copy_output()
+        clocks.install()
         libraries.install()
         where.learn_modules()
 

@@ -65,6 +65,7 @@ class Program:
         self._forks = 0
         self._place = (join["rank"], join["world"]) if "rank" in join else None
         self._has_joined = False
+        self._has_exited = False
         self._caught: BaseException | None = None  # by multiprocessing
         self._new_line = -1, ""  # the first since the rank's last call, with its number of calls
         self._last_step = os.open(f"{join['folder']}/last-step", os.O_RDONLY | os.O_CREAT)
@@ -272,6 +273,7 @@ class Program:
             "ended",
             has_called=world.current.has_called(),
             compiled=bool(adapters.compiled),
+            has_come_to_end=not (error or self._has_exited or self._caught or "cut" in message),
             used_wrong_gpu=isinstance(error, node.DeviceError),
         )
         patches.audit()
@@ -314,6 +316,7 @@ class Program:
                 try:
                     main.run(start, self._prepare)
                 except SystemExit as exit:
+                    self._has_exited = True
                     if failures.cause_of(exit):
                         raise
                 # As when an interpreter ends.

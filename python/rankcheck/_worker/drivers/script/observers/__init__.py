@@ -5,6 +5,7 @@ from collections.abc import Callable
 from .. import events
 from .file_calls import FileCalls
 from .files import Files
+from .habits import Habits
 from .loaders import Loaders
 from .loads import observe_loads
 from .reports import Reports
@@ -26,6 +27,7 @@ class Observers:
         FileCalls(self.files)
         observe_streams()
         observe_loads()
+        Habits(self.training, self.loaders)
         self.files.on_rename.append(self.saves.rename)
         self.training.before.append(self.catch_up)
 

@@ -84,6 +84,9 @@ class Forwards:
         if has_indices:
             self._rows_left = 0
 
+    def has_learnt(self) -> bool:
+        return bool(self._fed.parameters)
+
     def take(self) -> Fed:
         """At a backward pass, which has had a forward even if no module was called."""
         self._use_batch(True)
@@ -138,7 +141,7 @@ class Forwards:
 
     def _feed(self, module: torch.nn.Module, inputs: Any) -> bool:
         fed = self._fed
-        for listener in self.before:
+        for listener in self.before[:]:
             listener()
         with digests.unseen():
             if id(module) not in fed.parameters:

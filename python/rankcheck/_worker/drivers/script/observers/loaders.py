@@ -36,6 +36,8 @@ class _Pass:
     number: int
     facts: Message
     subsets: list[Any]  # the indices of each Subset, from the outermost
+    site: str
+    sampler: type  # of the one that makes the order
     order: list[int] = field(default_factory=list)
     drawn: int = 0
     told: int | None = None  # how much of the order; None before its first batch
@@ -45,6 +47,7 @@ class _Pass:
 @dataclass
 class Fetched:
     number: int  # of its pass
+    site: str  # which names its loader alike in every run, and on one process
     facts: Message  # of that
     indices: list[int]
 
@@ -59,8 +62,8 @@ def _samplers(loader: Any) -> Iterator[Any]:
             return
 
 
-def _subsets(dataset: Any) -> list[Any]:
-    return [dataset.indices, *_subsets(dataset.dataset)] if type(dataset) is data.Subset else []
+def subsets_of(dataset: Any) -> list[Any]:
+    return [dataset.indices, *subsets_of(dataset.dataset)] if type(dataset) is data.Subset else []
 
 
 def _sample(index: Any, subsets: list[Any]) -> int:
@@ -70,7 +73,7 @@ def _sample(index: Any, subsets: list[Any]) -> int:
     return int(index)
 
 
-def _samples(drawn: Any, subsets: list[Any], most: int) -> list[int]:
+def samples_in(drawn: Any, subsets: list[Any], most: int) -> list[int]:
     return [
         _sample(int(each), subsets)
         for each in (drawn[:most] if isinstance(drawn, (list, tuple)) else [drawn])
@@ -113,6 +116,8 @@ class Loaders:
     def __init__(self, on_pass: Callable[[], None], on_batch: Callable[[bool], None]) -> None:
         """`on_batch` is told whether the batch's samples have indices."""
         self.after: list[Callable[[], None]] = []  # each batch, for interventions
+        self.on_first_batch: list[Callable[[type, Any, Fetched, Any], None]] = []  # of a pass
+        self._sizes: dict[str, list[int | None]] = {}  # of the data sets at each line of the user's
         self._on_pass, self._on_batch = on_pass, on_batch
         self._last: tuple[_Pass, Any] | None = None
         self._numbers = itertools.count()
@@ -128,11 +133,20 @@ class Loaders:
 
     def last(self) -> Fetched | None:
         """The batch that was fetched last, from any loader."""
-        if self._last is None:
-            return None
-        own, drawn = self._last
-        indices = _samples(drawn, own.subsets, _MAX_ORDER)
-        return Fetched(own.number, own.facts, indices)
+        return None if self._last is None else self._fetched(*self._last)
+
+    def _fetched(self, own: _Pass, drawn: Any) -> Fetched:
+        indices = samples_in(drawn, own.subsets, _MAX_ORDER)
+        return Fetched(own.number, own.site, own.facts, indices)
+
+    def site_of(self, iterator: Any) -> str | None:
+        return own.site if (own := self._passes.get(iterator)) else None
+
+    def _site(self, facts: Message) -> str:
+        line = facts["where"].partition(" (in ")[0]
+        sizes = self._sizes.setdefault(line, [])
+        sizes += [] if facts["size"] in sizes else [facts["size"]]
+        return f"{line} {sizes.index(facts['size'])}"
 
     def _start(self, call: Any, iterator: Any, loader: Any, *_: Any, **__: Any) -> None:
         call()
@@ -143,7 +157,9 @@ class Loaders:
         self._passes[iterator] = _Pass(
             next(self._numbers),
             {**facts, "dataset": self._datasets[key][1]},
-            _subsets(loader.dataset),
+            subsets_of(loader.dataset),
+            self._site(facts),
+            type([*_samplers(loader)][-1]),
         )
 
     def _draw(self, call: Any, iterator: Any) -> None:
@@ -152,7 +168,7 @@ class Loaders:
             own.drawn += len(drawn) if isinstance(drawn, (list, tuple)) else 1
             own.ahead.append(drawn)
         if own and (room := _MAX_ORDER - len(own.order)):
-            own.order += _samples(drawn, own.subsets, room)
+            own.order += samples_in(drawn, own.subsets, room)
 
     def _fetch(self, call: Any, iterator: Any) -> None:
         own = self._passes.get(iterator)
@@ -160,7 +176,7 @@ class Loaders:
             return
         named = {"number": own.number}
         if is_first := own.told is None:
-            events.tell("pass", **named, **own.facts)
+            events.tell("pass", **named, site=own.site, **own.facts)
             self._on_pass()
             own.told = 0
         try:
@@ -173,6 +189,8 @@ class Loaders:
         events.tell("batch", **named, order=own.order[own.told :], digest=digest, drawn=own.drawn)
         own.told = len(own.order)
         self._last = own, own.ahead.popleft() if own.ahead else None
+        for watcher in self.on_first_batch if is_first else ():
+            watcher(own.sampler, iterator._dataset, self._fetched(*self._last), batch)
         self._on_batch(bool(own.order))
         for listener in self.after:
             listener()

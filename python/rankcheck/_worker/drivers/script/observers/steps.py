@@ -99,6 +99,7 @@ class Steps:
         self.round_begun: list[Callable[[int], None]] = []  # They get the number of those before.
         self.taken = 0
         self.rounds = 0
+        self._passes = 0
         self._is_tracing = is_tracing
         self._replicas = Replicas()
         self._world: Shared | None = None  # It outlives the script's group.
@@ -129,6 +130,7 @@ class Steps:
         for name, each in self._step.weights.items():
             each.tensor = weights.get(name, each.tensor)  # A step may make new tensors.
         known = self._settle_if_taken()
+        self._passes += 1
         self._hold(weights, known)
         step = self._step
         if batch is not None or step.is_by_loss:
@@ -272,6 +274,7 @@ class Steps:
             "settled",
             number=self.taken,
             rounds=self.rounds,
+            passes=self._passes,
             is_taken=step.is_told and not step.is_skipped,
             is_last=is_last,
             where=step.where,

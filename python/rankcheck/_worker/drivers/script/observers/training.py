@@ -33,7 +33,7 @@ class Training:
         self.begun: list[Callable[[Graph, Fed], None]] = []  # once its round is known
         self.after: list[Callable[[], None]] = []
         self.meddlers: list[Meddler] = []  # for interventions
-        self._passes = 0
+        self.passes = 0
         self._is_looking = True
         self._has_modules = False  # A pass may belong to a forward from before the last pass.
         self._look: Look | None = None  # during a pass
@@ -44,6 +44,10 @@ class Training:
         self._optimizers = Optimizers(self._stepped)
         events.observe("torch.nn.Module.load_state_dict", self._load)
         calls.before.append(self._call)
+
+    def passes_begun(self) -> int:
+        """With one whose forward has been made."""
+        return self.passes + self.forwards.has_learnt()
 
     def end(self) -> None:
         with events.guard("weights"), digests.unseen():
@@ -104,8 +108,8 @@ class Training:
             weights = self.steps.names.of(map(digests.unwrapped, known))
             loss = digests.of_tensor(graph.loss)
             self.steps.begin_backward(weights, fed.batch, loss)
-            self._passes += 1
-            self._is_looking &= self.steps.taken < _STEPS_LOOKED_AT and self._passes <= _MOST_LOOKS
+            self.passes += 1
+            self._is_looking &= self.steps.taken < _STEPS_LOOKED_AT and self.passes <= _MOST_LOOKS
             facts = self._facts(graph, fed) if self._is_looking else {}
         for watcher in self.begun:
             watcher(graph, fed)
