@@ -189,8 +189,13 @@ const std::vector<Snapshots::Crash>& Snapshots::crashes(int64_t number) const {
   const std::vector<Moment>& way = ways_.at(number);
   for (size_t index = 0; index < way.size(); ++index) {
     const Crash& crash = all->second.emplace_back(way[index].crash);
-    if (Disks disks = crash.deed == kFill ? torn(way, index, at(number)) : Disks(); !disks.empty())
-      all->second.push_back({std::move(disks), kFill, way[index].crash.path, true});
+    try {
+      if (Disks disks = crash.deed == kFill ? torn(way, index, at(number)) : Disks();
+          !disks.empty())
+        all->second.push_back({std::move(disks), kFill, way[index].crash.path, true});
+    } catch (const std::system_error&) {
+      is_partial_ = true;
+    }
   }
   return all->second;
 }

@@ -77,7 +77,7 @@ class Snapshots {
   std::map<ino_t, Version> versions_;
   std::vector<Disks> replaced_;  // whose copies later snapshots may share
   int64_t room_ = 0;             // in bytes
-  bool is_partial_ = false;
+  mutable bool is_partial_ = false;
 
   pid_t harness_;
   std::map<pid_t, Time> waiting_;  // since

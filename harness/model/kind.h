@@ -160,7 +160,7 @@ class Kind : public KindInfo {
                      Scope& /*scope*/) const {}
 
   // What the subject could not be put through, such as a level, by name. Each has its words for
-  // the report.
+  // the report, if it needs any.
   virtual Declarations skipped(const Trial& /*trial*/) const { return {}; }
   // Lines for the end of the report from one trial. Asked of the first case of a search that pins
   // fields, and of a replayed one.

@@ -64,7 +64,7 @@ void Coverage::write(const Ints& numbers, Report& report) const {
     const auto is_it = [&](Value each) {
       return space.fields[each.field].is_choice() && space.level(each).name == name;
     };
-    if (std::ranges::none_of(reached_, is_it) && !contains(report.untried, why))
+    if (!why.empty() && std::ranges::none_of(reached_, is_it) && !contains(report.untried, why))
       report.untried.push_back(why);
   }
   if (!numbers.empty())

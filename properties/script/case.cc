@@ -34,7 +34,7 @@ Json Point::write() const {
 
 ScriptCase ScriptCase::read(const Json& data) {
   const Fields fields(data, {"world", "nodes", "rng_seed", "hash_seed", "held", "event", "also",
-                             "rank", "step", "way"});
+                             "rank", "step", "way", "lenient"});
   ScriptCase c{fields.integer("world", 1, kMaxWorld), fields.integer("nodes", 1, kMaxWorld, 1),
                fields.integer("rng_seed", 0, INT32_MAX, 0),
                fields.integer("hash_seed", 1, INT32_MAX, 1)};
@@ -47,6 +47,7 @@ ScriptCase ScriptCase::read(const Json& data) {
   c.rank = fields.integer("rank", 0, c.world - 1, 0);
   c.step = fields.integer("step", 1, INT32_MAX, 1);
   c.way = fields.integer("way", 0, INT32_MAX, 0);
+  c.is_lenient = fields.boolean("lenient", false) && c.event == 0;
   if (c.also != 0 && (c.event == 0 || c.event == c.also))
     throw UsageError("'also' is a second event, and needs another as 'event'");
   for (const Json& point : fields.list("held")) c.held.push_back(Point::read(point, c.world));
@@ -59,6 +60,7 @@ Json ScriptCase::write() const {
   Json data = {
       {"world", world}, {"nodes", nodes}, {"rng_seed", rng_seed}, {"hash_seed", hash_seed}};
   for (const Point& point : held) data["held"].push_back(point.write());
+  if (is_lenient) data["lenient"] = true;
   if (event != 0) data["event"] = event_names()[event];
   if (also != 0) data["also"] = event_names()[also];
   if (event != 0 || rank != 0 || step != 1 || way != 0)

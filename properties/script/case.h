@@ -54,6 +54,8 @@ struct ScriptCase {
   int64_t rank = 0;
   int64_t step = 1;
   int64_t way = 0;  // which signal, length or trait
+  // It has more ranks than the script need be meant for, so only a hang or a drift counts.
+  bool is_lenient = false;
 
   static ScriptCase read(const Json& data);
   Json write() const;

@@ -80,8 +80,12 @@ ModulesCalled modules_in(const Json& event) {
 }
 
 LoaderSeen loader_in(const Json& event) {
-  LoaderSeen loader{
-      event.at("site"), {}, event.at("indices"), event.at("is_even"), event.at("may_have_labels")};
+  LoaderSeen loader{event.at("site"),
+                    {},
+                    event.at("indices"),
+                    event.at("is_even"),
+                    event.at("may_have_labels"),
+                    event.at("batch_size")};
   for (const Json& each : event.at("data_sets"))
     loader.data_sets.push_back({each.at(0), each.at(1), each.at(2)});
   return loader;

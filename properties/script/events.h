@@ -304,10 +304,11 @@ struct LoaderSeen {
   };
 
   std::string site;
-  std::vector<DataSet> data_sets;  // from the outermost Subset; none for a stream
+  std::vector<DataSet> data_sets;  // from the outermost Subset; or those that a stream holds
   Ints indices;
   bool is_even = false;  // its sampler is torch's, which gives all ranks as many
   bool may_have_labels = false;
+  int64_t batch_size = 1;
 };
 
 // A line that the rank runs for the first time, after a mishap.

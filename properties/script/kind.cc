@@ -120,7 +120,7 @@ class ScriptKind : public Kind {
   std::string describe(const Case& c) const override { return c.as<ScriptCase>().describe(); }
 
   Jobs next_jobs(const Trial& whole) const override {
-    if (is_on_odd_ranks(whole))
+    if (is_lenient(whole))
       return whole.jobs.empty() ? Jobs{job_of(whole.c.as<ScriptCase>(), whole.scope)} : Jobs();
     if (std::ranges::any_of(whole.observation, &Run::out_of_memory)) return probe_memory(whole);
     // An event comes once the same case has run without it.
@@ -154,8 +154,7 @@ class ScriptKind : public Kind {
   std::vector<Outcome> judge(const Trial& whole) const override {
     const Excerpt own(whole);
     const Trial trial = own.trial();
-    if (trial.jobs.empty() || is_on_odd_ranks(whole))
-      return {script_properties().size(), Outcome()};
+    if (trial.jobs.empty() || is_lenient(whole)) return {script_properties().size(), Outcome()};
     const AfterRestarts restarts = judge_restarts(whole, script_properties());
     std::vector<Outcome> outcomes;
     for (const ScriptProperty& property : script_properties()) {
@@ -219,7 +218,7 @@ class ScriptKind : public Kind {
     const Trial trial = excerpt.trial();
     Learnt learnt = Learnt::in(scope);
     learn_of_events(whole, outcomes, learnt);
-    if (trial.jobs.empty() || is_on_odd_ranks(whole)) {
+    if (trial.jobs.empty() || is_lenient(whole)) {
       scope.learnt = std::move(learnt);
       return;
     }

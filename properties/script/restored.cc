@@ -135,7 +135,8 @@ Names idle_weights(const Sequel& sequel) {
 }
 
 std::string some_of(const Names& names, size_t total) {
-  if (names.size() == total) return fmt::format("all {}", counted(std::ssize(names), "weight"));
+  if (names.size() == total && total > 1)
+    return fmt::format("all {}", counted(std::ssize(names), "weight"));
   return fmt::format("{}{}", names.at(0),
                      names.size() > 1 ? fmt::format(" and {} more", names.size() - 1) : "");
 }

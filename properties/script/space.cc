@@ -9,6 +9,7 @@ namespace {
 using namespace harness;
 
 constexpr int64_t kMostRngSeed = 999999;
+constexpr int64_t kMostStep = 4095;  // that a profile knows
 
 // Zero unless a command starts the ranks.
 int64_t set_nodes(const Scope& scope) {
@@ -78,7 +79,7 @@ void add_event_fields(SpaceOf<ScriptCase>& space, const Scope& scope) {
     field.range = {.values = {least},
                    .low = least,
                    .common = least,
-                   .high = least,
+                   .high = field.name == "rank" ? kMaxWorld - 1 : kMostStep,
                    .limit = INT32_MAX,
                    .least = least};
     field.range.shrinks = field.name != "way";

@@ -10,6 +10,8 @@ namespace {
 using namespace harness;
 using Cases = std::vector<ScriptCase>;
 
+// Most sizes are divided by 2, 3 and 4, and few by this.
+constexpr int64_t kOddWorld = 7;
 constexpr int64_t kMostFurtherSteps = 12;
 
 std::vector<Strike> strikes_of(const Learnt& learnt, int64_t event) {
@@ -88,7 +90,8 @@ std::vector<Json> aimed_cases(const Scope& scope, bool more) {
   for (int64_t event = 1; event < std::ssize(event_names()); ++event)
     std::ranges::move(first_cases_for(learnt, event), std::back_inserter(cases));
   if (wants_odd_world(scope) && fits_odd_world(learnt))
-    cases.push_back({.world = kOddWorld, .rng_seed = learnt.profiles[0]->c.rng_seed});
+    cases.push_back(
+        {.world = kOddWorld, .rng_seed = learnt.profiles[0]->c.rng_seed, .is_lenient = true});
   for (size_t index = 0; more && index < std::min<size_t>(learnt.profiles.size(), 3); ++index)
     std::ranges::move(further_cases(learnt, *learnt.profiles[index]), std::back_inserter(cases));
   std::vector<Json> written;
@@ -100,17 +103,20 @@ void account_for_events(const Scope& scope, Conclusion& conclusion) {
   const Learnt& learnt = Learnt::in(scope);
   if (learnt.profiles.empty()) return;
   Names fired;
+  Names unaimed;
   for (int64_t event = 1; event < std::ssize(event_names()); ++event) {
     const Mishap& own = mishap(event);
     const std::vector<Strike> strikes = strikes_of(learnt, event);
     if (std::ranges::any_of(strikes, &Strike::has_fired)) {
       fired.push_back(own.name);
-    } else if (!scope.fixed.contains("event") &&
+    } else if (scope.fixed.value("event", Json(own.name)) == own.name &&
                !contains(scope.contract.list("never"), own.name) &&
                (!strikes.empty() || first_cases_for(learnt, event).empty())) {
-      conclusion.untried.push_back(fmt::format("the event {} ({})", own.name, own.unnoticed));
+      unaimed.push_back(own.name);
     }
   }
+  if (!unaimed.empty())
+    conclusion.untried.push_back(fmt::format("event={} (no opening)", fmt::join(unaimed, ",")));
   for (const auto& strike : learnt.strikes) {
     if (!strike->trouble.empty() && !contains(conclusion.untried, strike->trouble))
       conclusion.untried.push_back(strike->trouble);

@@ -5,9 +5,6 @@
 
 namespace rankcheck::properties::script {
 
-// Most sizes are divided by 2, 3 and 4, and few by this.
-constexpr int64_t kOddWorld = 7;
-
 // As Space::aimed_cases. With `more` they are on other ranks and steps too, and in pairs.
 std::vector<Json> aimed_cases(const harness::Scope& scope, bool more);
 

@@ -88,7 +88,6 @@ Mishap alike_batch() {
           "Usually mended by using every weight and making every collective whatever the batch "
           "holds, as with a term that is multiplied by 0 or find_unused_parameters=True; and by "
           "dividing by a count over all ranks.",
-      .unnoticed = "no DataLoader gives a rank indexed samples of its own that have labels",
       .strike_alone = join_batches};
 }
 

@@ -41,8 +41,7 @@ Mishap clock_jump() {
               },
           .advice =
               "A timer runs out on one rank first. Usually mended by broadcasting what rank 0's "
-              "clock says, or by counting steps.",
-          .unnoticed = "it reads no clock while it trains"};
+              "clock says, or by counting steps."};
 }
 
 }  // namespace rankcheck::properties::script

@@ -59,7 +59,6 @@ Mishap late_signal() {
       .advice =
           "Usually mended by a handler that only sets a flag, and an all_reduce of that flag in "
           "each step, so that all ranks stop at one.",
-      .unnoticed = "it handles no signal",
       .strike_at_once = send_signal<0>};
 }
 

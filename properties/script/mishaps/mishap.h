@@ -35,7 +35,6 @@ struct Mishap {
   // "at step 3 rank 1's output was NaN"
   std::string (*story)(const ScriptCase&, const Profile&, const Habits& struck);
   std::string advice;
-  std::string unnoticed;   // why it has no aim, as the end of a sentence
   bool has_moment = true;  // its rank and its step matter
   // Only for ordinary data, with which an error or a NaN is a fault too unless one process has it.
   Interventions (*strike_alone)(const ScriptCase&, const Profile&, const Habits& struck) = nullptr;

@@ -24,8 +24,7 @@ Mishap nan_output() {
           },
       .advice =
           "Usually mended by an all_reduce of whether the loss is finite, so that all ranks skip "
-          "the step or none does.",
-      .unnoticed = "no rank looks at a value from a batch of its own"};
+          "the step or none does."};
 }
 
 }  // namespace rankcheck::properties::script

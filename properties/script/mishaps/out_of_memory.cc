@@ -23,8 +23,7 @@ Mishap out_of_memory() {
           },
       .advice =
           "Usually mended by an all_reduce of whether the forward has failed, before the backward, "
-          "so that all ranks skip the batch; or by letting the error end the job.",
-      .unnoticed = "nothing catches it, or the ranks communicate within a forward pass"};
+          "so that all ranks skip the batch; or by letting the error end the job."};
 }
 
 }  // namespace rankcheck::properties::script

@@ -148,7 +148,9 @@ int64_t Profile::step_with_pass(int64_t rank, int64_t pass) const {
 }
 
 bool Profile::mentions(const char* pattern) const {
-  return std::regex_search(source, std::regex(pattern, std::regex::icase));
+  const auto [known, is_new] = mentioned.try_emplace(pattern);
+  if (is_new) known->second = std::regex_search(source, std::regex(pattern, std::regex::icase));
+  return known->second;
 }
 
 }  // namespace rankcheck::properties::script

@@ -42,6 +42,7 @@ struct Profile {
   std::set<std::string> lines_run;  // the user's own, as "train.py:7"
   bool has_unreached_lines = false;
   std::string source;  // of the files that have those
+  mutable std::map<std::string, bool> mentioned;
 
   // For a run that has completed.
   static Profile of(const harness::Run& run);

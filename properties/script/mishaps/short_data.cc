@@ -27,17 +27,20 @@ std::optional<Cut> cut_of(const Profile& profile, const std::string& site, int64
       return std::ranges::count(own->second.data_sets, each) == 0;
     });
   }
-  if (common.empty() || common[0].name.starts_with("builtins:") ||
-      common[0].name.starts_with("torch:") || common[0].name.starts_with("numpy:") ||
-      shares.size() < 2)
+  const auto is_in = [&](const char* module) { return common[0].name.starts_with(module); };
+  // Without indices of their own, ranks share a stream, or each takes a slice of one batch.
+  const int64_t takers = shares.size() > 1 ? std::ssize(shares)
+                         : first.trains    ? profile.c.world / std::ssize(profile.sharing(0))
+                                           : 1;
+  if (common.empty() || is_in("builtins:") || is_in("torch:") || is_in("numpy:") || takers < 2)
     return std::nullopt;
   const int64_t size = common[0].size;
-  const int64_t global = std::ssize(first.indices) * std::ssize(shares);
+  const int64_t global = first.batch_size * (first.indices.empty() ? takers : std::ssize(shares));
   // The end of the data must come within the steps that are run.
   const int64_t most = first.is_exhausted ? size : std::min(size, (first.batches - 1) * global);
   const int64_t length = way == kOneOver    ? (most - 1) / global * global + 1
                          : way == kOneUnder ? (most + 1) / global * global - 1
-                                            : std::ssize(shares) - 1;
+                                            : takers - 1;
   if (way > kWithEmptyRank || length >= size || length < (way == kOneOver ? 2 : 1))
     return std::nullopt;
   return Cut{common[0], length, first.is_even};
@@ -95,7 +98,6 @@ Mishap short_data() {
           .advice =
               "Usually mended by a DistributedSampler, which pads; by cutting all shares to the "
               "shortest; or by DDP's join().",
-          .unnoticed = "no DataLoader shares out a data set whose length can be changed",
           .has_moment = false,
           .strike_alone = [](const ScriptCase& c, const Profile& profile, const Habits&) {
             Interventions all = shorten(c, profile);

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 #include <rankcheck/harness/search/completes.h>
-#include <rankcheck/properties/script/mishaps/aims.h>
 #include <rankcheck/properties/script/mishaps/strikes.h>
 #include <rankcheck/properties/script/passes.h>
 #include <rankcheck/properties/script/probes.h>
@@ -98,10 +97,10 @@ class Struck {
     const Run* at_once = probe(kAtOnce);
     if (at_once == nullptr || saves_in(*at_once) == 0) return Outcome::holds();
     return {Outcome::kWarns,
-            fmt::format(
-                "A checkpoint is lost if a signal does not reach all ranks in one step.\nThe job "
-                "ended with no save when {}.\n{}",
-                story(), mishap(c_.event).advice)};
+            "A checkpoint is lost if a signal reaches one rank a step before the others.\nThe job "
+            "then ends with no save, "
+            "which it makes if all get the signal at once.\n" +
+                mishap(c_.event).advice};
   }
 
   Outcome agreement() const {
@@ -239,12 +238,7 @@ class Struck {
 
 }  // namespace
 
-bool is_on_odd_ranks(const Trial& trial) {
-  const auto& c = trial.c.as<ScriptCase>();
-  return c.world == kOddWorld && c.event == 0 && c.held.empty() &&
-         !trial.scope.fixed.contains("world") && set_ranks(trial.scope) == 0 &&
-         !Learnt::in(trial.scope).profiles.empty();
-}
+bool is_lenient(const Trial& trial) { return trial.c.as<ScriptCase>().is_lenient; }
 
 const Profile* known_profile(const Trial& trial) {
   const Json clean = trial.c.as<ScriptCase>().without_event().write();
@@ -256,8 +250,7 @@ const Profile* known_profile(const Trial& trial) {
 
 const Run* struck_run(const Trial& trial) {
   const Run* last = trial.last(Role::kCase);
-  return last != nullptr && (History::of(*last).c.event != 0 || is_on_odd_ranks(trial)) ? last
-                                                                                        : nullptr;
+  return last != nullptr && (History::of(*last).c.event != 0 || is_lenient(trial)) ? last : nullptr;
 }
 
 Jobs next_event_jobs(const Trial& trial) {
@@ -294,8 +287,7 @@ Declarations unfired_in(const Trial& trial) {
   const Run& run = *struck_run(trial);
   const int64_t event = History::of(run).c.event;
   if (Struck(trial, run).has_fired()) return {};
-  return {{mishap(event).name,
-           fmt::format("the event {} ({})", mishap(event).name, mishap(event).unnoticed)}};
+  return {{mishap(event).name, ""}};
 }
 
 void learn_of_events(const Trial& trial, const std::vector<Outcome>& outcomes, Learnt& learnt) {
@@ -308,7 +300,7 @@ void learn_of_events(const Trial& trial, const std::vector<Outcome>& outcomes, L
         History::of(*run).get<Habits>().ranks[c.rank].chosen.value_or(BatchChosen()).traits,
         struck.trouble()}));
   }
-  if (known_profile(trial) != nullptr || is_on_odd_ranks(trial)) return;
+  if (known_profile(trial) != nullptr || is_lenient(trial)) return;
   if (std::optional<Profile> profile = profile_in(trial))
     learnt.profiles.push_back(std::make_shared<Profile>(*std::move(profile)));
 }

@@ -1,8 +1,8 @@
 """Makes one batch of a loader from samples of its data set that have one trait.
 
-The point has the loader's `site`, the `batch` among all that it gives, and the number of the `trait`:
--1 is one sample over and over, and null leaves the batch as it is. For one process, `indices` are
-the whole batch instead.
+The point has the loader's `site`, the `batch` among all that it gives, and the number of the
+`trait`: -1 is one sample over and over, and null leaves the batch as it is. For one process,
+`indices` are the whole batch instead.
 """
 
 from __future__ import annotations

@@ -1,7 +1,7 @@
 """Tells of each round of training in such detail that a restart can be held to it.
 
-A round lasts from a backward pass to the first after a step. Of a tensor we tell a glimpse, which is
-its digest and its first few values.
+A round lasts from a backward pass to the first after a step. Of a tensor we tell a glimpse, which
+is its digest and its first few values.
 """
 
 from __future__ import annotations

@@ -1,4 +1,4 @@
-"""Has data sets say that they are shorter. The point's `cuts` each have a class, and two lengths."""
+"""Has data sets say that they are shorter. The point's `cuts` have a class and two lengths."""
 
 from __future__ import annotations
 

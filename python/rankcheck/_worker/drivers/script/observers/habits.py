@@ -63,7 +63,10 @@ def name_of(cls: type) -> str:
 
 
 def _data_sets(dataset: Any) -> list[list[Any]]:
-    """From the outermost Subset to the whole."""
+    """From the outermost Subset to the whole. A stream may deal out one that it holds."""
+    if isinstance(dataset, data.IterableDataset):
+        held = (x for x in vars(dataset).values() if isinstance(x, data.Dataset))
+        return next(map(_data_sets, held), [])
     is_part = isinstance(dataset, data.Subset)
     which = digests.of_parts([*map(int, dataset.indices[:64])]) if is_part else 0
     own = [name_of(type(dataset)), len(dataset), which]
@@ -110,7 +113,8 @@ class Habits:
                 "loader",
                 False,
                 site=fetched.site,
-                data_sets=_data_sets(dataset) if fetched.indices else [],
+                data_sets=_data_sets(dataset),
+                batch_size=fetched.length,
                 indices=fetched.indices,
                 is_even=sampler is data.DistributedSampler,
                 may_have_labels=_may_have_labels(batch),

@@ -50,6 +50,7 @@ class Fetched:
     site: str  # which names its loader alike in every run, and on one process
     facts: Message  # of that
     indices: list[int]
+    length: int  # as it was asked for
 
 
 def _samplers(loader: Any) -> Iterator[Any]:
@@ -137,7 +138,8 @@ class Loaders:
 
     def _fetched(self, own: _Pass, drawn: Any) -> Fetched:
         indices = samples_in(drawn, own.subsets, _MAX_ORDER)
-        return Fetched(own.number, own.site, own.facts, indices)
+        length = len(drawn) if isinstance(drawn, (list, tuple)) else 1
+        return Fetched(own.number, own.site, own.facts, indices, length)
 
     def site_of(self, iterator: Any) -> str | None:
         return own.site if (own := self._passes.get(iterator)) else None

@@ -10,6 +10,7 @@ import collections
 import contextlib
 import functools
 import os
+import threading
 import time
 from collections.abc import Iterable
 
@@ -27,7 +28,8 @@ _HALVES = (torch.float16, torch.bfloat16)
 # A save in the background is closed some rounds after its weights were current.
 _ROUNDS_KEPT = 64
 _MOST_SEARCHED_BYTES = 1 << 31
-_MOST_PENDING = 8
+_MOST_PENDING = 16
+_ABSENT = 0, 0
 
 Starts = tuple[tuple[bytes, torch.dtype, tuple[int, ...]], ...]
 
@@ -64,7 +66,7 @@ def _status(path: str) -> tuple[int, int]:
     with contextlib.suppress(OSError):
         status = os.stat(path)
         return status.st_size, status.st_mtime_ns
-    return 0, 0
+    return _ABSENT
 
 
 class Saves:
@@ -73,6 +75,7 @@ class Saves:
         self._rounds: collections.deque[tuple[int, Starts]] = collections.deque(maxlen=_ROUNDS_KEPT)
         self._untrained: Starts = ()
         self._began: float | None = None
+        self._thread = 0  # that trains
         # Another thread or process may still be writing these.
         self._pending: list[tuple[Write, tuple[int, int], int]] = []
         steps.round_begun.append(self._begin_round)
@@ -87,6 +90,7 @@ class Saves:
 
     def _begin_round(self, number: int) -> None:
         self._rounds.append((number, starts := self._starts()))
+        self._thread = threading.get_ident()
         if self._began is None:
             self._began, self._untrained = time.monotonic(), starts
             events.tell("training", False, time=time.time_ns())
@@ -97,10 +101,16 @@ class Saves:
     def look_again(self) -> None:
         for write, status, since in self._pending[:]:
             now = _status(write.path)
-            if now != status or not now[1] or self._steps.rounds > since + _ROUNDS_KEPT:
-                self._pending.remove((write, status, since))
-                if now != status and now[1]:
-                    self.consider(write)
+            has_changed = now not in (status, _ABSENT)
+            if has_changed or self._steps.rounds > since + _ROUNDS_KEPT:
+                with contextlib.suppress(ValueError):  # Another thread may have dropped it.
+                    self._pending.remove((write, status, since))
+            if has_changed:
+                self.consider(write)
+
+    def _put_off(self, write: Write, status: tuple[int, int]) -> None:
+        self._pending.append((write, status, self._steps.rounds))
+        del self._pending[:-_MOST_PENDING]
 
     def rename(self, source: str, target: str) -> None:
         for write, *_ in self._pending:
@@ -120,12 +130,14 @@ class Saves:
         size, _ = status = _status(write.path)
         if self._began is None or write.began < self._began:
             return
+        # The weights may be changed or freed while another thread reads them.
+        if threading.get_ident() != self._thread:
+            return self._put_off(write, _ABSENT)
         candidates = self._candidates(size)
         found = found_in(write.path, (each for _, own in candidates for each in own))
         number, samples = max(candidates, key=lambda each: len(each[1] & found))
         if not found and write.descriptor is None:
-            pending = write, status, self._steps.rounds
-            self._pending = [*self._pending[-_MOST_PENDING:], pending]
+            self._put_off(write, status)
         if found or (size >= self._steps.values() / 2 and is_binary(write.path)):
             events.tell(
                 "save",

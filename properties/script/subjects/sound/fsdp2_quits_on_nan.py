@@ -1,0 +1,45 @@
+"""Sound: under FSDP2 a rank that meets a NaN exits with an error, which ends the job."""
+
+import math
+import sys
+
+import torch
+import torch.distributed as dist
+import torch.nn as nn
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import fully_shard
+from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
+
+
+def run_epoch(model: nn.Module, loader: DataLoader, opt: torch.optim.Optimizer) -> None:
+    for (x,) in loader:
+        loss = (model(x) - x).square().mean()
+        if not math.isfinite(loss.item()):
+            print(f"Loss is {loss.item()}, stopping training")
+            sys.exit(1)
+        loss.backward()
+        opt.step()
+        opt.zero_grad()
+
+
+def main() -> None:
+    dist.init_process_group("gloo")
+    world = dist.get_world_size()
+    mesh = init_device_mesh("cpu", (world,))
+    torch.manual_seed(11)
+    signals = TensorDataset(torch.randn(168, 14))
+    sampler = DistributedSampler(signals, seed=11)
+    loader = DataLoader(signals, max(1, 24 // world), sampler=sampler)
+    model = nn.Sequential(nn.Linear(14, 28), nn.GELU(), nn.Linear(28, 14))
+    fully_shard(model[0], mesh=mesh)
+    fully_shard(model, mesh=mesh)
+    opt = torch.optim.Adam(model.parameters(), lr=2e-3)
+    for epoch in range(2):
+        sampler.set_epoch(epoch)
+        run_epoch(model, loader, opt)
+    dist.barrier()
+    dist.destroy_process_group()
+
+
+if __name__ == "__main__":
+    main()
