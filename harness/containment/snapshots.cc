@@ -70,7 +70,8 @@ void Snapshots::keep_content(const std::string& from, const std::string& to) {
     require_done(::unlink(to.c_str()));
     return require_done(::link(known->second.copy.c_str(), to.c_str()));
   }
-  if ((room_ -= status.st_size) < 0) throw std::system_error(ENOSPC, std::generic_category());
+  room_ -= status.st_size;
+  if (room_ < 0) throw std::system_error(ENOSPC, std::generic_category());
   const auto now = std::chrono::system_clock::now().time_since_epoch();
   copy_content(from, to);
   if (now - time_of_change(status) > kTick) versions_[status.st_ino] = {status, to};
@@ -80,7 +81,8 @@ Disks Snapshots::snapshot() {
   Disks copies;
   try {
     for (const auto& disk : live_) {
-      if ((room_ -= kEntryBytes * std::ssize(disk->touched())) < 0) break;
+      room_ -= kEntryBytes * std::ssize(disk->touched());
+      if (room_ < 0) break;
       copies.push_back(std::make_shared<Disk>(*disk, Disk::kSharesNothing,
                                               std::bind_front(&Snapshots::keep_content, this)));
     }

@@ -114,8 +114,9 @@ struct Explanation {
 struct Conclusion {
   Names notes;
   Names warnings;
-  Names untried;  // what another contract would have checked too
-  Json saw;       // counts of what was observed, by name
+  Names untried;   // what another contract would have checked too
+  Names needless;  // what was left out since it could show nothing, which is listed last
+  Json saw;        // counts of what was observed, by name
   std::string saw_in_words;
 };
 

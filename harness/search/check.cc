@@ -327,6 +327,7 @@ Report conduct(const Kind& kind, Ranks& ranks, const CheckOptions& options, bool
     report.warnings.emplace_back("Only one rank was tried, and most faults need two.");
   }
   search->conclude();
+  std::ranges::move(own.needless, std::back_inserter(report.untried));
   budget.write(report);
   return report;
 }

@@ -152,7 +152,7 @@ def test_one_rank_for_each_gpu_is_tried_on_several(project):
     """
     project.write("train.py", HEAD, TRAIN, CHILD, source)
     done = project.check("train.py", SIM)
-    assert done.returncode == 0 and done.report["tried"]["world"] == {"min": 2, "max": 4}, done
+    assert done.returncode == 0 and done.report["tried"]["world"] == {"min": 2, "max": 7}, done
 
 
 def test_a_node_has_as_many_gpus_as_a_command_names(project):

@@ -213,7 +213,8 @@ void Continuity::add(Lapse lapse, int64_t rank, const ScriptTerms& terms) {
   auto like = std::ranges::find(lapses, lapse.words, &Lapse::words);
   if (like == lapses.end()) {
     const auto order = [](const Lapse& each) { return std::pair(!each.is_failure, each.sort); };
-    like = lapses.insert(std::ranges::upper_bound(lapses, order(lapse), {}, order), lapse);
+    const auto place = std::ranges::upper_bound(lapses, order(lapse), {}, order);
+    like = lapses.insert(place, std::move(lapse));
   }
   if (rank >= 0) like->ranks.push_back(rank);
 }

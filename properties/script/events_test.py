@@ -23,6 +23,8 @@ for step in range(1, 9):
     {forward}
     {after_forward}
     y.square().mean().backward()
+    for weight in model.parameters():
+        weight.grad.nan_to_num_()
     optimizer.step()
     {after_step}
 dist.barrier()

@@ -46,8 +46,9 @@ class History : public harness::Watcher {
 
   template <typename Event, typename Hear>
   void on(Hear hear) {
-    listeners_[typeid(Event)].push_back(
-        [hear](int rank, const void* event) { hear(rank, *static_cast<const Event*>(event)); });
+    listeners_[typeid(Event)].push_back([hear = std::move(hear)](int rank, const void* event) {
+      hear(rank, *static_cast<const Event*>(event));
+    });
   }
   template <typename Fold, typename Event>
   void on(Fold* fold, void (Fold::*hear)(int, const Event&)) {

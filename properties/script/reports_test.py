@@ -45,7 +45,7 @@ def failures(report):
 def test_a_pass_says_what_it_saw_and_why_it_skipped_the_rest():
     done, report = check("sound/reads_after_barrier.py")
     seen = {"steps": 3, "skipped_steps": 0, "batches": 3, "replicated_parameters": 2, "saves": 1}
-    assert report["saw"] == {"world": 2, **seen}
+    assert report["saw"] == {"world": 2, **seen, "events": []}
     assert "saw   3 steps, 0 skipped, 3 batches, 2 replicated parameters and 1 save" in done.stdout
     assert "--device cuda" in entry(report, "devices")["message"]
     assert "skip  reshuffles: no DataLoader that shuffles" in done.stdout

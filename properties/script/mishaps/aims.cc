@@ -116,7 +116,7 @@ void account_for_events(const Scope& scope, Conclusion& conclusion) {
     }
   }
   if (!unaimed.empty())
-    conclusion.untried.push_back(fmt::format("event={} (no opening)", fmt::join(unaimed, ",")));
+    conclusion.needless.push_back(fmt::format("event={} (no opening)", fmt::join(unaimed, ",")));
   for (const auto& strike : learnt.strikes) {
     if (!strike->trouble.empty() && !contains(conclusion.untried, strike->trouble))
       conclusion.untried.push_back(strike->trouble);

@@ -12,7 +12,9 @@ Mishap nan_output() {
                 more || profile.has_framework ||
                 profile.mentions(
                     R"(nan|finite|isinf|scaler|\.item\(|float\(|\.tolist\(|\b(if|while|assert|where)\b.*(loss|norm|grad))");
-            return may_notice && profile.has_several_batches() && profile.is_finite
+            // Of a pipeline's stages, only the last has the loss.
+            return may_notice && (profile.has_several_batches() || profile.has_stages) &&
+                           profile.is_finite
                        ? std::vector<Aim>{{usual_step(profile)}}
                        : std::vector<Aim>();
           },

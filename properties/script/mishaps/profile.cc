@@ -107,6 +107,7 @@ Profile Profile::of(const Run& run) {
   for (const Course& course : Courses::in(history)) {
     profile.steps.push_back(course.steps + course.skipped);
     profile.is_mixed |= course.is_mixed();
+    profile.has_stages |= course.is_stage;
     profile.has_framework |= course.where.find(" (in ") != std::string::npos;
   }
   for (Habits::Rank& rank : profile.ranks) {

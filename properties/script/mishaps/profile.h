@@ -35,6 +35,7 @@ struct Profile {
   std::vector<Habits::Rank> ranks;
   Ints steps;                  // by rank, with those that were skipped
   bool is_mixed = false;       // its ranks communicate within a forward pass
+  bool has_stages = false;     // of a pipeline
   bool has_framework = false;  // a library makes its backward passes or its steps
   bool has_steady_replicas = false;
   bool is_finite = true;

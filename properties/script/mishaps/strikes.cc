@@ -31,11 +31,12 @@ std::optional<Profile> profile_in(const Trial& trial) {
   return Profile::of(*run);
 }
 
-ScriptCase second_of(ScriptCase c) {
+ScriptCase second_of(const ScriptCase& c) {
   return {c.world, c.nodes, c.rng_seed, c.hash_seed, {}, c.also, 0, c.rank, c.step + 1};
 }
 
-Job job_with(const Trial& trial, ScriptCase c, Interventions interventions, const char* purpose) {
+Job job_with(const Trial& trial, const ScriptCase& c, Interventions interventions,
+             const char* purpose) {
   Job job = job_of(c, trial.scope, purpose);
   job.question = *purpose != 0 ? purpose : "the event " + mishap(c.event).name;
   if (*purpose != 0) job.role = Role::kProbe;
