@@ -23,7 +23,8 @@ TRANSFORMER = str(Path(__file__).with_name("_transformer.py"))
 LARGE = ["--width=2048", "--epochs=3"]  # 25.2 million parameters
 MANY = ["--width=8", "--layers=1000", "--epochs=4"]  # 2,000 tensors
 HUGE = ["--width=4096", "--epochs=2"]  # 101 million parameters
-UNPROBED = "--contract=unchecked=matches-one-process,metrics-match,resumes,saves-safely"
+PROBED = "--contract=unchecked=resumes,saves-safely"
+UNPROBED = f"{PROBED},matches-one-process,metrics-match"
 ONE_RUN = ["--fix=world=2", "--cases=1", "--group=sim"]
 OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
@@ -59,7 +60,7 @@ def starts_in(moments: Path, start: float) -> dict[str, float]:
     """The seconds to the first step of the first run, and from an end to the next run's."""
     lines = [["end", str(start)], *map(str.split, moments.read_text().splitlines())]
     waits = [float(b[1]) - float(a[1]) for a, b in itertools.pairwise(lines) if a[0] == "end"]
-    return {"first": waits[0], "further": waits[-1]}
+    return {"first": waits[0], "further": statistics.median(waits[1:] or waits)}
 
 
 def largest_under(pid: int) -> float:
@@ -197,7 +198,7 @@ def with_probes(folder: Path, repeats: int) -> None:
     print("\n| the default check of | seconds without the probes | with them | ratio |", end="")
     print(" MiB without | with |\n|---|---|---|---|---|---|")
     for name, (flags, script, arguments) in rows.items():
-        commands = [check(*flags, *more, script=script) for more in ([UNPROBED], [])]
+        commands = [check(*flags, "--cases=3", x, script=script) for x in (UNPROBED, PROBED)]
         rounds = [[measure(x, folder, *arguments) for x in commands] for _ in range(repeats)]
         plain, ours, *peaks = (
             statistics.median(each[key] for each in column)

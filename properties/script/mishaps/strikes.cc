@@ -68,6 +68,8 @@ class Struck {
     if (run_.out_of_memory) return what + ", which did not fit in memory";
     if (!run_.obstacles.empty() && !has_ended_job())
       return what + ", after which rankcheck had to deny it something";
+    if (run_.culprit && Learnt::in(trial_.scope).has_shown_race)
+      return what + ", where the race on a file may have struck instead";
     if (c_.event == 0 && run_.culprit && has_ended_job())
       return what + ", on which it " + how_it_broke(run_);
     return "";
