@@ -62,7 +62,7 @@ def run(tmp_path_factory):
 
     @functools.cache
     def run(*words):
-        cases = 1 if words[-1].endswith(".py") else 5 if "loss" in words else 40
+        cases = 3 if words[-1].endswith(".py") else 5 if "loss" in words else 40
         quicker = [f"--cases={cases}", "--max-world=3", "--seed=1", "--fail-fast"]
         done = served.run(*words, *(quicker if words[0] == "check" else []), cwd=folder)
         return done.returncode, (done.stdout + done.stderr).replace(f"{ROOT}/", "")

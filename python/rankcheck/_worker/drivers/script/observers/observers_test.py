@@ -102,10 +102,10 @@ def test_a_save_is_a_file_with_the_weights_in_any_format(tmp_path):
     train(model, torch.optim.SGD(model.parameters(), lr=0.5), torch.eye(8))
     torch.save(torch.randn(16), "cache")
     told.observers.files.catch_up()
-    assert not told.of("save")
+    assert told.of("save", "is_sure") == [(False,)]
     Path("raw").write_bytes(model.weight.detach().half().numpy().tobytes())
     told.observers.files.catch_up()
-    assert len(told.of("save")) == 1 and patches.lost == {}
+    assert told.of("save", "is_sure", "round")[1:] == [(True, 1)] and patches.lost == {}
 
 
 def test_steps_are_counted_once_and_also_after_one_has_raised(tmp_path):
