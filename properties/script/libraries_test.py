@@ -24,6 +24,7 @@ def check(project, tmp_path):
         project.write("train.py", HEAD, before + "\nimport facade as library\n", JOIN, after)
         environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site-packages")}
         quiet = ["--group=sim", "--contract=files=unchecked", f"--writable={tmp_path}/imports"]
+        quiet.append("--max-world=4")
         done = project.check("train.py", *quiet, *flags, env=environment)
         done.imports = len((tmp_path / "imports").read_text())
         return done
