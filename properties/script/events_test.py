@@ -9,6 +9,7 @@ ONE_LAYOUT = ("--fix=world=2", "--fix=nodes=1", "--group=sim")
 UNPROBED = "--contract=unchecked=matches-one-process"
 
 PARTS = {"start": "", "forward": "y = model(x)", "after_forward": "", "after_step": ""}
+PARTS["before_step"] = ""
 SCRIPT = """\
 import datetime, os, queue, signal, sys, torch, torch.distributed as dist
 from time import monotonic
@@ -23,13 +24,14 @@ for step in range(1, 9):
     {forward}
     {after_forward}
     y.square().mean().backward()
-    for weight in model.parameters():
-        weight.grad.nan_to_num_()
+    {before_step}
     optimizer.step()
     {after_step}
 dist.barrier()
 """
 SKIPS = "if y.isnan().any():\n        continue"
+# Or else one rank's NaN would reach the weights, and so every later output on all ranks.
+SCRUBS = {"before_step": "[each.grad.nan_to_num_() for each in model.parameters()]"}
 HANDLES = "signal.signal(signal.SIGUSR1, lambda *_: stop.append(1))"
 
 
@@ -83,11 +85,11 @@ def test_a_failure_tells_its_story_and_is_shrunk_confirmed_and_replayed(check, p
 
 
 def test_an_event_can_be_pinned_and_a_longer_search_finds_its_rank_and_step(check):
-    rare = {"after_forward": SKIPS.replace("if ", "if rank == 0 and step == 6 and ")}
+    rare = {"after_forward": SKIPS.replace("if ", "if rank == 0 and step == 6 and ")} | SCRUBS
     assert check(**rare).returncode == 0
     assert check("--fix=event=nan", "--fix=rank=1", "--fix=step=6", **rare).returncode == 0
     assert check("--fix=event=nan", "--fix=rank=0", "--fix=step=6", **rare).failed == {"completes"}
-    rare = {"after_forward": SKIPS.replace("if ", "if rank == 0 and ")}
+    rare = {"after_forward": SKIPS.replace("if ", "if rank == 0 and ")} | SCRUBS
     assert check(**rare).returncode == 0
     for longer in ("--cases=5", "--budget=601"):
         assert "with the event nan on rank 0 at step 1" in check(longer, **rare).said
@@ -95,6 +97,7 @@ def test_an_event_can_be_pinned_and_a_longer_search_finds_its_rank_and_step(chec
 
 def test_a_longer_search_tries_pairs(check):
     parts = {
+        **SCRUBS,
         "start": HANDLES + "; bad = False",
         "after_forward": "bad |= bool(y.isnan().any())",
         "after_step": "if step == 4 and stop and bad:\n        dist.barrier()",
