@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from rankcheck._bench.catalogue import PROGRAM
+from rankcheck._bench.environments import OFFLINE
 
 SCRIPT = str(Path(__file__).with_name("_training.py"))
 TRAINER = str(Path(__file__).with_name("_trainer.py"))
@@ -26,7 +27,6 @@ HUGE = ["--width=4096", "--epochs=2"]  # 101 million parameters
 PROBED = "--contract=unchecked=resumes,saves-safely"
 UNPROBED = f"{PROBED},matches-one-process,metrics-match"
 ONE_RUN = ["--fix=world=2", "--cases=1", "--group=sim"]
-OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 python = sys.executable
 

@@ -16,7 +16,8 @@ from typing import Any
 import tomllib
 
 from ..catalogue import PROGRAM
-from .environment import digest, install, packages_of, say
+from ..environments import digest, packages_of, say
+from .environment import install
 
 HERE = Path(__file__).resolve().parent
 # A known failure's reason starts with one of these.

@@ -17,17 +17,11 @@ from pathlib import Path
 from typing import Any
 
 from ..catalogue import PROGRAM, Check, configuration
-from ..libraries.environment import install, release, say
+from ..environments import OFFLINE, release, say
+from ..libraries.environment import install
 from .pairs import HERE, Pair, pairs
 
 SEARCH = {"max-world": 4, "seed": 1, "timeout": 30}
-OFFLINE = {
-    "DO_NOT_TRACK": "1",
-    "HF_DATASETS_OFFLINE": "1",
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "HF_HUB_OFFLINE": "1",
-    "WANDB_MODE": "disabled",
-}
 
 
 def report_on(pair: Pair, version: str, environment: Path, is_shown: bool) -> Check:
