@@ -4,17 +4,22 @@ A Python block that starts with `# NAME.py` is saved under that name, for any pa
 command must pass, unless the manual quotes its failure in a `text` block.
 """
 
+import difflib
 import functools
+import inspect
 import re
 import shlex
 from pathlib import Path
 
 import pytest
+import rankcheck
+import tomllib
 from rankcheck._bench import served
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / f"{name}.md" for name in ("README", "CHANGELOG", "CONTRIBUTING")]
 PAGES += sorted(ROOT.glob("docs/*.md"))
+WALKS = [ROOT / "README.md", ROOT / "docs/start.md"]
 # These name the reader's own code or files, or a package that is not installed here. The
 # benchmarks, installation and torchrun have tests of their own.
 NOT_RUNNABLE = re.compile(r"mylib|open_clip|\bbench\b|--exec|--junit|[A-Z]{3,}|size=1281167")
@@ -63,8 +68,9 @@ def run(tmp_path_factory):
     @functools.cache
     def run(*words):
         cases = 3 if words[-1].endswith(".py") else 5 if "loss" in words else 40
-        quicker = [f"--cases={cases}", "--max-world=3", "--seed=1", "--fail-fast"]
-        done = served.run(*words, *(quicker if words[0] == "check" else []), cwd=folder)
+        quicker = ["--max-world=3", "--seed=1", "--fail-fast"]
+        quicker += [] if "--" in words else [f"--cases={cases}"]  # A launcher has only one layout.
+        done = served.run(words[0], *quicker * (words[0] == "check"), *words[1:], cwd=folder)
         return done.returncode, (done.stdout + done.stderr).replace(f"{ROOT}/", "")
 
     return run
@@ -85,8 +91,21 @@ def test_quoted_failures_are_real(page, run):
             assert block in "".join(outputs)
 
 
-def test_the_readme_shows_a_command_and_its_failure():
-    assert list(commands(PAGES[0])) and quoted_failures(PAGES[0])
+@pytest.mark.parametrize("page", WALKS, ids=lambda page: page.name)
+def test_a_walk_leads_from_a_launch_command_to_its_fix(page, run):
+    faulty, mended = commands(page)
+    assert faulty[:2] == ["check", "--"] and faulty[:-1] == mended[:-1] and quoted_failures(page)
+    assert (run(*faulty)[0], run(*mended)[0]) == (1, 0)
+
+    def changes(lines):
+        return [line for line in lines if re.match(r"[+-] ", line)]
+
+    scripts = [(ROOT / words[-1]).read_text().splitlines()[1:] for words in (faulty, mended)]
+    (shown,) = blocks(page, "diff")
+    assert changes(shown.splitlines()) == changes(difflib.unified_diff(*scripts))
+    for block in blocks(page, "text"):
+        for line in block.splitlines() if block.startswith("ok") else []:
+            assert line.startswith("time") or line in run(*mended)[1]
 
 
 @each_page
@@ -98,5 +117,39 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-def test_the_kinds_page_is_what_the_command_lists(run):
-    assert (ROOT / "docs/kinds.md").read_text().strip() == run("list", "--markdown")[1].strip()
+def test_the_manual_names_every_kind_and_list_has_its_properties(run):
+    tables = re.split(r"^## ", run("list", "--markdown")[1], flags=re.M)[1:]
+    assert len(tables) > 10
+    for kind, table in (each.split("\n", 1) for each in tables):
+        assert f"`{kind}`" in (ROOT / "docs/kinds.md").read_text()
+        names = re.findall(r"^\| `([\w-]+)` \|", table, re.M)
+        assert set(names) <= set(re.findall(r"^ {4}(\S+)", run("list", kind)[1], re.M))
+
+
+def test_each_property_of_a_script_has_an_example_what_it_allows_and_a_waiver(run):
+    keys, _, properties = (
+        re.findall(r"^ {4}(\S+)", part, re.M)
+        for part in re.split(r"^  \w.*$", run("list", "script")[1], flags=re.M)[-3:]
+    )
+    text = (ROOT / "docs/properties.md").read_text()
+    sections = dict(each.split("\n", 1) for each in re.split(r"^## ", text, flags=re.M)[1:])
+    assert list(sections) == properties
+    assert keys and all(re.search(rf"`'?{key}[=`]", text) for key in keys)
+    catalogue = tomllib.loads((ROOT / "properties/script/subjects/catalogue.toml").read_text())
+    failures = "".join(block for page in PAGES for block in quoted_failures(page))
+    for name, section in sections.items():
+        assert re.search(r"```.*\*\*It\sallows\*\*.*\*\*Waiver:\*\*", section, re.S), name
+        script = re.search(r"\]\(\.\./([^)]+\.py)\)", section)[1]
+        if script.startswith("examples/"):
+            assert re.search(rf"^FAIL  {name}:.*(\n {{6}}.*)*{script}", failures, re.M), name
+        else:
+            assert catalogue["faulty"][Path(script).stem]["property"] == name
+
+
+def test_the_page_of_the_api_has_every_name_and_option():
+    text = (ROOT / "docs/python.md").read_text()
+    for name in rankcheck.__all__:
+        assert re.search(rf"`@?{name}\(", text), name
+    for function in (rankcheck.check, rankcheck.settings):
+        for option in inspect.signature(function).parameters.values():
+            assert option.kind != option.KEYWORD_ONLY or f"`{option.name}`" in text, option

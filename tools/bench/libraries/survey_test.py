@@ -3,26 +3,36 @@
 import json
 import runpy
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import tomllib
-from rankcheck._bench.libraries.__main__ import is_finished, row, surprises
+from rankcheck._bench.libraries.__main__ import SORTS, is_finished, row, surprises
 
 HERE = Path(__file__).parent
 CHECKS = tomllib.loads((HERE / "rankcheck.toml").read_text())["check"]
 
 
-def test_the_configuration_is_valid_and_the_docs_have_a_row_for_each_check():
+def test_the_configuration_is_valid_and_the_docs_have_each_failure_and_count_the_rest():
     listed = json.loads(subprocess.check_output(["rankcheck", "check", "--list"], cwd=HERE))
     assert len(listed) == len(CHECKS) > 0
-    table = (HERE / "../../../docs/libraries.md").read_text()
+    page = (HERE / "../../../docs/real.md").read_text()
+    tables = dict(zip(SORTS, page.split("| package | subject |")[1:], strict=True))
     pins = (HERE / "requirements.txt").read_text().splitlines()[1:]
     versions = dict(pin.split("==") for pin in pins) | {"torch": "2.14.1"}
+    counts = Counter()
     for check in CHECKS:
         package, subject = check["name"].split(": ")
-        assert f"| {package} {versions[package]} | {subject} | {check['kind']} |" in table
-        for known in check.get("known", []):
-            assert known["reason"].partition(": ")[2] in table
+        sorts = {known["reason"].partition(": ")[0] for known in check.get("known", [])}
+        counts.update(sorts or ["pass"])
+        for sort in sorts:
+            start = f"| {package} {versions[package]} | "
+            rows = [each for each in tables[sort].splitlines() if each.startswith(start)]
+            assert any(subject in each.split(" | ")[1] for each in rows), check["name"]
+    assert (
+        f"Of the {len(CHECKS)} checks, {counts['pass']} pass, {counts[SORTS[0]]} show a subject "
+        f"breaking its own docs, and {counts[SORTS[1]]} fail outside"
+    ) in " ".join(page.split())
 
 
 def test_every_known_failure_has_a_finding_in_plain_torch():

@@ -25,12 +25,19 @@ def test_every_check_is_valid(tmp_path):
     assert len(listed) == len(checks) >= 40
 
 
-def test_the_docs_have_a_row_for_each_pair_and_say_which_are_missed():
-    rows = (CHECKOUT / "docs/real.md").read_text().splitlines()
-    for pair in pairs():
-        start = f"| {pair.package} {pair.faulty} → {pair.fixed} | {pair.name}: "
-        (row,) = (each for each in rows if each.startswith(start))
-        assert ("**missed**" in row) == bool(pair.missed), row
+def test_the_docs_count_the_pairs_and_say_which_are_missed():
+    text = " ".join((CHECKOUT / "docs/real.md").read_text().split())
+    missed = [pair for pair in pairs() if pair.missed]
+    new = [pair for pair in pairs() if not pair.known]
+    mended = [pair for pair in new if pair.mended and not pair.missed]
+    at_once = [pair for pair in new if not pair.mended and not pair.missed]
+    packages = {pair.package for pair in pairs()}
+    assert f"{len(pairs())} pairs of releases from {len(packages)} PyPI packages" in text
+    assert f"catches {len(pairs()) - len(missed)} of the {len(pairs())}" in text
+    assert f"other {len(new)}, it caught {len(at_once)} at the first try" in text
+    assert f"and {len(mended)} more after a change" in text
+    for pair in missed:
+        assert f"misses {pair.package}'s `{pair.name}`" in text
 
 
 @pytest.mark.parametrize(
