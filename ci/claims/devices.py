@@ -159,6 +159,16 @@ def a_function_leaves_its_gradient_on_the_cpu() -> None:
     Offload.apply(on_gpu(2, requires_grad=True), False).sum().backward()
 
 
+@claim("cuda:0 cuda:0", since="2.5")
+def a_backward_may_start_from_an_edge() -> str:
+    seen: list[torch.Tensor] = []
+    torch.ones(1, requires_grad=True).sum().backward()
+    weight = on_gpu(2, requires_grad=True)
+    (own := weight * 2).register_hook(lambda gradient: seen.append(gradient * weight.detach()))
+    torch.autograd.backward([torch.autograd.graph.get_gradient_edge(own * 2)], [on_gpu(2)])
+    return places(*seen, weight.grad)
+
+
 @claim("cuda:0 cuda:0 cpu", since="2.1")
 def a_subclass_is_told_where_to_move() -> str:
     class Box(torch.Tensor):

@@ -33,6 +33,7 @@ def _init_ddp(real: Any, ddp: Any, module: Any, device_ids: Any = None, *a: Any,
 
 
 def _init_profile(real: Any, /, *args: Any, **kwargs: Any) -> None:
+    inspect.signature(real).bind(*args, **kwargs)  # It raises for one that this torch lacks.
     for_gpus = ("use_cuda", "use_device", "use_cpu", "activity_filters")
     real(*args, **{name: value for name, value in kwargs.items() if name not in for_gpus})
 

@@ -26,7 +26,8 @@ class _Engine:
 
     def run_backward(self, *args: Any, **kwargs: Any) -> Any:
         """On a GPU it runs on that GPU's own thread."""
-        roots = [each for each in (args[0] if args else ()) if isinstance(each, Tensor)]
+        # It may start from edges of the graph, and then only their gradients show where.
+        roots = [each for given in args[:2] for each in given if isinstance(each, Tensor)]
         with torch._C.DisableTorchFunction():
             device = places.shown(roots[0]) if roots else places.last_backward
         places.last_backward = device
