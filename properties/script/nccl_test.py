@@ -136,3 +136,16 @@ def test_groups_have_what_libraries_ask_of_nccl(project):
     """
     done = check(project, script, world=4)
     assert done.returncode == 0 and not done.report["warnings"], done.stdout
+
+
+@pytest.mark.parametrize(("first", "code"), [("pass", 0), ("torch.cuda.init()", 1)])
+def test_a_device_id_alone_leaves_the_current_gpu_to_the_mesh(project, first, code):
+    source = f"""
+    import os, torch, torch.distributed as dist
+    {first}
+    dist.init_process_group("nccl", device_id=torch.device("cuda", int(os.environ["LOCAL_RANK"])))
+    dist.device_mesh.init_device_mesh("cuda", (2,))
+    dist.all_reduce(torch.ones(1, device="cuda"))
+    """
+    project.write("train.py", source)
+    assert project.check("train.py", "--fix=world=2", "--group=sim").returncode == code

@@ -112,14 +112,18 @@ def on(gpu: int, in_call: int | None) -> Iterator[None]:
         thread.current, thread.in_call = before
 
 
-def checked(device: Any) -> int:
-    """The GPU that a number, a name or a device stands for, which this node must have."""
+def checked(device: Any, by_torch: bool = True) -> int:
+    """The GPU that a number, a name or a device stands for, which this node must have.
+
+    When NCCL is the first to use it, `torch.cuda.is_initialized()` stays false.
+    """
     index = device if device is None or isinstance(device, int) else torch.device(device).index
     now = current()
     index = now if index is None else index
     if _visible is None or not torch.cuda._initialized:
         start_cuda()
-        torch.cuda.init()
+        if by_torch:
+            torch.cuda.init()
     if not 0 <= index < len(visible()):
         gpus = "one GPU" if len(visible()) == 1 else f"{len(visible())} GPUs"
         raise DeviceError(f"invalid device ordinal: there is no cuda:{index} on a node with {gpus}")

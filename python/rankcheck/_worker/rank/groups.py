@@ -26,7 +26,8 @@ def arguments(function: Any, args: Any, kwargs: Any) -> Message:
 
 
 def gpu_of(device: Any) -> int | None:
-    return None if device is None or str(device).startswith("cpu") else node.checked(device)
+    is_gpu = device is not None and not str(device).startswith("cpu")
+    return node.checked(device, by_torch=False) if is_gpu else None
 
 
 class _Maker:
