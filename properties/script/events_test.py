@@ -161,3 +161,27 @@ def test_only_a_hang_or_a_drift_counts_on_seven_ranks(check):
     refuses = check(pins=pins, after_step="assert 24 % world == 0")
     assert refuses.returncode == 0 and not refuses.report["warnings"], refuses
     assert any("7 ranks, on which it raised" in each for each in refuses.report["untried"])
+
+
+DROPS_TOGETHER = """\
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+group = dist.new_group()
+torch.manual_seed(0)
+model = torch.nn.Linear(8, 2, bias=False)
+torch.manual_seed(dist.get_rank())
+for step in range(8):
+    model(torch.randn(4, 8)).square().mean().backward()
+    own, model.weight.grad = model.weight.grad, None
+    dist.all_reduce(total := own.nan_to_num(), group=group)
+    dist.all_reduce(shared := own.clone(), group=group)
+    if {judged}.isfinite().all():
+        model.weight.data -= 0.01 * total
+"""
+
+
+@pytest.mark.parametrize(("judged", "failed"), [("shared", set()), ("own", {"replicas-agree"})])
+def test_only_one_rank_may_show_a_step_that_all_have_dropped(project, judged, failed):
+    project.write("train.py", DROPS_TOGETHER.format(judged=judged))
+    done = project.check("train.py", *ONE_LAYOUT, UNPROBED)
+    assert done.failed == failed and done.report["saw"]["events"] == ["nan"], done

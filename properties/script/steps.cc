@@ -26,16 +26,22 @@ void StepPairs::hear(int rank, const Settled& step) {
     const std::string key = set.model_key();
     const int64_t calls = step.is_last ? INT64_MAX : set.calls;
     Latest& own = latest_[{key, rank}];
-    own = {calls, own.calls == calls ? own.repeat + 1 : 0};
+    const int64_t repeat = own.calls == calls ? own.repeat : 0;
+    own = {calls, repeat + (step.is_taken ? 1 : 0)};
     auto paired = std::ranges::find_if(open_, [&](const PairedStep& each) {
-      return each.calls == calls && each.repeat == own.repeat && each.set == key;
+      // All ranks may drop a step, of which only the one that had the overflow can tell.
+      const Settled& other = each.first().step;
+      const bool fits =
+          step.is_last || other.is_taken == step.is_taken || other.passes == step.passes;
+      return each.calls == calls && each.repeat == repeat && each.set == key && fits &&
+             !each.ranks.contains(rank);
     });
     if (paired == open_.end() && open_.size() >= kMaxOpenSteps && !step.is_last) {
       // With no collective between, a rank can run far ahead. Its first steps are the ones to keep.
       if (open_.front().set == key && open_.front().calls == calls) continue;
       close(open_.begin());
     }
-    if (paired == open_.end()) paired = open_.insert(paired, {key, calls, own.repeat});
+    if (paired == open_.end()) paired = open_.insert(paired, {key, calls, repeat});
     const size_t members = set.members.size();
     paired->ranks[rank] = {std::move(set), bare};
     if (paired->ranks.size() == members) close(paired);

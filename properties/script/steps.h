@@ -20,7 +20,7 @@ struct PairedStep {
 
   std::string set;  // its key
   int64_t calls = 0;
-  int64_t repeat = 0;  // how many steps came before it with no collective between
+  int64_t repeat = 0;  // how many steps were taken before it with no collective between
   std::map<int64_t, Part> ranks;
 
   const Part& first() const { return ranks.begin()->second; }
