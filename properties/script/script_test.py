@@ -269,3 +269,24 @@ def test_two_ranks_that_shard_weights_and_have_no_optimizer_must_shard_data(proj
     project.write("by_hand.py", source)
     done = project.check("by_hand.py", "--fix=world=2", "--group=sim")
     assert done.failed == failed and done.returncode == len(failed), done
+
+
+@pytest.mark.parametrize(
+    ("then", "failed"), [("reset_parameters", set()), ("train", {"completes"})]
+)
+def test_weights_that_are_never_initialised_are_finite_and_differ(project, then, failed):
+    source = f"""
+    import torch, torch.distributed as dist
+    dist.init_process_group("gloo")
+    torch.manual_seed(0)
+    [torch.full((64, 64), torch.nan) for _ in range(8)]
+    model = torch.nn.Linear(64, 64, device="meta").to_empty(device="cpu")
+    model.{then}()
+    dist.broadcast(first := model.weight.detach().clone(), 0)
+    assert first.isfinite().all() and first.abs().min() > 0, "left over"
+    assert first.equal(model.weight), "apart"
+    """
+    project.write("train.py", source)
+    done = project.check("train.py", "--fix=world=2", "--group=sim")
+    assert done.failed == failed and "AssertionError: left over" not in done.stdout, done
+    assert ("apart" in done.stdout) == bool(failed)

@@ -53,6 +53,7 @@ _REEXPORTS = ("torch.distributed", MESH)
 PATCHED = [
     # The host, and a rank's life.
     Row("torch", "set_num_threads", RUN),
+    Row("torch.nn.Module", "to_empty", NOTHING),
     Row("os.environ", "__class__", RUN),
     *(Row(f"torch.{device}", "traceback", NOTHING) for device in ("cuda", "xpu", "mtia")),
     Row("torch._utils.ExceptionWrapper", "__init__ reraise", NOTHING),

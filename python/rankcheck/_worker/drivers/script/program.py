@@ -34,7 +34,7 @@ from ...c10d.store import SimStore
 from ...gpus import adapters, limits, pretence, storages
 from ...gpus.kernels import rows
 from ...rank import groups, life, world
-from . import events, failures, interventions, main, meeting, plain_reads, process
+from . import events, failures, interventions, leftovers, main, meeting, plain_reads, process
 from .observers import Observers
 from .settings import Settings
 
@@ -96,6 +96,7 @@ class Program:
         journal = None if join["is_helper"] else join["journal"]  # That is its rank's to read.
         self._observers = Observers(join["trace"], journal, join["tmp"])
         plain_reads.install()
+        leftovers.install(join["seed"])
         self._observers.training.steps.after.append(self._end_at_last_step)
         if not join["trace"]:
             self._observers.training.forwards.before.append(self._stop_watching)
