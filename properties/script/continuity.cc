@@ -1,8 +1,8 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <rankcheck/harness/search/completes.h>
 #include <rankcheck/properties/script/continuity.h>
 #include <rankcheck/properties/script/data_order.h>
+#include <rankcheck/properties/script/probes.h>
 #include <rankcheck/properties/script/restored.h>
 #include <rankcheck/properties/script/schedule.h>
 
@@ -16,9 +16,9 @@ using namespace harness;
 constexpr int64_t kDrawnRounds = 100;
 
 std::optional<Lapse> breakdown_of(const Run& run) {
-  const Completion completion = completes({.launch = Launch()}, run);
-  if (completion.outcome.state != Outcome::kBroken) return std::nullopt;
-  const std::string& message = completion.outcome.message;
+  const Outcome ending = ending_of(run);
+  if (ending.state != Outcome::kBroken) return std::nullopt;
+  const std::string& message = ending.message;
   const size_t end = std::min(message.find('\n'), message.size());
   const std::string where = run.culprit ? run.ranks[*run.culprit].where : "";
   return Lapse{Lapse::kBreakdown, true,
@@ -50,7 +50,8 @@ class Comparison {
     }
     if (!compare_ranks()) return std::move(all_);
     const bool is_shorter = resumed_.is_whole && resumed_.rounds < unbroken_.rounds && !is_elastic_;
-    if (goes_on_ || (is_shorter && latest > 0)) {
+    // A constant rate looks as if it went on, even in a restart that has read nothing.
+    if ((goes_on_ && checkpoints_.has_read_any()) || (is_shorter && latest > 0)) {
       all_.course = Continuity::kResumes;
     } else {
       all_.course = latest > 0 ? Continuity::kIsNew : Continuity::kIsAfresh;

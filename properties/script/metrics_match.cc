@@ -176,7 +176,7 @@ Inquiry inquire_metrics(const Trial& trial) {
   const History& history = history_of(trial);
   const std::vector<Sharded> sharded = sharded_in(history);
   if (sharded.empty())
-    throw Unjudged{"the ranks shared no evaluation among them",
+    throw Unjudged{"the ranks shared no evaluation under no_grad among them",
                    "give it the arguments with which they do"};
   if (history.get<Evaluations>().figures.empty()) throw no_number();
   const Learnt& learnt = Learnt::in(trial.scope);

@@ -50,6 +50,8 @@ const Run* run_of(const Trial& trial, const Probe& probe) {
   return found == trial.observation.end() ? nullptr : &*found;
 }
 
+Outcome ending_of(const Run& run) { return completes({.launch = Launch()}, run).outcome; }
+
 std::string how_it_broke(const Run& run) {
   if (run.ranks.empty()) return kLeftOut;
   if (!run.culprit)

@@ -45,6 +45,9 @@ harness::Job job_for(const harness::Trial& trial, const Probe& probe);
 // Null until it has run.
 const harness::Run* run_of(const harness::Trial& trial, const Probe& probe);
 
+// What `completes` makes of one run.
+harness::Outcome ending_of(const harness::Run& run);
+
 // "raised KeyError at train.py:7", or kLeftOut; empty if the probe has ended well.
 std::string how_it_broke(const harness::Run& run);
 constexpr const char* kLeftOut = "did not fit into its --budget";

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/search/completes.h>
 #include <rankcheck/properties/script/combining.h>
 #include <rankcheck/properties/script/restarted.h>
 #include <rankcheck/properties/script/restarts.h>
@@ -71,7 +70,7 @@ AfterRestarts judge_restarts(const Trial& whole, const std::vector<ScriptPropert
   const Excerpt own(whole);
   const Trial plain = own.trial();
   const Run* run = plain.last(Role::kCase);
-  if (run == nullptr || completes({.launch = Launch()}, *run).outcome.state != Outcome::kHolds ||
+  if (run == nullptr || ending_of(*run).state != Outcome::kHolds ||
       contains(whole.scope.contract.list(kUnchecked), kResumes) || !Restarts::are_due(whole))
     return {};
   std::vector<const ScriptProperty*> open;

@@ -284,8 +284,7 @@ Restart Restarts::from_crash(int64_t save, size_t index) const {
 // An optimizer of the script's own shows its state only by what it does with a known gradient.
 void Restarts::probe_update(Restart& doubtful) const {
   Continuity& continuity = doubtful.continuity;
-  if (!continuity.doubtful_update || continuity.has_failure() || doubtful.unbroken != unbroken_)
-    return;
+  if (!continuity.doubtful_update || continuity.has_failure()) return;
   const int64_t round = *continuity.doubtful_update;
   const int64_t due = continuity.from + round;
   Probe first = unbroken(fmt::format("the update of step {}", due + 1));

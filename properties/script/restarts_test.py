@@ -220,6 +220,23 @@ def test_a_mark_that_does_not_wait_for_a_slow_rank_is_found(check, waits):
     assert done.failed == (set() if waits else {SAFELY}) and RESUMES in done.held, done
 
 
+def test_a_save_that_the_arguments_name_is_not_asked_for_before_it_is_whole(check):
+    done = check(
+        "--resume-with=out/8.pt",
+        start="load = torch.load; torch.load = lambda _: load(sys.argv[1])",
+        wants="sys.argv[1:] and os.path.exists(sys.argv[1])",
+        rate="0.1",
+        save='torch.save(state, f"out/{step + 1}.pt")',
+    )
+    assert {RESUMES, SAFELY} <= done.held and "--resume-with names one" in done.said, done
+
+
+def test_a_restart_that_takes_a_crash_for_the_end_fails(check):
+    save = 'open("out/busy", "w").close(); ' + PARTS["save"] + '; os.remove("out/busy")'
+    done = check(start='os.path.exists("out/busy") and sys.exit()', save=save)
+    assert done.failed == {SAFELY} and "the restart trains nothing" in done.said, done
+
+
 def test_a_move_from_the_temporary_folder_earns_a_warning(check):
     save = 'torch.save(state, name := tempfile.mkstemp()[1]); shutil.move(name, "out/last.pt")'
     done = check(save=save)

@@ -61,12 +61,11 @@ std::vector<Restart> all_restarts(const Trial& trial, const Restarts& restarts) 
   };
   if (has_failed() || restarts.is_brief()) return all;
   restarts.probe_update(all[0]);
-  for (size_t index = 0, count = all.size(); index < count && !has_failed(); ++index) {
-    std::optional<Restart> second = restarts.again(all[index]);
-    if (!second) continue;
-    all.push_back(*std::move(second));
-    break;
+  std::optional<Restart> second;
+  for (const Restart& first : all) {
+    if (!second && !has_failed()) second = restarts.again(first);
   }
+  if (second) all.push_back(*std::move(second));
   if (trial.scope.as<ScriptTerms>().is_elastic && other_world(trial) > 0 && !has_failed())
     all.push_back(restarts.on_ranks(other_world(trial), all[0]));
   return all;
@@ -78,6 +77,10 @@ Inquiry inquire_resumes(const Trial& trial) {
   const Restarts restarts(trial);
   const std::vector<Restart> all = all_restarts(trial, restarts);
   Inquiry inquiry{Outcome::holds()};
+  const auto warn = [&outcome = inquiry.outcome](const std::string& words) {
+    outcome.message += (outcome.message.empty() ? "" : "\n") + words;
+    outcome.state = Outcome::kWarns;
+  };
   std::set<std::string> told;
   Names untried;
   for (Restart restart : all) {
@@ -89,13 +92,10 @@ Inquiry inquire_resumes(const Trial& trial) {
     words.replace(words.find('\n'), 1, ".\n");
     words[0] = 'A';
     for (const Lapse& lapse : lapses) words += '\n' + lapse.advice;
-    inquiry.outcome.message += (inquiry.outcome.message.empty() ? "" : "\n") + words;
-    inquiry.outcome.state = Outcome::kWarns;
+    warn(words);
   }
-  if (!restarts.ending_when_done.empty() && inquiry.outcome.state == Outcome::kHolds) {
-    inquiry.outcome = {Outcome::kWarns,
-                       "A restart after the training had ended " + restarts.ending_when_done};
-  }
+  if (!restarts.ending_when_done.empty())
+    warn("A restart after the training had ended " + restarts.ending_when_done);
   if (restarts.is_brief()) return inquiry;
   const auto is_second = [](const Restart& each) { return each.unbroken->restarts > 0; };
   if (std::ranges::none_of(all, is_second))

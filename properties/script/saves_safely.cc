@@ -29,9 +29,10 @@ std::string crash_in_words(const Snapshots::Crash& crash) {
 struct Target {
   Restart after;
   std::optional<Restart> before;
+  bool is_named = false;  // by --resume-with, which works with none of the other saves
 };
 
-Target target_of(const Restarts& restarts) {
+Target target_of(const Trial& trial, const Restarts& restarts) {
   const Restart first = restarts.whole().at(0);
   if (first.has_broken_down())
     throw Unjudged{"a restart fails even from a whole save", "mend that first"};
@@ -51,7 +52,7 @@ Target target_of(const Restarts& restarts) {
     if (can_go_on(before) && before.continuity.from < after.continuity.from)
       return {std::move(after), std::move(before)};
   }
-  return {first};
+  return {first, std::nullopt, !trial.scope.resume_with.empty() && restarts.saves().size() > 1};
 }
 
 // What is wrong from a whole save too is for `resumes` to tell of.
@@ -59,31 +60,31 @@ void keep_new_lapses(Restart& crashed, const Target& target) {
   std::erase_if(crashed.continuity.lapses, [&](const Lapse& lapse) {
     const auto has_it = [&](const Restart& whole) {
       return std::ranges::any_of(whole.continuity.lapses, [&](const Lapse& each) {
-        return lapse.sort == Lapse::kBreakdown ? each.words == lapse.words
-                                               : each.sort == lapse.sort;
+        return lapse.sort == Lapse::kBreakdown
+                   ? each.words == lapse.words
+                   : each.sort == lapse.sort && each.is_failure >= lapse.is_failure;
       });
     };
     return has_it(target.after) || (target.before && has_it(*target.before));
   });
 }
 
-// The headline's end, and a tag; empty if it has gone on from one whole checkpoint.
-std::pair<std::string, std::string> harm_to(const Restart& crashed, const Target& target) {
+// The headline's end; empty if it has gone on from one whole checkpoint.
+std::string harm_to(const Restart& crashed, const Target& target) {
   const Continuity& continuity = crashed.continuity;
   if (crashed.has_broken_down()) {
-    // Arguments that name a checkpoint cannot work until there is one.
-    if (!target.before && !crashed.is_judged()) return {};
-    return {"the restart fails", "fails"};
+    // Arguments that name a checkpoint cannot work until it is whole.
+    if (target.is_named || (!target.before && !crashed.is_judged())) return {};
+    return "the restart fails";
   }
-  if (continuity.course == Continuity::kIsAfresh) {
+  const bool is_idle = continuity.course == Continuity::kIsUnseen && !crashed.run->was_cut &&
+                       Timeline::of(*crashed.run).rounds == 0;
+  if (continuity.course == Continuity::kIsAfresh || is_idle) {
     if (!target.before) return {};
-    return {
-        fmt::format("the restart begins from nothing, although the save after step {} was whole",
-                    target.before->continuity.from),
-        "nothing"};
+    return fmt::format("the restart {} nothing, although the save after step {} was whole",
+                       is_idle ? "trains" : "begins from", target.before->continuity.from);
   }
-  if (continuity.lapses.empty()) return {};
-  return {"the restart trains on from a mixture", "mixture"};
+  return continuity.lapses.empty() ? "" : "the restart trains on from a mixture";
 }
 
 // A run's files are all on one file system, as a cluster's are not.
@@ -107,7 +108,7 @@ Inquiry inquire_saves(const Trial& trial) {
   if (!Restarts::are_due(trial)) return {Outcome::skipped()};
   const Restarts restarts(trial);
   if (restarts.is_brief()) return {Outcome::skipped()};
-  const Target target = target_of(restarts);
+  const Target target = target_of(trial, restarts);
   const int64_t save = target.after.last;
   const Snapshots& snapshots = restarts.snapshots();
   const std::vector<Snapshots::Crash>& crashes = snapshots.crashes(save);
@@ -120,6 +121,8 @@ Inquiry inquire_saves(const Trial& trial) {
   Inquiry inquiry{judge_moves(trial, target.after)};
   if (snapshots.is_partial()) inquiry.untried = "some points inside a save, for lack of room";
   if (!target.before) inquiry.untried = "a crash in a second save, which it never made";
+  if (target.is_named)
+    inquiry.untried = "falling back to an earlier save, as --resume-with names one";
   for (size_t index = 0; index < crashes.size(); ++index) {
     const auto is_as_good = [&](const auto& each) {
       return !each.first->snapshots->could_tell_apart(each.second, crashes[index].disks);
@@ -133,9 +136,10 @@ Inquiry inquire_saves(const Trial& trial) {
     Restart crashed = restarts.from_crash(save, index);
     tried.emplace_back(crashed.run, crashes[index].disks);
     keep_new_lapses(crashed, target);
-    const auto [harm, tag] = harm_to(crashed, target);
+    const std::string harm = harm_to(crashed, target);
     if (harm.empty()) continue;
-    if (tag == "nothing") crashed.continuity.lapses.clear();
+    if (crashed.continuity.course == Continuity::kIsAfresh && !crashed.has_broken_down())
+      crashed.continuity.lapses.clear();
     Restart named = crashed;
     named.continuity.from = target.after.continuity.from;
     std::string story = named.story("that crash");

@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <rankcheck/harness/search/completes.h>
 #include <rankcheck/properties/script/mishaps/strikes.h>
 #include <rankcheck/properties/script/passes.h>
 #include <rankcheck/properties/script/probes.h>
@@ -12,8 +11,6 @@ using namespace harness;
 
 constexpr const char* kAlone = "the same data on one process";
 constexpr const char* kAtOnce = "the same event on all ranks at once";
-
-Outcome ending_of(const Run& run) { return completes({.launch = Launch()}, run).outcome; }
 
 const Run* clean_run(const Trial& trial) {
   for (size_t index = 0; index < trial.observation.size(); ++index) {
