@@ -39,6 +39,19 @@ class Span {
   std::vector<Sketch> axes_;  // at right angles, and of length 1
 };
 
+// The few weights that are known may all lie in one rank's shard.
+bool lacks_a_rank(const Gradients& known, const std::vector<Sketch>& own, double rounding) {
+  for (int64_t rank = 0; rank < std::ssize(own); ++rank) {
+    std::vector<Sketch> others = own;
+    others.erase(others.begin() + rank);
+    const Span span(others);
+    if (span.share_outside(known.got) <= rounding &&
+        span.share_outside(known.alone) > rounding + kLeastUnreduced)
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
 
 Mixture mixture_of(const Gap& joined) {
@@ -64,6 +77,7 @@ Mixture mixture_of(const Gap& joined) {
   const double due = span.share_outside(known.alone);
   if (!(apart > rounding && due < kMostOutside * apart)) return Mixture::kUnknown;
   const double got = span.share_outside(known.got);
+  if (due <= rounding && lacks_a_rank(known, own, rounding)) return Mixture::kUnreduced;
   if (got < kMostOutside * apart) return Mixture::kUnequal;
   return due <= rounding && got > rounding + kLeastUnreduced ? Mixture::kUnreduced
                                                              : Mixture::kUnknown;

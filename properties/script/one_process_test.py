@@ -206,3 +206,36 @@ model = FullyShardedDataParallel(nn.TransformerEncoder(layer, 3), device_id=torc
     project.write("train.py", HEAD, sharded, loop())
     done = project.check("train.py", *ONE_RUN)
     assert found(done)["verdict"] == "pass" and "not found" not in said(done), done
+
+
+FLAT_SHARDS = """\
+import torch, torch.distributed as dist
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+dist.init_process_group("gloo")
+rank, world = dist.get_rank(), dist.get_world_size()
+torch.manual_seed(0)
+model = torch.nn.Sequential(*(torch.nn.Linear(6, 6, bias=False) for _ in range(24)))
+for layer in model:
+    torch.nn.init.orthogonal_(layer.weight)
+weights = list(model.parameters())
+shard = torch.nn.Parameter(parameters_to_vector(weights).detach().chunk(world)[rank].clone())
+optimizer = torch.optim.SGD([shard], lr=0.01)
+torch.manual_seed(1 + rank)
+for step in range(4):
+    model.zero_grad()
+    model(torch.randn(4, 6)).square().mean().backward()
+    flat = parameters_to_vector([each.grad for each in weights])
+    {reduction}
+    shard.grad = flat.chunk(world)[rank].clone()
+    optimizer.step()
+    dist.all_gather_into_tensor(flat, shard.detach())
+    vector_to_parameters(flat, weights)
+"""
+
+
+@pytest.mark.parametrize("reduction", ["", "dist.all_reduce(flat.div_(world))"])
+def test_a_flat_shard_must_have_the_gradients_of_all_ranks(project, reduction):
+    project.write("train.py", FLAT_SHARDS.format(reduction=reduction))
+    done = project.check("train.py", "--fix=world=2", "--fix=nodes=1", "--group=sim")
+    assert done.failed == (set() if reduction else {"matches-one-process"}), done
+    assert not done.report["warnings"] and "skip  matches-one-process" not in done.stdout, done
