@@ -121,7 +121,7 @@ Lapse lapse_of(const DataOrder& order, const Batch& got, const Batch& due, bool 
   }
   if (order.behind < 0)
     return {Lapse::kData, false, "some batches are skipped", detail, kMendPlace};
-  if (order.behind <= 1 && got.position > 0)
+  if (order.behind <= 1)
     return {Lapse::kData, false, "the last step's batch is used again", detail, kMendPlace};
   return {Lapse::kData, true, "the data starts again",
           detail + " So some samples are used more often than others.", kMendPlace};

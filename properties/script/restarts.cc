@@ -47,6 +47,13 @@ Json loads_of(const Saves& saves, int64_t last, bool ends) {
       {"samples", samples}, {"since", saves.since}, {"least", saves.least_size}, {"ends", ends}};
 }
 
+// At an epoch's end, a step later, or further in. Only in the last place does a restart that goes
+// back to the epoch's start repeat more than a step.
+int place_in_epoch(const Checkpoints& run, int64_t save) {
+  if (run.epoch_ends.contains(save)) return 0;
+  return !run.epoch_ends.empty() && (save == 1 || run.epoch_ends.contains(save - 1)) ? 1 : 2;
+}
+
 Unjudged no_resume(const Run& run) {
   if (const std::string how = how_it_broke(run); !how.empty())
     return {fmt::format("a restart {}, before it read any save", how), kGiveArguments};
@@ -120,11 +127,14 @@ void Restarts::choose_saves() {
     if (is_sure(each) || !has_sure) all_saves_.push_back(each.first);
   }
   std::set<int64_t> chosen;
-  std::set<bool> sorts;
+  // Going back to the start of the first epoch looks like a new training.
+  const int64_t first_end = plain_.epoch_ends.empty() ? 0 : *plain_.epoch_ends.begin();
+  std::set<std::pair<int, bool>> sorts;
   for (size_t index = 0; index < all_saves_.size(); ++index) {
     const int64_t save = all_saves_[index];
     const bool is_inner = index > 0 && save < plain_.rounds;
-    if ((is_inner && sorts.insert(plain_.epoch_ends.contains(save)).second) || index < kFirstSaves)
+    if ((is_inner && sorts.emplace(place_in_epoch(plain_, save), save >= first_end).second) ||
+        index < kFirstSaves)
       chosen.insert(save);
   }
   // Those arguments may name one checkpoint, which is most likely among the last.
@@ -214,9 +224,9 @@ std::vector<Restart> Restarts::whole() const {
   std::ranges::stable_partition(order, [&](int64_t save) { return save < unbroken_->rounds; });
   std::vector<Restart> all;
   std::optional<Restart> other;
-  std::set<bool> sorts;
+  std::set<int> sorts;
   for (const int64_t save : order) {
-    const bool is_new_sort = !sorts.contains(plain_.epoch_ends.contains(save));
+    const bool is_new_sort = !sorts.contains(place_in_epoch(plain_, save));
     const bool is_wanted = plain_.epoch_ends.empty() ? all.size() < 2 : is_new_sort;
     if (!all.empty() && (is_brief() || !is_wanted || save >= unbroken_->rounds)) continue;
     Restart each = after(save);
@@ -224,7 +234,7 @@ std::vector<Restart> Restarts::whole() const {
       if (!other || each.continuity.course < other->continuity.course) other = std::move(each);
       continue;
     }
-    sorts.insert(plain_.epoch_ends.contains(each.continuity.from));
+    sorts.insert(place_in_epoch(plain_, each.continuity.from));
     if (all.emplace_back(std::move(each)).continuity.has_failure()) break;
   }
   if (!all.empty() || !other) return all;

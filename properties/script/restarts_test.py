@@ -237,6 +237,34 @@ def test_a_restart_that_takes_a_crash_for_the_end_fails(check):
     assert done.failed == {SAFELY} and "the restart trains nothing" in done.said, done
 
 
+@pytest.mark.parametrize(("every", "failed"), [("step % 4 == 0", set()), ("True", {RESUMES})])
+def test_going_back_to_the_epochs_start_fails_if_it_repeats_several_steps(project, every, failed):
+    source = f"""
+    import os, torch, torch.distributed as dist
+    dist.init_process_group("gloo")
+    torch.manual_seed(0)
+    model, data, step = torch.nn.Linear(4, 1), torch.randn(32, 4), 0
+    if os.path.exists("last.pt"):
+        state, step = torch.load("last.pt")
+        model.load_state_dict(state)
+    wrapped = torch.nn.parallel.DistributedDataParallel(model)
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.01)
+    sampler = torch.utils.data.DistributedSampler(data)
+    for epoch in range(step // 4, 4):
+        sampler.set_epoch(epoch)
+        for step, x in enumerate(torch.utils.data.DataLoader(data, 4, sampler=sampler), 4 * epoch):
+            optimizer.zero_grad()
+            wrapped(x).square().mean().backward()
+            optimizer.step()
+            if dist.get_rank() == 0 and {every}:
+                torch.save((model.state_dict(), step), "next")
+                os.replace("next", "last.pt")
+    """
+    project.write("train.py", source)
+    done = project.check("train.py", *ONE_RUN, UNPROBED + ",saves-safely")
+    assert done.failed == failed and (failed or "last step's batch" in done.stdout), done
+
+
 def test_a_move_from_the_temporary_folder_earns_a_warning(check):
     save = 'torch.save(state, name := tempfile.mkstemp()[1]); shutil.move(name, "out/last.pt")'
     done = check(save=save)
