@@ -155,6 +155,19 @@ def test_one_rank_for_each_gpu_is_tried_on_several(project):
     assert done.returncode == 0 and done.report["tried"]["world"] == {"min": 2, "max": 7}, done
 
 
+def test_one_that_refuses_three_gpus_is_still_held_to_one_process(project):
+    source = """
+    work = lambda rank: train(False)
+    if __name__ == "__main__":
+        gpus = torch.cuda.device_count()
+        assert 4 % gpus == 0
+        mp.spawn(child, args=(gpus,), nprocs=gpus)
+    """
+    project.write("train.py", HEAD, TRAIN, CHILD, source)
+    done = project.check("train.py", SIM, "--require=matches-one-process")
+    assert done.returncode == 0, done
+
+
 def test_a_node_has_as_many_gpus_as_a_command_names(project):
     source = """
     work = lambda rank: (dist.barrier(), 1 / (torch.cuda.device_count() == 3))

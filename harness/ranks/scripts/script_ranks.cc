@@ -13,9 +13,10 @@ ScriptRanks::ScriptRanks(Subject subject, ScriptSetup setup, double timeout,
 void ScriptRanks::learn_layout(const Names& arguments) {
   survey(site_, arguments, timeout_);
   const Layout& layout = site_.layout;
-  Json& told = learnt_["layout"] = {{"nodes", layout.nodes},
-                                    {"flag", layout.flag},
-                                    {"can_run_alone", !layout.ranks || layout.has_ranks_apart}};
+  Json& told = learnt_["layout"] = {
+      {"nodes", layout.nodes},
+      {"flag", layout.flag},
+      {"can_run_alone", !layout.ranks || layout.has_ranks_apart || layout.follows_some_gpus}};
   if (layout.ranks) told["ranks"] = *layout.ranks;
 }
 

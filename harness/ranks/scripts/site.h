@@ -20,9 +20,10 @@ struct Layout {
   std::optional<int64_t> ranks;   // none: as many as its one node has GPUs
   std::set<int64_t> later_ranks;  // of its groups of other sizes than that
   int64_t nodes = 1;
-  std::optional<int64_t> gpus;   // on a node, if it needs more than it has ranks there
-  bool has_ranks_apart = false;  // each is a program of its own, which finds its rank in RANK
-  std::string flag;              // that sets the ranks on a node, up to its number; if one is known
+  std::optional<int64_t> gpus;     // on a node, if it needs more than it has ranks there
+  bool has_ranks_apart = false;    // each is a program of its own, which finds its rank in RANK
+  bool follows_some_gpus = false;  // It takes all that there are, but refuses some numbers.
+  std::string flag;  // that sets the ranks on a node, up to its number; if one is known
 
   bool has_groups_of(int64_t world) const { return ranks == world || later_ranks.contains(world); }
 };

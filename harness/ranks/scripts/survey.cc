@@ -187,7 +187,11 @@ void survey(Site& site, const Names& arguments, double timeout) {
         "checked");
   }
   if (layout->ranks == 2 && layout->nodes == 1 && !layout->gpus && first.has_counted_gpus) {
-    if (const auto more = with(3).layout; more && more->ranks == 3) layout->ranks.reset();
+    if (const auto three = with(3).layout) {
+      if (three->ranks == 3) layout->ranks.reset();
+    } else if (const auto four = with(4).layout) {
+      layout->follows_some_gpus = four->ranks == 4;
+    }
   }
   site.layout = *layout;
 }
