@@ -171,8 +171,8 @@ void History::saw(int rank, const Json& event) {
   } else if (what == "pass") {
     tell(rank, PassBegun{at("number"), at("where"), number_or_none(at("size")),
                          number_or_none(at("length")), at("dataset"), at("shuffles"),
-                         at("is_weighted"), at("choices"), number_or_none(at("epoch")), at("share"),
-                         at("seed"), at("site")});
+                         at("may_shuffle"), at("is_weighted"), at("choices"),
+                         number_or_none(at("epoch")), at("share"), at("seed"), at("site")});
   } else if (what == "batch") {
     tell(rank, BatchFetched{at("number"), at("order"), number_or_none(at("digest")), at("drawn")});
   } else if (what == "exhausted") {

@@ -171,6 +171,7 @@ struct PassBegun {
   std::optional<int64_t> length;  // in batches
   int64_t dataset = 0;            // the rank's own number for it
   bool shuffles = false;
+  bool may_shuffle = false;  // no setting of its sampler says that it does not
   bool is_weighted = false;
   int64_t choices = 0;  // for the first sample
   std::optional<int64_t> epoch;

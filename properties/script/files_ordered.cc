@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 #include <rankcheck/harness/search/completes.h>
+#include <rankcheck/properties/script/course.h>
 #include <rankcheck/properties/script/parts.h>
 #include <rankcheck/properties/script/race_words.h>
 
@@ -92,6 +93,7 @@ class Holding {
       const Access& early = races(1 - look).held.at(look).access;
       if (early.point.use != Use::kRead && ran_ahead(1 - look)) return warning();
       if (early.point.use != Use::kRead && !goes_another_way(early.point.rank)) continue;
+      if (seen(1 - look)->point.use == Use::kMake && ends_alike(early.point.rank)) return warning();
       // A library may well ask or list for no reason that matters.
       if (early.point.use != Use::kRead && early.where != early.point.line) return warning();
       return shown(1 - look,
@@ -166,16 +168,28 @@ class Holding {
            has_content(0) && has_content(1);
   }
 
-  // Whether the rank runs other lines, takes other steps or changes other files in the two probes.
+  // The steps that the rank takes in a probe, and the files that it changes.
+  auto deeds(size_t probe, int64_t rank) const {
+    return std::pair(History::of(run(probe)).steps(static_cast<int>(rank)),
+                     races(probe).changed[rank]);
+  }
+
   bool goes_another_way(int64_t rank) const {
-    const auto way = [&](size_t probe) {
-      std::map<std::string, std::set<int64_t>> lines;
+    const auto lines = [&](size_t probe) {
+      std::map<std::string, std::set<int64_t>> ran;
       if (const Json& all = run(probe).ranks[rank].lines; all.contains("ran"))
-        all["ran"].get_to(lines);
-      return std::tuple(lines, History::of(run(probe)).steps(static_cast<int>(rank)),
-                        races(probe).changed[rank]);
+        all["ran"].get_to(ran);
+      return ran;
     };
-    return way(0) != way(1);
+    return lines(0) != lines(1) || deeds(0, rank) != deeds(1, rank);
+  }
+
+  // A rank that finds a new folder may look into it, find nothing, and go on as if there were none.
+  bool ends_alike(int64_t rank) const {
+    const auto weights = [&](size_t probe) {
+      return Courses::in(History::of(run(probe)))[rank].weights;
+    };
+    return deeds(0, rank) == deeds(1, rank) && !weights(0).empty() && weights(0) == weights(1);
   }
 
   // Each of the two has written the file while the other was held back.
@@ -336,7 +350,10 @@ ScriptProperty files_ordered() {
            "No race on a file does harm: a rank that raises or goes another way, or bytes that "
            "depend on the order.",
            {"files"}},
-          [](History& history) { history.keep<Races>(); },
+          [](History& history) {
+            history.keep<Courses>();
+            history.keep<Races>();
+          },
           judge_files,
           probe_next_race};
 }

@@ -21,6 +21,12 @@ double chance_of(const Ints& order, const PassBegun& start) {
   return chance;
 }
 
+// A sampler of the script's own need not say so. It counts epochs, and its order is not the data's.
+bool does_shuffle(const TrainingPass& pass) {
+  return pass.start.shuffles ||
+         (pass.start.may_shuffle && pass.start.epoch && !std::ranges::is_sorted(pass.order));
+}
+
 // Two passes over a training loader, one after the other, that had the same order.
 struct Repeat {
   std::string where;
@@ -59,7 +65,7 @@ class Orders {
   void compare(int rank, const TrainingPass& now) {
     Loader& loader = loaders_[now.loader];
     const TrainingPass before = std::exchange(loader.last[rank], now);
-    if (now.number == 1 || before.optimizer != now.optimizer || !now.start.shuffles ||
+    if (now.number == 1 || before.optimizer != now.optimizer || !does_shuffle(now) ||
         (before.start.dataset != now.start.dataset && before.first_batch != now.first_batch)) {
       return;
     }
@@ -71,6 +77,7 @@ class Orders {
     }
     const Repeat found{now.start.where, rank, before.number, Ints(now.order.begin(), ours),
                        now.start.epoch && now.start.epoch == before.start.epoch};
+    if (!now.start.shuffles && !found.has_same_epoch) return;
     const auto keep_first = [&](std::optional<Repeat>& kept) {
       if (!kept || std::tie(found.pass, found.rank) < std::tie(kept->pass, kept->rank))
         kept = found;

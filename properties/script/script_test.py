@@ -290,3 +290,56 @@ def test_weights_that_are_never_initialised_are_finite_and_differ(project, then,
     done = project.check("train.py", "--fix=world=2", "--group=sim")
     assert done.failed == failed and "AssertionError: left over" not in done.stdout, done
     assert ("apart" in done.stdout) == bool(failed)
+
+
+TRAINS = """
+import os, time, torch, torch.distributed as dist
+dist.init_process_group("gloo")
+torch.manual_seed(0)
+rank, rate, data = dist.get_rank(), 0.01, torch.randn(64, 4)
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+
+class Own(torch.utils.data.Sampler):
+    def __init__(self, **settings):
+        vars(self).update(settings, epoch=0)
+    def __iter__(self):
+        order = torch.randperm(64, generator=torch.Generator().manual_seed(self.epoch))
+        return iter(order[rank::2].tolist())
+
+def train(sampler, counts=True):
+    optimizer = torch.optim.SGD(model.parameters(), lr=rate)
+    for epoch in range(2):
+        sampler.epoch = epoch * counts
+        for x in torch.utils.data.DataLoader(data, 8, sampler=sampler):
+            optimizer.zero_grad()
+            model(x).square().mean().backward()
+            optimizer.step()
+"""
+ALONE = "--fix=world=2", "--fix=nodes=1", "--group=sim", "--cases=1"
+
+
+@pytest.mark.parametrize(
+    ("call", "code"),
+    [("train(Own())", 0), ("train(Own(), False)", 1), ("train(Own(do_shuffle=False), False)", 3)],
+)
+def test_a_sampler_of_its_own_that_counts_epochs_must_reshuffle(project, call, code):
+    project.write("train.py", TRAINS, call)
+    unchecked = "--contract=unchecked=matches-one-process"
+    done = project.check("train.py", *ALONE, unchecked, "--require=reshuffles")
+    assert done.returncode == code and done.failed <= {"reshuffles"}, done
+
+
+@pytest.mark.parametrize(("then", "failed"), [("pass", set()), ("rate = 0.1", {"files-ordered"})])
+def test_a_look_for_a_new_folder_fails_only_if_the_training_depends_on_it(project, then, failed):
+    source = f"""
+    if rank == 0:
+        os.mkdir("out")
+    elif os.path.isdir("out"):
+        earlier = os.listdir("out")
+        {then}
+    train(Own())
+    """
+    project.write("train.py", TRAINS, source)
+    unchecked = "--contract=unchecked=matches-one-process,replicas-agree"
+    done = project.check("train.py", *ALONE, unchecked)
+    assert done.failed == failed and (failed or "showed no harm" in done.stdout), done

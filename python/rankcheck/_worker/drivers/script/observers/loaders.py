@@ -28,7 +28,7 @@ _UNKNOWN: Message = {
     "share": [],
     "seed": "",
 }
-_UNKNOWN |= {"shuffles": False, "is_weighted": False}
+_UNKNOWN |= {"shuffles": False, "may_shuffle": False, "is_weighted": False}
 
 
 @dataclass
@@ -100,8 +100,12 @@ def _facts(loader: Any) -> Message:
     # A sampler of the user's own may draw as it is measured.
     is_torchs = all(type(each).__module__.startswith("torch.") for each in samplers)
     epoch = getattr(samplers[-1], "epoch", None)
+    settings = getattr(samplers[-1], "__dict__", {}).items()
     return {
         **_share(samplers[-1]),
+        "may_shuffle": not any(
+            "shuffl" in name and not value for name, value in settings if isinstance(value, int)
+        ),
         "shuffles": any(
             isinstance(each, _RANDOM) or getattr(each, "shuffle", None) is True for each in samplers
         ),
