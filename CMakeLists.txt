@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.24)
-project(rankcheck VERSION 0.1.0 LANGUAGES CXX)
+project(rankcheck VERSION 0.2.0 LANGUAGES CXX)
 
 option(RANKCHECK_TESTS "Build rankcheck's own tests" ${PROJECT_IS_TOP_LEVEL})
 option(RANKCHECK_UNITY "Compile many files as one; OFF is quicker for small edits" ON)

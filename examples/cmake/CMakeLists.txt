@@ -13,7 +13,7 @@ if(RANKCHECK_URL)
   FetchContent_Declare(rankcheck GIT_REPOSITORY ${RANKCHECK_URL} GIT_TAG main)
   FetchContent_MakeAvailable(rankcheck)
 else()
-  find_package(rankcheck 0.1 REQUIRED)
+  find_package(rankcheck 0.2 REQUIRED)
 endif()
 enable_testing()
 
