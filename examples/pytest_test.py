@@ -10,7 +10,7 @@ FAULTS = {
 
 
 def run_pytest(project):
-    options = ["--rankcheck-seed=1", "--rankcheck-cases=30"]
+    options = ["--rankcheck-seed=1"]
     done = subprocess.run(
         [sys.executable, "-m", "pytest", *options], cwd=project, capture_output=True, text=True
     )
@@ -23,14 +23,19 @@ def test_the_example_is_green_until_its_library_has_faults(tmp_path):
     test.write_text(
         test.read_text().replace("cases=200, max_world=4", "cases=30, max_world=2, seed=1")
     )
+    checks = project / "rankcheck.toml"
+    checks.write_text(checks.read_text().replace("cases = 200", "cases = 30"))
     code, printed = run_pytest(project)
-    assert (code, "2 passed" in printed) == (0, True), printed
+    assert (code, "3 passed" in printed) == (0, True), printed
 
     library = project / "mylib/dist.py"
     for sound, faulty in FAULTS.items():
         library.write_text(library.read_text().replace(sound, faulty))
+    script = project / "train.py"
+    script.write_text(script.read_text().replace("set_epoch(epoch)", "set_epoch(0)"))
     code, printed = run_pytest(project)
-    assert (code, "2 failed" in printed) == (1, True), printed
+    assert (code, "3 failed" in printed) == (1, True), printed
+    assert "FAIL  reshuffles: " in printed
     assert "FAILED rankcheck.toml::gather[mylib.dist:gather]" in printed
     assert "FAIL  values: " in printed
     assert "FAIL  coverage: " in printed

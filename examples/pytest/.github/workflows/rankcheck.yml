@@ -11,19 +11,20 @@ jobs:
     env:
       WHEEL: ${{ vars.RANKCHECK_WHEEL }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.13"
 
       - run: pip install -e . "${WHEEL:?set the repository variable RANKCHECK_WHEEL}"
 
+      # The checks of rankcheck.toml: the training script, and a gather.
       # Or `pytest`, which runs the same checks among your other tests.
       - run: rankcheck check --junit reports/junit.xml --html reports/rankcheck.html
 
       - name: Keep the reports and the counterexamples
         if: ${{ !cancelled() }}
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: rankcheck
           include-hidden-files: true
