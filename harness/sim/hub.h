@@ -1,6 +1,6 @@
 // Internal. The hub of a simulated group sees every rank's calls, matches them, and computes their
-// results. It has no clock: it moves only once every rank waits or has ended, which makes a run
-// deterministic and a deadlock a proof.
+// results. It has no clock: it judges a run only once every rank waits or has ended, which makes a
+// deadlock a proof. Only for a script does it also move while some ranks still run.
 //
 // A rank that waits says which of its calls would let it go on, and whether it is "busy": whether
 // it polls, or has a thread that may still make a call. If no result lets any rank go on, the busy

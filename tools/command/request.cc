@@ -106,7 +106,9 @@ void take_command(Request& request) {
 std::vector<Flag> search_flags() {
   return {
       {"--fix", "FIELD=VALUE", "pins a field of the case, such as world=64 (repeatable)"},
-      {"--cases", "N", "how many cases to try (default 1,000; a loss 200, a test 100, a script 3)"},
+      {"--cases", "N",
+       "how many cases to try (default 1,000; a loss 200, a loader 150, a test 100, a script 3 and "
+       "its events)"},
       {"--max-world", "N", "the most ranks in a case (default 8)"},
       {"--fail-fast", "", "ends the search at its first fault"},
       {"--seed", "N", "repeats a search (default: a fresh one)"},
