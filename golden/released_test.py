@@ -1,4 +1,4 @@
-"""The files that rankcheck 0.1.0 wrote, in released/, still open and mean what they meant.
+"""The files that earlier releases wrote, in released/, still open and mean what they meant.
 
 Users keep such files, so never write these again with a later version: add new ones beside them.
 If a subject moves, its path may be changed here and in rankcheck.toml. The reports are as they were
@@ -18,7 +18,7 @@ from rankcheck._bench import served
 RELEASED = Path(__file__).resolve().with_name("released")
 PROPERTIES = RELEASED.parents[1] / "properties"
 
-# By kind: the subjects' folder, the faulty one, the property that it breaks, and a sound one.
+# By the start of its name: the subjects' folder, the faulty one, the property that it breaks, and a sound one.
 COUNTEREXAMPLES = {
     "gather": ("gather", "offset_as_if_equal", "gradient-value", "pad_and_trim"),
     "all_gather": ("collective", "interleaves", "values", "gather_into_tensor"),
@@ -29,9 +29,17 @@ COUNTEREXAMPLES = {
     "sampler": ("sampler", "CutsBeforeShuffling", "no-starvation", "Strided"),
     "stratified": ("stratified", "LeavesSlotsEmpty", "batch-size", "RoundRobin"),
     "loss": ("loss", "mean_of_own_rows", "matches-one-process", "mean_of_all_rows"),
+    "loader": ("loader", "IgnoresWorkers", "disjoint", "Stream"),
+    "test": ("test", "padding_left_in", "same-as-one-process", "padding_removed"),
+    "script-files": ("script", "reads_without_barrier", "files-ordered", "reads_after_barrier"),
+    "script-replicas": ("script", "trains_module", "replicas-agree", "evaluates_module"),
 }
 # By kind: the subject that was recorded, and a sound one whose results are different.
-RECORDINGS = {"gather": ("pad_and_trim", "Summing"), "sampler": ("Strided", "Affine")}
+RECORDINGS = {
+    "gather": ("pad_and_trim", "Summing"),
+    "sampler": ("Strided", "Affine"),
+    "loader": ("plain", "evaluation"),
+}
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -46,11 +54,15 @@ def load(path):
 
 
 def subject(folder, module, name):
+    if folder == "script":
+        return f"{name}.py"  # A saved race names its lines, from the working folder.
     return f"{PROPERTIES}/{folder}/subjects/{module}.py:{name}"
 
 
 def run(folder, *words, code):
     """The JSON report of a command that must end with `code`."""
+    for script in (each for each in map(str, words) if each.endswith(".py")):
+        shutil.copy(next(PROPERTIES.glob(f"script/subjects/*/{script}")), folder)
     done = served.run(*words, "--json", folder / "report.json", cwd=folder)
     assert done.returncode == code, done.stdout + done.stderr
     return load(folder / "report.json")
@@ -144,6 +156,11 @@ def test_the_report_of_a_failure_keeps_every_key_and_its_type(tmp_path):
     assert not lost_keys(
         "fail-fast.json", run(tmp_path, "check", "sampler", faulty, *flags, code=1)
     )
+
+
+def test_the_report_of_a_script_keeps_every_key_and_its_type(tmp_path):
+    faulty = subject("script", "faulty", "trains_module")
+    assert not lost_keys("script.json", run(tmp_path, "check", faulty, "--seed=1", code=1))
 
 
 @pytest.mark.parametrize("saved", load(RELEASED / "states.json"), ids=lambda each: each["sampler"])
