@@ -70,7 +70,11 @@ def measure(row: Row, checkouts: Path, is_shown: bool) -> Result:
         workbench.plant(row.plant)
         # Only its own property can count as having found the fault, so the others are left out.
         others = [name for name in LETTERS if name not in ("completes", row.plant.property)]
-        planted, text = workbench.check({"contract": {"unchecked": others}}, row.plant.check)
+        alone = {"contract": {"unchecked": others}}
+        # Most faults show in the first case, which costs a fraction of the search with its events.
+        planted, text = workbench.check(alone, {"cases": 1}, row.plant.check)
+        if row.plant.property not in with_verdict(planted, "fail"):
+            planted, text = workbench.check(alone, row.plant.check)
     result = Result(row, published, planted)
     if is_shown or not result.is_caught():
         say(f"== {row.name}, with {row.plant.fault}\n{text}")
