@@ -1,0 +1,3 @@
+"""Stands in for the file that BasicSR writes as it is installed."""
+
+__version__ = __gitsha__ = "unknown"
