@@ -85,12 +85,12 @@ class Metrics {
     });
     if (both == first.rend()) throw no_number();
     return failure(
-        fmt::format("rank {} reports a number from its own share of an evaluation, at {}\nIt is "
+        fmt::format("rank 0 reports a number from its own share of an evaluation, at {}\nIt is "
                     "{}, which moves "
                     "with its outputs. Nothing that any rank reports moves with the others'.\n"
                     "Usually mended by adding up the sum and the count over the ranks, with "
                     "all_reduce, before they are divided.",
-                    both->first.rank, sharded_[0].own().start.where, quoted(both->first)),
+                    sharded_[0].own().start.where, quoted(both->first)),
         "one rank's share is meant", "own");
   }
 
@@ -176,7 +176,7 @@ Inquiry inquire_metrics(const Trial& trial) {
   const History& history = history_of(trial);
   const std::vector<Sharded> sharded = sharded_in(history);
   if (sharded.empty())
-    throw Unjudged{"the ranks shared no evaluation under no_grad among them",
+    throw Unjudged{"the ranks shared no evaluation without gradients among them",
                    "give it the arguments with which they do"};
   if (history.get<Evaluations>().figures.empty()) throw no_number();
   const Learnt& learnt = Learnt::in(trial.scope);

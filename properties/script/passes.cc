@@ -18,8 +18,10 @@ Passes::Passes(History& history) : history_(history), ranks_(history.c.world) {
       if (pass.batches++ == 0) pass.first_batch = batch.digest;
       pass.order.insert(pass.order.end(), batch.order.begin(), batch.order.end());
       if (pass.state != Pass::kFed) pass.state = Pass::kFetched;
-    } else if (pass.state == Pass::kUsed || (pass.state == Pass::kFetched && pass.batches == 1)) {
+    } else if (pass.state == Pass::kUsed || (pass.state == Pass::kFetched && pass.batches == 1) ||
+               (pass.state == Pass::kFed && pass.is_exhausted)) {
       // A lone batch that no model has had by now was only looked at, as by next(iter(loader)).
+      // A whole pass with no step was an evaluation, even if that leaves gradients on.
       pass.state = Pass::kIdle;
     }
   });

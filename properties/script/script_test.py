@@ -343,3 +343,50 @@ def test_a_look_for_a_new_folder_fails_only_if_the_training_depends_on_it(projec
     unchecked = "--contract=unchecked=matches-one-process,replicas-agree"
     done = project.check("train.py", *ALONE, unchecked)
     assert done.failed == failed and (failed or "showed no harm" in done.stdout), done
+
+
+FORCES = """
+import os, torch, torch.distributed as dist
+from torch.utils.data import DataLoader, DistributedSampler
+dist.init_process_group("gloo")
+torch.manual_seed(0)
+
+class Field(torch.nn.Sequential):
+    def forward(self, x):
+        energy = super().forward(x.requires_grad_()).sum()
+        return energy + torch.autograd.grad(energy, x, create_graph=True)[0].square().sum()
+
+field = Field(torch.nn.Linear(4, 8), torch.nn.Tanh(), torch.nn.Linear(8, 1))
+model = torch.nn.parallel.DistributedDataParallel(field)
+optimizer = torch.optim.SGD(model.parameters(), lr=0.001)
+sets = torch.randn(32, 4), torch.randn(48, 4)
+training, validation = (DataLoader(x, 4, sampler=DistributedSampler(x)) for x in sets)
+for epoch in range(3):
+    training.sampler.set_epoch({epoch})
+    for x in training:
+        optimizer.zero_grad()
+        model(x).backward()
+        optimizer.step()
+    field.requires_grad_({learns})
+    total = sum(field(x).detach() for x in validation)
+    field.requires_grad_(True)
+    {reduction}
+    if dist.get_rank() == 0:
+        print("validation", total.item())
+"""
+
+
+@pytest.mark.parametrize(
+    ("change", "failed"),
+    [
+        ({}, set()),
+        ({"learns": True}, set()),
+        ({"epoch": 0}, {"reshuffles"}),
+        ({"reduction": ""}, {"metrics-match"}),
+    ],
+)
+def test_an_evaluation_that_takes_gradients_is_no_training(project, change, failed):
+    parts = {"epoch": "epoch", "learns": False, "reduction": "dist.all_reduce(total)"}
+    project.write("train.py", FORCES.format(**parts | change))
+    done = project.check("train.py", *ALONE)
+    assert done.failed == failed and done.report["saw"]["steps"] == 12, done.stdout

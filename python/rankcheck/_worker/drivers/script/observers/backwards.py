@@ -15,11 +15,15 @@ from .. import events
 
 Hook = Callable[[torch.Tensor], torch.Tensor | None]
 
+_ARGUMENTS = "grad_tensors", "keep_graph", "create_graph", "inputs"
+
 
 @dataclass
 class Graph:
     roots: list[Any]  # tensors, or else gradient edges
     accumulates: bool = True  # into its leaves; or else it returns their gradients
+    wanted: tuple[Any, ...] = ()  # those, if it names any
+    is_differentiable: bool = False  # whether the gradients get a graph of their own
 
     @functools.cached_property
     def nodes(self) -> list[Any]:
@@ -67,9 +71,16 @@ class _Engine:
         run = self._engine.run_backward
         return patches.observed(table.STEPS, "backward passes", self._observe, run, *args, **kwargs)
 
-    def _observe(self, run: Any, tensors: Any, *_: Any, **given: Any) -> None:
+    def _observe(self, run: Any, tensors: Any, *more: Any, **given: Any) -> None:
         if events.is_rank():
-            self._watch(Graph(list(tensors), given.get("accumulate_grad", True)), run)
+            given |= zip(_ARGUMENTS, more, strict=False)
+            graph = Graph(
+                list(tensors),
+                given.get("accumulate_grad", True),
+                tuple(given.get("inputs") or ()),
+                given.get("create_graph", False),
+            )
+            self._watch(graph, run)
 
 
 def watch(observer: Callable[[Graph, Callable[[], Any]], None]) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import sys
 import threading
 from collections.abc import Callable
@@ -46,6 +47,13 @@ def _trained_in(model: torch.nn.Module) -> list[torch.Tensor]:
     return [each for each in found if each is not None and each.requires_grad]
 
 
+def _is_frozen(model: torch.nn.Module, inputs: Any) -> bool:
+    """A model that needs autograd to compute its output is evaluated so, and not under no_grad."""
+    with digests.unseen():
+        tensors = itertools.chain(model.parameters(), digests.found_in(inputs, (torch.Tensor,)))
+        return not any(each.requires_grad for each in tensors)
+
+
 class _OfThread(threading.local):
     is_inside = False
 
@@ -87,6 +95,9 @@ class Forwards:
     def has_learnt(self) -> bool:
         return bool(self._fed.parameters)
 
+    def is_inside(self) -> bool:
+        return self._thread.is_inside
+
     def take(self) -> Fed:
         """At a backward pass, which has had a forward even if no module was called."""
         self._use_batch(True)
@@ -106,6 +117,7 @@ class Forwards:
             return
         if next(module.parameters(), None) is None:
             return
+        learns = learns and not _is_frozen(module, (args, kwargs))
         begin = self._capture if graphs.is_capturing() else self._begin
         # If we see no data in its arguments, we may in those of its parts.
         if not begin(module, (args, kwargs), learns):

@@ -82,9 +82,26 @@ class Training:
     def _named(self, leaves: list[torch.Tensor], names: dict[int, str]) -> dict[str, torch.Tensor]:
         return {names[key]: x for x in leaves if (key := id(digests.unwrapped(x))) in names}
 
+    def _is_part_of_forward(self, graph: Graph) -> bool:
+        """It takes gradients by the inputs, such as forces or those of a penalty."""
+        has_modules = self._has_modules or self.forwards.has_learnt()
+        is_used = self.forwards.is_inside() or (graph.is_differentiable and has_modules)
+        return (
+            is_used
+            and not graph.accumulates
+            and all(
+                isinstance(x, torch.Tensor)
+                and digests.unwrapped(x) is x
+                and not self._is_declared(x)
+                for x in graph.wanted
+            )
+        )
+
     def _backward(self, graph: Graph, run: Callable[[], Any]) -> None:
         if self._look is not None:
             return self._look_into(graph, self._look)
+        if self._is_part_of_forward(graph):
+            return self._run(graph, run, Look([], False), {})
         if graphs.is_capturing():
             return self._capture(graph, run)
         leaves, facts = self._begin(graph)
