@@ -122,7 +122,10 @@ void Restarts::require_resuming() {
 
 void Restarts::choose_saves() {
   const auto is_sure = [](const auto& each) { return each.second.is_sure; };
-  const bool has_sure = std::ranges::any_of(plain_.saves.by_round, is_sure);
+  // The final model may be the only file that shows its weights, beside compressed checkpoints.
+  const bool has_sure = std::ranges::any_of(plain_.saves.by_round, [&](const auto& each) {
+    return is_sure(each) && each.first < plain_.rounds;
+  });
   for (const auto& each : plain_.saves.by_round) {
     if (is_sure(each) || !has_sure) all_saves_.push_back(each.first);
   }

@@ -265,6 +265,15 @@ def test_going_back_to_the_epochs_start_fails_if_it_repeats_several_steps(projec
     assert done.failed == failed and (failed or "last step's batch" in done.stdout), done
 
 
+def test_a_plain_final_model_does_not_hide_compressed_checkpoints(check):
+    done = check(
+        start="import gzip; load = torch.load; torch.load = lambda path: load(gzip.open(path))",
+        save='torch.save(state, file := gzip.open("out/last.pt", "wb")); file.close()',
+        end='rank or torch.save(model.state_dict(), "final.pt")',
+    )
+    assert done.failed == {SAFELY}, done
+
+
 def test_a_move_from_the_temporary_folder_earns_a_warning(check):
     save = 'torch.save(state, name := tempfile.mkstemp()[1]); shutil.move(name, "out/last.pt")'
     done = check(save=save)

@@ -263,9 +263,10 @@ Restored restored_in(const Sequel& sequel,
   if (!lost.empty()) {
     restored.lapses.push_back(
         {Lapse::kWeights, true, "the weights are lost",
-         fmt::format("It does not train on from the saved values of {}.",
+         fmt::format("It does not train on from the values that the training had reached for {}.",
                      some_of(lost, likeness(got.weights, due.weights).compared)),
-         "Load them on every rank, into the very parameters that the optimizer holds."});
+         "Load them on every rank, into the very parameters that the optimizer holds. Save the "
+         "trained weights, and not only their average."});
   }
   if (Names idle = idle_weights(sequel); lost.empty() && std::ranges::any_of(idle, is_comparable)) {
     restored.lapses.push_back(
