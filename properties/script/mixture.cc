@@ -39,14 +39,16 @@ class Span {
   std::vector<Sketch> axes_;  // at right angles, and of length 1
 };
 
-// The few weights that are known may all lie in one rank's shard.
+// The few weights that are known may lie in one rank's shard, all of them or nearly all.
 bool lacks_a_rank(const Gradients& known, const std::vector<Sketch>& own, double rounding) {
+  const bool is_a_sum = Span(own).share_outside(known.got) <= rounding;
   for (int64_t rank = 0; rank < std::ssize(own); ++rank) {
     std::vector<Sketch> others = own;
     others.erase(others.begin() + rank);
     const Span span(others);
-    if (span.share_outside(known.got) <= rounding &&
-        span.share_outside(known.alone) > rounding + kLeastUnreduced)
+    const double due = span.share_outside(known.alone);
+    if (due > rounding + kLeastUnreduced &&
+        span.share_outside(known.got) <= (is_a_sum ? rounding : kMostOutside * due))
       return true;
   }
   return false;
