@@ -13,6 +13,9 @@ def main(target: Path) -> None:
     target.parent.mkdir(parents=True)
     lines = ["user_id:token\titem_id:token", *(f"{user}\t{item}" for user, item in pairs)]
     target.write_text("\n".join(lines) + "\n")
+    # The ranks race to make these, and the loser would raise before anything is trained.
+    for folder in ("log/BPR", "log_tensorboard", "saved"):
+        Path(folder).mkdir(parents=True)
 
 
 if __name__ == "__main__":
