@@ -9,7 +9,7 @@ COLUMNS = "Properties=species:S:1:pos:R:3:REF_forces:R:3"
 
 
 def main(target: Path, count: int) -> None:
-    random.seed(count)
+    random.seed(target.name)
     lines = []
     for _ in range(count):
         lines += [str(len(ATOMS)), f"{COLUMNS} REF_energy={random.gauss(0, 1):.4f}"]
