@@ -239,3 +239,26 @@ def test_a_flat_shard_must_have_the_gradients_of_all_ranks(project, reduction):
     done = project.check("train.py", "--fix=world=2", "--fix=nodes=1", "--group=sim")
     assert done.failed == (set() if reduction else {"matches-one-process"}), done
     assert not done.report["warnings"] and "skip  matches-one-process" not in done.stdout, done
+
+
+SEGMENTS = """\
+import torch, torch.distributed as dist
+dist.init_process_group("gloo")
+torch.manual_seed(dist.get_rank())
+model, right = torch.nn.Conv2d(3, 5, 1).eval(), torch.zeros(())
+with torch.no_grad():
+    for _ in range(3):
+        images, classes = torch.randn(2, 3, 4, 4), torch.randint(5, (2, 8, 8))
+        scores = torch.nn.functional.interpolate(model(images), scale_factor=2)
+        right += (scores.argmax(1) == classes).sum()
+{reduction}
+if dist.get_rank() == 0:
+    print("right pixels", int(right))
+"""
+
+
+@pytest.mark.parametrize(("reduction", "code"), [("", 1), ("dist.all_reduce(right)", 0)])
+def test_a_metric_of_each_pixels_class_is_judged(project, reduction, code):
+    project.write("train.py", SEGMENTS.format(reduction=reduction))
+    done = project.check("train.py", "--fix=world=2", "--group=sim", "--require=metrics-match")
+    assert done.returncode == code and done.failed <= {"metrics-match"}, done.stdout

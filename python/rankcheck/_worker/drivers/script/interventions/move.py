@@ -47,11 +47,13 @@ def arm(move: Intervention, observers: Observers) -> None:
     row = move.point["row"]
     rows = slice(None) if row is None else slice(row, row + 1 or None)
 
-    def shift(output: Any, held: dict[str, torch.Tensor]) -> None:
+    def shift(output: Any, has_channels: bool, held: dict[str, torch.Tensor]) -> None:
         with guard(), digests.unseen():
             found = map(digests.readable, digests.found_in(output, (torch.Tensor,)))
             values = next((x for x in found if x is not None and x.is_floating_point()), None)
             if values is not None and values.dim():
+                if values.dim() > (2 if has_channels else 3):
+                    values = values.movedim(1, -1)  # as for the classes of each pixel
                 labels = _labels(values, held)
                 labels = None if labels is None else labels[rows]
                 values[rows] = _moved(values[rows], labels, move.point["way"])
@@ -69,7 +71,7 @@ def arm(move: Intervention, observers: Observers) -> None:
             if is_layer(module):
                 layers.append(module)
                 if len(layers) == heads[number]:
-                    shift(output, held)
+                    shift(output, hasattr(module, "out_channels"), held)
 
         return register_module_forward_hook(note).remove
 

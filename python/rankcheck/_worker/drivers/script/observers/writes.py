@@ -90,7 +90,10 @@ class Writes:
                 continue
             self.open.append(write)
             if is_sign and write.descriptor is not None:
-                status = os.fstat(write.descriptor)
+                try:
+                    status = os.fstat(write.descriptor)
+                except OSError:  # Another thread has just closed it.
+                    continue
                 now = status.st_size, status.st_mtime_ns
                 # To read it moves the position too.
                 if write.offset not in (None, position) and now != (write.size, write.changed):
