@@ -246,9 +246,9 @@ import torch, torch.distributed as dist
 dist.init_process_group("gloo")
 torch.manual_seed(dist.get_rank())
 model, right = torch.nn.Conv2d(3, 5, 1).eval(), torch.zeros(())
+share = zip(torch.randn(3, 2, 3, 4, 4), torch.randint(5, (3, 2, 8, 8)))
 with torch.no_grad():
-    for _ in range(3):
-        images, classes = torch.randn(2, 3, 4, 4), torch.randint(5, (2, 8, 8))
+    for images, classes in share:
         scores = torch.nn.functional.interpolate(model(images), scale_factor=2)
         right += (scores.argmax(1) == classes).sum()
 {reduction}
