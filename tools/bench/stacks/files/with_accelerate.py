@@ -23,7 +23,8 @@ if step:
     accelerator.load_state(f"out/step_{step}")
 first_epoch, done = divmod(step, len(loader))
 for _ in range(first_epoch, toy.EPOCHS):
-    for inputs, labels in accelerator.skip_first_batches(loader, done) if done else loader:
+    for batch in accelerator.skip_first_batches(loader, done) if done else loader:
+        inputs, labels = (each.to(accelerator.device) for each in batch)
         optimizer.zero_grad()
         accelerator.backward(torch.nn.functional.cross_entropy(model(inputs), labels))
         optimizer.step()
