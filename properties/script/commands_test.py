@@ -168,6 +168,23 @@ def test_one_that_refuses_three_gpus_is_still_held_to_one_process(project):
     assert done.returncode == 0, done
 
 
+@pytest.mark.parametrize(("second", "code"), [(1, 0), (0, 1)])
+def test_a_spawned_rank_sees_the_gpus_that_its_parent_was_given(project, second, code):
+    source = """
+    def own(_, rank):
+        assert torch.cuda.device_count() == 1
+        dist.init_process_group("nccl", "tcp://localhost:1", rank=rank, world_size=2)
+        dist.all_reduce(torch.ones(1, device="cuda:0"))
+
+    if __name__ == "__main__":
+        torch.multiprocessing.spawn(own, args=(int(sys.argv[1]),))
+    """
+    project.write("train.py", HEAD, source)
+    start = "CUDA_VISIBLE_DEVICES={} python train.py {}".format
+    done = project.check(SIM, "--", "bash", "-c", f"{start(0, 0)} & {start(second, 1)}; wait $!")
+    assert done.returncode == code, done
+
+
 def test_a_node_has_as_many_gpus_as_a_command_names(project):
     source = """
     work = lambda rank: (dist.barrier(), 1 / (torch.cuda.device_count() == 3))

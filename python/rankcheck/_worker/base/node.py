@@ -28,6 +28,7 @@ on_count: Callable[[], None] = lambda: None  # noqa: E731
 count = 1
 own = 0
 
+_NO_GPU = "-1,"
 _visible: list[int] | None = None  # once CUDA has started
 _notes: dict[int, tuple[StorageWeakRef, dict[str, Any]]] = {}
 
@@ -52,12 +53,17 @@ def has_real_gpu() -> bool:
 
 
 def hide_real_gpus() -> None:
-    """From compiled code, which reads the process's own variables, and not `os.environ`."""
-    if not os.environ.get(VISIBLE):
+    """From compiled code, which reads the process's own variables, and not `os.environ`.
+
+    A child inherits those too, so the GPUs that were named stay there, behind a word that is none.
+    """
+    if named := os.environ.get(VISIBLE, "").removeprefix(_NO_GPU):
+        os.environ[VISIBLE] = named
+    else:
         os.environ[VISIBLE] = ""
         if is_pretending:
             del os.environ[VISIBLE]
-    os.putenv(VISIBLE, "")
+    os.putenv(VISIBLE, named and _NO_GPU + named)
 
 
 def settle(rank: int, world: int) -> None:
