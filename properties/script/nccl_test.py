@@ -149,3 +149,34 @@ def test_a_device_id_alone_leaves_the_current_gpu_to_the_mesh(project, first, co
     """
     project.write("train.py", source)
     assert project.check("train.py", "--fix=world=2", "--group=sim").returncode == code
+
+
+def test_a_callback_on_nccls_future_runs_at_once(project):
+    source = """
+    import os, torch, torch.distributed as dist
+    torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
+    dist.init_process_group("nccl")
+    total, seen = torch.ones(1, device="cuda"), []
+    dist.all_reduce(total, async_op=True).get_future().then(lambda _: seen.append(total * 2))
+    assert seen[0].item() == 4
+    """
+    project.write("train.py", source)
+    done = project.check("train.py", "--fix=world=2", "--fix=nodes=1")
+    assert done.returncode == 0 and done.report["cases"]["gloo"] == 1, done
+
+
+def test_a_batch_stays_on_a_gpu_that_is_not_the_current_one(project):
+    source = """
+    import os, torch, torch.distributed as dist
+    gpu = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+    dist.init_process_group("nccl", device_id=gpu)
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1).to(gpu))
+    optimizer, data = torch.optim.SGD(model.parameters(), lr=0.1), torch.randn(16, 4).to(gpu)
+    for x in torch.utils.data.DataLoader(data, 2, sampler=torch.utils.data.DistributedSampler(data)):
+        optimizer.zero_grad()
+        model(x).square().mean().backward()
+        optimizer.step()
+    """
+    project.write("train.py", source)
+    flags = "--fix=world=2", "--cases=1", "--group=sim", "--require=matches-one-process"
+    assert (done := project.check("train.py", *flags)).returncode == 0, done

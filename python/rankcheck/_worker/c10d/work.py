@@ -73,6 +73,11 @@ class _LazyFuture(torch.futures.Future[Any]):
         self.work.finish()
         return super().wait()
 
+    def then(self, callback: Any) -> Any:
+        if self.work.is_nccl:  # It runs a callback at once, whose kernels queue behind the call.
+            self.wait()
+        return super().then(callback)
+
     def done(self) -> bool:
         # NCCL's future is done as soon as the call is queued, whatever the tensors hold.
         return self.work.is_nccl or (self.work.is_completed() and super().done())

@@ -28,3 +28,8 @@ def keep_layers(model: Any, *_: Any, **__: Any) -> Any:
 def install() -> None:
     for name in ("load", "load_inline"):
         patches.wrap(f"{table.EXTENSIONS}.{name}", _build)
+
+
+def has_none(*_: Any, **__: Any) -> bool:
+    """A script that asks for a kernel to download has something to fall back on."""
+    return False

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import pickle
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 
+from ..observers import digests
 from .stash import Stash
 
 
@@ -44,7 +46,10 @@ class Batches:
             self._stash.keep(f"{self._keep} {site}", own)
         # Ranks that hold parts of one model have one batch, which counts once.
         found = dict.fromkeys(self._stash.get(f"{name} {site}") for name in self._use)
-        return [pickle.loads(each) for each in [*found] * self._copies if each is not None]
+        # A rank may keep its data on its GPU, and never make that the current one.
+        gpu = next((x.device for x in digests.found_in(own, (torch.Tensor,)) if x.is_cuda), None)
+        with torch.cuda.device(gpu) if gpu else contextlib.nullcontext():
+            return [pickle.loads(each) for each in [*found] * self._copies if each is not None]
 
     def samples(self, site: str, own: list[Any]) -> list[Any]:
         return [sample for part in self._parts(site, own) for sample in part] or own
