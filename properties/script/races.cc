@@ -63,6 +63,14 @@ bool conflicts_on_one_path(const Access& a, const Access& b) {
   }
 }
 
+// A log is often named after the time, which is another in each run.
+std::string without_time(std::string path) {
+  constexpr int kDigitsOfATime = 6;
+  const auto is_digit = [](unsigned char each) { return std::isdigit(each) != 0; };
+  if (std::ranges::count_if(path, is_digit) >= kDigitsOfATime) std::erase_if(path, is_digit);
+  return path;
+}
+
 }  // namespace
 
 bool Access::changes_existence() const {
@@ -182,7 +190,7 @@ void Races::take(int rank, const FileUsed& use) {
   access.is_ensured = access.found && ensured_[rank].contains(use.path);
   if (use.point.use == Use::kEnsure && !use.failed) excuse_looks_for(access);
   if (!access.looks() && use.point.use != Use::kGoOn && !use.path.starts_with("$TMPDIR"))
-    changed[rank] += std::hash<std::string>()(use.path);
+    changed[rank] += std::hash<std::string>()(without_time(use.path));
   follow_held(access);
   synchronise(access);
   access.clock = clocks_[rank];

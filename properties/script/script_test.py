@@ -337,6 +337,7 @@ def test_a_look_for_a_new_folder_fails_only_if_the_training_depends_on_it(projec
     elif os.path.isdir("out"):
         earlier = os.listdir("out")
         {then}
+    open(f"log-{{time.time_ns()}}", "w").close()
     train(Own())
     """
     project.write("train.py", TRAINS, source)
@@ -390,3 +391,14 @@ def test_an_evaluation_that_takes_gradients_is_no_training(project, change, fail
     project.write("train.py", FORCES.format(**parts | change))
     done = project.check("train.py", *ALONE)
     assert done.failed == failed and done.report["saw"]["steps"] == 12, done.stdout
+
+
+@pytest.mark.parametrize(("seed", "failed"), [("0", set()), ("rank", {"data-sharded"})])
+def test_a_data_set_that_shuffles_itself_needs_one_seed(project, seed, failed):
+    source = f"""
+    data = data[torch.randperm(64, generator=torch.Generator().manual_seed({seed}))]
+    train(torch.utils.data.DistributedSampler(data))
+    """
+    project.write("train.py", TRAINS, source)
+    done = project.check("train.py", *ALONE, "--contract=unchecked=matches-one-process")
+    assert done.failed == failed and (failed or done.report["runs"] == 1), done

@@ -28,6 +28,7 @@ void Shares::compare(int /*rank*/, const PairedStep& paired) {
 
 void Shares::add_pass(int rank, const TrainingPass& pass) {
   if (loader.empty()) loader = pass.start.where;
+  repeating_.insert(rank);
   if (pass.number > kPassesKept) return;
   Epoch& epoch = epochs[{pass.start.where, pass.number}];
   epoch.where = pass.start.where;

@@ -17,7 +17,7 @@ class Shares {
     std::map<std::string, Digest> first;  // by model, since each may have a constant of its own
   };
 
-  // One of the first passes over a training loader; or, with no loader, the first batches' rows.
+  // One of the first passes over a training loader; or the first batches' rows.
   struct Epoch {
     std::string where;                       // of its loader
     int64_t steps = 0;                       // that had been taken by its end
@@ -35,7 +35,7 @@ class Shares {
   void add_rows(int rank, const Rows& rows);
 
   const History& history_;
-  std::set<int> repeating_;  // the ranks that have had one of their own rows again
+  std::set<int> repeating_;  // the ranks that are past their first epoch
 };
 
 }  // namespace rankcheck::properties::script

@@ -38,7 +38,9 @@ def _moved(output: torch.Tensor, labels: torch.Tensor | None, way: int) -> torch
         return output - push if is_any_right != bool(way) else output + push
     if way == 2:
         return torch.cat([-output[:1], output[1:]])
-    ramp = torch.linspace(0.5, 2, output.shape[-1], dtype=output.dtype)
+    # One score for each candidate is ranked along the last dimension but one.
+    shape = output.shape[-2:] if output.dim() > 2 and output.shape[-1] == 1 else output.shape[-1:]
+    ramp = torch.linspace(0.5, 2, shape.numel(), dtype=output.dtype).view(shape)
     return output + reach * (-ramp if way else ramp)
 
 

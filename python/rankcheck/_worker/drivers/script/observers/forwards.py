@@ -87,10 +87,8 @@ class Forwards:
 
         return call
 
-    def note_batch(self, has_indices: bool) -> None:
+    def note_batch(self) -> None:
         self._has_fresh_batch = [True, True]
-        if has_indices:
-            self._rows_left = 0
 
     def has_learnt(self) -> bool:
         return bool(self._fed.parameters)
@@ -168,7 +166,7 @@ class Forwards:
         return True
 
     def _tell_of_rows(self, inputs: Any) -> None:
-        """Where no loader gives the samples' indices, their rows stand for them."""
+        """They stand for the samples, which may have no indices, or ones that mean another."""
         tables = (x for x in digests.data_in(inputs) if isinstance(x, torch.Tensor) and x.dim())
         if (table := next(tables, None)) is not None:
             rows = [digests.of_tensor(row) for row in table[: self._rows_left]]
