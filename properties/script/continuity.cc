@@ -78,7 +78,9 @@ class Comparison {
   }
 
   std::optional<int64_t> start_of(int64_t rank) const {
-    if (resumed_.ranks[rank].empty() || (is_elastic_ && rank > 0)) return std::nullopt;
+    // After a few small steps, new weights from the same seed are near those of a save.
+    if (resumed_.ranks[rank].empty() || (is_elastic_ && rank > 0) || !checkpoints_.has_read_any())
+      return std::nullopt;
     return round_of_weights(unbroken(rank), *resumed_.ranks[rank][0], unbroken_.saves, last_);
   }
 

@@ -225,7 +225,7 @@ def test_a_save_that_the_arguments_name_is_not_asked_for_before_it_is_whole(chec
         "--resume-with=out/8.pt",
         start="load = torch.load; torch.load = lambda _: load(sys.argv[1])",
         wants="sys.argv[1:] and os.path.exists(sys.argv[1])",
-        rate="0.1",
+        rate="1e-4",
         save='torch.save(state, f"out/{step + 1}.pt")',
     )
     assert {RESUMES, SAFELY} <= done.held and "--resume-with names one" in done.said, done
@@ -301,3 +301,32 @@ def test_a_checkpoint_that_the_user_has_already_is_where_all_runs_begin(check):
     assert {RESUMES, SAFELY} <= check().held
     assert check(save=IN_PLACE).failed == {SAFELY}
     assert Path("out/last.pt").read_bytes() == before
+
+
+@pytest.mark.parametrize(("first", "failed"), [("epoch + 1", set()), ("epoch", {"strict"})])
+def test_a_save_is_dated_by_the_steps_that_were_dropped_too(project, first, failed):
+    source = f"""
+    import os, torch, torch.distributed as dist
+    dist.init_process_group("gloo")
+    torch.manual_seed(0)
+    model, data, first = torch.nn.Linear(8, 2), torch.randn(32, 8), 0
+    optimizer = torch.optim.Adam(model.parameters())
+    if os.path.exists("last.pt"):
+        weights, state, first = torch.load("last.pt")
+        model.load_state_dict(weights), optimizer.load_state_dict(state)
+    wrapped = torch.nn.parallel.DistributedDataParallel(model)
+    sampler = torch.utils.data.DistributedSampler(data)
+    for epoch in range(first, 4):
+        sampler.set_epoch(epoch)
+        for step, x in enumerate(torch.utils.data.DataLoader(data, 4, sampler=sampler)):
+            optimizer.zero_grad()
+            (wrapped(x).square().mean() * (1 if step < 3 else torch.inf)).backward()
+            if model.weight.grad.isfinite().all():
+                optimizer.step()
+        if dist.get_rank() == 0:
+            torch.save((model.state_dict(), optimizer.state_dict(), {first}), "next")
+            os.replace("next", "last.pt")
+    """
+    project.write("train.py", source)
+    done = project.check("train.py", *ONE_RUN, "--strict", UNPROBED + ",saves-safely")
+    assert done.failed == failed and "middle of an epoch" not in done.stdout, done.stdout

@@ -124,7 +124,8 @@ class Steps:
         return sum(each.size for each in self._step.weights.values())
 
     def has_stepped(self) -> bool:
-        return self._step.is_told
+        """A loss scaler drops a step without a call that we would see."""
+        return self._step.is_told or self._step.has_overflown
 
     def begin_backward(self, weights: dict[str, torch.Tensor], batch: Digest, loss: Digest) -> None:
         for name, each in self._step.weights.items():
