@@ -56,7 +56,9 @@ const std::vector<Rule>& nccl2_rules() {
        "all_gather and reduce_scatter in nccl2/ProcessGroupNCCL.cpp", has_list_unlike_its_tensor},
       kept("A18", "alltoall and alltoall_base in nccl2/ProcessGroupNCCLBackend.cpp"),
       kept("A19", "gather and scatter in nccl2/ProcessGroupNCCLBackend.cpp"),
-      {"A20", "A group takes tensors on the one GPU that it has connected on; device_id sets that.",
+      {"A20",
+       "A group takes tensors on one GPU: that of device_id, or from torch 2.16 that of "
+       "LOCAL_RANK.",
        "checkTensorDevice in nccl2/ProcessGroupNCCLUtils.cpp", has_tensor_elsewhere},
 
       kept("M1"),

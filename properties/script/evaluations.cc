@@ -8,10 +8,12 @@ namespace {
 
 constexpr size_t kKeptAtEachEnd = 16;
 
-// The line without its numbers, and those.
+// The line without its numbers, and those. A colour is none. Nor is a time such as 00:07, which may
+// be the same in two runs and differ in a third.
 std::pair<std::string, std::vector<Figure>> split(const std::string& text) {
   static const std::regex number(
-      R"(\x1b\[[0-9;]*[a-z]|-?(?:\d+(?:\.(\d*))?(?:e([-+]?\d+))?|\b(?:nan|inf)\b))",
+      R"((\x1b\[[0-9;]*[a-z]|\b\d+:\d\d(?::\d\d(?:[.,]\d+)?)?(?![.\d]))|)"
+      R"(-?(?:\d+(?:\.(\d*))?(?:e([-+]?\d+))?|\b(?:nan|inf)\b))",
       std::regex::icase);
   const auto line = std::make_shared<const std::string>(text);
   std::string form;
@@ -19,9 +21,9 @@ std::pair<std::string, std::vector<Figure>> split(const std::string& text) {
   auto rest = text.begin();
   for (std::sregex_iterator at(text.begin(), text.end(), number), end; at != end; ++at) {
     form.append(std::exchange(rest, (*at)[0].second), (*at)[0].first);
-    if (*(*at)[0].first == '\x1b') continue;  // a colour
+    if ((*at)[1].matched) continue;
     const double power =
-        std::strtod(at->str(2).c_str(), nullptr) - static_cast<double>(at->length(1));
+        std::strtod(at->str(3).c_str(), nullptr) - static_cast<double>(at->length(2));
     figures.push_back(
         {std::strtod(at->str().c_str(), nullptr), std::pow(10, power), at->str(), line});
     form += '#';

@@ -93,7 +93,9 @@ class Holding {
       const Access& early = races(1 - look).held.at(look).access;
       if (early.point.use != Use::kRead && ran_ahead(1 - look)) return warning();
       if (early.point.use != Use::kRead && !goes_another_way(early.point.rank)) continue;
-      if (seen(1 - look)->point.use == Use::kMake && ends_alike(early.point.rank)) return warning();
+      const Use other = seen(1 - look)->point.use;
+      if ((other == Use::kMake || other == Use::kEnsure) && ends_alike(early.point.rank))
+        return warning();
       // A library may well ask or list for no reason that matters.
       if (early.point.use != Use::kRead && early.where != early.point.line) return warning();
       return shown(1 - look,

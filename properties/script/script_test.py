@@ -333,7 +333,7 @@ def test_a_sampler_of_its_own_that_counts_epochs_must_reshuffle(project, call, c
 def test_a_look_for_a_new_folder_fails_only_if_the_training_depends_on_it(project, then, failed):
     source = f"""
     if rank == 0:
-        os.mkdir("out")
+        os.makedirs("out", exist_ok=True)
     elif os.path.isdir("out"):
         earlier = os.listdir("out")
         {then}
