@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import itertools
 import math
 import os
 import shutil
@@ -9,6 +10,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -17,14 +19,13 @@ import torch
 from . import _plot, _ranks
 from ._plot import Line, size_name
 from ._ranks import Timing
+from ._spells import Figures, by_spell
 
 COLLECTIVES = ["all_gather", "all_reduce", "reduce_scatter", "all_to_all"]
 SIZES = [1 << power for power in range(10, 25, 2)]
 FEW_SIZES = [1 << 10, 1 << 18, 1 << 24]
-PARTS = ["c++", "python", "crowded", "gather"]
-
-# Microseconds by peer and call, and then by bytes a rank.
-Figures = dict[tuple[str, str], dict[int, float]]
+PARTS = ["c++", "spells", "python", "crowded", "gather"]
+SPELL_SIZE, SPELL_ROUNDS = 1 << 18, 100
 
 
 def tabulate(timings: list[Timing]) -> Figures:
@@ -34,19 +35,21 @@ def tabulate(timings: list[Timing]) -> Figures:
     return figures
 
 
-def run_programs(commands: list[list[str]]) -> list[Timing]:
+def run_programs(commands: list[list[str]], work: list[str]) -> list[Timing]:
     """Runs the commands side by side, and reads the timings that the first prints."""
-    processes = [subprocess.Popen(c, stdout=subprocess.PIPE, text=True) for c in commands]
-    try:
-        outputs = [process.communicate()[0] for process in processes]
-    finally:
-        for process in processes:
-            process.terminate()
-            process.wait()
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder:
+        words = [[*command, folder, *work] for command in commands]
+        processes = [subprocess.Popen(each, stdout=subprocess.PIPE, text=True) for each in words]
+        try:
+            outputs = [process.communicate()[0] for process in processes]
+        finally:
+            for process in processes:
+                process.terminate()
+                process.wait()
     if any(process.returncode for process in processes):
         raise RuntimeError(f"{Path(commands[0][0]).name} failed; the cause is above")
     rows = [line.split("\t") for line in outputs[0].splitlines() if "\t" in line]
-    return [(peer, call, int(size), float(time)) for peer, call, size, time in rows]
+    return [(peer, call, int(size), float(each)) for peer, call, size, each in rows]
 
 
 def from_cpp(sizes: Sequence[int], seconds: float) -> Figures:
@@ -57,8 +60,9 @@ def from_cpp(sizes: Sequence[int], seconds: float) -> Figures:
     if not ours:
         print("\nNo figures from C++: rankcheck-bench-shm is not on the path. ./run builds it.")
         return {}
-    with tempfile.TemporaryDirectory() as folder:
-        timings = run_programs([[ours, f"{folder}/store", rank, "2", *work] for rank in "01"])
+    # Each is bound to a core, as mpirun binds its ranks.
+    cores = itertools.cycle(map(str, sorted(os.sched_getaffinity(0))))
+    timings = run_programs([[ours, rank, next(cores)] for rank in "01"], work)
     if not (theirs and mpirun):
         print(f"\nNo figures for Open MPI: {'mpirun' if theirs else 'it'} was not found.")
         return tabulate(timings)
@@ -66,7 +70,7 @@ def from_cpp(sizes: Sequence[int], seconds: float) -> Figures:
     # Its shared-memory transport, and no search for network hardware.
     options += ["--mca", "pml", "ob1", "--mca", "btl", "self,sm"]
     try:
-        timings += run_programs([[mpirun, *options, theirs, *work]])
+        timings += run_programs([[mpirun, *options, theirs]], work)
     except RuntimeError as error:
         print(f"\nNo figures for Open MPI: {error}.")
     return tabulate(timings)
@@ -87,15 +91,14 @@ def print_table(title: str, head: list[str], rows: list[list[str]]) -> None:
 
 def compare(title: str, figures: Figures, peer: str, label: str) -> None:
     peers = [name for name in ("shm", peer) if (name, COLLECTIVES[0]) in figures]
-    copies = figures.get(("memcpy", "memcpy"), {})
+    calls = [call for call in (*COLLECTIVES, "plain copy", "memcpy") if ("shm", call) in figures]
     sizes = list(figures["shm", COLLECTIVES[0]])
     rows = [
         [size_name(size)]
-        + [" / ".join(number(figures[p, call][size]) for p in peers) for call in COLLECTIVES]
-        + ([number(copies[size])] if copies else [])
+        + [" / ".join(number(figures[p, call][size]) for p in peers) for call in calls]
         for size in sizes
     ]
-    head = ["bytes a rank", *COLLECTIVES, *(["memcpy"] if copies else [])]
+    head = ["bytes a rank", *calls]
     print_table(f"{title}: {' / '.join(['shm', label][: len(peers)])}", head, rows)
     if peer not in peers:
         return
@@ -109,11 +112,31 @@ def compare(title: str, figures: Figures, peer: str, label: str) -> None:
         print(f"Its geometric mean from 256 KiB up: {number(statistics.geometric_mean(large))}.")
 
 
+def compare_spells(size: int, seconds: float) -> None:
+    if not (first := from_cpp([size], seconds)):
+        return
+    rounds = [first]
+    while len(rounds) < SPELL_ROUNDS:
+        time.sleep(0.3)  # A host may move a virtual core while that is idle.
+        rounds.append(from_cpp([size], seconds))
+    calls = ["memcpy", "plain copy", *COLLECTIVES, "all_to_all of new data"]
+    rows = [
+        [peer, spell, str(len(found))]
+        + [number(statistics.median(each[peer, call][size] for each in found)) for call in calls]
+        for peer in dict.fromkeys(peer for peer, _ in first)
+        for spell, found in by_spell(rounds, peer, size).items()
+    ]
+    head = ["peer", "spell", "rounds", *calls]
+    print_table(
+        f"From C++, 2 ranks, {size_name(size)} a rank, by what the plain copy took", head, rows
+    )
+
+
 def compare_gathers(figures: Figures) -> None:
     rows = []
     for size, padded in figures["padded", "gather"].items():
         ours = [figures[peer, "gather"][size] for peer in ("gloo", "shm")]
-        cells = [f"{number(time)} ({number(padded / time)} times as fast)" for time in ours]
+        cells = [f"{number(each)} ({number(padded / each)} times as fast)" for each in ours]
         rows.append([size_name(size), number(padded), *cells])
     head = ["bytes a rank", "pad and trim on Gloo", "ours on Gloo", "ours on shm"]
     print_table("Gather of uneven rows, forward and backward, from Python, 2 ranks", head, rows)
@@ -126,7 +149,7 @@ def plot(cpp: Figures, python: Figures) -> str:
             Line("shm from Python", "#0072b2", True, python.get(("shm", call), {})),
             Line("Open MPI from C++", "#e69f00", False, cpp.get(("mpi", call), {})),
             Line("shm from C++", "#0072b2", False, cpp.get(("shm", call), {})),
-            Line("memcpy", "#999999", False, cpp.get(("memcpy", "memcpy"), {})),
+            Line("memcpy", "#999999", False, cpp.get(("shm", "memcpy"), {})),
         ]
         return [line for line in every if line.microseconds]
 
@@ -141,6 +164,8 @@ def run(parts: Sequence[str], largest: int, seconds: float, svg: Path | None) ->
     cpp = from_cpp(sizes, seconds) if "c++" in parts else {}
     if cpp:
         compare("From C++, 2 ranks", cpp, "mpi", "Open MPI")
+    if "spells" in parts:
+        compare_spells(min(SPELL_SIZE, sizes[-1]), seconds / 10)
     python: Figures = {}
     if "python" in parts:
         python = tabulate(_ranks.run(_ranks.collectives, 2, sizes, seconds))

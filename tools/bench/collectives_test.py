@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 import torch
-from rankcheck._bench import _ranks, collectives
+from rankcheck._bench import _ranks, _spells, collectives
 
 
 def test_prints_tables_and_a_plot_and_says_that_mpi_is_absent(tmp_path):
@@ -23,6 +23,13 @@ def test_prints_tables_and_a_plot_and_says_that_mpi_is_absent(tmp_path):
     styles = [path.get("style", "") for path in plot.findall(".//{*}path")]
     # Our two lines, in each panel and in the legend.
     assert sum("stroke: #0072b2" in style for style in styles) == 2 * (4 + 1)
+
+
+@pytest.mark.parametrize(("later", "due"), [(3.0, {"fast": 6, "slow": 4}), (1.2, {"fast": 10})])
+def test_rounds_are_slow_only_if_the_plain_copy_was(later, due):
+    rounds = [{("shm", "plain copy"): {1024: time}} for time in [1.0] * 6 + [later] * 4]
+    spells = _spells.by_spell(rounds, "shm", 1024)
+    assert {name: len(found) for name, found in spells.items()} == due
 
 
 def test_the_same_figures_give_the_same_plot():

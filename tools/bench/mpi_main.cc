@@ -39,14 +39,14 @@ void run(std::span<char*> arguments) {
                   .bind = [&](Collective collective, Floats input,
                               Floats output) { return bind(collective, input, output, world); },
                   .max = max};
-  measure(peer, arguments, /*with_memcpy=*/false);
+  measure(peer, arguments);
 }
 
 }  // namespace
 }  // namespace rankcheck::bench
 
 int main(int argc, char** argv) try {
-  if (argc < 3) throw std::invalid_argument("expected SECONDS BYTES...");
+  if (argc < 4) throw std::invalid_argument("expected FOLDER SECONDS BYTES...");
   MPI_Init(nullptr, nullptr);
   rankcheck::bench::run({argv + 1, argv + argc});
   MPI_Finalize();

@@ -42,9 +42,13 @@ Call bind(c10d::Backend& group, Collective collective, at::Tensor input, at::Ten
 }
 
 void run(std::span<char*> arguments) {
-  const int rank = std::stoi(arguments[1]);
-  const int world = std::stoi(arguments[2]);
-  const auto store = c10::make_intrusive<c10d::FileStore>(arguments[0], world);
+  const int rank = std::stoi(arguments[0]);
+  const int world = 2;
+  cpu_set_t core{};
+  CPU_SET(std::stoi(arguments[1]), &core);
+  if (sched_setaffinity(0, sizeof core, &core) != 0) throw std::invalid_argument("no such core");
+  const auto store =
+      c10::make_intrusive<c10d::FileStore>(arguments[2] + std::string("/store"), world);
   const auto group = impl::make_shm(store, rank, world, std::chrono::seconds(60));
   const auto max = [&](double value) {
     std::vector buffer{at::from_blob(&value, {1}, at::kDouble)};
@@ -61,14 +65,14 @@ void run(std::span<char*> arguments) {
                         return bind(*group, collective, as_tensor(input), as_tensor(output));
                       },
                   .max = max};
-  measure(peer, arguments.subspan(3), /*with_memcpy=*/true);
+  measure(peer, arguments.subspan(2));
 }
 
 }  // namespace
 }  // namespace rankcheck::bench
 
 int main(int argc, char** argv) try {
-  if (argc < 6) throw std::invalid_argument("expected STORE_FILE RANK WORLD SECONDS BYTES...");
+  if (argc < 6) throw std::invalid_argument("expected RANK CORE FOLDER SECONDS BYTES...");
   rankcheck::bench::run({argv + 1, argv + argc});
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s: %s\n", argv[0], error.what());

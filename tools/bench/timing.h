@@ -13,6 +13,8 @@
 #include <string>
 #include <vector>
 
+#include "plain_copy.h"
+
 namespace rankcheck::bench {
 
 enum Collective { kAllGather, kAllReduce, kReduceScatter, kAllToAll };
@@ -61,9 +63,8 @@ inline float due_value(Collective collective, const Peer& peer, size_t length, s
   return sum;
 }
 
-inline void report(const Peer& peer, const char* name, const char* call, size_t bytes,
-                   double time) {
-  if (peer.rank == 0) std::printf("%s\t%s\t%zu\t%f\n", name, call, bytes, time);
+inline void report(const Peer& peer, const char* call, size_t bytes, double time) {
+  if (peer.rank == 0) std::printf("%s\t%s\t%zu\t%f\n", peer.name, call, bytes, time);
 }
 
 // Aligned as torch aligns its tensors.
@@ -73,11 +74,12 @@ inline auto allocate(size_t length) {
   return std::unique_ptr<float[], void (*)(void*)>(static_cast<float*>(memory), std::free);
 }
 
-// `arguments` are the seconds to spend on each figure, then sizes in bytes a rank. Rank 0 prints a
-// line for each figure. Throws if a result is wrong.
-inline void measure(const Peer& peer, std::span<char*> arguments, bool with_memcpy) {
-  const double seconds = std::stod(arguments[0]);
-  for (const char* argument : arguments.subspan(1)) {
+// `arguments` are an empty folder, the seconds to spend on each figure, and sizes in bytes a rank.
+// Rank 0 prints a line for each figure. Throws if a result is wrong.
+inline void measure(const Peer& peer, std::span<char*> arguments) {
+  const std::string folder = arguments[0];
+  const double seconds = std::stod(arguments[1]);
+  for (const char* argument : arguments.subspan(2)) {
     const size_t bytes = std::stoul(argument);
     const size_t length = bytes / sizeof(float) / peer.world * peer.world;
     const auto input_memory = allocate(length);
@@ -100,12 +102,20 @@ inline void measure(const Peer& peer, std::span<char*> arguments, bool with_memc
           throw std::runtime_error(std::string(kNames[collective]) + " gave a wrong result");
         }
       }
-      report(peer, peer.name, kNames[collective], bytes, time);
+      report(peer, kNames[collective], bytes, time);
     }
-    if (with_memcpy) {
-      const Call copy = [&] { std::ranges::copy(input, output_memory.get()); };
-      report(peer, "memcpy", "memcpy", bytes, median_microseconds(peer, copy, seconds));
-    }
+    // A peer that reads the other's input in place finds it in its own cache, unless it is new.
+    const Call exchange = peer.bind(kAllToAll, input, {output_memory.get(), length});
+    const Call anew = [&] {
+      std::memset(input.data(), 0, input.size_bytes());
+      exchange();
+    };
+    report(peer, "all_to_all of new data", bytes, median_microseconds(peer, anew, seconds));
+    PlainCopy plain(folder + "/" + peer.name + argument, peer.rank, input.size_bytes());
+    const Call swap = [&] { plain.swap(input.data(), output_memory.get()); };
+    report(peer, "plain copy", bytes, median_microseconds(peer, swap, seconds));
+    const Call copy = [&] { std::ranges::copy(input, output_memory.get()); };
+    report(peer, "memcpy", bytes, median_microseconds(peer, copy, seconds));
   }
 }
 
