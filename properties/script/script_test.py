@@ -402,3 +402,25 @@ def test_a_data_set_that_shuffles_itself_needs_one_seed(project, seed, failed):
     project.write("train.py", TRAINS, source)
     done = project.check("train.py", *ALONE, "--contract=unchecked=matches-one-process")
     assert done.failed == failed and (failed or done.report["runs"] == 1), done
+
+
+@pytest.mark.parametrize(("seed", "failed"), [("0", set()), ("rank", {"data-sharded"})])
+def test_a_loader_is_one_though_a_library_starts_it_from_two_lines(project, seed, failed):
+    source = f"""
+    plain = torch.utils.data.DataLoader
+    torch.utils.data.DataLoader = lambda *args, **kwargs: bars.shown(plain(*args, **kwargs), rank)
+    data = data + rank  # as if it were augmented
+    train(torch.utils.data.DistributedSampler(data, seed={seed}))
+    """
+    bars = """
+    def shown(loader, is_hidden):
+        if is_hidden:
+            yield from loader
+        else:
+            yield from loader
+    """
+    project.write("../site-packages/bars.py", bars)
+    start = "import sys; sys.path.append('../site-packages'); import bars\n"
+    project.write("train.py", start, TRAINS, source)
+    done = project.check("train.py", *ALONE, "--contract=unchecked=matches-one-process")
+    assert done.failed == failed, done

@@ -30,7 +30,8 @@ void Shares::add_pass(int rank, const TrainingPass& pass) {
   if (loader.empty()) loader = pass.start.where;
   repeating_.insert(rank);
   if (pass.number > kPassesKept) return;
-  Epoch& epoch = epochs[{pass.start.where, pass.number}];
+  // A progress bar that only rank 0 shows starts the loader from another line of its own.
+  Epoch& epoch = epochs[{pass.start.site, pass.number}];
   epoch.where = pass.start.where;
   epoch.steps = std::max(epoch.steps, pass.steps);
   epoch.samples[rank] = std::exchange((epoch.passes[rank] = pass).order, {});

@@ -26,7 +26,7 @@ class Shares {
   };
 
   std::map<RankPair, Batches> batches;
-  std::map<std::pair<std::string, int64_t>, Epoch> epochs;  // by line and number
+  std::map<std::pair<std::string, int64_t>, Epoch> epochs;  // by site and number
   std::string loader;                                       // the line of the first that trained
 
  private:
