@@ -276,7 +276,7 @@ def test_a_plain_final_model_does_not_hide_compressed_checkpoints(check):
 
 def test_a_trial_pass_on_garbage_is_no_step(check):
     trial = "torch.autograd.grad(model(torch.full((8,), torch.nan)).sum(), model.weight)"
-    done = check("--strict", start=f"rank and {trial}")
+    done = check(rate=f"(rank and step == first and {trial}, {PARTS['rate']})[1]")
     assert done.returncode == 0 and {RESUMES, SAFELY} <= done.held, done
 
 
