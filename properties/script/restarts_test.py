@@ -274,12 +274,6 @@ def test_a_plain_final_model_does_not_hide_compressed_checkpoints(check):
     assert done.failed == {SAFELY}, done
 
 
-def test_a_trial_pass_on_garbage_is_no_step(check):
-    trial = "torch.autograd.grad(model(torch.full((8,), torch.nan)).sum(), model.weight)"
-    done = check(rate=f"(rank and step == first and {trial}, {PARTS['rate']})[1]")
-    assert done.returncode == 0 and {RESUMES, SAFELY} <= done.held, done
-
-
 def test_a_move_from_the_temporary_folder_earns_a_warning(check):
     save = 'torch.save(state, name := tempfile.mkstemp()[1]); shutil.move(name, "out/last.pt")'
     done = check(save=save)

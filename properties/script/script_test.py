@@ -424,3 +424,21 @@ def test_a_loader_is_one_though_a_library_starts_it_from_two_lines(project, seed
     project.write("train.py", start, TRAINS, source)
     done = project.check("train.py", *ALONE, "--contract=unchecked=matches-one-process")
     assert done.failed == failed, done
+
+
+def test_a_pipeline_tries_its_stages_on_zeros(project):
+    source = """
+    import torch, torch.distributed as dist
+    from torch.distributed.pipelining import PipelineStage, ScheduleGPipe
+    dist.init_process_group("gloo")
+    rank, layer, seen = dist.get_rank(), torch.nn.Linear(64, 64), []
+    layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].detach().clone()))
+    plain = torch.empty_strided
+    torch.empty_strided = lambda *args, **kwargs: plain(*args, **kwargs).fill_(torch.nan)
+    stage = PipelineStage(layer, rank, 2, torch.device("cpu"))
+    schedule = ScheduleGPipe(stage, 2, torch.nn.functional.mse_loss)
+    schedule.step(target=torch.ones(4, 64)) if rank else schedule.step(torch.ones(4, 64))
+    assert len(seen) == 3 and all(each.isfinite().all() for each in seen)
+    """
+    project.write("train.py", source)
+    assert (done := project.check("train.py", *ALONE)).failed == set(), done.stdout

@@ -3,6 +3,8 @@
 namespace rankcheck::properties::script {
 
 constexpr int64_t kPassesKept = 4;
+// In place of a site. An overlap that a loader shows is told first, since that has a line.
+constexpr const char* kAfterLoaders = "\xff";
 
 Shares::Shares(History& history) : history_(history) {
   history.keep<Replicas>();
@@ -39,7 +41,7 @@ void Shares::add_pass(int rank, const TrainingPass& pass) {
 
 // A rank that meets one of its rows again has begun another epoch.
 void Shares::add_rows(int rank, const Rows& rows) {
-  Epoch& epoch = epochs[{"", 0}];
+  Epoch& epoch = epochs[{kAfterLoaders, 0}];
   Ints& own = epoch.samples[rank];
   std::set<int64_t> seen(own.begin(), own.end());
   const auto is_new = [&](int64_t row) { return seen.insert(row).second; };

@@ -44,6 +44,7 @@ MESH = "torch.distributed.device_mesh"
 LOADER_ITERATOR = "torch.utils.data.dataloader._BaseDataLoaderIter"
 FETCH = "torch.utils.data._utils.fetch"
 EXTENSIONS = "torch.utils.cpp_extension"
+PIPELINING = "torch.distributed.pipelining"
 FLEX = "torch.nn.attention.flex_attention"
 INTERPRETER = "triton.runtime.interpreter"
 LIBDEVICES = ("triton.language.extra.libdevice", "triton.language.extra.cuda.libdevice")
@@ -54,6 +55,7 @@ PATCHED = [
     # The host, and a rank's life.
     Row("torch", "set_num_threads", RUN),
     Row("torch.nn.Module", "to_empty", NOTHING),
+    Row(f"{PIPELINING}._utils", "_make_tensor_from_meta", NOTHING, (2, 14), after=PIPELINING),
     Row("os.environ", "__class__", RUN),
     *(Row(f"torch.{device}", "traceback", NOTHING) for device in ("cuda", "xpu", "mtia")),
     Row("torch._utils.ExceptionWrapper", "__init__ reraise", NOTHING),

@@ -5,6 +5,9 @@ from typing import Any
 
 from torchtitan.components.checkpointer import CheckpointManager
 from torchtitan.config.parallelism import ParallelismConfig
+from torchtitan.config.transform import ContextParallelTransform, apply_transforms
+from torchtitan.models.common.attention import VarlenInnerAttention
+from torchtitan.models.common.attention.cp_attention import UlyssesVarlenInnerAttention
 from torchtitan_recipes.tests.models.deepseek_v3 import deepseek_v3_debugmodel
 from torchtitan_recipes.tests.models.llama3 import llama3_debugmodel
 
@@ -52,7 +55,11 @@ def tensor() -> Any:
 
 
 def context() -> Any:
-    return eager(context_parallel_degree=2)
+    config = eager()
+    config.parallelism.context_parallel_degree = 2
+    config.parallelism.context_parallel_load_balancer = None
+    attention = {VarlenInnerAttention: UlyssesVarlenInnerAttention}
+    return apply_transforms(config, [ContextParallelTransform(inner_attention_map=attention)])
 
 
 def pipeline() -> Any:

@@ -1,4 +1,4 @@
-"""Decides what is in the weights that a script makes room for and may never initialise.
+"""Decides what is in the tensors that a script makes room for, and may use before it fills them.
 
 Whatever memory happened to hold would make no two runs alike, and the probes need them to be. Each
 rank gets a small number of its own, so replicas that were left out still differ.
@@ -11,8 +11,15 @@ from typing import Any
 
 import torch
 
-from ...base import patches
+from ...base import patches, table
 from .observers import digests
+
+
+def _for_trial(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A pipeline first tries each stage on these. With NaN, that would look like a dropped step."""
+    tensor = real(*args, **kwargs)
+    with digests.unseen():
+        return tensor.zero_()
 
 
 def install(seed: int) -> None:
@@ -26,3 +33,4 @@ def install(seed: int) -> None:
         return result
 
     patches.wrap("torch.nn.Module.to_empty", to_empty)
+    patches.wrap(f"{table.PIPELINING}._utils._make_tensor_from_meta", _for_trial)

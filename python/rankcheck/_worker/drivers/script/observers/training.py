@@ -106,7 +106,7 @@ class Training:
             return self._capture(graph, run)
         leaves, facts = self._begin(graph)
         self._run(graph, run, look := Look(self.meddlers, self._is_looking), leaves)
-        self._end(graph, look, facts)
+        self._end(look, facts)
         for listener in self.after:
             listener()
 
@@ -145,12 +145,10 @@ class Training:
         finally:
             self._look, self.forwards.is_paused = None, False
 
-    def _end(self, graph: Graph, look: Look, facts: Message) -> None:
+    def _end(self, look: Look, facts: Message) -> None:
         with digests.unseen():
             look.tell(step=self.steps.taken, **facts)
-            # A pipeline first tries its stages on tensors that hold whatever the memory did.
-            is_trial = not graph.accumulates and self.steps.taken == 0
-            self.steps.end_backward(look.has_overflown and not is_trial)
+            self.steps.end_backward(look.has_overflown)
         self._calls = calls_made() if self._is_looking else 0
 
     def _capture(self, graph: Graph, run: Callable[[], Any]) -> None:
@@ -167,7 +165,7 @@ class Training:
 
         def end() -> None:
             with events.guard("CUDA graphs"):
-                self._end(graph, look, facts)
+                self._end(look, facts)
 
         with digests.unseen():
             leaves = self.steps.names.of(self._leaves(graph, None)) if graph.accumulates else {}
