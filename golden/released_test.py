@@ -18,7 +18,7 @@ from rankcheck._bench import served
 RELEASED = Path(__file__).resolve().with_name("released")
 PROPERTIES = RELEASED.parents[1] / "properties"
 
-# By the start of its name: the subjects' folder, the faulty one, the property that it breaks, and a sound one.
+# By its name's start: the subjects' folder, a faulty one, the property it breaks, and a sound one.
 COUNTEREXAMPLES = {
     "gather": ("gather", "offset_as_if_equal", "gradient-value", "pad_and_trim"),
     "all_gather": ("collective", "interleaves", "values", "gather_into_tensor"),

@@ -172,7 +172,8 @@ def test_a_batch_stays_on_a_gpu_that_is_not_the_current_one(project):
     dist.init_process_group("nccl", device_id=gpu)
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1).to(gpu))
     optimizer, data = torch.optim.SGD(model.parameters(), lr=0.1), torch.randn(16, 4).to(gpu)
-    for x in torch.utils.data.DataLoader(data, 2, sampler=torch.utils.data.DistributedSampler(data)):
+    sampler = torch.utils.data.DistributedSampler(data)
+    for x in torch.utils.data.DataLoader(data, 2, sampler=sampler):
         optimizer.zero_grad()
         model(x).square().mean().backward()
         optimizer.step()

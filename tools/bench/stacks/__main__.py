@@ -99,9 +99,7 @@ def main() -> int:
         "rankcheck bench stacks", description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("words", nargs="*", help="run only rows with one of these in their name")
-    parser.add_argument(
-        "--checkouts", type=Path, help="a folder of checkouts, one a repository"
-    )
+    parser.add_argument("--checkouts", type=Path, help="a folder of checkouts, one a repository")
     parser.add_argument("--list", action="store_true", help="name the checkouts, and run nothing")
     parser.add_argument("--show", action="store_true", help="print rankcheck's reports too")
     options = parser.parse_args()

@@ -102,6 +102,19 @@ def average_is_saved(_: int, __: Path) -> None:
 
 
 @fault
+def optimizer_is_not_saved(_: int, __: Path) -> None:
+    def train(weight: torch.Tensor, steps: int) -> torch.Tensor:
+        optimizer = torch.optim.Adam([weight := weight.detach().clone().requires_grad_()], lr=0.3)
+        for _step in range(steps):
+            optimizer.zero_grad()
+            weight.square().sum().backward()
+            optimizer.step()
+        return weight
+
+    assert not train(train(torch.ones(1), 3), 3).allclose(train(torch.ones(1), 6), atol=0.1)
+
+
+@fault
 def no_set_epoch(_: int, __: Path) -> None:
     sampler: DistributedSampler[int] = DistributedSampler(DATA, shuffle=True)
     assert list(sampler) == list(sampler)
@@ -141,6 +154,32 @@ def read_without_barrier(rank: int, folder: Path) -> None:
 
 
 @fault
+def all_write_one_file(rank: int, folder: Path) -> None:
+    (folder / "sample").write_text(str(rank))
+    dist.barrier()
+    dist.all_reduce(kept := torch.tensor(int((folder / "sample").read_text() == str(rank))))
+    assert kept == 1
+
+
+@fault
+def reduction_has_no_backward(rank: int, _: Path) -> None:
+    (samples,), weight = DATA.tensors, torch.ones(1, requires_grad=True)
+    total = (samples[rank::2] * weight).sum()
+    dist.all_reduce(total.detach())
+    (gradient,) = torch.autograd.grad(total.square(), weight)
+    dist.all_reduce(gradient.div_(2))  # as DDP does
+    assert gradient == torch.autograd.grad((samples * weight).sum().square(), weight)[0] / 2
+
+
+@fault
+def clipped_by_one_stage(rank: int, _: Path) -> None:
+    gradient = torch.tensor([3.0, 4.0][rank])
+    dist.broadcast(norm := gradient.abs(), 0)
+    dist.all_reduce(squares := (gradient / norm).square())
+    assert squares.sqrt() > 1.6  # The limit was 1.
+
+
+@fault
 def sharded_gradient_is_summed(_: int, __: Path) -> None:
     table = torch.ones(1, requires_grad=True)  # Each rank has one, and looks up all four samples.
     own_share = differentiable.all_to_all_single(torch.empty(4), table.repeat(4))
@@ -149,10 +188,11 @@ def sharded_gradient_is_summed(_: int, __: Path) -> None:
 
 
 @fault
-def handler_communicates(rank: int, _: Path) -> None:
+def one_rank_broadcasts(rank: int, _: Path) -> None:
     group = dist.new_group(timeout=datetime.timedelta(seconds=1))
+    assert isinstance(group, dist.ProcessGroup)
     with raises(RuntimeError):  # Without that time-out, both would hang.
-        if rank == 0:  # It is in its handler of SIGTERM, while the other goes on with its step.
+        if rank == 0:  # as in its handler of SIGTERM, while the other goes on with its step
             dist.broadcast(torch.ones(1), 1, group)
         else:
             dist.all_reduce(torch.ones(8), group=group)

@@ -65,7 +65,7 @@ class Workbench:
         return subprocess.run(
             words,
             cwd=self.here,
-            env=os.environ | OFFLINE | caches | own | paths,
+            env={**os.environ, **OFFLINE, **caches, **own, **paths},
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
