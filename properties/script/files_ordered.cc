@@ -214,8 +214,10 @@ class Holding {
     return is_empty || !is_flipped(0) ? Outcome::holds() : echoed({*seen(0), *seen(1)});
   }
 
-  // Both probes still have the race, and holding could not turn it round.
+  // Both probes still have the race, and holding could not turn it round. A use that one of them
+  // lacks depends on an earlier race, such as a look for the file, which has probes of its own.
   bool is_open() const {
+    if (races(0).held.size() < 2 || races(1).held.size() < 2) return false;
     const auto is_users = [&](size_t use) { return seen(use)->where == seen(use)->point.line; };
     return has_race(0) && has_race(1) && (is_users(0) || is_users(1)) &&
            (!is_flipped(0) ||
