@@ -193,6 +193,8 @@ void History::saw(int rank, const Json& event) {
     tell(rank, SourceFound{at("source")});
   } else if (what == "draw") {
     tell(rank, Drawn{});
+  } else if (what == "warmed up") {
+    tell(rank, WarmedUp{});
   } else if (what == "unfit") {
     tell(rank, Unfit{at("why")});
   } else if (what == "file") {

@@ -274,6 +274,9 @@ struct SourceFound {
 // A forward has drawn random numbers.
 struct Drawn {};
 
+// A restart has loaded a save after passes that led to no step. Its first round begins again.
+struct WarmedUp {};
+
 // The probe has given up.
 struct Unfit {
   std::string why;

@@ -97,6 +97,19 @@ def test_what_a_script_drops_on_purpose_can_be_declared(check, reset, fault, wor
     assert RESUMES in check(f"--contract=resets={reset}", **fault).held
 
 
+WARM_UP = "model(torch.ones(4, 8)).sum().backward()"
+
+
+@pytest.mark.parametrize("part", ["start", "wants"])
+@pytest.mark.parametrize(("load", "failed"), [(PARTS["load"], set()), ("", {RESUMES})])
+def test_a_warm_up_before_the_load_is_no_step(check, part, load, failed):
+    read = f'{PARTS["wants"]} and torch.load("out/last.pt")'
+    warm_up = WARM_UP if part == "start" else f"[{read}, {WARM_UP}][0]"
+    done = check(load=load, **{part: warm_up})
+    assert done.failed == failed and (failed or {RESUMES, SAFELY} <= done.held), done
+    assert ("the optimizer's state is lost" in done.said) == bool(failed), done
+
+
 def test_other_random_numbers_only_earn_a_note(check):
     done = check(seed="step * 8 + rank + 1000 * first")
     assert RESUMES in done.held and not done.report["warnings"], done

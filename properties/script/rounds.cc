@@ -23,6 +23,9 @@ Rounds::Rounds(History& history) : ranks(history.c.world) {
     if (begun.number != std::ssize(ranks[rank])) (*is_over)[rank] = true;
     if (!(*is_over)[rank]) ranks[rank].push_back({begun});
   });
+  history.on<WarmedUp>([this, is_over](int rank, const WarmedUp&) {
+    if (!(*is_over)[rank]) ranks[rank].clear();
+  });
   history.on<RoundFed>([this, is_over](int rank, const RoundFed& fed) {
     if (!(*is_over)[rank] && !ranks[rank].empty()) ranks[rank].back().passes.push_back(fed);
   });

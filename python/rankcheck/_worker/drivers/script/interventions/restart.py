@@ -1,4 +1,7 @@
-"""Tells what a restart reads, before it trains, of the files that an earlier training has left."""
+"""Tells what a restart reads, before it trains, of the files that an earlier training has left.
+
+Passes that lead to no step, and are followed by the load of a save, were only a warm-up.
+"""
 
 from __future__ import annotations
 
@@ -7,43 +10,73 @@ import stat
 import time
 
 from ....base import patches, table
+from ....base.channel import Message
 from .. import events
 from ..observers import Observers, saves
 from . import Intervention
 
 
+class _Restart:
+    def __init__(self, restart: Intervention, observers: Observers) -> None:
+        self._restart, self._observers = restart, observers
+        self._began = time.time_ns() - 5_000_000  # A file's clock lags by a tick.
+        samples = restart.point["samples"]
+        self._rounds = {bytes.fromhex(sample): number for sample, number in samples.items()}
+        self._considered: set[str] = set()
+        self._found: set[bytes] = set()  # in the files that it has read
+        self._late: list[Message] | None = None  # read since a pass that may be a warm-up
+        observers.files.on_read.append(self._read)
+        observers.training.steps.before_settling.append(self._end_warm_up)
+        observers.training.steps.round_begun.append(self._begin_round)
+
+    def _tell(self, read: Message) -> None:
+        if self._late is not None:
+            return self._late.append(read)
+        self._restart.fire()
+        events.tell("resumed", **read)
+
+    def _note(self, path: str, where: str, found: set[bytes], may_be_save: bool) -> None:
+        self._found |= found
+        number = max((self._rounds[each] for each in found), default=None)
+        self._tell({"path": path, "where": where, "round": number, "may_be_save": may_be_save})
+
+    def _read(self, path: str, where: str) -> None:
+        files, point = self._observers.files, self._restart.point
+        with patches.guard(table.SAVES, "loads"), files.journal.muted():
+            if path in self._considered or not os.path.isfile(path):
+                return
+            self._considered.add(path)
+            status = os.stat(path)
+            if stat.S_ISREG(status.st_mode) and point["since"] <= status.st_mtime_ns < self._began:
+                is_like_one = status.st_size >= point["least"] and saves.is_binary(path)
+                found = saves.found_in(path, self._rounds)
+                self._note(files.shown(path), where, found, is_like_one)
+
+    def _end_warm_up(self) -> None:
+        steps = self._observers.training.steps
+        if self._late is None or steps.has_stepped():
+            return
+        if self._observers.saves.samples() & self._found:
+            steps.forget_passes()
+            events.tell("warmed up")
+            late, self._late = self._late, None
+            for read in late:
+                self._tell(read)
+
+    def _begin_round(self, number: int) -> None:
+        on_read = self._observers.files.on_read
+        if self._read not in on_read:
+            return
+        self._late = None
+        if number == 0:
+            if not (found := self._observers.saves.samples() & self._rounds.keys()):
+                self._late = []
+                return
+            self._note("", "", set(found), True)  # A launcher may have read them.
+        on_read.remove(self._read)
+        if self._restart.point["ends"]:
+            self._restart.end()
+
+
 def arm(restart: Intervention, observers: Observers) -> None:
-    point, began = restart.point, time.time_ns() - 5_000_000  # A file's clock lags by a tick.
-    rounds = {bytes.fromhex(sample): number for sample, number in point["samples"].items()}
-    considered: set[str] = set()
-
-    def tell(path: str, where: str, found: set[bytes], may_be_save: bool) -> None:
-        restart.fire()
-        number = max((rounds[each] for each in found), default=None)
-        events.tell("resumed", path=path, where=where, round=number, may_be_save=may_be_save)
-
-    def consider(path: str, where: str) -> None:
-        if path in considered or not os.path.isfile(path):
-            return
-        considered.add(path)
-        status = os.stat(path)
-        if stat.S_ISREG(status.st_mode) and point["since"] <= status.st_mtime_ns < began:
-            is_like_one = status.st_size >= point["least"] and saves.is_binary(path)
-            tell(observers.files.shown(path), where, saves.found_in(path, rounds), is_like_one)
-
-    def read(path: str, where: str) -> None:
-        with patches.guard(table.SAVES, "loads"), observers.files.journal.muted():
-            consider(path, where)
-
-    def begin_round(_: int) -> None:
-        if read not in observers.files.on_read:
-            return
-        observers.files.on_read.remove(read)
-        # A launcher may have read them, and handed them on.
-        if found := observers.saves.samples() & rounds.keys():
-            tell("", "", set(found), True)
-        if point["ends"]:
-            restart.end()
-
-    observers.files.on_read.append(read)
-    observers.training.steps.round_begun.append(begin_round)
+    _Restart(restart, observers)

@@ -97,6 +97,7 @@ class Steps:
         self.names = Names()
         self.after: list[Callable[[int], None]] = []  # They get a settled step's number.
         self.round_begun: list[Callable[[int], None]] = []  # They get the number of those before.
+        self.before_settling: list[Callable[[], None]] = []
         self.taken = 0
         self.rounds = 0
         self._passes = 0
@@ -184,6 +185,10 @@ class Steps:
         for each in self._step.weights.values():
             each.stepped = each.stepped or each.digest()
 
+    def forget_passes(self) -> None:
+        """The round in hand begins again with the next."""
+        self._step = _Step()
+
     def end(self) -> None:
         self._settle_if_taken(is_last=True)
 
@@ -233,6 +238,8 @@ class Steps:
 
     def _settle_if_taken(self, is_last: bool = False) -> Known:
         """Returns the digests that it has had to make."""
+        for listener in self.before_settling:
+            listener()
         step = self._step
         # What an optimizer steps may be moved to and fro between two passes of one step.
         watched = step.weights.keys() if step.is_told else step.weights.keys() - self._optimized
