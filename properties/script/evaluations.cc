@@ -8,14 +8,15 @@ namespace {
 
 constexpr size_t kKeptAtEachEnd = 16;
 
-// The line without its numbers, and those. A colour is none. Nor is a time such as 00:07, which may
-// be the same in two runs and differ in a third.
+// The line without its numbers, and those. A colour is none. Nor is a time such as 00:07 or a speed
+// such as 3.5it/s, which may be the same in two runs and differ in a third.
 std::pair<std::string, std::vector<Figure>> split(const std::string& text) {
-  static const std::regex number(
-      R"((\x1b\[[0-9;]*[a-z]|\b\d+:\d\d(?::\d\d(?:[.,]\d+)?)?(?![.\d]))|)"
-      R"(-?(?:\d+(?:\.(\d*))?(?:e([-+]?\d+))?|\b(?:nan|inf)\b))",
-      std::regex::icase);
-  const auto line = std::make_shared<const std::string>(text);
+  static const std::regex number(R"((\x1b\[[0-9;]*[a-z]|\b\d+:\d\d(?::\d\d(?:[.,]\d+)?)?(?![.\d])|)"
+                                 R"(\d[.\d]* ?(?:[a-z]*/s\b|s/[a-z]+))|)"
+                                 R"(-?(?:\d+(?:\.(\d*))?(?:e([-+]?\d+))?|\b(?:nan|inf)\b))",
+                                 std::regex::icase);
+  const bool is_redrawn = text.starts_with('\r');
+  const auto line = std::make_shared<const std::string>(text.substr(is_redrawn ? 1 : 0));
   std::string form;
   std::vector<Figure> figures;
   auto rest = text.begin();
@@ -24,8 +25,8 @@ std::pair<std::string, std::vector<Figure>> split(const std::string& text) {
     if ((*at)[1].matched) continue;
     const double power =
         std::strtod(at->str(3).c_str(), nullptr) - static_cast<double>(at->length(2));
-    figures.push_back(
-        {std::strtod(at->str().c_str(), nullptr), std::pow(10, power), at->str(), line});
+    figures.push_back({std::strtod(at->str().c_str(), nullptr), std::pow(10, power), at->str(),
+                       line, is_redrawn});
     form += '#';
   }
   form.append(rest, text.end());

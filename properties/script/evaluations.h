@@ -47,6 +47,7 @@ struct Figure {
   double unit = 0;  // of its last digit
   std::string text;
   std::shared_ptr<const std::string> line;
+  bool is_redrawn = false;  // as a progress bar is, whenever its clock says so
 };
 
 class Evaluations {

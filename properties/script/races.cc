@@ -2,6 +2,8 @@
 #include <fnmatch.h>
 #include <rankcheck/properties/script/races.h>
 
+#include <regex>
+
 namespace rankcheck::properties::script {
 namespace {
 
@@ -64,11 +66,9 @@ bool conflicts_on_one_path(const Access& a, const Access& b) {
 }
 
 // A log is often named after the time, which is another in each run.
-std::string without_time(std::string path) {
-  constexpr int kDigitsOfATime = 6;
-  const auto is_digit = [](unsigned char each) { return std::isdigit(each) != 0; };
-  if (std::ranges::count_if(path, is_digit) >= kDigitsOfATime) std::erase_if(path, is_digit);
-  return path;
+std::string without_time(const std::string& path) {
+  static const std::regex time(R"(\d([-_:.T ]?\d){5,})");
+  return std::regex_replace(path, time, "");
 }
 
 }  // namespace

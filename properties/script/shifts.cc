@@ -102,7 +102,8 @@ Shifts Mover::shifts(const Move& move) const {
     if (column.steps > alike || History::of(plain_).get<Evaluations>().is_progress(column))
       continue;
     const auto now = figures_in(moved).find(column);
-    if (now != figures_in(moved).end() && now->second.text == figure.text) continue;
+    if (now == figures_in(moved).end() ? figure.is_redrawn : now->second.text == figure.text)
+      continue;
     const auto& again = figures_in(run_for({"no change"}));
     const auto plain = figures_in(plain_).find(column);
     if (plain != figures_in(plain_).end() && again.contains(column) &&

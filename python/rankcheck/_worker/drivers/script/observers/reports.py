@@ -28,10 +28,15 @@ class Reports:
         process.on_output[:] = [self._write]
 
     def _write(self, stream: int, data: bytes) -> None:
-        if self._position()[0]:
-            *lines, rest = re.split(rb"[\r\n]", self._open[stream] + data)
-            self._open[stream] = rest[:_LONGEST]
-            self._add(lines)
+        """A line that is drawn over the last keeps its return. It ends with its write, since a
+        logger would go on in the same line."""
+        if not self._position()[0]:
+            return
+        *lines, rest = re.split(rb"\r?\n|(?=\r)", self._open[stream] + data)
+        if rest.startswith(b"\r"):
+            lines, rest = [*lines, rest], b""
+        self._open[stream] = rest[:_LONGEST]
+        self._add(lines)
 
     def _add(self, lines: list[bytes]) -> None:
         for line in filter(_has_digit, lines):
