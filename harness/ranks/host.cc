@@ -47,7 +47,8 @@ Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout, Spare
       load_timeout_(load_timeout),
       spares_(subject.is_python && !subject.is_foreign ? spares : nullptr),
       spare_name_(to_text({subject.interpreter, hash_seed, subject.load.value("device", ""),
-                           subject.load.value("backend", ""), subject.access.has_value()})),
+                           subject.load.value("backend", ""),
+                           containment != nullptr ? subject.load.value("driver", "") : ""})),
       containment_(containment),
       load_by_(after(load_timeout)) {
   const Json invitation =

@@ -1,6 +1,6 @@
 """Libraries are imported once for a check, wherever that cannot change what a rank sees."""
 
-import os
+import shutil
 from pathlib import Path
 
 import pytest
@@ -17,15 +17,21 @@ COUNTS = 'import os\nos.system("echo >> {}/imports")\n'
 
 
 @pytest.fixture
-def check(project, tmp_path):
+def check(project, tmp_path, monkeypatch):
+    # With one path for all tests, one lasting rankcheck serves them.
+    packages = tmp_path.parent / "site-packages"
+    shutil.rmtree(packages, ignore_errors=True)
+    packages.mkdir()
+    (tmp_path / "site-packages").symlink_to(packages)
+    monkeypatch.setenv("PYTHONPATH", str(packages))
+
     def run(library, before, after, *flags):
         project.write("../site-packages/library.py", COUNTS.format(tmp_path), library)
         project.write("../site-packages/facade.py", "from library import *")
         project.write("train.py", HEAD, before + "\nimport facade as library\n", JOIN, after)
-        environment = {**os.environ, "PYTHONPATH": str(tmp_path / "site-packages")}
         quiet = ["--group=sim", "--contract=files=unchecked", f"--writable={tmp_path}/imports"]
         quiet.append("--max-world=4")
-        done = project.check("train.py", *quiet, *flags, env=environment)
+        done = project.check("train.py", *quiet, *flags)
         done.imports = len((tmp_path / "imports").read_text())
         return done
 

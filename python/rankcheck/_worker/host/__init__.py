@@ -77,6 +77,15 @@ def _share(reports: list[Message]) -> list[str]:
     return libraries.share(reports)
 
 
+def _prepare_driver(name: str) -> Any:
+    """Does what no subject can change, and little if it has been done before."""
+    with _lasting():
+        module = importlib.import_module(f"..drivers.{name}", __name__)
+    _preload(getattr(module, "PRELOAD", ()))
+    getattr(module, "prepare", tuple)()
+    return module
+
+
 def _fork_hosts(control: HostChannel) -> Message:
     """Returns the "load" request, in a fork if this process is to be kept for the next subject."""
     while (request := control.receive()).get("is_spared"):
@@ -90,6 +99,8 @@ def _fork_hosts(control: HostChannel) -> Message:
             for name, file in request.get("preload", {}).items()
             if name not in sys.modules and not where.is_beside_subject(file)
         )
+        if "containment" in request:  # Only then is a spare kept for one driver.
+            _prepare_driver(request["driver"])
         sys.stdout.flush()
         if (pid := os.fork()) == 0:
             where.start_in(os.fsdecode(request["folder"]))
@@ -119,8 +130,7 @@ def _load(request: Message) -> tuple[Callable[[], Any], Message]:
     from ..rank import world
 
     settled = _adapt(request)
-    module = importlib.import_module(f"..drivers.{request['driver']}", __name__)
-    _preload(getattr(module, "PRELOAD", ()))
+    module = _prepare_driver(request["driver"])
     make = functools.partial(module.Driver, request["subject"], json.loads(request["arguments"]))
     if "sent" in request:
         make = functools.partial(make, request["sent"])

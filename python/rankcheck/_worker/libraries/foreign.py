@@ -22,8 +22,10 @@ _watched: dict[Slot, Any] = {}  # the last value
 
 
 def learn() -> None:
-    """In a host, before it has any library."""
+    """In a host, before it has any library. It passes over the modules that it knows."""
     for name, module in list(sys.modules.items()):
+        if (name, "") in _at_start:
+            continue
         attributes = dict(getattr(module, "__dict__", {}))
         _at_start[name, ""] = module, attributes
         for key, each in attributes.items():

@@ -16,12 +16,14 @@ from ...base import node, where
 from ...base.channel import Message
 from ...door import _rankcheck_door as door
 from ...gpus import adapters
-from . import main, process
+from ...libraries import foreign
+from . import interventions, main, process
 from .observers import clocks
 from .program import Program
 from .settings import Settings
 
-PRELOAD = ("torch._dynamo", "numpy.random", "runpy")
+PRELOAD = ("torch._dynamo", "numpy.random", "runpy", *interventions.MODULES)
+prepare = foreign.learn
 
 
 class Driver:

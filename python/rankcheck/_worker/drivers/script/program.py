@@ -15,6 +15,7 @@ import sys
 import tempfile
 import threading
 import time
+import weakref
 import zlib
 from collections.abc import Callable
 from types import CodeType
@@ -55,6 +56,14 @@ def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):
             stream.flush()
+
+
+def _run_exit_handlers() -> None:
+    """Without torch's taking down of its operators, which would be a fifth of a short run."""
+    for finalizer in list(getattr(weakref.finalize, "_registry", ())):
+        if (held := finalizer.peek()) and isinstance(held[0], torch.library.Library):
+            finalizer.atexit = False
+    atexit._run_exitfuncs()
 
 
 class Program:
@@ -303,7 +312,7 @@ class Program:
             self._tell_of_end(error, ending)
         code = failures.exit_code(raised)
         if error and events.is_rank() and not self._is_fork:
-            atexit._run_exitfuncs()
+            _run_exit_handlers()
         _flush()
         os._exit(code)
 
@@ -322,7 +331,7 @@ class Program:
                         raise
                 # As when an interpreter ends.
                 threading._shutdown()  # type: ignore[attr-defined]
-                atexit._run_exitfuncs()
+                _run_exit_handlers()
         except BaseException as error:
             self._end(error)
         self._end(None)

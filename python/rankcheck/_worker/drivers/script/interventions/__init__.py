@@ -7,12 +7,15 @@ observers)`. That has an observer call back at the intervention's point, and cal
 from __future__ import annotations
 
 import importlib
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from ....base.channel import Message
 from .. import events
 from ..observers import Observers
+
+MODULES = [each.name for each in pkgutil.iter_modules(__path__, f"{__name__}.")]
 
 
 @dataclass
