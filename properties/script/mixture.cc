@@ -40,8 +40,8 @@ class Span {
 };
 
 // The few weights that are known may lie in one rank's shard, all of them or nearly all.
-bool lacks_a_rank(const Gradients& known, const std::vector<Sketch>& own, double rounding) {
-  const bool is_a_sum = Span(own).share_outside(known.got) <= rounding;
+bool lacks_a_rank(const Gradients& known, const std::vector<Sketch>& own, double rounding,
+                  bool is_a_sum) {
   for (int64_t rank = 0; rank < std::ssize(own); ++rank) {
     std::vector<Sketch> others = own;
     others.erase(others.begin() + rank);
@@ -79,7 +79,8 @@ Mixture mixture_of(const Gap& joined) {
   const double due = span.share_outside(known.alone);
   if (!(apart > rounding && due < kMostOutside * apart)) return Mixture::kUnknown;
   const double got = span.share_outside(known.got);
-  if (due <= rounding && lacks_a_rank(known, own, rounding)) return Mixture::kUnreduced;
+  if (due <= rounding && lacks_a_rank(known, own, rounding, got <= rounding))
+    return Mixture::kUnreduced;
   if (got < kMostOutside * apart) return Mixture::kUnequal;
   return due <= rounding && got > rounding + kLeastUnreduced ? Mixture::kUnreduced
                                                              : Mixture::kUnknown;

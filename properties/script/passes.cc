@@ -75,7 +75,7 @@ std::string Passes::uneven() const {
   for (int64_t rank = 0; rank < std::ssize(ranks_); ++rank) {
     for (const auto& [name, loader] : ranks_[rank]) {
       for (const Pass* pass : {&loader.before, &loader.now}) {
-        if (pass->number > 0) passes[{pass->start.where, pass->number}][rank] = pass;
+        if (pass->number > 0) passes[{pass->start.site, pass->number}][rank] = pass;
       }
     }
   }
@@ -94,8 +94,8 @@ std::string Passes::uneven() const {
     }
     const auto trains = [](const auto& each) { return each.second->optimizer.has_value(); };
     if (most > fewest && (words.empty() || std::ranges::any_of(ranks, trains))) {
-      words = fmt::format("The loader at {} has different numbers of batches: {}.", key.first,
-                          fmt::join(counts, ", "));
+      words = fmt::format("The loader at {} has different numbers of batches: {}.",
+                          ranks.begin()->second->start.where, fmt::join(counts, ", "));
     }
   }
   return words;

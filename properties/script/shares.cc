@@ -3,8 +3,6 @@
 namespace rankcheck::properties::script {
 
 constexpr int64_t kPassesKept = 4;
-// In place of a site. An overlap that a loader shows is told first, since that has a line.
-constexpr const char* kAfterLoaders = "\xff";
 
 Shares::Shares(History& history) : history_(history) {
   history.keep<Replicas>();
@@ -33,7 +31,7 @@ void Shares::add_pass(int rank, const TrainingPass& pass) {
   repeating_.insert(rank);
   if (pass.number > kPassesKept) return;
   // A progress bar that only rank 0 shows starts the loader from another line of its own.
-  Epoch& epoch = epochs[{pass.start.site, pass.number}];
+  Epoch& epoch = epochs[{false, pass.start.site, pass.number}];
   epoch.where = pass.start.where;
   epoch.steps = std::max(epoch.steps, pass.steps);
   epoch.samples[rank] = std::exchange((epoch.passes[rank] = pass).order, {});
@@ -41,7 +39,7 @@ void Shares::add_pass(int rank, const TrainingPass& pass) {
 
 // A rank that meets one of its rows again has begun another epoch.
 void Shares::add_rows(int rank, const Rows& rows) {
-  Epoch& epoch = epochs[{kAfterLoaders, 0}];
+  Epoch& epoch = epochs[{.is_of_rows = true}];
   Ints& own = epoch.samples[rank];
   std::set<int64_t> seen(own.begin(), own.end());
   const auto is_new = [&](int64_t row) { return seen.insert(row).second; };

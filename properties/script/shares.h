@@ -25,9 +25,18 @@ class Shares {
     std::map<int64_t, TrainingPass> passes;  // the same, without their orders
   };
 
+  // A loader's epochs come first, since they have a line to tell of.
+  struct Key {
+    bool is_of_rows = false;
+    std::string site;
+    int64_t number = 0;
+
+    auto operator<=>(const Key&) const = default;
+  };
+
   std::map<RankPair, Batches> batches;
-  std::map<std::pair<std::string, int64_t>, Epoch> epochs;  // by site and number
-  std::string loader;                                       // the line of the first that trained
+  std::map<Key, Epoch> epochs;
+  std::string loader;  // the line of the first that trained
 
  private:
   void compare(int rank, const PairedStep& paired);

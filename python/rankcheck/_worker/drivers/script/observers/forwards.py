@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 import sys
 import threading
 from collections.abc import Callable
@@ -50,8 +49,9 @@ def _trained_in(model: torch.nn.Module) -> list[torch.Tensor]:
 def _is_frozen(model: torch.nn.Module, inputs: Any) -> bool:
     """A model that needs autograd to compute its output is evaluated so, and not under no_grad."""
     with digests.unseen():
-        tensors = itertools.chain(model.parameters(), digests.found_in(inputs, (torch.Tensor,)))
-        return not any(each.requires_grad for each in tensors)
+        if any(each.requires_grad for each in model.parameters()):
+            return False
+        return not any(each.requires_grad for each in digests.found_in(inputs, (torch.Tensor,)))
 
 
 class _OfThread(threading.local):
