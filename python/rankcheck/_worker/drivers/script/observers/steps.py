@@ -238,8 +238,8 @@ class Steps:
 
     def _settle_if_taken(self, is_last: bool = False) -> Known:
         """Returns the digests that it has had to make."""
-        for listener in self.before_settling:
-            listener()
+        for prepare in self.before_settling:
+            prepare()
         step = self._step
         # What an optimizer steps may be moved to and fro between two passes of one step.
         watched = step.weights.keys() if step.is_told else step.weights.keys() - self._optimized
