@@ -121,10 +121,14 @@ function(rankcheck_publish name as)
   set_target_properties(rankcheck_${name} PROPERTIES EXPORT_NAME ${as})
 endfunction()
 
-# Registers each *_test.py file with ctest.
+# Registers each *_test.py file with ctest. Those of some folders are one test, so that one server
+# imports torch for them all.
 function(rankcheck_python_tests)
+  set(joined "^(properties/script|harness/containment|harness/sim|tools/command)/.*")
   foreach(folder ci docs examples golden harness impl properties python tools)
     file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${folder}/*_test.py)
+    list(TRANSFORM tests REPLACE ${joined} "\\1")
+    list(REMOVE_DUPLICATES tests)
     foreach(test ${tests})
       add_test(NAME ${test} COMMAND ${Python_EXECUTABLE} -m pytest -q ${test}
                WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
@@ -137,7 +141,8 @@ function(rankcheck_python_tests)
   # ci/test puts them there.
   set_property(TEST python/rankcheck/trainers_test.py properties/test/given_test.py
     APPEND PROPERTY ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_append:${PROJECT_BINARY_DIR}/trainers)
-  # By far the longest, so it starts first.
-  set_tests_properties(properties/faulty_test.py properties/sound_test.py
+  # By far the longest, so they start first.
+  set_tests_properties(properties/faulty_test.py properties/sound_test.py properties/script
     PROPERTIES COST 1000 TIMEOUT 5400)
+  set_tests_properties(harness/containment PROPERTIES COST 500)
 endfunction()
