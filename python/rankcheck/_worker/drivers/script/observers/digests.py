@@ -45,6 +45,16 @@ def unseen() -> Iterator[None]:
             sys.settrace(trace)
 
 
+@contextlib.contextmanager
+def without_dispatch_modes() -> Iterator[None]:
+    guard: Any = torch._C._DisableTorchDispatch()
+    with guard if hasattr(guard, "__enter__") else contextlib.nullcontext():  # as above
+        try:
+            yield
+        finally:
+            del guard
+
+
 def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
     """The one that the script has handed to torch.func."""
     while torch._C._functorch.is_functorch_wrapped_tensor(tensor):

@@ -29,7 +29,7 @@ class Trail:
         if id(module) in self._modules or not (forwards.is_learning() and events.is_rank()):
             return
         # A checkpointed layer counts its operators.
-        with guard(), digests.unseen(), torch._C._DisableTorchDispatch():
+        with guard(), digests.unseen(), digests.without_dispatch_modes():
             self._weights.note_call(module)
             found = map(_whole, digests.found_in(output, (torch.Tensor,), most=16))
             floats = [each for each in found if each is not None and each.is_floating_point()]
