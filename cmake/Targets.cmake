@@ -144,5 +144,5 @@ function(rankcheck_python_tests)
   # By far the longest, so they start first.
   set_tests_properties(properties/faulty_test.py properties/sound_test.py properties/script
     PROPERTIES COST 1000 TIMEOUT 5400)
-  set_tests_properties(harness/containment PROPERTIES COST 500)
+  set_tests_properties(harness/containment harness/sim tools/command PROPERTIES COST 500)
 endfunction()

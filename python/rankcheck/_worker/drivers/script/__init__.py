@@ -19,11 +19,16 @@ from ...gpus import adapters
 from ...libraries import foreign
 from . import interventions, main, process
 from .observers import clocks
-from .program import Program
+from .program import Program, keep_operators
 from .settings import Settings
 
 PRELOAD = ("torch._dynamo", "numpy.random", "runpy", *interventions.MODULES)
-prepare = foreign.learn
+
+
+def prepare() -> None:
+    foreign.learn()
+    where.follow_modules()
+    keep_operators()
 
 
 class Driver:

@@ -58,11 +58,15 @@ def _flush() -> None:
             stream.flush()
 
 
-def _run_exit_handlers() -> None:
-    """Without torch's taking down of its operators, which would be a fifth of a short run."""
+def keep_operators() -> None:
+    """Torch would take them all down at exit, which is a fifth of a short run."""
     for finalizer in list(getattr(weakref.finalize, "_registry", ())):
         if (held := finalizer.peek()) and isinstance(held[0], torch.library.Library):
-            finalizer.atexit = False
+            finalizer.detach()
+
+
+def _run_exit_handlers() -> None:
+    keep_operators()
     atexit._run_exitfuncs()
 
 
