@@ -147,7 +147,6 @@ Gap::Fit Gap::fit(double factor) const {
 std::set<size_t> Gap::same_losses() const {
   std::set<size_t> same;
   const auto world = std::ssize(ranks_.ranks);
-  const double slack = is_coarse() ? precision().epsilon : kSlight / 8;
   for (size_t index = 0; index < on_one().losses.size(); ++index) {
     Sketch losses;
     for (const Measured* each : ranks_.round(round_)) {
@@ -159,11 +158,21 @@ std::set<size_t> Gap::same_losses() const {
     if (!(factor > 0 && factor < static_cast<double>(world * world + 1))) continue;
     const int64_t nearest = std::lround(factor);
     if (world * world % nearest == 0 &&
-        std::abs(factor / static_cast<double>(nearest) - 1) <= slack)
+        std::abs(factor / static_cast<double>(nearest) - 1) <= loss_slack())
       same.insert(index);
   }
   return same;
 }
+
+bool Gap::have_all_whole_loss() const {
+  const Sketch& own = on_rank_zero().losses;
+  const auto is_same = [&](const Measured* each) { return each->losses == own; };
+  return !own.empty() && !on_one().losses.empty() &&
+         std::abs(own[0] / on_one().losses[0] - 1) <= loss_slack() &&
+         std::ranges::all_of(ranks_.round(round_), is_same);
+}
+
+double Gap::loss_slack() const { return is_coarse() ? precision().epsilon : kSlight / 8; }
 
 bool Gap::has_same_output(const Module& own, const Module& due) const {
   return own.width == due.width &&

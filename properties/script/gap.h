@@ -42,6 +42,8 @@ class Gap {
   bool is_same_work() const;
   // Which of Measured's losses those are.
   std::set<size_t> same_losses() const;
+  // Whether every rank has the very same loss, which is that of the one process.
+  bool have_all_whole_loss() const;
   // The first module from which on their outputs differ; null if their last ones agree.
   const ModulesCalled::Module* first_other_output() const;
   // The nearest module that holds this weight and was called on one process; null if none was.
@@ -63,6 +65,7 @@ class Gap {
 
  private:
   double length(const Weight& weight) const;
+  double loss_slack() const;
   bool has_same_output(const ModulesCalled::Module& own, const ModulesCalled::Module& due) const;
 
   const Measures& ranks_;

@@ -65,6 +65,7 @@ class Matching {
     const bool by_updates = dealt.trouble.empty() && reduces_late(dealt.measures);
     const Pairing& joined = pairings_.emplace_back(pair(false, by_updates));
     if (agrees(joined)) return judge_second_round(joined, scale_);
+    if (is_whole_loss_scaled(joined)) return judge_difference();
     const Pairing& twin = pairings_.emplace_back(pair(true, by_updates));
     if (!agrees(twin)) return judge_difference();
     Outcome outcome = judge_second_round(twin, scale_);
@@ -157,6 +158,14 @@ class Matching {
     const Gap& gap = pairing.first();
     return pairing.is_twin || !gap.is_coarse() || !gap.alone().draws ||
            gap.fit(gap.whole.factor()) == Gap::kAgrees;
+  }
+
+  // Ranks that each compute the loss of all batches have no use for the twin, whose loss is then
+  // another. Its gradient may still agree by chance, where that loss is nearly linear.
+  bool is_whole_loss_scaled(const Pairing& joined) const {
+    if (!can_blame(joined)) return false;
+    const Gap& gap = joined.first();
+    return gap.have_all_whole_loss() && gap.fit(gap.whole.factor()) == Gap::kAgrees;
   }
 
   Unjudged why_not_judged() const {

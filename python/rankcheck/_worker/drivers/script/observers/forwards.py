@@ -18,8 +18,7 @@ from ....rank.world import calls_made
 from .. import events
 from . import digests
 from .evaluations import Evaluations
-
-_MOST_ROWS = 512
+from .rows import Rows
 
 
 @dataclass
@@ -67,7 +66,7 @@ class Forwards:
         self.evaluations = Evaluations()
         self._fed = Fed()
         self._thread = _OfThread()
-        self._rows_left = _MOST_ROWS
+        self._rows = Rows()
         # For a forward that does not learn, and for one that does.
         self._has_fresh_batch = [False, False]
         patches.change("torch.nn.Module.__call__", self._observed)
@@ -87,7 +86,8 @@ class Forwards:
 
         return call
 
-    def note_batch(self) -> None:
+    def note_batch(self, batch: Any) -> None:
+        self._rows.note_batch(batch)
         self._has_fresh_batch = [True, True]
 
     def has_learnt(self) -> bool:
@@ -158,17 +158,9 @@ class Forwards:
                 fed.parameters[id(module)] = _trained_in(module)
             if (digest := digests.of_batch(inputs)) is None:
                 return False
-            if fed.batch is None and self._rows_left > 0:
-                self._tell_of_rows(inputs)
+            if fed.batch is None:
+                self._rows.tell(inputs)
         for watcher in self.on_inputs:
             watcher(inputs)
         fed.batch = digests.of_parts(fed.batch, digest)
         return True
-
-    def _tell_of_rows(self, inputs: Any) -> None:
-        """They stand for the samples, which may have no indices, or ones that mean another."""
-        tables = (x for x in digests.data_in(inputs) if isinstance(x, torch.Tensor) and x.dim())
-        if (table := next(tables, None)) is not None:
-            rows = [digests.of_tensor(row) for row in table[: self._rows_left]]
-            self._rows_left -= len(rows)
-            events.tell("rows", rows=rows)

@@ -118,7 +118,7 @@ def _facts(loader: Any) -> Message:
 
 
 class Loaders:
-    def __init__(self, on_pass: Callable[[], None], on_batch: Callable[[], None]) -> None:
+    def __init__(self, on_pass: Callable[[], None], on_batch: Callable[[Any], None]) -> None:
         self.after: list[Callable[[], None]] = []  # each batch, for interventions
         self.on_first_batch: list[Callable[[type, Any, Fetched, Any], None]] = []  # of a pass
         self._sizes: dict[str, list[int | None]] = {}  # of the data sets at each line of the user's
@@ -196,6 +196,6 @@ class Loaders:
         self._last = own, own.ahead.popleft() if own.ahead else None
         for watcher in self.on_first_batch if is_first else ():
             watcher(own.sampler, iterator._dataset, self._fetched(*self._last), batch)
-        self._on_batch()
+        self._on_batch(batch)
         for listener in self.after:
             listener()
