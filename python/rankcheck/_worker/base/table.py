@@ -6,7 +6,6 @@ torch, which ci/try-wheel does for the oldest and the newest.
 
 from __future__ import annotations
 
-import functools
 import pkgutil
 import re
 import sys
@@ -195,16 +194,20 @@ USED = [
 ]
 
 
-@functools.cache
+_ROWS = {(row.owner, name): row for row in PATCHED for name in row.names.split()}
+
+
 def row_of(owner: str, name: str) -> Row:
-    rows = {each: row for row in PATCHED if row.owner == owner for each in row.names.split()}
-    return rows.get(name) or rows["*"]
+    return _ROWS.get((owner, name)) or _ROWS[owner, "*"]
 
 
 def find(owner: str) -> object:
     """None if there is no such thing."""
+    module, _, name = owner.rpartition(".")
     try:
-        return sys.modules.get(owner) or pkgutil.resolve_name(owner)
+        # resolve_name would first search the disk for a module with a class's name.
+        known = sys.modules.get(owner) or getattr(sys.modules.get(module), name, None)
+        return known or pkgutil.resolve_name(owner)
     except (ImportError, AttributeError):
         return None
 

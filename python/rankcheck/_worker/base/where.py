@@ -20,7 +20,6 @@ _MOST_LIBRARY_LINES = 5
 _MOST_TRACEBACK = 12000
 
 _own_files: set[str] = set()
-_followed: dict[str, str] = {}  # the real files of the modules that come before any subject
 _WORKER = os.path.dirname(__file__)  # It stands for the files beside it.
 _IMPORTING = ("<frozen importlib", f"{os.path.dirname(_WORKER)}/libraries/__init__.py")
 _start = os.getcwd()
@@ -38,8 +37,6 @@ def _resolved(path: str) -> str:
 
 def _real(path: str) -> str:
     """As realpath. A rank asks this of thousands of modules, and it looks at each folder once."""
-    if path in _followed:
-        return _followed[path]
     return _resolved(path) if os.path.isabs(path) else os.path.realpath(path)
 
 
@@ -47,28 +44,21 @@ def start_in(folder: str) -> None:
     """Makes it as if this process had been started there, before any subject is loaded."""
     global _start
     os.chdir(folder)
-    _resolved.cache_clear()
     _start = sys.path[0] = folder
+    shown.cache_clear()
+    _holds_packages.cache_clear()
 
 
 def start() -> str:
     return _start
 
 
-def _module_files() -> list[str]:
-    files = (getattr(each, "__dict__", {}).get("__file__") for each in list(sys.modules.values()))
-    return [file for file in files if isinstance(file, str)]
-
-
-def follow_modules() -> None:
-    """Before containment, under which each look at a file stops the process."""
-    _followed.update({file: _real(file) for file in _module_files() if os.path.isabs(file)})
-
-
 def learn_modules() -> None:
     """In a host, so that each of its forks need not find out whose they are."""
-    for file in _module_files():
-        is_beside_subject(file)
+    for module in list(sys.modules.values()):
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str):
+            _real(file)
+            is_beside_subject(file)
 
 
 def own(path: str | None) -> None:

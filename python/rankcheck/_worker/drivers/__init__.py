@@ -4,7 +4,8 @@
 fit. It has the `subject` and a `description`, and `run(task, place)` returns a rank's result.
 
 A driver that puts the subject's inputs on `place.device` says so with "any_device" in its
-description. A module's `PRELOAD` names the modules that every rank would otherwise import.
+description. A module's `PRELOAD` names the modules that every rank would otherwise import, and
+its `prepare()` does once what would be the same for every subject.
 
 A script's processes do no tasks. Its driver has `serve` instead, which is the whole life of one.
 """

@@ -7,6 +7,7 @@ import faulthandler
 import functools
 import gc
 import importlib
+import itertools
 import json
 import os
 import signal
@@ -20,8 +21,10 @@ from typing import Any, NoReturn
 from ..base import contained, imports, patches, source, table, where
 from ..base.channel import CHANNEL_FD, HostChannel, Message, plain
 from ..base.loading import LoadError, Reload
+from . import memory
 
 _UNLOADED = 73  # the exit status of a host that was asked to end
+_SUBJECTS_FOR_HUGE_PAGES = 5  # whose forks cost as much as moving there does
 
 
 @functools.cache
@@ -77,17 +80,20 @@ def _share(reports: list[Message]) -> list[str]:
     return libraries.share(reports)
 
 
+@functools.cache
 def _prepare_driver(name: str) -> Any:
-    """Does what no subject can change, and little if it has been done before."""
+    """Does what no subject can change."""
     with _lasting():
         module = importlib.import_module(f"..drivers.{name}", __name__)
     _preload(getattr(module, "PRELOAD", ()))
-    getattr(module, "prepare", tuple)()
+    if hasattr(module, "prepare"):
+        module.prepare()
     return module
 
 
 def _fork_hosts(control: HostChannel) -> Message:
     """Returns the "load" request, in a fork if this process is to be kept for the next subject."""
+    served = itertools.count(1)
     while (request := control.receive()).get("is_spared"):
         _import_torch()
         from ..gpus import pretence
@@ -108,6 +114,8 @@ def _fork_hosts(control: HostChannel) -> Message:
         if os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) != _UNLOADED:
             os._exit(1)
         control.send({"type": "unloaded"})
+        if next(served) % _SUBJECTS_FOR_HUGE_PAGES == 0:
+            memory.use_huge_pages()
     return request
 
 

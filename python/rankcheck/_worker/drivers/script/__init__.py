@@ -27,7 +27,7 @@ PRELOAD = ("torch._dynamo", "numpy.random", "runpy", *interventions.MODULES)
 
 def prepare() -> None:
     foreign.learn()
-    where.follow_modules()
+    where.learn_modules()  # before containment, under which each look at a file stops the process
     keep_operators()
 
 
@@ -47,7 +47,6 @@ class Driver:
         process.copy_output()
         clocks.install()
         libraries.install()
-        where.learn_modules()
 
     def serve(self, join: Message, descriptors: list[int]) -> NoReturn:
         if "process" in join:
