@@ -15,7 +15,7 @@ from ...base import patches, table
 from .observers import digests
 
 
-def _for_trial(real: Any, /, *args: Any, **kwargs: Any) -> Any:
+def _zeroed(real: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A pipeline first tries each stage on these. With NaN, that would look like a dropped step."""
     tensor = real(*args, **kwargs)
     with digests.unseen():
@@ -33,4 +33,4 @@ def install(seed: int) -> None:
         return result
 
     patches.wrap("torch.nn.Module.to_empty", to_empty)
-    patches.wrap(f"{table.PIPELINING}._utils._make_tensor_from_meta", _for_trial)
+    patches.wrap(f"{table.PIPELINING}._utils._make_tensor_from_meta", _zeroed)

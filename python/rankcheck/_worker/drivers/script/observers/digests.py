@@ -29,30 +29,36 @@ _MOST_PARTS = 4096
 _CODE = (type, types.ModuleType, types.FunctionType, types.MethodType, torch.nn.Module)
 
 
+class _Held:
+    """One of torch's guards. Those of torch 2.0 hold for as long as they live."""
+
+    def __init__(self, guard: Any) -> None:
+        self._guard = guard
+
+    def __enter__(self) -> None:
+        if hasattr(self._guard, "__enter__"):
+            self._guard.__enter__()
+
+    def __exit__(self, *error: object) -> None:
+        if hasattr(self._guard, "__exit__"):
+            self._guard.__exit__(*error)
+        del self._guard
+
+
 @contextlib.contextmanager
 def unseen() -> Iterator[None]:
     """Our own arithmetic, which no mode or trace is to see, nor autograd or torch.func."""
-    guard: Any = torch._C._DisableFuncTorch()
     trace = sys.gettrace()
     sys.settrace(None)
-    # That of torch 2.0 holds for as long as it lives.
-    with guard if hasattr(guard, "__enter__") else contextlib.nullcontext():
-        try:
-            with torch._C.DisableTorchFunction(), torch.no_grad():
-                yield
-        finally:
-            del guard
-            sys.settrace(trace)
-
-
-@contextlib.contextmanager
-def without_dispatch_modes() -> Iterator[None]:
-    guard: Any = torch._C._DisableTorchDispatch()
-    with guard if hasattr(guard, "__enter__") else contextlib.nullcontext():  # as above
-        try:
+    try:
+        with _Held(torch._C._DisableFuncTorch()), torch._C.DisableTorchFunction(), torch.no_grad():
             yield
-        finally:
-            del guard
+    finally:
+        sys.settrace(trace)
+
+
+def without_dispatch_modes() -> _Held:
+    return _Held(torch._C._DisableTorchDispatch())
 
 
 def unwrapped(tensor: torch.Tensor) -> torch.Tensor:
