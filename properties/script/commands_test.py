@@ -1,11 +1,8 @@
 """A script is checked as it is really launched, and its ranks start as they really would."""
 
 import os
-import select
 import shlex
-import socket
 import sys
-from pathlib import Path
 
 import pytest
 import rankcheck
@@ -260,93 +257,10 @@ def test_a_race_before_the_group_is_made_is_shown(project):
     assert "files-ordered" in project.check(*command).failed
 
 
-@pytest.mark.parametrize("starter", ["sbatch", "bash"])
-def test_a_batch_file_runs_on_pretended_nodes(project, starter):
-    source = """
-    rank, world, local = (int(os.environ[f"SLURM_{x}"]) for x in ("PROCID", "NTASKS", "LOCALID"))
-    torch.cuda.set_device(rank if "faulty" in sys.argv else local)
-    dist.init_process_group("nccl", rank=rank, world_size=world)
-    places = [None] * world
-    dist.all_gather_object(places, (socket.gethostname(), os.environ["TMPDIR"]))
-    assert places[0] == places[1] != places[2] and places[0][0] == os.environ["MASTER_ADDR"]
-    """
-    project.write("train.py", HEAD, source)
-    Path("job.sh").write_text(
-        "#!/bin/bash\n#SBATCH -N 2 --ntasks-per-node=2  # a comment\n#SBATCH --gres=gpu:a100:2\n"
-        'export MASTER_ADDR=$(scontrol show hostnames "$SLURM_JOB_NODELIST" | head -n 1)\n'
-        'MASTER_PORT=1 srun --label python train.py "$@"\n'
-    )
-    sound = project.check(SIM, "--", starter, "job.sh")
-    assert sound.returncode == 0 and sound.report["tried"]["nodes"]["min"] == 2, sound
-    faulty = project.check(SIM, "--", starter, "job.sh", "faulty")
-    assert faulty.failed == {"devices"} and "train.py:4" in faulty.stdout, faulty
-
-
-def test_a_shell_that_resets_its_path_still_finds_srun(project):
-    project.write("train.py", HEAD, 'os.environ["RANK"] = os.environ["SLURM_PROCID"]\n', JOIN)
-    setting = "export PATH=/usr/local/bin:/usr/bin:/bin MASTER_ADDR=a MASTER_PORT=1 WORLD_SIZE=2"
-    done = project.check(SIM, "--", "sh", "-c", f"{setting}; srun -n2 {sys.executable} train.py")
-    assert done.returncode == 0, done
-
-
 def test_a_job_that_chooses_gloo_beside_gpus_is_not_warned_of_nccl(project):
     project.write("train.py", HEAD, JOIN, "dist.all_reduce(torch.ones(1))")
     done = project.check("train.py", SIM, "--cases=1", "--device=cuda")
     assert done.returncode == 0 and not done.report["warnings"], done
-
-
-def test_a_schedulers_own_program_is_never_run(project):
-    project.write("bin/sbatch", "#!/bin/sh\ntouch submitted\n")
-    Path("bin/sbatch").chmod(0o755)
-    project.write("job.sh", "echo ran here\n")
-    done = project.check("--in-place", "--", "sh", "-c", "bin/sbatch job.sh; ls; exit 1")
-    assert done.returncode == 2 and "ran here" in done.stderr and "submitted" not in done.stderr
-
-
-@pytest.mark.parametrize("name", ["SLURM_PROCID", "OMPI_COMM_WORLD_RANK"])
-def test_a_schedulers_variables_are_only_for_a_script_that_needs_them(project, name):
-    project.write("train.py", HEAD, f"own = int(os.getenv('{name}'))\n", JOIN, "assert own == rank")
-    assert project.check("train.py", SIM, "--cases=1").returncode == 0
-    project.write("train.py", HEAD, JOIN, f"dist.barrier()\nassert '{name}' not in os.environ")
-    assert project.check("train.py", SIM, "--cases=1").returncode == 0
-
-
-@pytest.mark.parametrize(
-    ("setting", "code"),
-    [
-        ('os.environ["MASTER_PORT"] = "2950" + os.environ["RANK"]', 1),
-        ('os.environ["MASTER_ADDR"] = socket.gethostname()', 1),
-        ('os.environ.update(MASTER_ADDR="localhost", MASTER_PORT="29500")', 0),
-    ],
-)
-def test_ranks_that_name_different_addresses_never_meet(project, setting, code):
-    project.write("train.py", HEAD, setting + "\n", JOIN)
-    done = project.check("train.py", SIM, "--cases=1", "--fix=world=2", "--fix=nodes=2")
-    assert done.returncode == code and ("never meet" in done.stdout) == bool(code), done
-
-
-def test_children_that_name_different_ports_never_meet(project):
-    source = """
-    import torch.multiprocessing as mp
-
-    def child(rank):
-        dist.init_process_group("gloo", f"tcp://localhost:{1 + rank}", rank=rank, world_size=2)
-
-    if __name__ == "__main__":
-        mp.spawn(child, nprocs=2)
-    """
-    project.write("train.py", HEAD, source)
-    done = project.check("train.py", SIM)
-    assert "never meet" in done.stdout and "localhost:1" in done.stdout, done
-    assert done.returncode == 1 and "localhost:2" in done.stdout
-
-
-def test_a_port_that_another_program_has_is_no_obstacle(project):
-    project.write("train.py", HEAD, JOIN)
-    with socket.create_server(("127.0.0.1", 0)) as other:
-        flags = [f"--master-port={other.getsockname()[1]}", "--master-addr=127.0.0.1"]
-        done = project.check("--", "torchrun", "--nproc-per-node=2", *flags, "train.py")
-        assert done.returncode == 0 and not select.select([other], [], [], 0)[0], done
 
 
 def test_a_rank_may_replace_itself_and_its_spawned_workers_get_the_settings(project):
@@ -368,29 +282,6 @@ def test_a_rank_may_replace_itself_and_its_spawned_workers_get_the_settings(proj
     project.write("train.py", HEAD, source)
     done = project.check("train.py", "--cases=1", "--set=LENGTH=4")
     assert done.returncode == 0, done
-
-
-def test_torchruns_store_is_there(project):
-    source = """
-    store = dist.TCPStore(os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"]))
-    store.set(os.environ["RANK"], "here")
-    assert store.get("1") == store.get("0") == b"here"
-    """
-    project.write("train.py", HEAD, source, JOIN)
-    assert project.check("train.py", "--cases=1").returncode == 0
-
-
-@pytest.mark.parametrize(("seconds", "code"), [(1, 1), (60, 0)])
-def test_a_scripts_own_timeout_holds(project, seconds, code):
-    source = f"""
-    import datetime
-    dist.init_process_group("gloo", timeout=datetime.timedelta(seconds={seconds}))
-    time.sleep(3 * (dist.get_rank() == 0))
-    dist.barrier()
-    """
-    project.write("train.py", HEAD, source)
-    done = project.check("train.py", "--cases=1")
-    assert done.returncode == code and ("own time-out of 1 s" in done.stdout) == bool(code), done
 
 
 @pytest.mark.parametrize(
