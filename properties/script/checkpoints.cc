@@ -48,6 +48,7 @@ void Checkpoints::note_step(int rank, const Settled& step) {
   rounds = std::max(rounds, step.rounds);
   if (step.is_last) return;
   own.removed.clear();
+  if (step.is_taken && !first_update) first_update = step.rounds;
   if (rank == 0 && settings.size() < kMostNoted) settings.push_back(step.settings);
   if (std::exchange(own.trained_pass, own.pass) != own.pass && epoch_ends.size() < kMostNoted)
     epoch_ends.insert(step.rounds);

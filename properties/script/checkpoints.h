@@ -31,6 +31,7 @@ class Checkpoints {
 
   Saves saves;
   int64_t rounds = 0;
+  std::optional<int64_t> first_update;     // the round; a loss scaler may skip many before
   std::set<int64_t> epoch_ends;            // the rounds that come first in a pass over a loader
   Names settings;                          // of rank 0's optimizers, in its first steps
   std::vector<std::vector<Resumed>> read;  // by rank

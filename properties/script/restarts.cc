@@ -2,6 +2,8 @@
 #include <rankcheck/properties/script/restarts.h>
 #include <rankcheck/properties/script/restored.h>
 
+#include <span>
+
 namespace rankcheck::properties::script {
 namespace {
 
@@ -133,8 +135,14 @@ void Restarts::choose_saves() {
   // Going back to the start of the first epoch looks like a new training.
   const int64_t first_end = plain_.epoch_ends.empty() ? 0 : *plain_.epoch_ends.begin();
   std::set<std::pair<int, bool>> sorts;
-  for (size_t index = 0; index < all_saves_.size(); ++index) {
-    const int64_t save = all_saves_[index];
+  // A save from before the first update has no state of the optimizer's to lose.
+  const auto trained = std::ranges::find_if(all_saves_, [&](int64_t save) {
+    return save >= plain_.first_update.value_or(0) && save < plain_.rounds;
+  });
+  const std::span saves(trained == all_saves_.end() ? all_saves_.begin() : trained,
+                        all_saves_.end());
+  for (size_t index = 0; index < saves.size(); ++index) {
+    const int64_t save = saves[index];
     const bool is_inner = index > 0 && save < plain_.rounds;
     if ((is_inner && sorts.emplace(place_in_epoch(plain_, save), save >= first_end).second) ||
         index < kFirstSaves)
