@@ -33,6 +33,13 @@ Batches batches_in(const std::vector<const Round*>& rounds) {
   return all;
 }
 
+// A step may have a further pass with no batch of its own, as from a loss that is taken in chunks.
+Batches known_batches_in(const std::vector<const Round*>& rounds) {
+  Batches all = batches_in(rounds);
+  std::erase_if(all, [](const Batch& each) { return !each.fed->inputs && !each.fed->indices; });
+  return all;
+}
+
 // Augmentation changes the inputs, and a data set that is cut to skip batches changes the indices.
 bool are_same(const Batch& a, const Batch& b) {
   return (a.fed->inputs && a.fed->inputs == b.fed->inputs) ||
@@ -130,10 +137,10 @@ Lapse lapse_of(const DataOrder& order, const Batch& got, const Batch& due, bool 
 }  // namespace
 
 DataOrder data_order_in(const Sequel& sequel, const Timeline& all, std::optional<int64_t> excess) {
-  const Batches unbroken = batches_in(sequel.unbroken);
-  const Batches resumed = batches_in(sequel.resumed);
+  const Batches unbroken = known_batches_in(sequel.unbroken);
+  const Batches resumed = known_batches_in(sequel.resumed);
   const int64_t start = std::ranges::find(unbroken, sequel.from, &Batch::round) - unbroken.begin();
-  if (resumed.empty() || !(resumed[0].fed->inputs || resumed[0].fed->indices)) return {};
+  if (resumed.empty()) return {};
   const Replays replays(unbroken, resumed);
   const int64_t same = replays.length(0, start);
   const int64_t overlap = std::min(std::ssize(resumed), std::ssize(unbroken) - start);
