@@ -110,6 +110,28 @@ def test_a_warm_up_before_the_load_is_no_step(check, part, load, failed):
     assert ("the optimizer's state is lost" in done.said) == bool(failed), done
 
 
+@pytest.mark.parametrize("loads", [True, False])
+def test_a_warm_up_with_steps_between_the_read_and_the_load_is_no_fault(check, loads):
+    start = f'is_read = {PARTS["wants"]} and torch.load("out/last.pt")\n'
+    start += f"for _ in range(2): {WARM_UP}; dist.all_reduce(model.weight.grad); optimizer.step()"
+    done = check(start=start, wants=f"is_read and {loads}")
+    assert done.failed == (set() if loads else {RESUMES}) and RESUMES not in done.held, done
+    assert ("it takes steps before it loads its weights" in done.said) == loads, done
+
+
+@pytest.mark.parametrize(("load", "failed"), [(PARTS["load"], set()), ("", {RESUMES})])
+def test_an_optimizer_is_judged_though_a_new_loss_scale_skips_all_its_steps(project, load, failed):
+    start = 'scaler = torch.amp.GradScaler("cpu", init_scale=2.0**25)'
+    script = SCRIPT.format(**PARTS | {"start": start, "load": load})
+    loss = "wrapped(x).square().mean()"
+    script = script.replace(loss, f"scaler.scale({loss}.half().float())")
+    script = script.replace("optimizer.step()", "scaler.step(optimizer), scaler.update()")
+    project.write("train.py", script)
+    done = project.check("train.py", *ONE_RUN, UNPROBED, "--cases=1", "--require=resumes")
+    assert done.failed == failed and done.returncode == len(failed), done
+    assert done.report["saw"]["skipped_steps"] == 10, done
+
+
 def test_other_random_numbers_only_earn_a_note(check):
     done = check(seed="step * 8 + rank + 1000 * first")
     assert RESUMES in done.held and not done.report["warnings"], done

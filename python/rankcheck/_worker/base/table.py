@@ -135,6 +135,7 @@ PATCHED = [
     Row(DDP, "forward", STEPS),
     Row("torch.optim.Optimizer", "add_param_group", STEPS),
     Row("torch.nn.Module", "load_state_dict", STEPS),
+    Row("torch.amp.GradScaler", "step", SAVES, since=(2, 3)),
     Row("torch.nn.Module", "__call__", BATCHES),
     Row("torch", "randperm", BATCHES),
     Row("random", "seed", BATCHES),

@@ -82,6 +82,7 @@ class _Record:
         self._steps = observers.training.steps
         self._has_begun = False
         self._updates: dict[int, Message] = {}  # by the id of an optimizer that is stepping
+        self._told = 0  # updates
         self._rows: list[int] = []
 
     def _is_detailed(self) -> bool:
@@ -136,17 +137,30 @@ class _Record:
             return
         with _observing():
             groups = optimizer.param_groups
-            held = [each for group in groups for each in group["params"]]
-            named = self._steps.names.of(held if self._is_detailed() else [])
-            states = ((name, optimizer.state.get(each)) for name, each in named.items())
             self._updates[id(optimizer)] = {
-                "optimizer": type(optimizer).__name__,
+                **self._state_of(optimizer),
                 "rates": [float(each["lr"]) for each in groups if each.get("lr") is not None],
-                "weights": _glimpses(named),
-                "states": [
-                    [name, _glimpses(x if isinstance(x, dict) else {})] for name, x in states
-                ],
+                "weights": _glimpses(self._held_by(optimizer)),
             }
+
+    def _held_by(self, optimizer: Any) -> dict[str, torch.Tensor]:
+        held = [each for group in optimizer.param_groups for each in group["params"]]
+        return self._steps.names.of(held if self._is_detailed() else [])
+
+    def _state_of(self, optimizer: Any) -> Message:
+        states = ((name, optimizer.state.get(x)) for name, x in self._held_by(optimizer).items())
+        return {
+            "optimizer": type(optimizer).__name__,
+            "states": [[name, _glimpses(x if isinstance(x, dict) else {})] for name, x in states],
+        }
+
+    def scaled_step(self, call: Any, _: Any, optimizer: Any, *__: Any, **___: Any) -> None:
+        """A restart with a new loss scale may skip all of its first steps, and so show no state."""
+        told = self._told
+        call()
+        if self._told == told and self._has_begun and isinstance(optimizer, torch.optim.Optimizer):
+            with _observing():
+                events.tell("update", **self._state_of(optimizer), rates=[], weights=[])
 
     def after_step(self, optimizer: Any, *_: Any) -> None:
         """Only now is its round known, since a closure makes the backward pass within the step.
@@ -155,6 +169,7 @@ class _Record:
         """
         update = self._updates.pop(id(optimizer), None)
         if update and self._has_begun:
+            self._told += 1
             events.tell("update", **update)
 
 
@@ -165,3 +180,4 @@ def arm(record: Intervention, observers: Observers) -> None:
     training.begun.append(own.begin_pass)
     register_optimizer_step_pre_hook(own.before_step)
     register_optimizer_step_post_hook(own.after_step)
+    events.observe("torch.amp.GradScaler.step", own.scaled_step)

@@ -1,6 +1,7 @@
 """Tells what a restart reads, before it trains, of the files that an earlier training has left.
 
-Passes that lead to no step, and are followed by the load of a save, were only a warm-up.
+Passes that lead to no step, and are followed by the load of a save, were only a warm-up. One
+that takes steps cannot be taken back, and the restart is then given up.
 """
 
 from __future__ import annotations
@@ -13,6 +14,7 @@ from ....base import patches, table
 from ....base.channel import Message
 from .. import events
 from ..observers import Observers, saves
+from ..probing import give_up
 from . import Intervention
 
 
@@ -28,6 +30,9 @@ class _Restart:
         observers.files.on_read.append(self._read)
         observers.training.steps.before_settling.append(self._end_warm_up)
         observers.training.steps.round_begun.append(self._begin_round)
+        self._is_unloaded = False  # It has begun to train on weights that are in no save.
+        self._has_called_load = False  # since the last round began
+        events.observe("torch.nn.Module.load_state_dict", self._load)
 
     def _tell(self, read: Message) -> None:
         if self._late is not None:
@@ -63,13 +68,27 @@ class _Restart:
             for read in late:
                 self._tell(read)
 
+    def _load(self, *_: object, **__: object) -> None:
+        self._has_called_load = True
+
+    def _look_for_late_load(self, number: int) -> None:
+        """One that never loads may train its way to a save's weights, but only in that round."""
+        found = self._observers.saves.samples() & self._rounds.keys()
+        if found and number not in map(self._rounds.get, found):
+            give_up("it takes steps before it loads its weights")
+
     def _begin_round(self, number: int) -> None:
+        if number > 0 and self._is_unloaded and self._has_called_load:
+            self._look_for_late_load(number)
+        self._has_called_load = False
         on_read = self._observers.files.on_read
         if self._read not in on_read:
             return
         self._late = None
         if number == 0:
-            if not (found := self._observers.saves.samples() & self._rounds.keys()):
+            found = self._observers.saves.samples() & self._rounds.keys()
+            self._is_unloaded = not found
+            if not found:
                 self._late = []
                 return
             self._note("", "", set(found), True)  # A launcher may have read them.
