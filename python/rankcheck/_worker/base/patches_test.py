@@ -32,7 +32,7 @@ def test_a_missing_target_loses_its_own_topic():
 
 
 def test_a_target_of_other_versions_is_not_missed():
-    table.PATCHED.append(table.Row("torch.later", "name", table.RUN, since=(99, 0)))
+    table._ROWS["torch.later", "name"] = table.Row("torch.later", "name", table.RUN, since=(99, 0))
     patches.put("torch.later", {"name": 1})
     assert patches.lost == {}
 
