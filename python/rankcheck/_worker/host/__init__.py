@@ -49,6 +49,7 @@ def _import_torch() -> Any:
     for device in ("cuda", "xpu", "mtia"):
         patches.put(f"torch.{device}", {"traceback": brief})
     openmp.hold_back()
+    torch.ones(1).exp()  # The first kernel finds out what the CPU has, which is slow in a VM.
     world.take_over()
     ending.follow_workers_errors()
     # With DETAIL, DDP itself crashes on Gloo.
