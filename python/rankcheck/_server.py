@@ -46,25 +46,32 @@ class _Server(Channel):
             _command.end(self._process)
 
 
-_running: list[_Server] = []
-_turn = threading.Lock()
+class Client:
+    """Starts a server when it is first asked, and keeps it until this process ends."""
+
+    def __init__(self) -> None:
+        self._running: list[_Server] = []
+        self._turn = threading.Lock()
+        atexit.register(self._end)
+
+    def _end(self) -> None:
+        while self._running:
+            self._running.pop().end()
+
+    def ask(
+        self, request: dict[str, Any], environment: dict[str, str] | None = None
+    ) -> dict[str, Any]:
+        _command.refuse_inside_a_check()
+        surroundings = _surroundings(environment or _command.environment())
+        with self._turn:
+            if not (self._running and self._running[0].surroundings == surroundings):
+                self._end()
+                self._running.append(_Server(surroundings))
+            try:
+                return self._running[0].ask(request)
+            except BaseException:  # an interrupt, or a test's time limit
+                self._end()
+                raise
 
 
-@atexit.register
-def _end() -> None:
-    while _running:
-        _running.pop().end()
-
-
-def ask(request: dict[str, Any], environment: dict[str, str] | None = None) -> dict[str, Any]:
-    _command.refuse_inside_a_check()
-    surroundings = _surroundings(environment or _command.environment())
-    with _turn:
-        if not (_running and _running[0].surroundings == surroundings):
-            _end()
-            _running.append(_Server(surroundings))
-        try:
-            return _running[0].ask(request)
-        except BaseException:  # an interrupt, or a test's time limit
-            _end()
-            raise
+ask = Client().ask

@@ -24,7 +24,7 @@ from ..base.loading import LoadError, Reload
 from . import memory
 
 _UNLOADED = 73  # the exit status of a host that was asked to end
-_SUBJECTS_FOR_HUGE_PAGES = 5  # whose forks cost as much as moving there does
+_SUBJECTS_FOR_HUGE_PAGES = 10  # The move takes about as long as it saves for so many.
 
 
 @functools.cache
