@@ -17,8 +17,9 @@ class Holds {
   // A rank looks for a file there, since its channel may be in use by another of its threads.
   explicit Holds(std::filesystem::path folder) : folder_(std::move(folder)) {}
 
-  void add(size_t intervention, size_t rank) {
-    ranks_[intervention] = rank;
+  // A launcher that is held keeps several ranks from starting, and `rank` is the first.
+  void add(size_t intervention, size_t rank, int64_t count) {
+    ranks_[intervention] = {rank, count};
     if (ranks_.size() > 1) let_one_go();
   }
 
@@ -29,12 +30,13 @@ class Holds {
 
   // One at most is left waiting.
   std::optional<size_t> held_rank() const {
-    return ranks_.empty() ? std::nullopt : std::optional(ranks_.begin()->second);
+    return ranks_.empty() ? std::nullopt : std::optional(ranks_.begin()->second.first);
   }
+  int64_t count_held() const { return ranks_.empty() ? 0 : ranks_.begin()->second.second; }
 
  private:
   std::filesystem::path folder_;
-  std::map<size_t, size_t> ranks_;  // by the intervention's position
+  std::map<size_t, std::pair<size_t, int64_t>> ranks_;  // by the intervention's position
 };
 
 }  // namespace rankcheck::harness

@@ -159,7 +159,7 @@ class JobRun {
     } else if (type == "fired") {
       run_.fired.insert(message->at("number").get<size_t>());
     } else if (type == "held") {
-      holds_.add(message->at("number"), rank);
+      holds_.add(message->at("number"), rank, std::ssize(message->value("launches", Ints(1))));
       watchdog_->note(Watchdog::kHeld, rank);
     } else if (type == "begins") {
       begin_again();
@@ -256,7 +256,7 @@ class JobRun {
     is_over_ = (replies.empty() && !any_running && !goes_on()) || !run_.unmodelled.empty();
     const auto held = holds_.held_rank();
     if (held && run_.ranks[*held].ending == Ending::kHung &&
-        std::ranges::count(run_.ranks, Ending::kHung, &RankRecord::ending) == 1) {
+        std::ranges::count(run_.ranks, Ending::kHung, &RankRecord::ending) == holds_.count_held()) {
       holds_.let_one_go();
       watchdog_->note(Watchdog::kProgress, *held);
     }

@@ -257,6 +257,35 @@ def test_a_race_before_the_group_is_made_is_shown(project):
     assert "files-ordered" in project.check(*command).failed
 
 
+LAUNCHES_A_NODE = """
+def work(rank):
+    open(f"out/{{rank}}.txt", "w").write(open(f"out/node{{rank // {each}}}.txt").read())
+
+if __name__ == "__main__":
+    node = int(sys.argv[1])
+    time.sleep(node / 5)  # so that it does not strike by chance
+    if not os.path.exists("out"):
+        os.makedirs("out", exist_ok={is_sound})
+    with open(f"out/node{{node}}.txt", "w") as file:
+        file.write("settings")
+    ranks = range(node * {each}, (node + 1) * {each})
+    start = mp.get_context("{method}").Process
+    children = [start(target=child, args=(rank, 2 * {each})) for rank in ranks]
+    [each.start() for each in children], [each.join() for each in children]
+"""
+
+
+@pytest.mark.parametrize("method, each", [("spawn", 1), ("fork", 2)])
+@pytest.mark.parametrize("is_sound", [True, False])
+def test_launchers_race_with_each_other_and_not_with_their_ranks(project, method, each, is_sound):
+    source = LAUNCHES_A_NODE.format(method=method, each=each, is_sound=is_sound)
+    project.write("train.py", HEAD, CHILD, source)
+    done = project.check(SIM, "--", "sh", "-c", "python train.py 0 & python train.py 1; wait")
+    assert done.failed == (set() if is_sound else {"files-ordered"}), done
+    assert not done.report["warnings"]
+    assert is_sound or "makes out at train.py:17, in its launcher" in done.stdout, done
+
+
 def test_a_job_that_chooses_gloo_beside_gpus_is_not_warned_of_nccl(project):
     project.write("train.py", HEAD, JOIN, "dist.all_reduce(torch.ones(1))")
     done = project.check("train.py", SIM, "--cases=1", "--device=cuda")

@@ -113,6 +113,17 @@ RoundUpdate update_in(const Json& event) {
   return update;
 }
 
+FileUsed file_used_in(const Json& event, int rank) {
+  return {{rank, one_of<Use>(use_names(), event.at("use")), event.at("line"), event.at("nth")},
+          event.at("path"),
+          event.at("where"),
+          number_or_none(event.at("found")),
+          event.at("existed"),
+          event.at("failed"),
+          event.at("time"),
+          event.at("calls")};
+}
+
 }  // namespace
 
 std::string ParameterSet::model_key() const { return harness::to_text({sort, members, model}); }
@@ -198,14 +209,8 @@ void History::saw(int rank, const Json& event) {
   } else if (what == "unfit") {
     tell(rank, Unfit{at("why")});
   } else if (what == "file") {
-    tell(rank, FileUsed{{rank, one_of<Use>(use_names(), at("use")), at("line"), at("nth")},
-                        at("path"),
-                        at("where"),
-                        number_or_none(at("found")),
-                        at("existed"),
-                        at("failed"),
-                        at("time"),
-                        at("calls")});
+    const FileUsed use = file_used_in(event, rank);
+    event.contains("launches") ? tell(rank, LauncherUsed{use, at("launches")}) : tell(rank, use);
   } else if (what == "written") {
     tell(rank, FileWritten{at("path"), number_or_none(at("content")), at("time")});
   } else if (what == "lock") {

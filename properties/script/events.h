@@ -339,6 +339,11 @@ struct FileUsed {
   int64_t calls = 0;  // that the rank had made
 };
 
+// By the rank's launcher, if there are others beside that. It comes before all that `ranks` do.
+struct LauncherUsed : FileUsed {
+  Ints ranks;
+};
+
 // What a file held once the rank had closed it. Only for a use at a line that is held back.
 struct FileWritten {
   std::string path;

@@ -112,6 +112,7 @@ Races::Races(History& history)
     if (pending_.size() % kMaxPending == 0) catch_up(event.time - kLateSeconds);
   };
   history.on<FileUsed>(put_off);
+  history.on<LauncherUsed>(put_off);
   history.on<FileWritten>(put_off);
   history.on<FileLocked>(put_off);
   history.on<StoreUsed>(put_off);
@@ -196,6 +197,11 @@ void Races::take(int rank, const FileUsed& use) {
   access.clock = clocks_[rank];
   compare(access);
   remember(std::move(access));
+}
+
+void Races::take(int rank, const LauncherUsed& use) {
+  take(rank, static_cast<const FileUsed&>(use));
+  for (const int64_t each : use.ranks) merge_clock(clocks_[each], clocks_[rank]);
 }
 
 // A library that has found a folder, and still makes it, would have done without it too.

@@ -62,7 +62,7 @@ class Races {
     int rank;
     int64_t tick;
     double time;
-    std::variant<FileUsed, FileWritten, FileLocked, StoreUsed, StreamAwaited> event;
+    std::variant<FileUsed, LauncherUsed, FileWritten, FileLocked, StoreUsed, StreamAwaited> event;
   };
 
   // The path, the use, the rank, the line, and whether it changes the path's existence. Whatever is
@@ -75,6 +75,7 @@ class Races {
   void meet(int rank, const CallsMet& calls);
   void end(int rank, const RunEnded& event);
   void take(int rank, const FileUsed& use);
+  void take(int rank, const LauncherUsed& use);
   void take(int rank, const FileWritten& file);
   void take(int rank, const FileLocked& lock);
   void take(int rank, const StoreUsed& use);

@@ -4,11 +4,27 @@
 
 namespace rankcheck::harness {
 
+// Containment numbers them as they start, and in `a & b` either may be the first. So one that is
+// started just as in an earlier run has the name that it had then.
+std::string Programs::name_for(const Json& call) {
+  std::string name = call.at("name");
+  if (call.at("type") == "forked") return name;
+  const std::string stem = name.substr(0, name.rfind('/') + 1);
+  const size_t start =
+      std::hash<std::string>()(stem + to_text(call.at("words")) + to_text(call.at("variables")));
+  const auto is_used = [&] { return std::ranges::count(all_, name, &Program::name) > 0; };
+  if (const auto known = site_.names_by_start.find(start); known != site_.names_by_start.end())
+    name = known->second;
+  for (size_t number = 0; is_used(); ++number) name = stem + std::to_string(number);
+  site_.names_by_start.emplace(start, name);
+  return name;
+}
+
 void Programs::answer(Door::Call call) {
   Json& message = call.message;
   if (message.at("type") != "starts" && message.at("type") != "forked")
     return answer_stand_in(call);
-  Program& program = add(message.at("name"), message.at("node"), message);
+  Program& program = add(name_for(message), message.at("node"), message);
   if (message["type"] == "forked") return adopt_fork(program, call.caller);
   note_secrets_in_words(message.at("words").get<Names>());
   for (const auto& [name, value] : message.at("variables").items()) note_secret(name, value);

@@ -5,8 +5,12 @@
 #include <rankcheck/harness/ranks/scripts/interpreters.h>
 
 #include <deque>
+#include <set>
 
 namespace rankcheck::harness {
+
+// It follows the line of a use that a rank's launcher has made.
+inline constexpr std::string_view kInLauncher = ", in its launcher";
 
 struct Program {
   std::string name;  // the same in every run; its parent's is the start of it
@@ -35,6 +39,9 @@ struct Program {
   Json joining;                    // its last request to join a group
   bool has_joined = false;         // the one that is judged
   int64_t events_before = 0;       // that its rank had told of, as another process
+  // For one of several launchers, the ranks that it starts. Its uses of files count as the first's.
+  std::set<size_t> launches;
+  bool is_held = false;  // such a launcher, before a use
   Json ending;
   bool is_importing = false;
   bool is_silent = false;

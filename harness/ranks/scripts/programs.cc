@@ -17,6 +17,11 @@ constexpr double kCauseSeconds = 5;
 constexpr double kDyingSeconds = 5;
 constexpr size_t kMostUnheard = 200000;
 
+bool is_about_files(const Json& message) {
+  return contains({"file", "written", "lock", "held", "fired", "polls"},
+                  message.value("what", message.value("type", "")));
+}
+
 }  // namespace
 
 std::string address_in(const Json& joining) {
@@ -67,9 +72,22 @@ Program& Programs::add(std::string name, int64_t node, Json call) {
     if (program.is_below(other)) program.parent = &other;
   }
   program.journal = folder_ / fmt::format("journal-{}", all_.size());
-  const auto taken = site_.ranks_taken.find({terms_.job.tasks.size(), program.name});
-  if (taken != site_.ranks_taken.end() && site_.are_names_steady) program.armed_as = taken->second;
+  if (site_.are_names_steady) recognise(program);
   return program;
+}
+
+// By what the process of that name did in earlier runs.
+void Programs::recognise(Program& program) const {
+  const size_t world = terms_.job.tasks.size();
+  std::set<size_t> known;
+  for (const auto& [taker, rank] : site_.ranks_taken) {
+    if (taker.first != world) continue;
+    known.insert(rank);
+    if (taker.second == program.name) program.armed_as = rank;
+    if (taker.second.starts_with(program.name + '/')) program.launches.insert(rank);
+  }
+  if (program.armed_as || known.size() < world || program.launches == known)
+    program.launches.clear();
 }
 
 std::optional<Programs::Heard> Programs::wait(Clock::time_point deadline) {
@@ -143,6 +161,9 @@ bool Programs::hear(Program& program, Json& message) {
     return program.rank.has_value();
   } else if (program.rank || program.is_helper) {
     return program.rank.has_value();
+  } else if (!program.launches.empty() && is_about_files(message)) {
+    program.is_held = type == "held";
+    return true;
   } else if (is_alone(program) && contains({"look", "step", "source"}, message.value("what", ""))) {
     return true;
   } else if (program.unheard.size() < kMostUnheard) {
@@ -211,7 +232,7 @@ void Programs::look_for_work() {
   if (command_) others.push_back(command_->pid);
   for (const Program& each : all_) {
     if (each.pid == 0 || each.status) continue;
-    if (each.rank) {
+    if (each.rank || each.is_held) {
       ranks.insert(each.pid);
     } else {
       others.push_back(each.pid);

@@ -32,9 +32,9 @@ class Programs {
   Programs& operator=(const Programs&) = delete;
   ~Programs();
 
-  // What a rank tells, a request to join a group, a lone process's first training, or the end of a
-  // rank. It may return none early. Throws UsageError if a program cannot be checked, and
-  // Interrupted past the site's deadline.
+  // What a rank tells, a request to join a group, a lone process's first training, a use of a file
+  // by one of several launchers, or the end of a rank. It may return none early. Throws UsageError
+  // if a program cannot be checked, and Interrupted past the site's deadline.
   std::optional<Heard> wait(Clock::time_point deadline);
   // If not null, the run is void, as for Pool::needs.
   Json needs;
@@ -66,6 +66,7 @@ class Programs {
   static constexpr double kQuietSeconds = 0.35;
 
   // In callers.cc.
+  std::string name_for(const Json& call);
   void answer(Door::Call call);
   void answer_stand_in(Door::Call& call);
   void adopt_fork(Program& program, Peer& caller);
@@ -76,10 +77,12 @@ class Programs {
   // Whether it may be the one process of a command. That need not join a group, so it is known only
   // once it trains, and all others get its interventions too.
   bool is_alone(const Program& program) const;
+  Json first_interventions(const Program& program) const;
   Json terms_of(Program& program);
 
   void attend();
   Program& add(std::string name, int64_t node, Json call);
+  void recognise(Program& program) const;
   bool hear(Program& program, Json& message);
   void hear_of_ending(Program& program, const Json& message);
   std::optional<Heard> next_end();

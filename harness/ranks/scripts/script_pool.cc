@@ -58,16 +58,7 @@ std::optional<Peer::Event> ScriptPool::wait(const std::vector<bool>& /*heard*/,
     auto heard = programs_.wait(deadline);
     for (size_t rank = 0; rank < size() && !is_commanded_; ++rank)
       ranks_[rank] = places_[rank].program->process;
-    if (heard && heard->message && (*heard->message)["type"] == "seen" && !heard->program.rank &&
-        places_[0].program == nullptr)
-      seat(heard->program, 0);
-    if (heard && heard->message && (*heard->message)["type"] == "joins") {
-      consider(heard->program);
-    } else if (heard && &heard->program == places_[heard->program.rank.value_or(0)].program) {
-      pass_on(heard->program.rank.value_or(0), std::move(heard->message));
-    } else {
-      attend();
-    }
+    heard ? hear(heard->program, std::move(heard->message)) : attend();
     if (!programs_.needs.is_null()) needs = programs_.needs;
     if (!needs.is_null()) return std::nullopt;
     if (events_.empty() && (Clock::now() >= deadline || went_on != goes_on())) return std::nullopt;
@@ -75,6 +66,16 @@ std::optional<Peer::Event> ScriptPool::wait(const std::vector<bool>& /*heard*/,
   Peer::Event event = std::move(events_.front());
   events_.pop_front();
   return event;
+}
+
+void ScriptPool::hear(Program& program, std::optional<Json> message) {
+  const std::string type = message ? message->at("type") : "";
+  if (type == "joins") return consider(program);
+  if (message && !program.rank && !program.launches.empty())
+    return pass_on_for_launcher(program, *std::move(message));
+  if (type == "seen" && !program.rank && places_[0].program == nullptr) seat(program, 0);
+  const size_t rank = program.rank.value_or(0);
+  &program == places_[rank].program ? pass_on(rank, std::move(message)) : attend();
 }
 
 void ScriptPool::pass_on(size_t rank, std::optional<Json> message) {
@@ -89,6 +90,17 @@ void ScriptPool::pass_on(size_t rank, std::optional<Json> message) {
     leaving_.push_back(place.program);
   }
   events_.push_back({rank, std::move(message)});
+}
+
+// Once its first rank is there, the count of that rank's events is the rank's own to keep.
+void ScriptPool::pass_on_for_launcher(const Program& launcher, Json message) {
+  const size_t first = *launcher.launches.begin();
+  if (message["type"] == "seen" && places_[first].program != nullptr) return;
+  message["launches"] = launcher.launches;
+  for (const char* key : {"line", "where"}) {
+    if (message.contains(key)) message[key].get_ref<std::string&>() += kInLauncher;
+  }
+  pass_on(first, std::move(message));
 }
 
 int ScriptPool::end(size_t rank) {
@@ -114,8 +126,10 @@ bool ScriptPool::is_elsewhere(const Json& joining) const {
 
 void ScriptPool::consider(Program& program) {
   const Json& asked = program.joining;
-  if (is_commanded_ && !launch_.interventions.empty() && program.armed_as &&
-      asked.at("world") == size() && asked.at("rank") != *program.armed_as) {
+  const bool rests_on_name = !launch_.interventions.empty() ||
+                             (program.parent != nullptr && !program.parent->launches.empty());
+  if (is_commanded_ && rests_on_name && program.armed_as && asked.at("world") == size() &&
+      asked.at("rank") != *program.armed_as) {
     site_.are_names_steady = false;
     needs = Json::object();
     return;
@@ -166,7 +180,7 @@ void ScriptPool::seat(Program& program, size_t rank) {
   program.rank = rank;
   places_[rank].program = &program;
   ranks_[rank] = program.process;
-  site_.ranks_taken[{size(), program.name}] = rank;
+  if (program.launches.empty()) site_.ranks_taken[{size(), program.name}] = rank;
   program.events_before = places_[rank].events;
   for (Json& message : std::exchange(program.unheard, {})) pass_on(rank, std::move(message));
 }
@@ -224,6 +238,7 @@ void ScriptPool::settle_failures() {
   const bool is_whole = std::ranges::all_of(places_, &Place::program);
   for (Program* each : programs_.held()) {
     std::optional<size_t> rank = each->armed_as ? each->armed_as : rank_given_to(*each, size());
+    if (!each->launches.empty()) rank = *each->launches.begin();
     if (!rank || places_[*rank].program != nullptr) {
       if (!is_whole && !programs_.is_quiet()) continue;
       if (!is_forming()) {

@@ -29,6 +29,8 @@ class ScriptPool : public Pool {
   };
 
   int end(size_t rank) override;
+  void hear(Program& program, std::optional<Json> message);
+  void pass_on_for_launcher(const Program& launcher, Json message);
   void pass_on(size_t rank, std::optional<Json> message);
   void consider(Program& program);
   bool is_elsewhere(const Json& joining) const;

@@ -44,6 +44,7 @@ class Site {
   Clock::time_point deadline = Clock::time_point::max();
   // The rank that a command's process has taken, by the world size and the process's name.
   std::map<std::pair<size_t, std::string>, size_t> ranks_taken;
+  std::map<size_t, std::string> names_by_start;  // by a digest of its words and variables
   bool are_names_steady = true;
 
  private:

@@ -33,6 +33,21 @@ bool Programs::is_alone(const Program& program) const {
   return command_ && terms_.job.tasks.size() == 1 && !program.is_helper;
 }
 
+// Those that it has from its start, before it is known to be a rank.
+Json Programs::first_interventions(const Program& program) const {
+  if (program.armed_as || is_alone(program)) return interventions_of(program.armed_as.value_or(0));
+  Json holds = Json::array();
+  if (program.launches.empty()) return holds;
+  for (Json& each : interventions_of(*program.launches.begin())) {
+    if (each["sort"] != "hold") continue;
+    const std::string line = each["point"].at("line");
+    if (!line.ends_with(kInLauncher)) continue;
+    each["point"]["line"] = line.substr(0, line.size() - kInLauncher.size());
+    holds.push_back(std::move(each));
+  }
+  return holds;
+}
+
 // All that a process needs to know of its run.
 Json Programs::terms_of(Program& program) {
   const Launch& launch = terms_.launch;
@@ -48,9 +63,7 @@ Json Programs::terms_of(Program& program) {
           {"poison", terms_.options.poison},
           {"max_steps", launch.max_steps ? Json(*launch.max_steps) : Json()},
           {"restarts", launch.restarts},
-          {"interventions", program.armed_as || is_alone(program)
-                                ? interventions_of(program.armed_as.value_or(0))
-                                : Json::array()},
+          {"interventions", first_interventions(program)},
           {"folder", folder_.string()},
           {"door", door_.address()},
           {"journal", program.journal},
