@@ -98,6 +98,14 @@ void write_properties(const Counts& counts, const std::vector<Fault>& faults,
   const Kind& kind = runner.kind();
   const std::vector<PropertyInfo>& properties = kind.properties;
   const std::vector<const Fault*> reported = worth_reporting(faults);
+  // A program's processes have run no earlier case, so its flaky failure is owed to chance.
+  for (const Fault& fault : faults) {
+    if (!kind.is_program || std::ranges::count(reported, &fault) > 0) continue;
+    const size_t index = fault.signature.property;
+    report.warnings.push_back(fmt::format("One run also broke {}, and the next did not: {}",
+                                          properties[index].name,
+                                          fault.smallest.outcomes[index].message));
+  }
   for (size_t index = 0; index < properties.size(); ++index) {
     const auto& [name, promise, needs] = properties[index];
     const size_t before = report.properties.size();
