@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import socket
 import textwrap
+import threading
 from pathlib import Path
 
 import pytest
@@ -218,3 +220,45 @@ def test_only_a_few_branches_are_named_as_not_reached():
     done, report = check(source)
     assert 'lines not reached: train.py:9 (if "--resume" in sys.argv)\n' in done.stdout
     assert "train.py:8" in report["unreached"]
+
+
+def test_a_failure_that_struck_once_is_a_warning_beside_one_that_repeats():
+    server = socket.create_server(("127.0.0.1", 0))  # No file would last from one run to the next.
+    source = f"""
+        import socket
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(2, 1))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        for _ in range(3):
+            model.module(torch.randn(4, 2)).sum().backward()
+            optimizer.step()
+        dist.barrier()
+        if rank == 0 and socket.socket().connect_ex({server.getsockname()}) == 0:
+            raise OSError("only this once")
+        """
+    threading.Thread(
+        target=lambda: (server.accept()[0].close(), server.close()), daemon=True
+    ).start()
+    done, report = check(source, "--network")
+    assert failures(report) == ["replicas-agree"], done.stdout
+    assert any("broke completes" in x and "only this once" in x for x in report["warnings"]), done
+
+
+@pytest.mark.parametrize("then", ["", "dist.barrier()"])
+def test_an_order_that_no_collective_gives_and_no_hold_can_turn_is_a_warning(then):
+    source = f"""
+        import socket
+        ends = socket.create_server(("127.0.0.1", 0))
+        address = [ends.getsockname()]
+        dist.broadcast_object_list(address, src=1)
+        if rank == 0:
+            with open("made.txt", "w") as file:
+                file.write("whole")
+            socket.create_connection(address[0])
+        {then}
+        if rank == 1:
+            ends.accept()
+            assert open("made.txt").read() == "whole"
+        """
+    done, report = check(source)
+    assert done.returncode == 0, done.stdout
+    assert ("showed no harm" in " ".join(report["warnings"])) == (not then), done.stdout
