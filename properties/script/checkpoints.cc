@@ -24,7 +24,6 @@ Checkpoints::Checkpoints(History& history) : read(history.c.world), ranks_(histo
   history.on<Resumed>([this](int rank, const Resumed& file) {
     if (read[rank].size() < kMostNoted || file.round) read[rank].push_back(file);
   });
-  history.on<Unfit>([this](int /*rank*/, const Unfit& given_up) { unfit = given_up.why; });
   history.on<StateLoaded>([this](int rank, const StateLoaded& load) {
     empty_loads.erase({rank, load.model});
     if (!(load.extra + load.lacking).empty() && empty_loads.size() < kMostNoted)

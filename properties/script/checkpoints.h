@@ -35,7 +35,6 @@ class Checkpoints {
   std::set<int64_t> epoch_ends;            // the rounds that come first in a pass over a loader
   Names settings;                          // of rank 0's optimizers, in its first steps
   std::vector<std::vector<Resumed>> read;  // by rank
-  std::string unfit;                       // why a restart cannot be held to the unbroken run
   std::set<std::string> moved_from_tmp;    // by a rename, which here is always atomic
   // Those that took no key, and were not followed by one that did. By rank and model.
   std::map<std::pair<int, int64_t>, StateLoaded> empty_loads;

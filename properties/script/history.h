@@ -23,6 +23,7 @@ class History : public harness::Watcher {
         steps_(this->c.world) {
     on<GroupMade>([this](int, const GroupMade&) { has_group = true; });
     on<Step>([this](int rank, const Step& step) { steps_[rank] = step.number; });
+    on<Unfit>([this](int, const Unfit& probe) { unfit = unfit.empty() ? probe.why : unfit; });
     on<Ended>([this](int rank, const Ended& ended) { endings[rank] = ended; });
   }
   History(const History&) = delete;
@@ -73,6 +74,7 @@ class History : public harness::Watcher {
   // Whether the order between the ranks is known, as it is on sim.
   const bool has_order;
   bool has_group = false;
+  std::string unfit;  // why a probe has given up
   std::vector<Ended> endings;
 
  private:

@@ -40,14 +40,13 @@ std::vector<Whole> copies_of(std::map<int64_t, Holders> regions) {
 
 }  // namespace
 
-Measures::Measures(History& history) : ranks(history.c.world) {
+Measures::Measures(History& history) : ranks(history.c.world), history_(history) {
   history.on<Measured>([this](int rank, const Measured& x) { ranks[rank].rounds.push_back(x); });
   history.on<ModulesCalled>(
       [this](int rank, const ModulesCalled& x) { ranks[rank].modules = x.modules; });
   history.on<OwnGradient>(
       [this](int rank, const OwnGradient& x) { ranks[rank].own[x.name] = x.gradient; });
   history.on<SourceFound>([this](int, const SourceFound& x) { source = x.source; });
-  history.on<Unfit>([this](int, const Unfit& x) { unfit = unfit.empty() ? x.why : unfit; });
   history.on<Drawn>([this](int, const Drawn&) { draws = true; });
   history.on<Forward>([this](int, const Forward& x) { has_learnt_ |= x.learns; });
   history.on<PassExhausted>([this](int rank, const PassExhausted&) {
@@ -57,7 +56,7 @@ Measures::Measures(History& history) : ranks(history.c.world) {
 
 size_t Measures::rounds() const {
   const auto finished = [](const Rank& rank) { return rank.rounds.size(); };
-  return unfit.empty() ? finished(std::ranges::min(ranks, {}, finished)) : 0;
+  return history_.unfit.empty() ? finished(std::ranges::min(ranks, {}, finished)) : 0;
 }
 
 std::vector<const Measured*> Measures::round(size_t number) const {

@@ -26,7 +26,6 @@ struct Measures {
 
   std::vector<Rank> ranks;
   std::string source;        // of the batches, if the probe was to find it
-  std::string unfit;         // why the probe has given up
   bool draws = false;        // random numbers, within a forward
   bool has_run_out = false;  // of batches, in its first round
 
@@ -39,6 +38,7 @@ struct Measures {
   std::map<std::string, std::vector<Whole>> wholes(size_t number) const;
 
  private:
+  const History& history_;
   bool has_learnt_ = false;
 };
 

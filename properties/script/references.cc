@@ -56,7 +56,8 @@ References::Measurement References::measure(const Terms& terms) const {
   if (measures.rounds() > 0)
     return {measures,
             run->fired.contains(kFreeze) ? "" : "had no batch that rankcheck could replace"};
-  if (!measures.unfit.empty()) return {measures, "was given up, since " + measures.unfit};
+  if (const std::string& why = History::of(*run).unfit; !why.empty())
+    return {measures, "was given up, since " + why};
   const std::string ending = how_it_broke(*run);
   return {measures,
           ending.empty() ? "gave no gradient to an optimizer that rankcheck could see" : ending};

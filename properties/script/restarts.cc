@@ -172,8 +172,8 @@ const Run& Restarts::run(const Probe& probe) const {
   if (done == nullptr) throw Wanted{probe};
   if (done->ranks.empty())
     throw Unjudged{"its restarts did not fit into the --budget", "raise that, or lower --steps"};
-  if (const std::string& why = History::of(*done).get<Checkpoints>().unfit; !why.empty())
-    throw Unjudged{"a restart was given up, since " + why, "turn that warm-up off for the check"};
+  if (const std::string& why = History::of(*done).unfit; !why.empty())
+    throw Unjudged{"a restart was given up, since " + why, "change that for the check"};
   const bool has_broken = !how_it_broke(*done).empty() || done->mismatch || done->command;
   if (!done->unpretended.empty())
     throw Unjudged{"a restart needs a real GPU: " + done->unpretended[0], "see docs/gpus.md"};
