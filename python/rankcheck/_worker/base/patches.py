@@ -60,6 +60,9 @@ def change(target: str, make: Callable[[Any], Any]) -> None:
     owner_name, _, name = target.rpartition(".")
     row = table.row_of(owner_name, name)
 
+    if not row.is_for_this_python():
+        return
+
     def apply() -> None:
         owner = table.find(owner_name)
         if owner is None or not (hasattr(owner, name) or row.names == "*"):

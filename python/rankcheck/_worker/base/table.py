@@ -27,14 +27,15 @@ class Row:
     also: tuple[str, ...] = ()  # modules that have imported them by name
     after: str = ""  # a module that is too slow to import unless the subject does
 
+    def is_for_this_python(self) -> bool:
+        return not self.pythons or sys.version_info[:2] in self.pythons
+
     def is_due(self) -> bool:
         """Whether the versions at hand should have it."""
         import torch
 
         version = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
-        return version >= self.since and sys.version_info[:2] in (
-            self.pythons or [sys.version_info[:2]]
-        )
+        return version >= self.since and self.is_for_this_python()
 
 
 C10D = "torch.distributed.distributed_c10d"
@@ -136,6 +137,7 @@ PATCHED = [
     Row("torch.optim.Optimizer", "add_param_group", STEPS),
     Row("torch.nn.Module", "load_state_dict", STEPS),
     Row("torch.amp.GradScaler", "step", SAVES, since=(2, 3)),
+    Row("torch.cuda.amp.GradScaler", "step", SAVES),
     Row("torch.nn.Module", "__call__", BATCHES),
     Row("torch", "randperm", BATCHES),
     Row("random", "seed", BATCHES),

@@ -27,10 +27,20 @@ _UNLOADED = 73  # the exit status of a host that was asked to end
 _SUBJECTS_FOR_HUGE_PAGES = 10  # The move takes about as long as it saves for so many.
 
 
-@functools.cache
-def _import_torch() -> Any:
-    # The collector would only walk torch's many lasting objects, again and again.
+@contextlib.contextmanager
+def _lasting() -> Iterator[None]:
+    """The collector would only walk what is imported, again and again, and in each fork too."""
     gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+@functools.cache
+@_lasting()
+def _import_torch() -> Any:
     try:
         import torch
     except ImportError as error:
@@ -39,8 +49,6 @@ def _import_torch() -> Any:
         ) from None
     if not torch.distributed.is_available():
         raise LoadError(f"the torch of {sys.executable} was built without torch.distributed")
-    gc.freeze()
-    gc.enable()
     from ..rank import ending, openmp, world
 
     # For each sort of device, manual_seed keeps the whole stack as text, in case seeding fails once
@@ -55,17 +63,6 @@ def _import_torch() -> Any:
     # With DETAIL, DDP itself crashes on Gloo.
     torch.distributed.set_debug_level(torch.distributed.DebugLevel.OFF)
     return torch
-
-
-@contextlib.contextmanager
-def _lasting() -> Iterator[None]:
-    """The collector would only walk what is imported, again and again, and in each fork too."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @_lasting()

@@ -24,13 +24,14 @@ from .. import events
 from ..observers import Observers, digests
 from ..observers.backwards import Graph
 from ..observers.forwards import Fed
+from ..observers.rows import tables_in
 from . import Intervention
 
 _MOST_SAMPLES = 512
 _MOST_SKETCHED = 16
 _MOST_COPIES = 256
 _SCHEDULERS = (lr_scheduler.LRScheduler, lr_scheduler.ReduceLROnPlateau)
-_SCALER = getattr(torch.amp, "GradScaler", torch.cuda.amp.GradScaler)
+_AMP: Any = torch.amp if hasattr(torch.amp, "GradScaler") else torch.cuda.amp
 
 
 @contextmanager
@@ -54,9 +55,9 @@ def _glimpses(named: dict[str, Any]) -> list[list[Any]]:
     return found
 
 
-def _rows(data: list[Any]) -> list[int]:
-    tables = (x for x in data if isinstance(x, torch.Tensor) and x.dim())
-    return [digests.of_tensor(row) or 0 for row in next(tables, torch.empty(0))[:_MOST_SAMPLES]]
+def _rows(inputs: Any) -> list[int]:
+    first = tables_in(inputs)[:1]
+    return [digests.of_tensor(row) or 0 for table in first for row in table[:_MOST_SAMPLES]]
 
 
 def _surroundings(weight: torch.Tensor | None) -> dict[str, Any]:
@@ -65,7 +66,7 @@ def _surroundings(weight: torch.Tensor | None) -> dict[str, Any]:
     for each in gc.get_objects():
         if issubclass(type(each), _SCHEDULERS):
             counters.append(int(getattr(each, "last_epoch", 0)))
-        elif issubclass(type(each), _SCALER):
+        elif issubclass(type(each), _AMP.GradScaler):
             scales.append(float(each.get_scale()))
         elif issubclass(type(each), torch.Tensor) and weight is not None and not each.is_nested:
             copies += [each] if each.shape == weight.shape and each.is_floating_point() else []
@@ -73,6 +74,14 @@ def _surroundings(weight: torch.Tensor | None) -> dict[str, Any]:
         "counters": sorted(counters),
         "scales": sorted(scales),
         "copies": [values for values in map(_values, copies[:_MOST_COPIES]) if values],
+    }
+
+
+def _state_of(optimizer: Any, held: dict[str, torch.Tensor]) -> Message:
+    states = ((name, optimizer.state.get(weight)) for name, weight in held.items())
+    return {
+        "optimizer": type(optimizer).__name__,
+        "states": [[name, _glimpses(x if isinstance(x, dict) else {})] for name, x in states],
     }
 
 
@@ -111,7 +120,7 @@ class _Record:
 
     def feed(self, inputs: Any) -> None:
         with _observing():
-            self._rows = self._rows or _rows(digests.data_in(inputs))
+            self._rows = self._rows or _rows(inputs)
 
     def begin_pass(self, graph: Graph, fed: Fed) -> None:
         rows, self._rows = self._rows, []
@@ -136,23 +145,16 @@ class _Record:
         if not events.is_rank():
             return
         with _observing():
-            groups = optimizer.param_groups
+            groups, held = optimizer.param_groups, self._held_by(optimizer)
             self._updates[id(optimizer)] = {
-                **self._state_of(optimizer),
+                **_state_of(optimizer, held),
                 "rates": [float(each["lr"]) for each in groups if each.get("lr") is not None],
-                "weights": _glimpses(self._held_by(optimizer)),
+                "weights": _glimpses(held),
             }
 
     def _held_by(self, optimizer: Any) -> dict[str, torch.Tensor]:
         held = [each for group in optimizer.param_groups for each in group["params"]]
         return self._steps.names.of(held if self._is_detailed() else [])
-
-    def _state_of(self, optimizer: Any) -> Message:
-        states = ((name, optimizer.state.get(x)) for name, x in self._held_by(optimizer).items())
-        return {
-            "optimizer": type(optimizer).__name__,
-            "states": [[name, _glimpses(x if isinstance(x, dict) else {})] for name, x in states],
-        }
 
     def scaled_step(self, call: Any, _: Any, optimizer: Any, *__: Any, **___: Any) -> None:
         """A restart with a new loss scale may skip all of its first steps, and so show no state."""
@@ -160,7 +162,8 @@ class _Record:
         call()
         if self._told == told and self._has_begun and isinstance(optimizer, torch.optim.Optimizer):
             with _observing():
-                events.tell("update", **self._state_of(optimizer), rates=[], weights=[])
+                state = _state_of(optimizer, self._held_by(optimizer))
+                events.tell("update", **state, rates=[], weights=[])
 
     def after_step(self, optimizer: Any, *_: Any) -> None:
         """Only now is its round known, since a closure makes the backward pass within the step.
@@ -180,4 +183,4 @@ def arm(record: Intervention, observers: Observers) -> None:
     training.begun.append(own.begin_pass)
     register_optimizer_step_pre_hook(own.before_step)
     register_optimizer_step_post_hook(own.after_step)
-    events.observe("torch.amp.GradScaler.step", own.scaled_step)
+    events.observe(f"{_AMP.__name__}.GradScaler.step", own.scaled_step)

@@ -31,8 +31,7 @@ class _Restart:
         observers.training.steps.before_settling.append(self._end_warm_up)
         observers.training.steps.round_begun.append(self._begin_round)
         self._is_unloaded = False  # It has begun to train on weights that are in no save.
-        self._has_called_load = False  # since the last round began
-        events.observe("torch.nn.Module.load_state_dict", self._load)
+        self._loads = 0  # before the last round began
 
     def _tell(self, read: Message) -> None:
         if self._late is not None:
@@ -68,9 +67,6 @@ class _Restart:
             for read in late:
                 self._tell(read)
 
-    def _load(self, *_: object, **__: object) -> None:
-        self._has_called_load = True
-
     def _look_for_late_load(self, number: int) -> None:
         """One that never loads may train its way to a save's weights, but only in that round."""
         found = self._observers.saves.samples() & self._rounds.keys()
@@ -78,9 +74,10 @@ class _Restart:
             give_up("it takes steps before it loads its weights")
 
     def _begin_round(self, number: int) -> None:
-        if number > 0 and self._is_unloaded and self._has_called_load:
+        loads = self._observers.training.steps.loads
+        if number > 0 and self._is_unloaded and loads > self._loads:
             self._look_for_late_load(number)
-        self._has_called_load = False
+        self._loads = loads
         on_read = self._observers.files.on_read
         if self._read not in on_read:
             return

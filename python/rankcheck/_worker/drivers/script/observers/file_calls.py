@@ -109,11 +109,11 @@ class FileCalls:
                     if callable(plain[name]) and plain[name] in functions
                 ]
             )
-        if sys.version_info < (3, 11):  # Its pathlib has kept the real ones.
-            kept = ("stat", "unlink", "rmdir", "rename", "replace", "listdir")
-            patches.put(
-                "pathlib._NormalAccessor", {"open": open, **{name: vars(os)[name] for name in kept}}
-            )
+        # The pathlib of Python 3.10 has kept the real ones.
+        kept = ("stat", "unlink", "rmdir", "rename", "replace", "listdir")
+        patches.put(
+            "pathlib._NormalAccessor", {"open": open, **{name: vars(os)[name] for name in kept}}
+        )
 
     def _change(self, use: str, path: Any, do: Callable[[], Any]) -> Any:
         with self._files.use(use, path) as event:

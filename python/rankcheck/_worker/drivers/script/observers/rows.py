@@ -17,7 +17,7 @@ from . import digests
 _MOST = 512
 
 
-def _tables_in(batch: Any) -> list[torch.Tensor]:
+def tables_in(batch: Any) -> list[torch.Tensor]:
     return [
         each for each in digests.data_in(batch) if isinstance(each, torch.Tensor) and each.dim()
     ]
@@ -27,7 +27,8 @@ class Rows:
     def __init__(self) -> None:
         self._left = _MOST
         self._batch: Any = None  # the last that a loader gave
-        self._place: int | None = None  # of the table that is followed
+        # Of the table that is followed: whether it is the loader's, and its position there.
+        self._place: tuple[bool, int] | None = None
 
     def note_batch(self, batch: Any) -> None:
         self._batch = batch if self._left else None
@@ -35,16 +36,28 @@ class Rows:
     def tell(self, inputs: Any) -> None:
         if not self._left:
             return
-        tables = _tables_in(inputs) + _tables_in(self._batch)
-        if self._place is None and tables:
-            # The first may have a row for each point or edge, of which many are alike. Labels come
-            # last, since a few may differ by chance.
-            others = sorted(range(1, len(tables)), key=lambda place: tables[place].dim() == 1)
-            self._place = next((x for x in (0, *others) if self._is_varied(tables[x])), 0)
-        if self._place is not None and self._place < len(tables):
-            rows = self._digests(tables[self._place])
+        self._place = self._place or self._choose(inputs)
+        if self._place is None:
+            return
+        is_loaders, position = self._place
+        for table in tables_in(self._batch if is_loaders else inputs)[position : position + 1]:
+            rows = self._digests(table)
             self._left -= len(rows)
             events.tell("rows", rows=rows)
+
+    def _choose(self, inputs: Any) -> tuple[bool, int] | None:
+        tables = {
+            (is_loaders, position): table
+            for is_loaders, batch in ((False, inputs), (True, self._batch))
+            for position, table in enumerate(tables_in(batch))
+        }
+        if not tables:
+            return None
+        # The first may have a row for each point or edge, of which many are alike. Labels come
+        # last, since a few may differ by chance.
+        first, *others = tables
+        others.sort(key=lambda place: tables[place].dim() == 1)
+        return next((x for x in (first, *others) if self._is_varied(tables[x])), first)
 
     def _is_varied(self, table: torch.Tensor) -> bool:
         rows = self._digests(table)

@@ -100,6 +100,7 @@ class Steps:
         self.before_settling: list[Callable[[], None]] = []
         self.taken = 0
         self.rounds = 0
+        self.loads = 0  # of a module's state
         self._passes = 0
         self._is_tracing = is_tracing
         self._replicas = Replicas()
@@ -182,6 +183,7 @@ class Steps:
 
     def note_load(self) -> None:
         """One rank may load other weights to test them, once its training is over."""
+        self.loads += 1
         for each in self._step.weights.values():
             each.stepped = each.stepped or each.digest()
 
