@@ -189,9 +189,9 @@ def operate(tree: str, chance: random.Random) -> list[str]:
 
 
 def main() -> None:
-    import torch.distributed as dist
-
     if "RANK" in os.environ:
+        import torch.distributed as dist
+
         dist.init_process_group("gloo")
         dist.barrier()
     seed, log, *trees = sys.argv[1:]
