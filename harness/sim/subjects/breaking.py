@@ -16,6 +16,10 @@ def ones(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
     return torch.ones(shape, dtype=dtype, device="cuda")
 
 
+def own() -> torch.device:
+    return torch.device("cuda", torch.cuda.current_device())
+
+
 def swap(*calls: tuple[Any, Tensor, int], group: Any = None) -> None:
     for work in dist.batch_isend_irecv([dist.P2POp(*call, group) for call in calls]):
         work.wait()
@@ -31,7 +35,7 @@ def a5(rank: int) -> None:
 
 
 def a20(rank: int) -> None:
-    group = dist.new_group(device_id=torch.device("cuda", rank))
+    group = dist.new_group(device_id=own())
     dist.all_reduce(ones(1).cuda((rank + 1) % 3), group=group)
 
 
@@ -69,7 +73,7 @@ def m12(rank: int) -> None:
 
 
 def m13(rank: int) -> None:
-    dist.init_process_group("nccl", device_id=torch.device("cuda", rank))
+    dist.init_process_group("nccl", device_id=own())
     if rank < 2:
         dist.new_group([0, 1], use_local_synchronization=True)
 
@@ -87,7 +91,7 @@ def p5(rank: int, group: Any = None) -> None:
 
 
 def p6(rank: int) -> None:
-    dist.init_process_group("nccl", device_id=torch.device("cuda", rank))
+    dist.init_process_group("nccl", device_id=own())
     p5(rank)
 
 

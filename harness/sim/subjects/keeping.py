@@ -8,14 +8,10 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from breaking import between_two, channels_last, ones, swap
+from breaking import between_two, channels_last, ones, own, swap
 from torch import Tensor
 
 Calls = dict[str, Callable[[int], object]]
-
-
-def own(rank: int) -> torch.device:
-    return torch.device("cuda", rank)
 
 
 def send_one(make: Callable[[], Tensor], group: Any = None, tag: int = 0) -> None:
@@ -39,11 +35,11 @@ def all_move(rank: int) -> None:
 def all_make_both(rank: int) -> None:
     _, second = dist.new_group([0, 1]), dist.new_group([1, 2])
     if rank > 0:
-        dist.barrier(second, device_ids=[rank])
+        dist.barrier(second, device_ids=[own().index])
 
 
 def all_split(rank: int) -> None:
-    dist.init_process_group("nccl", device_id=own(rank))
+    dist.init_process_group("nccl", device_id=own())
     all_make_both(rank)
     dist.init_process_group("nccl")
 
@@ -83,11 +79,11 @@ BOTH: Calls = {
     "A16": lambda rank: dist.all_gather([ones(1), ones(2), ones(3)], ones(1 + rank)),
     "A18": lambda rank: dist.all_to_all_single(ones(3), ones(3), [1, 1, 1], [1, 1, 1]),
     "A19": lambda rank: dist.gather(ones(1), None if rank else [ones(1) for _ in range(3)]),
-    "A20": lambda rank: dist.all_reduce(ones(1), group=dist.new_group(device_id=own(rank))),
+    "A20": lambda rank: dist.all_reduce(ones(1), group=dist.new_group(device_id=own())),
     "M1": lambda rank: dist.all_reduce(ones(2, 1) if rank else ones(2)),
     "M4": lambda rank: (dist.all_reduce(ones(1)), dist.barrier()),
     "M5": in_one_order,
-    "M6": lambda rank: dist.all_reduce(ones(1).to(own(rank))),
+    "M6": lambda rank: dist.all_reduce(ones(1).to(own())),
     "M10": in_one_order,
     "M12": all_make_both,
     "M13": all_split,
