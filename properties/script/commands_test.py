@@ -286,6 +286,33 @@ def test_launchers_race_with_each_other_and_not_with_their_ranks(project, method
     assert is_sound or "makes out at train.py:17, in its launcher" in done.stdout, done
 
 
+def test_launchers_are_known_again_in_a_restart_that_starts_them_in_another_order(project):
+    saves = """
+    def work(rank):
+        model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 1))
+        optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+        if "again" in sys.argv:
+            model.load_state_dict(torch.load("out/model.pt"))
+        for _ in range(3):
+            model(torch.ones(2, 4)).sum().backward()
+            optimizer.step()
+            if rank == 0:
+                torch.save(model.module.state_dict(), "out/model.pt")
+    """
+    launches = LAUNCHES_A_NODE.format(method="fork", each=1, is_sound=False)
+    project.write("train.py", HEAD, CHILD, saves, launches[launches.index("if __name__") :])
+    project.write(
+        "launch.sh",
+        """
+        nodes=$([ $# = 0 ] && echo 0 1 || echo 1 0)
+        for node in $nodes; do python train.py $node "$@" & sleep 0.1; done
+        wait
+        """,
+    )
+    done = project.check(SIM, "--resume-with=again", "--", "sh", "launch.sh")
+    assert done.failed == {"resumes", "files-ordered"}, done
+
+
 def test_a_job_that_chooses_gloo_beside_gpus_is_not_warned_of_nccl(project):
     project.write("train.py", HEAD, JOIN, "dist.all_reduce(torch.ones(1))")
     done = project.check("train.py", SIM, "--cases=1", "--device=cuda")

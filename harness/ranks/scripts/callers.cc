@@ -3,20 +3,44 @@
 #include <rankcheck/harness/ranks/scripts/programs.h>
 
 namespace rankcheck::harness {
+namespace {
 
-// Containment numbers them as they start, and in `a & b` either may be the first. So one that is
-// started just as in an earlier run has the name that it had then.
+// Digests of each variable, and of each word together with the one before it.
+std::set<size_t> marks_of(const Json& call) {
+  const std::hash<std::string> digest;
+  std::set<size_t> marks;
+  std::string before;
+  for (const std::string& word : call.at("words").get<Names>())
+    marks.insert(digest(std::exchange(before, word) + ' ' + word));
+  for (const auto& [name, value] : call.at("variables").items())
+    marks.insert(digest(name + '=' + to_text(value)));
+  return marks;
+}
+
+}  // namespace
+
+// Containment numbers them as they start, and in `a & b` either may be the first. So each takes the
+// name of the sibling in an earlier run that was started most like it. A restart's words differ.
 std::string Programs::name_for(const Json& call) {
-  std::string name = call.at("name");
-  if (call.at("type") == "forked") return name;
-  const std::string stem = name.substr(0, name.rfind('/') + 1);
-  const size_t start =
-      std::hash<std::string>()(stem + to_text(call.at("words")) + to_text(call.at("variables")));
-  const auto is_used = [&] { return std::ranges::count(all_, name, &Program::name) > 0; };
-  if (const auto known = site_.names_by_start.find(start); known != site_.names_by_start.end())
-    name = known->second;
-  for (size_t number = 0; is_used(); ++number) name = stem + std::to_string(number);
-  site_.names_by_start.emplace(start, name);
+  const std::string given = call.at("name");
+  if (call.at("type") == "forked") return given;
+  const Program* parent = parent_of(given);
+  auto& siblings = site_.starts[parent != nullptr ? parent->name : ""];
+  const std::set<size_t> marks = marks_of(call);
+  const auto likeness = [&](const auto& sibling) {
+    const auto is_shared = [&](size_t mark) { return marks.contains(mark); };
+    return std::tuple(std::ranges::count_if(sibling.second, is_shared),
+                      sibling.first.gpus == terms_.gpus, sibling.first.name == given);
+  };
+  const auto is_used = [&](const std::string& name) {
+    return std::ranges::count(all_, name, &Program::name) > 0;
+  };
+  const auto likest = std::ranges::max_element(siblings, {}, likeness);
+  std::string name =
+      likest == siblings.end() || is_used(likest->first.name) ? given : likest->first.name;
+  const std::string stem = given.substr(0, given.rfind('/') + 1);
+  for (size_t number = 0; is_used(name); ++number) name = stem + std::to_string(number);
+  siblings.emplace(Site::Start{terms_.gpus, name}, marks);
   return name;
 }
 

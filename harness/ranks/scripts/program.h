@@ -50,7 +50,8 @@ struct Program {
 
   bool waits_to_start() const { return !process && !status; }
   bool has_failed() const { return !ending.is_null() && ending.at("type") == "raised"; }
-  bool is_below(const Program& other) const { return name.starts_with(other.name + '/'); }
+  bool is_below(const Program& other) const { return other.is_above(name); }
+  bool is_above(const std::string& other) const { return other.starts_with(name + '/'); }
 };
 
 }  // namespace rankcheck::harness

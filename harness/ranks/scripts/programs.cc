@@ -65,12 +65,18 @@ Programs::~Programs() {
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
 }
 
-Program& Programs::add(std::string name, int64_t node, Json call) {
-  Program& program =
-      all_.emplace_back(Program{.name = std::move(name), .node = node, .call = std::move(call)});
+Program* Programs::parent_of(const std::string& name) {
+  Program* parent = nullptr;
   for (Program& other : all_) {
-    if (program.is_below(other)) program.parent = &other;
+    if (other.is_above(name)) parent = &other;
   }
+  return parent;
+}
+
+Program& Programs::add(std::string name, int64_t node, Json call) {
+  Program* parent = parent_of(name);
+  Program& program = all_.emplace_back(
+      Program{.name = std::move(name), .parent = parent, .node = node, .call = std::move(call)});
   program.journal = folder_ / fmt::format("journal-{}", all_.size());
   if (site_.are_names_steady) recognise(program);
   return program;
@@ -84,7 +90,7 @@ void Programs::recognise(Program& program) const {
     if (taker.first != world) continue;
     known.insert(rank);
     if (taker.second == program.name) program.armed_as = rank;
-    if (taker.second.starts_with(program.name + '/')) program.launches.insert(rank);
+    if (program.is_above(taker.second)) program.launches.insert(rank);
   }
   if (program.armed_as || known.size() < world || program.launches == known)
     program.launches.clear();

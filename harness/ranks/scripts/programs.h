@@ -81,6 +81,7 @@ class Programs {
   Json terms_of(Program& program);
 
   void attend();
+  Program* parent_of(const std::string& name);
   Program& add(std::string name, int64_t node, Json call);
   void recognise(Program& program) const;
   bool hear(Program& program, Json& message);

@@ -44,7 +44,14 @@ class Site {
   Clock::time_point deadline = Clock::time_point::max();
   // The rank that a command's process has taken, by the world size and the process's name.
   std::map<std::pair<size_t, std::string>, size_t> ranks_taken;
-  std::map<size_t, std::string> names_by_start;  // by a digest of its words and variables
+  struct Start {
+    int64_t gpus;  // on a node
+    std::string name;
+
+    auto operator<=>(const Start&) const = default;
+  };
+  // Digests of the words and variables that each process first had, by its parent's name.
+  std::map<std::string, std::map<Start, std::set<size_t>>> starts;
   bool are_names_steady = true;
 
  private:

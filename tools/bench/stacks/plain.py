@@ -154,6 +154,14 @@ def read_without_barrier(rank: int, folder: Path) -> None:
 
 
 @fault
+def folder_made_twice(rank: int, folder: Path) -> None:
+    assert not (folder / "save").exists()
+    time.sleep(1 + rank)
+    with raises(FileExistsError) if rank else contextlib.nullcontext():
+        os.makedirs(folder / "save")
+
+
+@fault
 def all_write_one_file(rank: int, folder: Path) -> None:
     (folder / "sample").write_text(str(rank))
     dist.barrier()

@@ -92,7 +92,7 @@ def test_the_manual_has_each_row_with_its_faults_and_the_first_tries():
         (line,) = (each for each in lines if each.startswith(f"| {row.name} | {row.field} |"))
         verdict = line.split(" | ")[2]
         assert "**wrong**" in verdict or set(re.findall(r"`(.*?)`", verdict)) == set(row.breaks)
-    count = f"{len(rows()) - sum('**wrong**' in each for each in lines)} of all {len(rows())} "
+    count = f"{len(rows()) - sum('**wrong**' in each for each in lines)} of the {len(rows())} "
     assert count in PAGE.read_text()
     for page in PAGE, CHECKOUT / "README.md":
         for number in {row.round for row in rows()} - {0}:
