@@ -168,7 +168,7 @@ const Rule& rule_named(std::string_view key) {
 }
 
 std::string cite(const Rule& rule) {
-  return fmt::format("NCCL's rule {}: {}\nIt is from {}, and was not run on GPUs.", rule.id,
+  return fmt::format("NCCL's rule {}: {}\nIt is from {}. Your code was not run on GPUs.", rule.id,
                      rule.text, rule.source);
 }
 
