@@ -22,7 +22,7 @@ std::set<size_t> marks_of(const Json& call) {
 // Containment numbers them as they start, and in `a & b` either may be the first. So each takes the
 // name of the sibling in an earlier run that was started most like it. A restart's words differ.
 std::string Programs::name_for(const Json& call) {
-  const std::string given = call.at("name");
+  std::string given = call.at("name");
   if (call.at("type") == "forked") return given;
   const Program* parent = parent_of(given);
   auto& siblings = site_.starts[parent != nullptr ? parent->name : ""];
