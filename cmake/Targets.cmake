@@ -111,7 +111,7 @@ function(rankcheck_library name base)
       rankcheck_${name} ${ARG_TEST_LINK} RapidCheck::rapidcheck GTest::gmock GTest::gtest_main)
     rankcheck_precompile(${name}_test ${base})
     add_test(NAME ${name} COMMAND ${name}_test WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-    set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1" COST 100)
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT "RC_PARAMS=seed=1")
   endif()
 endfunction()
 
