@@ -1,6 +1,6 @@
 // What NCCL refuses, hangs on or silently gets wrong under torch's old engine, ProcessGroupNCCL.
 // All of it is read from the sources named. docs/nccl.md has the same table, what real NCCL made of
-// each rule, and what it allows beyond Gloo.
+// most rules, and what it allows beyond Gloo.
 #include <rankcheck/harness/sim/rules.h>
 
 namespace rankcheck::harness {
