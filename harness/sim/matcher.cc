@@ -20,6 +20,10 @@ bool is_for(const Call& send, const Call& receive) {
          (send.backend == Backend::kNccl || send.tag == receive.tag);
 }
 
+bool share_a_communicator(const Call& a, const Call& b) {
+  return a.backend != Backend::kNccl || a.is_apart() == b.is_apart();
+}
+
 bool belong_together(const Call& a, const Call& b) {
   if (a.group_key() != b.group_key()) return false;
   return a.is_pair() ? is_for(a, b) || is_for(b, a) : !b.is_pair() && a.rank != b.rank;
@@ -77,8 +81,9 @@ void Matcher::match_pairs(Queues& queues) {
   queues.sends.sort(by_rank);
   queues.receives.sort(by_rank);
   for (auto to = queues.receives.begin(); to != queues.receives.end();) {
-    const auto from = std::ranges::find_if(
-        queues.sends, [&](const Call& send) { return is_for(send, *to) && !is_lost(send); });
+    const auto from = std::ranges::find_if(queues.sends, [&](const Call& send) {
+      return is_for(send, *to) && share_a_communicator(send, *to) && !is_lost(send);
+    });
     if (from == queues.sends.end() || is_lost(*to)) {
       ++to;
       continue;
@@ -154,6 +159,17 @@ std::optional<Mismatch> Matcher::explain_by_rule(const std::vector<const Call*>&
         Mismatch::kRule,
         fmt::format("{}\nrank {} called {}", rule_named(call->is_second_wait ? "G15" : "G14").text,
                     call->rank, call->text())};
+  }
+  for (const Call* call : calls) {
+    auto others = calls | std::views::filter(
+                              [call](const Call* each) { return belong_together(*call, *each); });
+    const auto could_meet = [call](const Call* each) { return share_a_communicator(*call, *each); };
+    if (others.empty() || std::ranges::any_of(others, could_meet)) continue;
+    return Mismatch{
+        Mismatch::kRule,
+        fmt::format("{}\n{}, and {}, but only rank {} did so in a batch", kStuck, call->story(),
+                    others.front()->story(), call->batch ? call->rank : others.front()->rank),
+        rule_key(*call, "P9")};
   }
   for (const auto& [call, rule] : streams_.held()) {
     if (rule == nullptr || rule == std::string_view("M1")) continue;

@@ -80,7 +80,7 @@ const std::vector<Rule>& nccl2_rules() {
        "sendImpl and recvImpl in nccl2/ProcessGroupNCCL.cpp"},
       kept("P8", "ensureInitialized in nccl2/ProcessGroupNCCLBackend.cpp"),
       {"P9", "On nccl-lazy, a call in a batch does not meet one that is in none.",
-       "send and recv in lazy/LazyBackend.hpp", nullptr, true},
+       "send and recv in lazy/LazyBackend.hpp"},
       kept("P10"),
 
       kept("W7"),

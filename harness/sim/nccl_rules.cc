@@ -164,7 +164,7 @@ const std::vector<Rule>& nccl_rules() {
       {"P8", "If a batch is a group's first call, every member must take part.",
        "batch_isend_irecv in distributed_c10d.py"},
       {"P9", "Without device_id, a call in a batch does not meet one that is in none.",
-       "pointToPoint in ProcessGroupNCCL.cpp", nullptr, true},
+       "pointToPoint in ProcessGroupNCCL.cpp"},
       {"P10", "A rank can send to itself only within one batch.", "NCCL's src/enqueue.cc",
        [](const Call& call) { return call.is_pair() && call.is_root() && !call.batch; }},
 

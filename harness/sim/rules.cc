@@ -238,9 +238,7 @@ void note_cautions(const std::vector<Call>& calls, Cautions& cautions) {
   const auto moved = std::ranges::find_if(calls, &Call::has_moved);
   const auto stayed = [](const Call& call) { return call.gpu && !call.has_moved; };
   if (moved != calls.end() && std::ranges::any_of(calls, stayed)) note("M7", *moved);
-  if (!first.is_pair()) return;
-  if (first.tag != calls[1].tag) note("P1", calls[1]);
-  if (first.is_apart() != calls[1].is_apart()) note("P9", first);
+  if (first.is_pair() && first.tag != calls[1].tag) note("P1", calls[1]);
 }
 
 }  // namespace rankcheck::harness
