@@ -8,6 +8,8 @@ namespace rankcheck::harness {
 namespace {
 
 constexpr double kRequestSeconds = 120;
+// About as long as a new process takes to import torch.
+constexpr double kSecondsToSpare = 1;
 
 constexpr std::array kThreadCounts = {"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"};
 
@@ -74,11 +76,17 @@ Host::Host(const Subject& subject, int64_t hash_seed, double load_timeout, Spare
   process_->peer.channel().post(request);
 }
 
-// A process that is in any other state than idle is not worth keeping.
+// A process that is not soon idle is not worth keeping.
 Host::~Host() {
-  if (spares_ == nullptr || description_.is_null() || is_sharing_) return;
+  if (spares_ == nullptr) return;
   try {
-    if (ask({{"type", "unload"}}).at("type") != "unloaded") return;
+    const auto answer = [&] {
+      const auto event = Peer::wait({&process_->peer}, after(kSecondsToSpare));
+      return event && event->message ? event->message->value("type", "") : "";
+    };
+    if ((is_loading_ || is_sharing_) && answer().empty()) return;
+    process_->peer.channel().post({{"type", "unload"}});
+    if (answer() != "unloaded") return;
     for (const auto& entry : std::filesystem::directory_iterator(scratch()))
       std::filesystem::remove_all(entry);
     process_->peer.forget_output();
@@ -101,6 +109,7 @@ void Host::hear_of_loading(std::optional<Peer::Event> event) {
     if (tracer_) containment_->remember_denials(tracer_->enclosure());
     return UsageError(fmt::format("cannot load {}: {}", name_, cause));
   };
+  is_loading_ = !event;
   if (tracer_) tracer_->enclosure().require_nothing_forbidden();
   if (!event) {
     throw refuse(fmt::format("it was still loading after {} s; --timeout raises the limit{}",

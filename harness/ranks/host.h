@@ -88,6 +88,7 @@ class Host {
   std::optional<Tracer> tracer_;
   Json description_;
   Clock::time_point load_by_;
+  bool is_loading_ = true;
   bool is_sharing_ = false;
   Names unfit_;
   std::recursive_mutex asking_;  // Pools that run side by side may both have a crash to ask about.

@@ -265,6 +265,20 @@ def test_a_suite_imports_torch_once_for_its_ranks(tmp_path):
     assert len(list(tmp_path.iterdir())) == 2  # once for each of the ranks' two hash seeds
 
 
+def test_a_test_that_cannot_be_loaded_costs_no_import(tmp_path):
+    @QUICK
+    @rc.settings(writable=tmp_path)
+    @rc.given()
+    def body(seen):
+        (seen / str(id(torch))).write_text("")
+
+    body(tmp_path)
+    with pytest.raises(ValueError, match="cannot load"):
+        rc.check("test", "no_such_file.py:test_nothing")
+    body(tmp_path)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
 def test_a_saved_counterexample_runs_first_and_replays(tmp_path):
     code, printed = run(tmp_path, MEAN, "pytest", "--rankcheck-seed=1", "--rankcheck-cases=20")
     assert (code, "value['mean'][0] differs" in printed) == (1, True), printed

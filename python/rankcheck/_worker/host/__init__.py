@@ -237,7 +237,8 @@ def _load_or_refuse(control: HostChannel) -> tuple[Callable[[], Any], Message]:
     if table.RUN in patches.lost:
         refusal = {"type": "blind", "message": patches.lost[table.RUN]}
     control.send(refusal)
-    os._exit(0)
+    control.receive()  # The harness can only ask it to end.
+    os._exit(_UNLOADED)
 
 
 def serve() -> NoReturn:
