@@ -124,15 +124,22 @@ Sockets::Holder Sockets::holder_of(const Endpoint& endpoint, const std::string& 
   if (!is_this_machine(endpoint.host)) return kAnother;
   enum { kAddress = 1, kState = 3, kInode = 9 };
   Holder holder = kNobody;
+  bool is_exact = false;
   for (const char* version : {"", "6"}) {
+    // TCP's tables are slow to read, and a listener of IPv4 at the very address gets all that
+    // comes.
+    if (is_exact && protocol == "tcp") break;
     read_table(protocol + version, [&](const Names& cells) {
       // Those that listen come first, and a busy machine has thousands of others.
       if (protocol == "tcp" && cells.at(kState) != "0A") return false;
       const Endpoint held = endpoint_in_table(cells.at(kAddress));
-      if (held.port == endpoint.port && (is_any_host(held.host) || is_any_host(endpoint.host) ||
-                                         IN6_ARE_ADDR_EQUAL(&held.host, &endpoint.host)))
-        holder =
-            std::max(holder, own_.contains(std::stoul(cells.at(kInode))) ? kOurselves : kAnother);
+      const bool is_wide = is_any_host(held.host) || is_any_host(endpoint.host);
+      if (held.port != endpoint.port ||
+          !(is_wide || IN6_ARE_ADDR_EQUAL(&held.host, &endpoint.host)))
+        return true;
+      holder =
+          std::max(holder, own_.contains(std::stoul(cells.at(kInode))) ? kOurselves : kAnother);
+      is_exact = is_exact || !is_wide;
       return true;
     });
   }
