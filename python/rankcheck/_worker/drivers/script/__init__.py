@@ -18,7 +18,7 @@ from ...door import _rankcheck_door as door
 from ...gpus import adapters
 from ...libraries import foreign
 from . import interventions, main, process
-from .observers import clocks
+from .observers import clocks, forwards
 from .program import Program, keep_operators
 from .settings import Settings
 
@@ -26,6 +26,9 @@ PRELOAD = ("torch._dynamo", "numpy.random", "runpy", *interventions.MODULES)
 
 
 def prepare() -> None:
+    forwards.watch_modules()
+    # Each rank's init_process_group would do so, and copy the pages of all that these caches hold.
+    getattr(sys.modules.get("torch._dynamo.trace_rules"), "clear_lru_cache", lambda: None)()
     foreign.learn()
     where.learn_modules()  # before containment, under which each look at a file stops the process
     keep_operators()

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 
@@ -58,6 +58,8 @@ class _OfThread(threading.local):
 
 
 class Forwards:
+    current: ClassVar[Forwards | None] = None  # this process's
+
     def __init__(self) -> None:
         self.before: list[Callable[[], None]] = []  # for interventions
         self.on_inputs: list[Callable[[Any], None]] = []
@@ -69,22 +71,8 @@ class Forwards:
         self._rows = Rows()
         # For a forward that does not learn, and for one that does.
         self._has_fresh_batch = [False, False]
-        patches.change("torch.nn.Module.__call__", self._observed)
-
-    def _observed(self, real: Any) -> Any:
-        """Most calls are of a model's parts, of which there may be thousands in a step."""
-
-        @functools.wraps(real)
-        def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if not self._thread.is_inside or self.counts_calls:
-                return patches.observed(
-                    table.BATCHES, "modules", self._call, real, module, *args, **kwargs
-                )
-            if IS_COSTLY and (sys.gettrace() or is_users(module)):
-                return Lines.call_on(module, real, module, *args, **kwargs)
-            return real(module, *args, **kwargs)
-
-        return call
+        Forwards.current = self
+        watch_modules()
 
     def note_batch(self, batch: Any) -> None:
         self._rows.note_batch(batch)
@@ -164,3 +152,26 @@ class Forwards:
             watcher(inputs)
         fed.batch = digests.of_parts(fed.batch, digest)
         return True
+
+
+def _observed(real: Any) -> Any:
+    """Most calls are of a model's parts, of which there may be thousands in a step."""
+
+    @functools.wraps(real)
+    def call(module: Any, /, *args: Any, **kwargs: Any) -> Any:
+        own = Forwards.current
+        if own and (not own._thread.is_inside or own.counts_calls):
+            return patches.observed(
+                table.BATCHES, "modules", own._call, real, module, *args, **kwargs
+            )
+        if IS_COSTLY and (sys.gettrace() or is_users(module)):
+            return Lines.call_on(module, real, module, *args, **kwargs)
+        return real(module, *args, **kwargs)
+
+    return call
+
+
+@functools.cache
+def watch_modules() -> None:
+    """Best in a host. The change touches each of hundreds of subclasses, which a fork must copy."""
+    patches.change("torch.nn.Module.__call__", _observed)
