@@ -121,28 +121,36 @@ function(rankcheck_publish name as)
   set_target_properties(rankcheck_${name} PROPERTIES EXPORT_NAME ${as})
 endfunction()
 
-# Registers each *_test.py file with ctest. Those of some folders are one test, so that one server
-# imports torch for them all.
+# A test that gives its arguments to pytest.
+function(rankcheck_pytest name)
+  add_test(NAME ${name} COMMAND ${Python_EXECUTABLE} -m pytest -q ${ARGN}
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  # Conda's OpenMP would set itself up again in each of thousands of forks, which use one thread.
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT KMP_INIT_AT_FORK=FALSE ENVIRONMENT_MODIFICATION
+    "PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin;PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
+endfunction()
+
+# Registers each *_test.py file with ctest. Some are one test, so that one server imports torch for
+# them all.
 function(rankcheck_python_tests)
+  set(catalogue properties/faulty_test.py properties/sound_test.py properties/reports_test.py)
+  rankcheck_pytest(catalogue/scripts ${catalogue} -k script/)
+  rankcheck_pytest(catalogue/others ${catalogue} -k "not script/")
   set(joined "^(properties/script|harness/containment|harness/sim|tools/command)/.*")
   foreach(folder ci docs examples golden harness impl properties python tools)
     file(GLOB_RECURSE tests CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ${folder}/*_test.py)
+    list(REMOVE_ITEM tests ${catalogue})
     list(TRANSFORM tests REPLACE ${joined} "\\1")
     list(REMOVE_DUPLICATES tests)
     foreach(test ${tests})
-      add_test(NAME ${test} COMMAND ${Python_EXECUTABLE} -m pytest -q ${test}
-               WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
-      # Conda's OpenMP would set itself up again in each of thousands of forks, which use one thread.
-      set_tests_properties(${test} PROPERTIES ENVIRONMENT KMP_INIT_AT_FORK=FALSE)
-      set_tests_properties(${test} PROPERTIES ENVIRONMENT_MODIFICATION
-        "PATH=path_list_prepend:${PROJECT_BINARY_DIR}/bin;PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python")
+      rankcheck_pytest(${test} ${test})
     endforeach()
   endforeach()
   # ci/test puts them there.
   set_property(TEST python/rankcheck/trainers_test.py properties/test/given_test.py
     APPEND PROPERTY ENVIRONMENT_MODIFICATION PYTHONPATH=path_list_append:${PROJECT_BINARY_DIR}/trainers)
   # By far the longest, so they start first.
-  set_tests_properties(properties/faulty_test.py properties/sound_test.py properties/script
+  set_tests_properties(catalogue/scripts catalogue/others properties/script
     PROPERTIES COST 1000 TIMEOUT 5400)
   set_tests_properties(harness/containment harness/sim tools/command PROPERTIES COST 500)
 endfunction()

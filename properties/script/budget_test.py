@@ -19,7 +19,7 @@ def step(model=model):
     optimizer.step()
     time.sleep(0.02)
 """
-STUCK = 'print("loading shard", rank)\nwhile True: pass\n'
+STUCK = 'print("loading shard", rank); os.nice(10)\nwhile True: pass\n'
 
 
 def test_an_endless_script_passes_and_says_which_steps_repeat_that(project):

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import textwrap
 from pathlib import Path
@@ -27,6 +28,15 @@ class Project:
         properties = done.report.get("properties", [])
         done.failed = {each["name"] for each in properties if each["verdict"] == "fail"}
         return done
+
+
+@pytest.fixture(scope="session", autouse=True)
+def packages(tmp_path_factory):
+    """A folder to install libraries in. All tests have it on the path, so one server does all."""
+    folder = tmp_path_factory.mktemp("site-packages", numbered=False)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(folder), prepend=os.pathsep)
+        yield folder
 
 
 @pytest.fixture

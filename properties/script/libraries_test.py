@@ -17,13 +17,10 @@ COUNTS = 'import os\nos.system("echo >> {}/imports")\n'
 
 
 @pytest.fixture
-def check(project, tmp_path, monkeypatch):
-    # With one path for all tests, one lasting rankcheck serves them.
-    packages = tmp_path.parent / "site-packages"
-    shutil.rmtree(packages, ignore_errors=True)
+def check(project, tmp_path, packages):
+    shutil.rmtree(packages)
     packages.mkdir()
     (tmp_path / "site-packages").symlink_to(packages)
-    monkeypatch.setenv("PYTHONPATH", str(packages))
 
     def run(library, before, after, *flags):
         project.write("../site-packages/library.py", COUNTS.format(tmp_path), library)

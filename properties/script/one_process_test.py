@@ -162,7 +162,9 @@ def test_the_one_process_of_a_command_need_not_join_a_group(project):
 
 
 def test_a_probe_that_the_budget_has_no_room_for_is_a_skip(project):
-    project.write("train.py", HEAD, "while world == 1: pass\n", loop())
+    project.write(
+        "train.py", HEAD, "import os\nif world == 1: os.nice(10)\nwhile world == 1: pass\n", loop()
+    )
     done = project.check("train.py", *ONE_RUN, "--budget=20")
     assert done.returncode == 0 and "did not fit into its --budget" in said(done), done
 
