@@ -167,11 +167,18 @@ if rank == 0:
 """
 
 
-@pytest.mark.parametrize(("folder", "flags"), [("../runs", []), ("runs", ["--in-place"])])
-def test_a_script_that_resumes_by_itself_still_shows_its_hang(machine, folder, flags):
+# Each of its three ranks needs an import of torch, so one lasting rankcheck makes both checks.
+CHECKS_TWICE = """
+from rankcheck._bench import served
+usual = "check", "train.py", "--cases=2", "--group=sim", "--max-world=3", "--seed=1"
+for words in (["--", "../runs"], ["--in-place", "--", "runs"]):
+    done = served.run(*usual, *words)
+    assert done.returncode == 1 and "smallest case: 3 ranks" in done.stdout, done
+"""
+
+
+def test_a_script_that_resumes_by_itself_still_shows_its_hang(machine):
     machine.write_script(RESUMES_BY_ITSELF)
     machine.hand_over()
-    words = ["--cases=2", "--group=sim", "--max-world=3", "--seed=1", *flags, "--", folder]
-    code, output = machine.run("rankcheck", "check", "train.py", *words)
-    assert code == 1 and "smallest case: 3 ranks" in output, output
-    assert (machine.project / folder / "last.pt").exists() == bool(flags)
+    assert machine.run(sys.executable, "-B", "-c", CHECKS_TWICE) == (0, "")
+    assert (machine.project / "runs/last.pt").exists() and not (machine.home / "runs").exists()
