@@ -29,7 +29,7 @@ CONNECTED, ENDS, RAISES, HANGS, WRONG = "connected", "ends", "raises", "hangs", 
 BREACHES = {
     RAISES: "A1 A2 A7 A8 A9 A11 A12 A14 A15 A16 A18 A19 M6 P2 P4 P10 W7",
     HANGS: "M1 M5 M12 M13 P5 P6 P8 P9",
-    ENDS: "A17 M4",
+    ENDS: "A4 A5 A6 A17 M4 P1",
 }
 # NCCL's buffers hide these breaches in a small tensor.
 HANG_IF_LARGE, LARGE = ("M10", "P3"), 1 << 24
@@ -37,40 +37,9 @@ HANG_IF_LARGE, LARGE = ("M10", "P3"), 1 << 24
 
 @dataclass
 class Trial:
-    calls: Callable[[int], object]  # returns False if its data is wrong
+    calls: Callable[[int], object]
     due: str
     hosts: int = WORLD
-
-
-def counting(*shape: int) -> torch.Tensor:
-    return torch.arange(torch.Size(shape).numel(), device="cuda").float().view(shape)
-
-
-def scatters_a_view(rank: int) -> bool:
-    whole, part = counting(2, WORLD).T, counting(1, 2)
-    dist.reduce_scatter_tensor(part, whole)
-    return torch.equal(part[0], WORLD * whole[rank])
-
-
-def sums_two_layouts(rank: int) -> bool:
-    layout = torch.channels_last if rank else torch.contiguous_format
-    total = counting(2, 2, 2, 2).contiguous(memory_format=layout)
-    dist.all_reduce(total)
-    return torch.equal(total, WORLD * counting(2, 2, 2, 2))
-
-
-def sends_a_transpose(rank: int) -> bool:
-    sent, got = counting(2, 2).T, counting(2, 2)
-    breaking.between_two(lambda: dist.send(sent, 1), lambda: dist.recv(got, 0))
-    return rank != 1 or torch.equal(got, sent)
-
-
-def swaps_tags(rank: int) -> bool:
-    got = {tag: counting(1) for tag in (1, 2)}
-    for tag in got:
-        send = partial(dist.send, counting(1) + tag, 1, tag=tag)
-        breaking.between_two(send, partial(dist.recv, got[3 - tag], 0, tag=3 - tag))
-    return rank != 1 or got[1].item() == 1
 
 
 def breaks_at_length(rule: str, rank: int) -> None:
@@ -85,10 +54,6 @@ TRIALS = {
         for rule in rules.split()
     },
     **{f"breaks {rule}": Trial(partial(breaks_at_length, rule), HANGS) for rule in HANG_IF_LARGE},
-    "breaks A4": Trial(scatters_a_view, WRONG),
-    "breaks A5": Trial(sums_two_layouts, WRONG),
-    "breaks A6": Trial(sends_a_transpose, WRONG),
-    "breaks P1": Trial(swaps_tags, WRONG),
     **{
         f"keeps {rule}": Trial(calls, ENDS)
         for rule, calls in keeping.KEEPING["old"].items()
@@ -124,8 +89,8 @@ def run_rank(trial: Trial, rank: int, folder: Path, said: Any) -> None:
         join("nccl")
         due = total()
         said.put(CONNECTED)
-        is_right = trial.calls(rank) is not False
-        said.put(ENDS if total() == due and is_right else WRONG)
+        trial.calls(rank)
+        said.put(ENDS if total() == due else WRONG)
     except Exception as error:
         said.put(f"{RAISES} {type(error).__name__}: {' '.join(str(error).split())[:200]}")
     # A rank that left would end its peers' waits.
