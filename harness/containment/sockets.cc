@@ -126,8 +126,7 @@ Sockets::Holder Sockets::holder_of(const Endpoint& endpoint, const std::string& 
   Holder holder = kNobody;
   bool is_exact = false;
   for (const char* version : {"", "6"}) {
-    // TCP's tables are slow to read, and a listener of IPv4 at the very address gets all that
-    // comes.
+    // TCP's tables are slow to read, and a listener of IPv4 at the very address goes first.
     if (is_exact && protocol == "tcp") break;
     read_table(protocol + version, [&](const Names& cells) {
       // Those that listen come first, and a busy machine has thousands of others.
