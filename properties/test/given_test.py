@@ -273,8 +273,8 @@ def test_a_test_that_cannot_be_loaded_costs_no_import(tmp_path):
         (seen / str(id(torch))).write_text("")
 
     body(tmp_path)
-    with pytest.raises(ValueError, match="cannot load"):
-        rc.check("test", "no_such_file.py:test_nothing")
+    with pytest.raises(ValueError, match=r"cannot load .* has no parameter 'x'"):
+        check(lambda: None, x=rc.rows())
     body(tmp_path)
     assert len(list(tmp_path.iterdir())) == 2
 
